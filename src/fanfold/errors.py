@@ -1,0 +1,64 @@
+"""The errors that fanfold raises for mistakes that a user can mend."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+
+class FanfoldError(Exception):
+    """Something was refused. The message says what, where, and the fix."""
+
+
+class InputError(FanfoldError, ValueError):
+    """A run's input or an option is not usable."""
+
+
+class StoreError(FanfoldError):
+    """The store cannot be opened, read or written."""
+
+
+class Fatal(Exception):
+    """Raise this in a step to fail it without any further attempt."""
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """One thing that is wrong with a workflow."""
+
+    message: str
+    fix: str | None = None
+    file: str | None = None
+    line: int | None = None
+    node: str | None = None
+    text: str | None = None
+    """The offending line of the file."""
+    is_warning: bool = False
+
+    def __str__(self) -> str:
+        place = ":".join(str(part) for part in (self.file, self.line) if part)
+        severity = "warning" if self.is_warning else "error"
+        subject = self.node and f"node '{self.node}'"
+        lines = [": ".join(part for part in (place, severity, subject, self.message) if part)]
+        if self.text:
+            lines.append(f"    | {self.text}")
+        if self.fix:
+            lines.append(f"    fix: {self.fix}")
+        return "\n".join(lines)
+
+
+class WorkflowError(FanfoldError, ValueError):
+    """A workflow was refused. `problems` holds everything that is wrong with it."""
+
+    def __init__(self, problems: Sequence[Problem]) -> None:
+        super().__init__(problems)
+        self.problems = list(problems)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str | None:
+    """Return a question that offers the choice nearest to `word`, if one is near."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    nearest = difflib.get_close_matches(word.casefold(), by_folded, n=1)
+    return f"did you mean '{by_folded[nearest[0]]}'?" if nearest else None

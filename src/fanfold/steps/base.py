@@ -1,0 +1,54 @@
+"""What every kind of step shares: who it is, and how it fails."""
+
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from hashlib import blake2b
+from typing import Any
+
+from fanfold.errors import FanfoldError
+
+
+@dataclass(slots=True)
+class StepInfo:
+    """The step that is running."""
+
+    run_id: str
+    address: str
+    attempt: int
+    """Counted from 1."""
+    resources: Any = field(repr=False)
+    """Whatever the run was given as `resources`."""
+    _fingerprint: str = field(repr=False)
+    _salt: str = field(repr=False)
+
+    @property
+    def idempotency_key(self) -> str:
+        """The same on every attempt and after a resume; different if the step's input differs."""
+        identity = f"{self._salt}\n{self.address}\n{self._fingerprint}"
+        return blake2b(identity.encode(), digest_size=16).hexdigest()
+
+
+running_step: ContextVar[StepInfo] = ContextVar("fanfold_step")
+
+
+def current_step() -> StepInfo:
+    """Return the id, address, attempt and idempotency key of the step that calls this."""
+    try:
+        return running_step.get()
+    except LookupError:
+        raise FanfoldError("current_step() works only inside a step that fanfold is running") from None
+
+
+@dataclass(eq=False)
+class StepError(Exception):
+    """One failed attempt, as the user will read it."""
+
+    type: str
+    message: str
+    details: dict[str, int] = field(default_factory=dict)
+    """`status` or `exit_code`, where there is one."""
+    traceback: str | None = None
+    is_retryable: bool = True
+    retry_after: float | None = None
+    exception: BaseException | None = None
+    """What a Python function raised."""

@@ -1,0 +1,229 @@
+"""JSON values: making them, checking them, comparing them and writing them down.
+
+Inside the engine a value is never changed in place, so it can be shared without copying.
+"""
+
+import dataclasses
+import datetime
+import enum
+import math
+import uuid
+from collections.abc import Mapping
+from hashlib import blake2b
+from pathlib import PurePath
+from typing import Any, TypeAlias
+
+import msgspec
+
+from fanfold import limits
+
+Json: TypeAlias = Any
+
+encode = msgspec.json.Encoder().encode
+decode = msgspec.json.Decoder().decode
+_encode_sorted = msgspec.json.Encoder(order="sorted").encode
+
+_LARGEST_INTEGER = 10**4000  # Python refuses to print much more.
+_WORTH_REMEMBERING = 1000
+_TOO_DEEP = f"is nested more than {limits.VALUE_DEPTH} deep, which is the limit"
+
+
+class NotJson(ValueError):
+    """A value cannot travel through a run."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.path: list[str | int] = []
+
+    def describe(self, subject: str) -> str:
+        """Say what is wrong, and where in `subject`: `output.rows[3].price is NaN...`."""
+        parts = (f"[{part}]" if isinstance(part, int) else f".{part}" for part in self.path[:12])
+        return f"{subject}{''.join(parts)}{'...' if len(self.path) > 12 else ''} {self.reason}"
+
+
+def to_json(value: object, depth: int = 0) -> Json:
+    """Return a copy of `value` made only of JSON types, or raise `NotJson`."""
+    if type(value) is str:
+        return value if value.isascii() else _valid_text(value)
+    if type(value) is int:
+        if abs(value) > _LARGEST_INTEGER:
+            raise NotJson("is an integer of more than 4,000 digits; turn it into text")
+        return value
+    if value is None or type(value) is bool:
+        return value
+    if type(value) is float:
+        if not math.isfinite(value):
+            raise NotJson(
+                f"is {'NaN' if math.isnan(value) else 'infinite'}, which JSON cannot hold; use None"
+            )
+        return value
+    if type(value) is dict or type(value) is list:
+        return _container_to_json(value, depth)
+    return to_json(_simplify(value), depth)
+
+
+def _container_to_json(value: dict[Any, Any] | list[Any], depth: int) -> Json:
+    if depth >= limits.VALUE_DEPTH:
+        raise NotJson(_TOO_DEEP)
+    key: Any = None
+    try:
+        if isinstance(value, list):
+            copied = []
+            for key, member in enumerate(value):  # noqa: B007 - `key` names the bad member below.
+                copied.append(to_json(member, depth + 1))
+            return copied
+        members = {}
+        for key, member in value.items():
+            members[key if type(key) is str and key.isascii() else _key(key)] = to_json(member, depth + 1)
+        return members
+    except NotJson as error:
+        error.path.insert(0, key if isinstance(value, list) else printable(str(key)))
+        raise
+
+
+def _key(key: object) -> str:
+    if not isinstance(key, str):
+        raise NotJson(f"has a key of type {type(key).__name__}, and JSON keys are text; use str(key)")
+    return _valid_text(str.__str__(key))
+
+
+def _valid_text(text: str) -> str:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise NotJson("is text with a lone surrogate, which is not valid Unicode") from None
+    return text
+
+
+def _simplify(value: Any) -> object:
+    if isinstance(value, enum.Enum):
+        return value.value
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, float):
+        return float(value)
+    if isinstance(value, list | tuple):
+        return list(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, uuid.UUID | PurePath):
+        return str(value)
+    if not isinstance(value, type):
+        if dataclasses.is_dataclass(value):
+            return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        if hasattr(value, "__pydantic_serializer__"):
+            return _model_fields(value)
+    raise NotJson(f"is of type {type(value).__name__}, which JSON cannot hold; convert it first")
+
+
+def _model_fields(model: Any) -> object:
+    # pydantic's JSON mode may turn NaN into null without a word, so look for it in the Python values.
+    _refuse_non_finite(model.model_dump())
+    try:
+        return model.model_dump(mode="json", by_alias=True)
+    except ValueError as error:
+        raise NotJson(f"is a model that cannot be written as JSON: {error}") from None
+
+
+def _refuse_non_finite(value: object) -> None:
+    if isinstance(value, float):
+        to_json(value)
+    elif isinstance(value, dict | list | tuple):
+        for key, member in value.items() if isinstance(value, dict) else enumerate(value):
+            try:
+                _refuse_non_finite(member)
+            except NotJson as error:
+                error.path.insert(0, key)
+                raise
+
+
+def check_shape(value: Json) -> None:
+    """Refuse a value built by expressions that is too deep, or too large to write out.
+
+    Sharing makes both cheap to build: `[x, x]`, forty times over, stands for a trillion members.
+    """
+    if type(value) is dict or type(value) is list:
+        _measure(value, limits.VALUE_DEPTH, {}, [0])
+
+
+def _measure(value: Any, room: int, sizes: dict[int, int], repeated: list[int]) -> int:
+    if not room:
+        raise NotJson(_TOO_DEEP)
+    size = len(value)
+    for member in value.values() if type(value) is dict else value:
+        kind = type(member)
+        if kind is str:
+            member_size = len(member)
+        elif kind is dict or kind is list:
+            member_size = sizes.get(id(member)) or _measure(member, room - 1, sizes, repeated)
+        else:
+            continue
+        size += member_size
+        if member_size > _WORTH_REMEMBERING:
+            if id(member) in sizes:
+                repeated[0] += member_size
+                if repeated[0] > limits.EXPRESSION_BYTES:
+                    raise NotJson("repeats its own parts to more than 256 MB, which is the limit")
+            sizes[id(member)] = member_size
+    return size
+
+
+def same(left: Json, right: Json) -> bool:
+    """Compare as JSON does: unlike in Python, `true` is not `1`."""
+    if left is right:
+        return True
+    if type(left) is dict and type(right) is dict:
+        return left.keys() == right.keys() and all(same(member, right[key]) for key, member in left.items())
+    if type(left) is list and type(right) is list:
+        return len(left) == len(right) and all(map(same, left, right))
+    return (type(left) is bool) == (type(right) is bool) and bool(left == right)
+
+
+def fingerprint(encoded: bytes) -> str:
+    return blake2b(encoded, digest_size=12).hexdigest()
+
+
+def fingerprint_of(value: Json) -> str:
+    """Fingerprint a value whatever the order of its keys."""
+    return fingerprint(_encode_sorted(value))
+
+
+def kind_of(value: Json) -> str:
+    """Name a value's type for a message."""
+    kinds = {dict: "an object", list: "a list", str: "text", bool: "a boolean", type(None): "null"}
+    return kinds.get(type(value), "a number")
+
+
+def printable(text: str) -> str:
+    """Escape what UTF-8 cannot hold, such as the lone surrogates in an undecodable file name."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def preview(value: Json, width: int = 80) -> str:
+    """Return the start of a value's JSON, at a cost that does not depend on its size."""
+    text = ""
+    stack: list[tuple[bool, Any]] = [(False, value)]
+    while stack and len(text) <= width:
+        is_punctuation, part = stack.pop()
+        if is_punctuation:
+            text += part
+        elif type(part) is dict or type(part) is list:
+            stack += reversed(_opened(part, width))
+        else:
+            text += encode(printable(part[:width]) if type(part) is str else part).decode()
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def _opened(container: Any, most: int) -> list[tuple[bool, Any]]:
+    is_object = type(container) is dict
+    parts: list[tuple[bool, Any]] = [(True, "{" if is_object else "[")]
+    for number, member in zip(range(most), container, strict=False):
+        parts += [(True, ", " if number else ""), (False, member)]
+        if is_object:
+            parts += [(True, ": "), (False, container[member])]
+    return [*parts, (True, "}" if is_object else "]")]
