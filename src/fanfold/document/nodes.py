@@ -1,0 +1,115 @@
+"""Reads a workflow's nodes, and applies the rules that tie one node's settings together."""
+
+from collections.abc import Iterator, Mapping
+
+from fanfold import limits
+from fanfold.document.findings import Findings
+from fanfold.document.kinds import is_template
+from fanfold.document.model import UNKNOWN, Node
+from fanfold.document.node_types import NODE_TYPES
+from fanfold.document.settings import read_settings, spellings
+from fanfold.document.spelling import NAME, listed, quote, snake_case
+from fanfold.values import Json, kind_of, preview
+
+_Conflict = tuple[str, str, str]
+"""The setting to drop, the message and the fix."""
+
+_SOURCES = ("items", "range", "file", "glob", "while")
+_EXCLUSIVE: Mapping[str, tuple[str, ...]] = {
+    "for_each": _SOURCES,
+    "loop": _SOURCES,
+    "gate": ("timeout", "wait_timeout_ms"),
+    "http": ("json", "body"),
+}
+_ONLY_WITH = {
+    "max_passes": "while",
+    "format": "file",
+    "delimiter": "file",
+    "encoding": "file",
+    "header_line": "file",
+}
+
+
+def read_nodes(written: dict[str, Json], findings: Findings) -> None:
+    """Add the nodes to the document, whose pools must have been read."""
+    document = findings.document
+    if len(written) > limits.WORKFLOW_NODES:
+        message = f"the workflow has {len(written):,} nodes, and the limit is {limits.WORKFLOW_NODES:,}"
+        raise findings.refusal(("nodes",), message, "repeat work with for_each instead of a node per item")
+    for node_id, body in written.items():
+        if not NAME.fullmatch(node_id):
+            message = f"{quote(node_id)} cannot be a node's id"
+            findings.add(("nodes", node_id), message, "use only letters, digits, _ and -")
+        node_type = _read_type(node_id, body, findings)
+        if node_type == UNKNOWN:
+            document.has_gaps = True
+            document.nodes[node_id] = Node(node_id, UNKNOWN, {})
+        else:
+            document.nodes[node_id] = _read_node(node_id, node_type, body, findings)
+
+
+def _read_type(node_id: str, body: Json, findings: Findings) -> str:
+    location = ("nodes", node_id)
+    if type(body) is not dict:
+        example = body if type(body) is str and body in NODE_TYPES else "transform, value: 1"
+        fix = f"write it like {{type: {example}}}, or indent its settings under it"
+        findings.add(location, f"it is {kind_of(body)}, not a mapping of settings", fix)
+    elif "type" not in body:
+        near = next((key for key in body if findings.nearest(key, ["type"])), None)
+        fix = f"write `type: ` in place of {quote(near)}" if near else f"add `type`: {listed(NODE_TYPES)}"
+        findings.add(location, "`type` is missing", fix)
+    else:
+        word = body["type"] if type(body["type"]) is str else preview(body["type"])
+        node_type = word if word in NODE_TYPES else snake_case(word)
+        if node_type in NODE_TYPES:
+            return node_type
+        findings.add((*location, "type"), f"unknown type {quote(word)}", findings.offer(word, NODE_TYPES))
+    return UNKNOWN
+
+
+def _read_node(node_id: str, node_type: str, body: dict[str, Json], findings: Findings) -> Node:
+    model = NODE_TYPES[node_type]
+    written = {key: value for key, value in body.items() if key != "type"}
+    settings = read_settings(model, written, ("nodes", node_id), f"type {node_type}", findings)
+    node = Node(node_id, node_type, settings)
+    names = spellings(model)
+    given = list(dict.fromkeys(names[key] for key in written if key in names))
+    conflicts = [*_combinations(node, given), *_gate_count(node, given), *_pool(node, findings)]
+    for name, message, fix in conflicts:
+        findings.add(("nodes", node_id, name), message, fix)
+        settings.pop(name, None)
+    return node
+
+
+def _combinations(node: Node, given: list[str]) -> Iterator[_Conflict]:
+    rivals = [name for name in given if name in _EXCLUSIVE.get(node.type, ())]
+    for name in rivals[1:]:
+        yield name, f"`{rivals[0]}` and `{name}` cannot be used together", "keep one of them"
+    for name in given:
+        if (needed := _ONLY_WITH.get(name)) and needed not in given:
+            yield name, f"`{name}` applies only with `{needed}`", f"remove it, or add `{needed}`"
+
+
+def _gate_count(node: Node, given: list[str]) -> Iterator[_Conflict]:
+    if "expected_count" in given and "expected_count" not in node.settings:
+        return
+    mode, count = node.settings.get("mode"), node.settings.get("expected_count", "auto")
+    if mode == "quorum" and count == "auto":
+        yield "mode", "a quorum needs a number in `expected_count`", "add, for example, expected_count: 2"
+    if mode == "any" and count not in ("auto", 1):
+        message = "mode any fires at the first arrival, so `expected_count` can only be auto or 1"
+        yield "expected_count", message, "remove it, or use mode: quorum"
+
+
+def _pool(node: Node, findings: Findings) -> Iterator[_Conflict]:
+    name, pools = node.settings.get("pool"), findings.document.pools
+    if name is None:
+        return
+    if name not in pools:
+        fix = findings.nearest(name, pools) or "declare it at the top, like pools: {NAME: {rate: 20/s}}"
+        yield "pool", f"there is no pool {quote(name)}", fix
+        return
+    cost, rate = node.settings.get("cost", 1), pools[name].rate
+    if rate and not is_template(cost) and cost > rate[0]:
+        message = f"a cost of {cost:g} never fits pool {quote(name)}, which allows {rate[0]:g} at a time"
+        yield "cost", message, "lower `cost`, or write the rate over a longer time, like 100/10s for 10/s"

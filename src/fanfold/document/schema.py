@@ -1,0 +1,81 @@
+"""The JSON Schema of a workflow file, for editors.
+
+`$defs` holds one entry for each type of node, under the type's name. Its `properties` are the settings
+in snake_case, and their camelCase spellings are in `patternProperties`, so a form shows each once.
+"""
+
+from typing import Any
+
+from fanfold import limits
+from fanfold.document.edges import EdgeSettings
+from fanfold.document.node_types import NODE_TYPES
+from fanfold.document.settings import Settings, spellings
+from fanfold.document.spelling import camel_case
+from fanfold.document.top_level import PoolSettings, WorkflowSettings
+
+_CHAIN = {"type": "string", "pattern": "->", "description": "A chain, like a -> b, c -> d or a.error -> b."}
+
+
+def workflow_schema() -> dict[str, Any]:
+    schema = _settings_schema(WorkflowSettings)
+    top = schema["properties"]
+    top["inputs"]["additionalProperties"] = {"type": ["object", "boolean"]}
+    top["pools"]["additionalProperties"] = _settings_schema(PoolSettings)
+    top["edges"]["items"] = {"anyOf": [dict(_CHAIN), _settings_schema(EdgeSettings)]}
+    top["nodes"] |= {
+        "additionalProperties": _any_node_schema(),
+        "minProperties": 1,
+        "maxProperties": limits.WORKFLOW_NODES,
+    }
+    for heading in ("inputs", "pools", "edges", "layout"):
+        top[heading]["type"] = [top[heading]["type"], "null"]
+    top["$schema"] = {"type": "string", "description": "Where an editor finds this schema."}
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "fanfold workflow",
+        **schema,
+        "$defs": {name: _node_schema(name, model) for name, model in NODE_TYPES.items()},
+    }
+
+
+def _any_node_schema() -> dict[str, Any]:
+    names = [spelling for name in NODE_TYPES for spelling in _both_spellings(name)]
+    return {
+        "type": "object",
+        "required": ["type"],
+        "properties": {"type": {"description": "What the node does.", "enum": names}},
+        "allOf": [
+            {
+                "if": {"required": ["type"], "properties": {"type": {"enum": _both_spellings(name)}}},
+                "then": {"$ref": f"#/$defs/{name}"},
+            }
+            for name in NODE_TYPES
+        ],
+    }
+
+
+def _node_schema(name: str, model: type[Settings]) -> dict[str, Any]:
+    schema = _settings_schema(model)
+    node_type = {"description": schema["description"], "enum": _both_spellings(name)}
+    schema["properties"] = {"type": node_type, **schema["properties"]}
+    schema["required"] = ["type", *schema.get("required", [])]
+    schema["patternProperties"] = {
+        f"^{spelling}$": {"$ref": f"#/$defs/{name}/properties/{setting}"}
+        for spelling, setting in spellings(model).items()
+        if spelling != setting
+    }
+    return {"title": name, **schema}
+
+
+def _settings_schema(model: type[Settings]) -> dict[str, Any]:
+    schema = model.model_json_schema()
+    del schema["title"]
+    for setting in schema["properties"].values():
+        setting.pop("title", None)
+        if setting.get("default") is None:
+            setting.pop("default", None)
+    return schema | {"additionalProperties": False}
+
+
+def _both_spellings(name: str) -> list[str]:
+    return list(dict.fromkeys((name, camel_case(name))))

@@ -1,0 +1,120 @@
+"""Checks a mapping of settings against its model, and words what is wrong with it."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
+
+from fanfold.document.findings import Findings
+from fanfold.document.kinds import Unfit
+from fanfold.document.model import Location
+from fanfold.document.spelling import camel_case, dotted, listed, quote
+from fanfold.values import Json, kind_of
+
+_CONTAINERS = {
+    "dict_type": ("a mapping", "write it as {name: value, ...}"),
+    "list_type": ("a list", "write it as [first, second, ...]"),
+}
+
+
+def required(description: str) -> Any:
+    return Field(description=description)
+
+
+def optional(description: str, default: Json = None) -> Any:
+    """The default is for editors to show: a node keeps only the settings that were written."""
+    return Field(default, description=description)
+
+
+def _public_name(field: str) -> str:
+    """A field whose name Python or pydantic has taken ends in `_`."""
+    return field.removesuffix("_")
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(defer_build=True, alias_generator=_public_name)
+
+    misplaced: ClassVar[Mapping[str, str]] = {}
+    """The fix for each setting that users may well expect here, but that is not."""
+
+    @field_validator("*")
+    @classmethod
+    def _keep(cls, value: Json, info: ValidationInfo) -> Json:
+        """Hand over each good setting, as pydantic gives no model when another one is bad."""
+        assert info.context is not None and info.field_name
+        info.context[_public_name(info.field_name)] = value
+        return value
+
+
+@cache
+def spellings(model: type[Settings]) -> Mapping[str, str]:
+    """Map each way to write one of a model's settings to its name."""
+    names = [_public_name(field) for field in model.model_fields]
+    return {spelling: name for name in names for spelling in (name, camel_case(name))}
+
+
+def read_settings(
+    model: type[Settings], written: dict[str, Json], location: Location, owner: str, findings: Findings
+) -> dict[str, Json]:
+    """Return the good settings under their snake_case names. Messages call their holder `owner`."""
+    names = spellings(model)
+    keys: dict[str, str] = {}
+    for key, value in written.items():
+        name = names.get(key)
+        if name is None:
+            fix = _fix_for_unknown(model, key, value, findings)
+            findings.add((*location, key), f"{owner} has no setting {quote(key)}", fix)
+        elif name in keys:
+            findings.add((*location, key), f"`{keys[name]}` and `{key}` are the same setting", "remove one")
+        else:
+            keys[name] = key
+    good: dict[str, Json] = {}
+    try:
+        model.model_validate({name: written[key] for name, key in keys.items()}, context=good)
+    except ValidationError as error:
+        for detail in error.errors(include_url=False):
+            name, path = str(detail["loc"][0]), detail["loc"][1:]
+            if detail["type"] == "missing":
+                _report_missing(model, name, location, owner, findings)
+            else:
+                inside = tuple(part for part in path if part != "[key]")
+                _report_unfit(_as_unfit(detail), location, (keys[name], *inside), findings)
+    return {
+        name: good[name]
+        for name, key in keys.items()
+        if name in good and not findings.is_unreadable((*location, key))
+    }
+
+
+def _report_unfit(unfit: Unfit, holder: Location, setting: Location, findings: Findings) -> None:
+    path = (*setting, *unfit.path)
+    findings.add((*holder, *path), f"`{dotted(path)}`: {unfit.message}", unfit.fix)
+
+
+def _as_unfit(detail: Mapping[str, Any]) -> Unfit:
+    if detail["type"] in _CONTAINERS:
+        wanted, fix = _CONTAINERS[detail["type"]]
+        return Unfit(f"it is {kind_of(detail['input'])}, not {wanted}", fix)
+    unfit: Unfit = detail["ctx"]["error"]
+    return unfit
+
+
+def _report_missing(
+    model: type[Settings], name: str, location: Location, owner: str, findings: Findings
+) -> None:
+    purpose = model.model_fields[name].description or ""
+    findings.add(location, f"{owner} needs `{name}`", f"add `{name}`: {purpose[0].lower()}{purpose[1:-1]}")
+
+
+def _fix_for_unknown(model: type[Settings], key: str, value: Json, findings: Findings) -> str:
+    names = dict.fromkeys(spellings(model).values())
+    if fix := model.misplaced.get(key):
+        return fix
+    if ":" in key:
+        return "put a space after the colon"
+    if fix := findings.nearest(key, names):
+        return fix
+    if value is None:
+        return "remove it; if it is the end of the value before, put that whole value in quotes"
+    return f"remove it; the settings are {listed(names, 'and')}"

@@ -1,0 +1,75 @@
+"""Reads the top of a workflow: its own settings and pools, then its inputs, nodes and edges."""
+
+from typing import Any
+
+from fanfold.document import kinds
+from fanfold.document.edges import read_edges
+from fanfold.document.findings import Findings
+from fanfold.document.inputs import read_inputs
+from fanfold.document.model import PoolLimits
+from fanfold.document.nodes import read_nodes
+from fanfold.document.settings import Settings, optional, read_settings, required
+from fanfold.document.spelling import quote
+from fanfold.values import Json, kind_of
+
+_SMALLEST_WORKFLOW = "start with nodes: {hello: {type: transform, value: Hello}}"
+
+
+class WorkflowSettings(Settings):
+    """A fanfold workflow."""
+
+    name: kinds.Prose = optional("The workflow's name; the file's stem if absent.")
+    description: kinds.Prose = optional("A note for readers.")
+    inputs: dict[str, Any] = optional("A JSON Schema for each input; required unless it has a default.")
+    concurrency: kinds.FixedConcurrency = optional(
+        "The most steps in flight in one run: 64, or the largest concurrency of a split or pool if more."
+    )
+    timeout: kinds.FixedDuration = optional("How long a run may take.")
+    pools: dict[str, Any] = optional("Limits that steps share, by name.")
+    nodes: dict[str, Any] = required("The nodes, by id.")
+    edges: list[Any] = optional("The edges, each like a -> b or {from: a, to: b, when: CONDITION}.")
+    layout: dict[str, Any] = optional("Where an editor draws the nodes.")
+
+
+class PoolSettings(Settings):
+    """Limits on the steps that name this pool, across all runs of one engine."""
+
+    concurrency: kinds.FixedConcurrency = optional("The most steps in flight: a number, or cpus.")
+    rate: kinds.Rate = optional("The most units in any stretch of time, like 20/s or 100/10s.")
+
+
+def read_workflow(data: Json, findings: Findings) -> None:
+    """Fill in the document that `findings` is about."""
+    if type(data) is not dict:
+        found = "empty" if data is None else f"{kind_of(data)}, not a mapping with `nodes` and `edges`"
+        raise findings.refusal((), f"the workflow is {found}", _SMALLEST_WORKFLOW)
+    # A heading with nothing under it, such as `edges:`, is as good as absent.
+    written = {key: value for key, value in data.items() if value is not None and key != "$schema"}
+    settings = read_settings(WorkflowSettings, written, (), "a workflow", findings)
+    document = findings.document
+    document.name = settings.get("name") or document.name
+    document.description = settings.get("description")
+    document.concurrency = settings.get("concurrency")
+    document.timeout = settings.get("timeout")
+    document.inputs = read_inputs(settings.get("inputs", {}), findings)
+    for name, pool in settings.get("pools", {}).items():
+        document.pools[name] = _read_pool(name, pool, findings)
+
+    nodes = settings.get("nodes")
+    if nodes == {}:
+        findings.add(("nodes",), "the workflow has no nodes", _SMALLEST_WORKFLOW)
+    if nodes:
+        read_nodes(nodes, findings)
+        read_edges(settings.get("edges", []), nodes, findings)
+    has_unread_keys = len(settings) < len(written)
+    if not nodes or (has_unread_keys and "edges" not in settings):
+        document.has_gaps = True
+
+
+def _read_pool(name: str, written: Json, findings: Findings) -> PoolLimits:
+    location, owner = ("pools", name), f"pool {quote(name)}"
+    if type(written) is not dict:
+        message = f"{owner} is {kind_of(written)}, not a mapping"
+        findings.add(location, message, "write it like {concurrency: 10, rate: 20/s}")
+        return PoolLimits()
+    return PoolLimits(**read_settings(PoolSettings, written, location, owner, findings))
