@@ -1,0 +1,1 @@
+"""What performs one attempt of a step: a Python function, an HTTP request or a command."""
