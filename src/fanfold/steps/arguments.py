@@ -62,7 +62,8 @@ def _validator(name: str, hint: Any) -> Rebuild:
     try:
         # Inside a tuple, because pydantic takes no configuration for a bare dataclass.
         adapter = pydantic.TypeAdapter(tuple[hint], config={"arbitrary_types_allowed": True})
-    except pydantic.PydanticUserError as error:
+        adapter.rebuild()  # Reports a field whose type is not defined, which it would otherwise put off.
+    except (pydantic.PydanticUserError, pydantic.PydanticUndefinedAnnotation) as error:
         reason = error.message
 
         def refuse(value: Json) -> Any:

@@ -116,6 +116,8 @@ def _read_settings(settings: dict[str, Json], data_folder: Path) -> _Command:
             "`argv` must be a list of a program and its arguments, such as [ls, -l], "
             f"but it is {'empty' if argv == [] else kind_of(argv)}"
         )
+    if argv[0] == "":
+        raise BadSetting("`argv[0]` is empty; it must name the program")
     cwd = Path(data_folder, optional_path(settings, "cwd") or "").absolute()
     env = {name: value for name, value in os.environ.items() if not name.startswith(RESERVED_PREFIX)}
     env["PWD"] = os.path.normpath(cwd)

@@ -42,6 +42,9 @@ class HttpClient:
             to = optional_path(settings, "to")
             if to and (to.endswith("/") or os.path.isdir(data_folder / to)):
                 raise BadSetting(f"`to` must name a file, but '{to}' is a folder")
+        except (BadSetting, UnicodeError) as error:
+            raise _failure(str(error)) from None
+        try:
             for _ in range(_MOST_REDIRECTS + 1):
                 async with await self._send(request) as response:
                     if response.status in _REDIRECTS and "Location" in response.headers:
@@ -51,9 +54,9 @@ class HttpClient:
                         raise await _status_error(request, response)
                     body = await (_save(response, to, data_folder) if to else _read(request, response))
                     return _full(response, body) if is_full else body
-        except (BadSetting, UnicodeError) as error:
+        except BadSetting as error:
             raise _failure(str(error)) from None
-        except (aiohttp.ClientError, OSError) as error:
+        except (aiohttp.ClientError, OSError, ValueError) as error:
             raise _transport_error(request, error) from None
         raise _failure(
             f"{request} was reached after more than {_MOST_REDIRECTS} redirects; they may be a loop"
@@ -187,6 +190,6 @@ def _transport_error(request: Request, error: Exception) -> StepError:
         return _failure(f"the response to {request} cannot be decompressed: {error.__cause__.message}")
     if isinstance(error, aiohttp.ClientResponseError):
         return _failure(f"the response to {request} is not valid HTTP; check the URL's scheme and port")
-    if isinstance(error, aiohttp.InvalidURL):
+    if isinstance(error, ValueError):
         return _failure(f"{request} cannot be sent: {error}")
     return _failure(f"{request} lost its connection before the whole response had come", is_retryable=True)

@@ -99,8 +99,8 @@ def _headers(written: dict[str, Json]) -> dict[str, str]:
     for name, value in written.items():
         if not _TOKEN.fullmatch(name):
             raise BadSetting(f"{start_of(name, 80)!r} is not a header's name; use letters, digits and -")
-        # The body's true length is always sent: a wrong one would cut it short, or hang.
-        if value is not None and name.lower() != "content-length":
+        # The body's true length is always sent: other framing would cut it short, or hang.
+        if value is not None and name.lower() not in ("content-length", "transfer-encoding"):
             headers[name] = as_text(value, f"headers.{name}")
             if _NOT_IN_A_HEADER.search(headers[name]):
                 raise BadSetting(

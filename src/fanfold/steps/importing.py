@@ -24,7 +24,7 @@ _PRIVATE_PACKAGE = re.compile(rf"{_PREFIX}[0-9a-f]{{12}}\.")
 
 def import_beside(name: str, folder: Path) -> ModuleType:
     """Import a module from `folder` if it is there, else as Python would."""
-    path = os.path.abspath(folder)
+    path = os.path.realpath(folder)
     package_name = _PREFIX + blake2b(os.fsencode(path), digest_size=6).hexdigest()
     if _Finder not in sys.meta_path:
         sys.meta_path.insert(0, _Finder)
@@ -51,7 +51,7 @@ class _FolderPackage(ModuleType):
         self.__real_names: dict[str, str] = {}
 
     def __import_module__(self, name: str) -> ModuleType:
-        return importlib.import_module(self.__real_name(name))
+        return importlib.import_module(self.__choose_name(name))
 
     def __import_statement__(
         self,

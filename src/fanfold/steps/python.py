@@ -107,14 +107,18 @@ def encode_output(value: object) -> bytes:
     except NotJson as error:
         raise StepError("ValueError", error.describe("output"), is_retryable=False) from None
     except Exception as exception:  # Reading a model or a mapping runs the user's code.
-        failure = step_error(exception)
-        failure.message = f"the output cannot be turned into JSON: {failure.message}"
-        failure.is_retryable = False
-        raise failure from None
+        raise _final(exception, "the output cannot be turned into JSON") from None
     if len(encoded) > limits.OUTPUT_BYTES:
         message = f"the output is larger than {SIZE_LIMIT}; write it to a file and return the path"
         raise StepError("ValueError", message, is_retryable=False)
     return encoded
+
+
+def _final(exception: BaseException, context: str) -> StepError:
+    error = step_error(exception)
+    error.message = f"{context}: {error.message}"
+    error.is_retryable = False
+    return error
 
 
 def _was_called_wrongly(exception: TypeError, message: str) -> bool:
@@ -147,6 +151,8 @@ def _find(call: str, folder: Path) -> Callable[..., Any]:
             place = getattr(found, "__file__", None) or call.rpartition(name)[0].rstrip(".:")
             message = f"cannot call '{call}': {place} has no '{name}'; {fix}"
             raise StepError("AttributeError", message, is_retryable=False) from None
+        except Exception as exception:  # A property, or a module's `__getattr__`, runs the user's code.
+            raise _final(exception, f"cannot call '{call}'") from None
     if not callable(found):
         message = f"cannot call '{call}': it is of type {type(found).__name__}, not a function"
         raise StepError("TypeError", message, is_retryable=False)
@@ -158,15 +164,11 @@ def _import(name: str, folder: Path) -> Any:
     try:
         return import_beside(name, folder)
     except (Exception, SystemExit) as exception:
-        error = step_error(exception)
-        error.is_retryable = False
         if isinstance(exception, ModuleNotFoundError) and not own_frames(exception):
-            error.message = f"there is no module '{name}' in {folder}, and none is installed; "
-            error.message += _module_fix(name, folder)
-            error.traceback = None
-        else:
-            error.message = f"importing '{name}' failed: {error.message}"
-        raise error from None
+            fix = _module_fix(name, folder)
+            message = f"there is no module '{name}' in {folder}, and none is installed; {fix}"
+            raise StepError("ModuleNotFoundError", message, is_retryable=False) from None
+        raise _final(exception, f"importing '{name}' failed") from None
 
 
 def _module_fix(name: str, folder: Path) -> str:
