@@ -1,0 +1,22 @@
+"""The expression language: a subset of JavaScript, compiled to closures.
+
+Text goes through `scanner`, `parser` and `compiler`; `template` finds the `{{ }}` in a value.
+Members are looked up by key and functions in tables, so no expression can reach a Python attribute.
+"""
+
+from fanfold.expr.errors import ExpressionError, ExpressionSyntaxError
+from fanfold.expr.operators import is_truthy
+from fanfold.expr.scope import Read, Scope
+from fanfold.expr.template import Template, compile_expression, compile_template, to_text
+
+__all__ = [
+    "ExpressionError",
+    "ExpressionSyntaxError",
+    "Read",
+    "Scope",
+    "Template",
+    "compile_expression",
+    "compile_template",
+    "is_truthy",
+    "to_text",
+]

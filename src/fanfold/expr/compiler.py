@@ -1,0 +1,367 @@
+"""From a syntax tree to closures, refusing unknown names and noting what is read on the way."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from operator import attrgetter, methodcaller
+
+from fanfold import limits
+from fanfold.expr import closures, functions, hints, sorting
+from fanfold.expr import syntax as ast
+from fanfold.expr.errors import Fault, Mistake, suggest
+from fanfold.expr.frame import Closure
+from fanfold.expr.functions import CALLBACK_POSITIONS, CONSTANTS, FUNCTIONS, GLOBAL_NAMES, METHODS
+from fanfold.expr.operators import BINARY, UNARY
+from fanfold.expr.scope import Read
+
+MOST_NESTING = 100
+
+ROOTS: dict[str, Closure] = {
+    "input": attrgetter("input"),
+    "var": attrgetter("variables"),
+    "acc": attrgetter("acc"),
+    "item": lambda scope: scope.item(),
+    "index": lambda scope: scope.index(),
+    "run": lambda scope: scope.run(),
+    "step": lambda scope: scope.step(),
+}
+NAMED_ROOTS = ("output", "tally", "secret")
+"""These are followed by a literal name, so that what they read is known before the run."""
+
+_DOLLAR_NAMES = [f"${root}" for root in (*ROOTS, *NAMED_ROOTS)]
+_ALIASES = {"current_item": "$item", "current_index": "$index"}
+_TAKE_TEXT_OR_CALLBACK = ("replace", "replaceAll")
+
+# What each construct costs in operations, beyond the one that every node does.
+_OPERATOR_COST = 2
+_CALL_COST = 8
+_CONTAINER_COST = 6
+_ARROW_COST = 3
+
+
+def too_nested() -> Mistake:
+    reason = f"the expression is nested more than {MOST_NESTING} deep, which is the limit"
+    return Mistake(reason, 0, "work out a part of it in an earlier node")
+
+
+class Compiler:
+    """Compiles one expression. Its public attributes then describe that expression."""
+
+    def __init__(self) -> None:
+        self.reads: set[Read] = set()
+        self.parameter_count = 0
+        self.needs_frame = False
+        self.can_multiply = False
+        """Whether the result can be far deeper or larger than the source and the data suggest."""
+        self._parameters: dict[str, int] = {}
+        self._depth = 0
+        self._cost = 0
+
+    def compile(self, node: ast.Node) -> Closure:
+        self._enter()
+        closure = self._compile(node)
+        self._depth -= 1
+        return closure
+
+    def _enter(self) -> None:
+        self._cost += 1
+        self._depth += 1
+        if self._depth > MOST_NESTING:
+            raise too_nested()
+
+    def _compile(self, node: ast.Node) -> Closure:
+        match node:
+            case ast.Literal(value):
+                return closures.constant(value)
+            case ast.Name():
+                return self._chain(node, ())
+            case ast.Chain(base, links):
+                return self._chain(base, links)
+            case ast.Call(name, arguments, at):
+                return self._call(name, arguments, at)
+            case ast.Unary(symbol, operand):
+                self._cost += _OPERATOR_COST
+                return closures.unary(UNARY[symbol], self.compile(operand))
+            case ast.Binary(first, ((symbol, ast.Literal(value)),)):
+                self._cost += _OPERATOR_COST
+                return closures.binary_with_constant(self.compile(first), BINARY[symbol], value)
+            case ast.Binary(first, rest):
+                self._cost += _OPERATOR_COST * len(rest)
+                left = self.compile(first)
+                return closures.binary(
+                    left, [(BINARY[symbol], self.compile(right)) for symbol, right in rest]
+                )
+            case ast.Logical(symbol, operands):
+                return closures.logical(symbol, list(map(self.compile, operands)))
+            case ast.Conditional(test, then, otherwise):
+                return closures.conditional(self.compile(test), self.compile(then), self.compile(otherwise))
+            case ast.Text(parts):
+                self.needs_frame = True
+                self._cost += _CALL_COST + len(parts)
+                return closures.text(list(map(self.compile, parts)))
+            case ast.List(items):
+                return self._list(items)
+            case ast.Object():
+                return self._object(node)
+            case ast.Group((only,)):
+                return self.compile(only)
+            case ast.Group():
+                raise Mistake("parentheses hold exactly one expression", node.at, "for a list, write [a, b]")
+            case ast.Arrow():
+                raise Mistake("an arrow function can only be given to a method such as map", node.at)
+            case ast.Spread():
+                raise Mistake("... cannot be used here", node.at)
+            case ast.Hole():
+                raise Mistake("a value is missing before this comma", node.at)
+
+    def _list(self, items: Sequence[ast.Node]) -> Closure:
+        self._cost += _CONTAINER_COST
+        if not any(isinstance(item, ast.Spread) for item in items):
+            return closures.plain_list(list(map(self.compile, items)))
+        self.needs_frame = True
+        self._cost += _OPERATOR_COST * len(items)
+        return closures.spread_list(
+            [
+                (True, self.compile(item.value))
+                if isinstance(item, ast.Spread)
+                else (False, self.compile(item))
+                for item in items
+            ]
+        )
+
+    def _object(self, node: ast.Object) -> Closure:
+        self._cost += _CONTAINER_COST
+        entries: list[tuple[Closure | None, Closure]] = []
+        plain = []
+        for entry in node.entries:
+            if isinstance(entry, ast.Spread):
+                entries.append((None, self.compile(entry.value)))
+                continue
+            entries.append((self.compile(entry[0]), self.compile(entry[1])))
+            if (key := _literal_text(entry[0])) is not None:
+                plain.append((key, entries[-1][1]))
+        if len(plain) == len(entries):
+            return closures.plain_object(plain)
+        self.needs_frame = True
+        return closures.computed_object(entries)
+
+    def _chain(self, base: ast.Node, links: Sequence[ast.Link]) -> Closure:
+        owner, used = self._name(base, links) if isinstance(base, ast.Name) else (self.compile(base), 0)
+        self._cost += len(links)
+        compiled: list[tuple[str | None, closures.Step, Callable[[], Fault] | None]] = []
+        for position, link in enumerate(links[used:], used):
+            key = _literal_text(link.key) if link.arguments is None else None
+            on_null = None if link.is_optional else partial(_null_owner, base, links, position)
+            compiled.append((key, self._link(link), on_null))
+        match compiled:
+            case []:
+                return owner
+            case [(str(only_key), step, fault)] if fault:
+                return closures.field(owner, only_key, step, fault)
+        return closures.chain(owner, compiled)
+
+    def _link(self, link: ast.Link) -> closures.Step:
+        name = _literal_text(link.key)
+        if name is None or link.arguments is None:
+            step = closures.member_step(self.compile(link.key))
+            self._cost += 0 if name and name != "length" else 2 * _OPERATOR_COST
+            return closures.uncalled_method_step(name) if name in METHODS else step
+        if name not in METHODS:
+            raise hints.unknown_method(name, link.at)
+        return closures.method_step(
+            name, self._arguments(name, list(METHODS[name].values()), link.arguments, link.at)
+        )
+
+    def _name(self, node: ast.Name, links: Sequence[ast.Link]) -> tuple[Closure, int]:
+        """Compile the name at the start of a chain. Also return how many links that used up."""
+        if node.name in self._parameters:
+            return closures.parameter(self._parameters[node.name]), 0
+        name = _ALIASES.get(node.name, node.name)
+        if name in hints.REFUSED_NAMES:
+            raise Mistake(f"there is no '{name}'", node.at, hints.REFUSED_NAMES[name])
+        if name in GLOBAL_NAMES:
+            return self._global(node, links), 1
+        self._cost += _OPERATOR_COST
+        path = _literal_path(links)
+        if not name.startswith("$"):
+            self.reads.add(Read("var", (name, *path)))
+            return closures.variable(name), 0
+        root = name[1:]
+        if name not in _DOLLAR_NAMES:
+            fix = suggest(name, _DOLLAR_NAMES) or f"for a variable, write $var.{root}"
+            raise Mistake(f"there is no '{name}'", node.at, fix)
+        self.reads.add(Read(root, path))
+        if root in ROOTS:
+            return ROOTS[root], 0
+        if not path:
+            fix = f'write {name}.NAME, or {name}["NAME"] if the name has a hyphen'
+            raise Mistake(f"{name} must be followed by a literal name", node.at, fix)
+        return methodcaller(root, path[0]), 1
+
+    def _global(self, node: ast.Name, links: Sequence[ast.Link]) -> Closure:
+        member = _literal_text(links[0].key) if links else None
+        name = node.name if member is None else f"{node.name}.{member}"
+        if member is not None and links[0].arguments is not None:
+            return self._call(name, links[0].arguments, node.at)
+        if name in CONSTANTS:
+            return closures.constant(CONSTANTS[name])
+        if member is None or name in FUNCTIONS:
+            fix = f"call it; for a variable of that name, write $var.{name}"
+            raise Mistake(f"{name} is built in, and is not a value", node.at, fix)
+        raise hints.unknown_function(name, node.at)
+
+    def _call(self, name: str, arguments: Sequence[ast.Node], at: int) -> Closure:
+        if name not in FUNCTIONS or name in self._parameters:
+            raise hints.unknown_function(name, at)
+        self.can_multiply |= name == "JSON.parse"
+        return closures.call(name, FUNCTIONS[name], self._arguments(name, [FUNCTIONS[name]], arguments, at))
+
+    def _arguments(
+        self, name: str, candidates: Sequence[functions.Builtin], arguments: Sequence[ast.Node], at: int
+    ) -> Closure:
+        self.needs_frame = True
+        self._cost += _CALL_COST
+        position = CALLBACK_POSITIONS.get(name)
+        if any(isinstance(argument, ast.Spread) for argument in arguments):
+            if position is not None:
+                raise Mistake(f"the arguments of {name} cannot be spread", at)
+            return self._list(arguments)
+        if not any(candidate.least <= len(arguments) <= candidate.most for candidate in candidates):
+            raise Mistake(candidates[0].miscounted(name, len(arguments)), at)
+        match name, arguments:
+            case "flat", [ast.Name("Infinity")]:
+                return closures.constant((limits.VALUE_DEPTH + 1,))
+        return closures.argument_list(
+            [
+                self._callback(name, argument, at) if index == position else self.compile(argument)
+                for index, argument in enumerate(arguments)
+            ]
+        )
+
+    def _callback(self, user: str, node: ast.Node, at: int) -> Closure:
+        node = ast.ungrouped(node)
+        if isinstance(node, ast.Arrow):
+            callback = self._arrow(node)
+            keys = sorting.find_keys(node) if user in ("sort", "toSorted") else []
+            if not keys:
+                return callback
+            readers = [(self._arrow(key.function), key) for key in keys]
+            return lambda frame: sorting.KeyedComparison(
+                callback(frame), [(read(frame), key) for read, key in readers]
+            )
+        name = _spelled(node.base, node.links) if isinstance(node, ast.Chain) else _spelled(node, ())
+        if (
+            name in FUNCTIONS
+            and name not in CALLBACK_POSITIONS
+            and name.split(".")[0] not in self._parameters
+        ):
+            self.can_multiply = True
+            return closures.builtin_callback(name, FUNCTIONS[name])
+        if user in _TAKE_TEXT_OR_CALLBACK:
+            return self.compile(node)
+        raise Mistake(f"{user} needs a function", at, "give it an arrow function, such as x => x.id")
+
+    def _arrow(self, node: ast.Arrow) -> Closure:
+        self.can_multiply = True
+        outer_parameters, outer_cost = self._parameters, self._cost
+        self._cost = _ARROW_COST + len(node.parameters)
+        slots = range(self.parameter_count, self.parameter_count + len(node.parameters))
+        self.parameter_count = slots.stop
+        names: dict[str, int] = {}
+        unpackers = []
+        for slot, parameter in zip(slots, node.parameters, strict=True):
+            if isinstance(parameter, ast.Name):
+                _declare(parameter, slot, names)
+            else:
+                unpackers.append((slot, self._pattern(parameter, names, node.at)))
+        self._parameters = outer_parameters | names
+        body = self.compile(node.body)
+        closure = closures.arrow(slots, unpackers, body, self._cost)
+        self._parameters, self._cost = outer_parameters, outer_cost + _CALL_COST
+        return closure
+
+    def _pattern(self, node: ast.Node, names: dict[str, int], at: int) -> closures.Binder:
+        self._enter()
+        self._cost += _OPERATOR_COST
+        match node:
+            case ast.Name():
+                _declare(node, self.parameter_count, names)
+                binder = closures.bind_name(self.parameter_count)
+                self.parameter_count += 1
+            case ast.List((*items, ast.Spread(rest))):
+                remainder = (len(items), self._pattern(rest, names, at))
+                binder = closures.bind_list(self._item_patterns(items, names, at), remainder)
+            case ast.List(all_items):
+                binder = closures.bind_list(self._item_patterns(all_items, names, at), None)
+            case ast.Object((*entries, ast.Spread(rest))):
+                binder = closures.bind_object(
+                    self._entry_patterns(entries, names, at), self._pattern(rest, names, at)
+                )
+            case ast.Object(all_entries):
+                binder = closures.bind_object(self._entry_patterns(all_entries, names, at), None)
+            case _:
+                raise _bad_parameter(at)
+        self._depth -= 1
+        return binder
+
+    def _item_patterns(
+        self, items: Sequence[ast.Node], names: dict[str, int], at: int
+    ) -> list[tuple[int, closures.Binder]]:
+        return [
+            (position, self._pattern(item, names, at))
+            for position, item in enumerate(items)
+            if not isinstance(item, ast.Hole)
+        ]
+
+    def _entry_patterns(
+        self, entries: Sequence[tuple[ast.Node, ast.Node] | ast.Spread], names: dict[str, int], at: int
+    ) -> list[tuple[str, closures.Binder]]:
+        binders = []
+        for entry in entries:
+            if isinstance(entry, ast.Spread) or (key := _literal_text(entry[0])) is None:
+                raise _bad_parameter(at)
+            binders.append((key, self._pattern(entry[1], names, at)))
+        return binders
+
+
+def _bad_parameter(at: int) -> Mistake:
+    return Mistake("a parameter is a name, or names in [ ] or { }", at)
+
+
+def _declare(parameter: ast.Name, slot: int, names: dict[str, int]) -> None:
+    if parameter.name in names:
+        raise Mistake(f"two parameters are called '{parameter.name}'", parameter.at)
+    names[parameter.name] = slot
+
+
+def _literal_text(node: ast.Node) -> str | None:
+    return node.value if isinstance(node, ast.Literal) and type(node.value) is str else None
+
+
+def _literal_path(links: Sequence[ast.Link]) -> tuple[str, ...]:
+    path = []
+    for link in links:
+        if link.arguments is not None or not isinstance(link.key, ast.Literal):
+            break
+        if type(link.key.value) not in (str, int):
+            break
+        path.append(str(link.key.value))
+    return tuple(path)
+
+
+def _spelled(base: ast.Node, links: Sequence[ast.Link]) -> str:
+    """Write a chain out again, in short."""
+    text = base.name if isinstance(base, ast.Name) else "(...)"
+    for link in links:
+        key = link.key.value if isinstance(link.key, ast.Literal) else ...
+        if type(key) is str and key.isidentifier():
+            text += f".{key}" if link.arguments is None else f".{key}(...)"
+        else:
+            text += "[...]" if key is ... else f"[{key!r}]"
+    return text
+
+
+def _null_owner(base: ast.Node, links: Sequence[ast.Link], position: int) -> Fault:
+    owner, link = _spelled(base, links[:position]), links[position]
+    wanted = _spelled(ast.Name(""), [link])
+    fix = f"if it may be missing, write {owner}?.{wanted.removeprefix('.')}"
+    return Fault(f"{owner} is null, so it has no {wanted.removeprefix('.')}", fix=fix)

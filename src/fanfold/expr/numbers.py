@@ -1,0 +1,250 @@
+"""Numbers: JavaScript's arithmetic and spelling, with exact integers and no NaN or Infinity."""
+
+import math
+import re
+from decimal import Decimal
+from typing import Any, TypeAlias
+
+from fanfold.expr.errors import Fault
+from fanfold.expr.frame import Frame, frame_of
+from fanfold.values import Json
+
+Number: TypeAlias = int | float
+
+NUMBER_TYPES = frozenset({int, float})
+SAFE = 2**53
+"""Up to here a float holds every integer. A larger float is no exact integer, so it stays a float."""
+
+MOST_DIGITS = 4000
+_TOO_LARGE = 10**MOST_DIGITS
+_MOST_BITS = _TOO_LARGE.bit_length()
+_SMALL = 2**128
+_DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
+
+WHITESPACE = (
+    "\t\n\v\f\r \xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
+    "\u2028\u2029\u202f\u205f\u3000\ufeff"
+)
+_DECIMAL = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?")
+_PREFIXED = re.compile(r"0(?:[xX][0-9a-fA-F]++|[oO][0-7]++|[bB][01]++)")
+
+
+def _too_many_digits() -> Fault:
+    return Fault(f"an integer has more than {MOST_DIGITS:,} digits, which is the limit")
+
+
+def tidy(scope: object, number: Number) -> Number:
+    """Finish a calculation: a whole float becomes an integer, and a huge number is paid for or refused."""
+    if type(number) is float:
+        if -SAFE <= number <= SAFE:
+            return int(number) if number.is_integer() else number
+        if not math.isfinite(number):
+            raise OverflowError
+    elif not -_SMALL < number < _SMALL:
+        if abs(number) >= _TOO_LARGE:
+            raise _too_many_digits()
+        frame_of(scope).work(int(number).bit_length() // 4)
+    return number
+
+
+def require(value: Json, user: str) -> Any:
+    """Return `value` if it is a number. `user` names what needs it."""
+    if type(value) not in NUMBER_TYPES:
+        raise Fault(f"{user} needs a number, not {{}}", value, fix=conversion_hint(value))
+    return value
+
+
+def whole(value: Json, user: str, default: int = 0) -> int:
+    """Read a position or a count, dropping any fraction. Null means that it was left out."""
+    if type(value) is int:
+        return value
+    return default if value is None else int(require(value, user))
+
+
+def conversion_hint(*values: Json) -> str | None:
+    if any(value is None for value in values):
+        return "give a missing value a default with ??"
+    if any(type(value) is str for value in values):
+        return "convert text with Number(...)"
+    return None
+
+
+def divide(scope: object, left: Number, right: Number) -> Number:
+    if not right:
+        raise Fault("{} / {} is a division by zero", left, right)
+    if type(left) is int and type(right) is int:
+        quotient, rest = divmod(tidy(scope, left), right)
+        if not rest:
+            return quotient
+    return tidy(scope, left / right)
+
+
+def remainder(scope: object, left: Number, right: Number) -> Number:
+    if not right:
+        raise Fault("{} % {} is a division by zero", left, right)
+    rest = abs(tidy(scope, left)) % abs(right)
+    return tidy(scope, -rest if left < 0 else rest)
+
+
+def power(scope: object, base: Number, exponent: Number) -> Number:
+    base, exponent = tidy(scope, base), tidy(scope, exponent)
+    if type(base) is int and type(exponent) is int and exponent >= 0:
+        if (base.bit_length() - 1) * exponent > _MOST_BITS:
+            raise _too_many_digits()
+        return tidy(scope, base**exponent)
+    try:
+        return tidy(scope, math.pow(base, exponent))
+    except ValueError:
+        raise Fault("{} ** {} is not a finite number", base, exponent) from None
+
+
+def spell(scope: object, number: Number) -> str:
+    """Write a number as JavaScript does."""
+    number = tidy(scope, number)
+    if type(number) is int:
+        return str(number)
+    if type(scope) is Frame:
+        scope.work(16)
+    text = repr(number)
+    if "e" not in text:
+        return text.removesuffix(".0")
+    # Python turns to exponents sooner than JavaScript, and pads them.
+    mantissa, _, exponent_text = text.partition("e")
+    exponent = int(exponent_text)
+    if not -7 < exponent < 21:
+        return f"{mantissa}e{exponent:+}"
+    sign, digits = "-" * (number < 0), mantissa.lstrip("-").replace(".", "")
+    if exponent < 0:
+        return f"{sign}0.{'0' * (-exponent - 1)}{digits}"
+    return sign + digits.ljust(exponent + 1, "0")
+
+
+def from_decimal(scope: object, text: str) -> Number:
+    """Read text that is known to be a decimal number."""
+    digits = text.lstrip("+-")
+    if not digits.isdigit():
+        nearest = float(text)
+        # 1e18 means an integer, and JavaScript writes it as one.
+        if SAFE <= abs(nearest) < 1e21 and (exact := Decimal(text)) == int(exact):
+            return int(exact)
+        return tidy(scope, nearest)
+    number = _from_digits(scope, digits, 10)
+    return -number if text[0] == "-" else number
+
+
+def _from_digits(scope: object, digits: str, radix: int) -> Number:
+    digits = digits.lstrip("0") or "0"
+    if len(digits) > MOST_DIGITS:
+        raise _too_many_digits()
+    return tidy(scope, int(digits, radix))
+
+
+def from_text(frame: Frame, text: str) -> Number | None:
+    """Read all of `text` as `Number(text)` does. None stands for NaN."""
+    frame.work(16 + len(text) // 4)
+    text = text.strip(WHITESPACE)
+    if _DECIMAL.fullmatch(text):
+        return from_decimal(frame, text)
+    if _PREFIXED.fullmatch(text):
+        return _from_digits(frame, text[2:], {"x": 16, "o": 8, "b": 2}[text[1].lower()])
+    return None if text else 0
+
+
+def _start_of_number(frame: Frame, value: Json, user: str) -> str:
+    if type(value) in NUMBER_TYPES:
+        return spell(frame, value)
+    if type(value) is not str:
+        raise Fault(f"{user} needs text, not {{}}", value)
+    frame.work(16 + len(value) // 4)
+    return value.lstrip(WHITESPACE)
+
+
+def parse_float(frame: Frame, value: Json) -> Number:
+    match = _DECIMAL.match(_start_of_number(frame, value, "parseFloat"))
+    if not match:
+        raise Fault("parseFloat finds no number in {}", value)
+    return from_decimal(frame, match[0])
+
+
+def parse_int(frame: Frame, value: Json, radix: Json = None) -> Number:
+    text = _start_of_number(frame, value, "parseInt")
+    base = whole(radix, "parseInt")
+    unsigned = text[1:] if text.startswith(("+", "-")) else text
+    if base in (0, 16) and unsigned.startswith(("0x", "0X")):
+        base, unsigned = 16, unsigned[2:]
+    base = _radix(base or 10)
+    digits = unsigned.removesuffix(unsigned.lstrip(_DIGITS[:base] + _DIGITS[10:base].upper()))
+    if not digits:
+        raise Fault("parseInt finds no number in {}", value)
+    number = _from_digits(frame, digits, base)
+    return -number if text[0] == "-" else number
+
+
+def _radix(radix: int) -> int:
+    if not 2 <= radix <= len(_DIGITS):
+        raise Fault("a radix is from 2 to 36, not {}", radix)
+    return radix
+
+
+def round_half_up(number: Number) -> int:
+    floor = math.floor(number)
+    return floor + (number - floor >= 0.5)
+
+
+def _scaled(number: Number, places: int) -> int:
+    """Return the magnitude times `10 ** places`, exactly, with a tie rounded up."""
+    top, bottom = abs(number).as_integer_ratio()
+    top, bottom = (top * 10**places, bottom) if places >= 0 else (top, bottom * 10**-places)
+    return int((2 * top + bottom) // (2 * bottom))
+
+
+def _with_point(digits: str, places: int) -> str:
+    digits = digits.rjust(places + 1, "0")
+    return f"{digits[:-places]}.{digits[-places:]}" if places else digits
+
+
+def _to_fixed(frame: Frame, number: Number, digits: Json = None) -> str:
+    places = whole(digits, "toFixed")
+    if not 0 <= places <= 100:
+        raise Fault("toFixed takes 0 to 100 digits, not {}", digits)
+    if type(number) is float and abs(number) >= 1e21:
+        return spell(frame, number)
+    frame.work(16 + places)
+    return "-" * (number < 0) + _with_point(str(_scaled(tidy(frame, number), places)), places)
+
+
+def _to_precision(frame: Frame, number: Number, digits: Json = None) -> str:
+    if digits is None:
+        return spell(frame, number)
+    count = whole(digits, "toPrecision")
+    if not 1 <= count <= 100:
+        raise Fault("toPrecision takes 1 to 100 digits, not {}", digits)
+    if not tidy(frame, number):
+        return _with_point("0", count - 1)
+    # The logarithm may be one too high, and rounding up may add a digit.
+    exponent = math.floor(math.log10(abs(number))) - 1
+    frame.work(64 + count + abs(exponent))
+    while len(text := str(_scaled(number, count - 1 - exponent))) > count:
+        exponent += 1
+    sign = "-" * (number < 0)
+    if -7 < exponent < count:
+        return sign + _with_point(text, count - 1 - exponent)
+    return f"{sign}{_with_point(text, count - 1)}e{exponent:+}"
+
+
+def _to_string(frame: Frame, number: Number, radix: Json = None) -> str:
+    base = _radix(whole(radix, "toString", 10))
+    if base == 10:
+        return spell(frame, number)
+    rest = abs(tidy(frame, number))
+    if type(rest) is not int:
+        raise Fault("toString with a radix needs an integer, not {}", number)
+    frame.work(rest.bit_length() * (2 + rest.bit_length() // 200))
+    digits = []
+    while rest:
+        rest, digit = divmod(rest, base)
+        digits.append(_DIGITS[digit])
+    return "-" * (number < 0) + ("".join(reversed(digits)) or "0")
+
+
+METHODS = {"toFixed": _to_fixed, "toPrecision": _to_precision, "toString": _to_string}

@@ -1,0 +1,44 @@
+"""What an expression can read, and the record of what it does read."""
+
+from typing import NamedTuple, Protocol
+
+from fanfold.values import Json
+
+
+class Scope(Protocol):
+    """The values behind the `$` names. A method may be called more than once in one evaluation."""
+
+    @property
+    def input(self) -> Json: ...
+
+    @property
+    def variables(self) -> dict[str, Json]: ...
+
+    @property
+    def acc(self) -> Json: ...
+
+    def item(self) -> Json: ...
+
+    def index(self) -> Json: ...
+
+    def run(self) -> Json: ...
+
+    def output(self, node_id: str) -> Json: ...
+
+    def tally(self, node_id: str) -> Json: ...
+
+    def secret(self, name: str) -> str: ...
+
+    def step(self) -> Json: ...
+
+
+class Read(NamedTuple):
+    """A `$` name without its `$`, and the longest literal path of members that follows it."""
+
+    root: str
+    path: tuple[str, ...]
+
+    @property
+    def is_late(self) -> bool:
+        """Whether the value is known only when an attempt starts."""
+        return self.root in ("secret", "step")

@@ -1,0 +1,185 @@
+"""Sorting a list.
+
+Calling a comparison twenty times for each of a million items is past the budget. So the usual
+comparisons, which compare the same key of both items, are recognised and sorted by that key.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from functools import cmp_to_key
+from typing import Any, NamedTuple
+
+from fanfold.expr import collation, numbers, utf16
+from fanfold.expr import syntax as ast
+from fanfold.expr.errors import Fault
+from fanfold.expr.frame import NUMBER_BYTES, SLOT_BYTES, Callback, Frame, OverBudget
+from fanfold.expr.numbers import NUMBER_TYPES
+from fanfold.values import Json
+
+KeyReader = Callable[[Frame, list[Json]], list[Json]]
+"""Makes keys that Python orders as the comparison would. It fails where the comparison would."""
+
+
+class SortKey(NamedTuple):
+    function: ast.Arrow
+    prepare: KeyReader
+    is_descending: bool
+
+
+class KeyedComparison(NamedTuple):
+    compare: Callback
+    keys: list[tuple[Callback, SortKey]]
+
+
+def sort(frame: Frame, items: list[Json], comparison: Callback | KeyedComparison | None = None) -> list[Json]:
+    frame.work(16 + len(items) * len(items).bit_length() // 2)
+    frame.allocate_list(len(items))
+    if len(items) < 2:
+        return items
+    room = frame.room
+    frame.allocate(len(items) * 2 * (SLOT_BYTES + NUMBER_BYTES))
+    ordered = _sort(frame, items, comparison)
+    frame.room = room
+    return ordered
+
+
+def _sort(frame: Frame, items: list[Json], comparison: Callback | KeyedComparison | None) -> list[Json]:
+    if comparison is None:
+        return _sort_as_text(frame, items)
+    if isinstance(comparison, KeyedComparison):
+        try:
+            return _sort_by_keys(frame, items, comparison.keys)
+        except OverBudget:
+            raise
+        except Fault:
+            # The comparison itself may never need the bad key, and otherwise words the error.
+            comparison = comparison.compare
+    compare = comparison
+
+    def checked(left: Json, right: Json) -> Any:
+        frame.operations -= 3
+        answer = compare(left, right)
+        if type(answer) not in NUMBER_TYPES:
+            raise Fault("a comparison must give a number, not {}", answer, fix="write (a, b) => a - b")
+        return answer
+
+    return sorted(items, key=cmp_to_key(checked))
+
+
+def _sort_by_keys(frame: Frame, items: list[Json], keys: list[tuple[Callback, SortKey]]) -> list[Json]:
+    frame.work((len(keys) - 1) * len(items) * len(items).bit_length() // 2)
+    for read, key in reversed(keys):
+        items = _arranged(items, key.prepare(frame, list(map(read, items))), key.is_descending)
+    return items
+
+
+def _arranged(items: list[Json], keys: list[Json], is_descending: bool = False) -> list[Json]:
+    return [items[index] for index in sorted(range(len(items)), key=keys.__getitem__, reverse=is_descending)]
+
+
+def _sort_as_text(frame: Frame, items: list[Json]) -> list[Json]:
+    kinds = set(map(type, items))
+    if kinds == {str}:
+        return _arranged(items, _text_keys(frame, items))
+    if kinds <= NUMBER_TYPES:
+        ordered = sorted(items)
+        frame.work(6 * len(items))
+        spelled = [numbers.spell(frame, number) for number in ordered]
+        if spelled == sorted(spelled):
+            return ordered
+    fix = "say how to compare, as in sort((a, b) => a - b)"
+    raise Fault("sort() would put {} in order as if its items were text", items, fix=fix)
+
+
+def _number_keys(frame: Frame, keys: list[Json]) -> list[Json]:
+    if not NUMBER_TYPES.issuperset(map(type, keys)):
+        raise Fault("the keys are not all numbers")
+    return keys
+
+
+def _text_keys(frame: Frame, keys: list[Json]) -> list[Json]:
+    frame.work(2 * len(keys) + sum(map(len, keys)) * len(keys).bit_length() // 512)
+    if all(map(str.isascii, keys)):
+        return keys
+    frame.allocate(2 * sum(len(key) for key in keys if not key.isascii()))
+    return [utf16.to_units(frame, key) for key in keys]
+
+
+def _ordered_keys(frame: Frame, keys: list[Json]) -> list[Json]:
+    return _text_keys(frame, keys) if set(map(type, keys)) == {str} else _number_keys(frame, keys)
+
+
+def _dictionary_keys(frame: Frame, keys: list[Json]) -> list[Json]:
+    return [collation.sort_key(frame, key) for key in keys]
+
+
+def find_keys(comparison: ast.Arrow) -> list[SortKey]:
+    """Return the keys that a comparison goes by, most important first, or none if it is of another form."""
+    match comparison.parameters:
+        case (ast.Name(first), ast.Name(second)):
+            body = ast.ungrouped(comparison.body)
+            terms = body.operands if isinstance(body, ast.Logical) and body.symbol == "||" else (body,)
+            keys = [_key_of(ast.ungrouped(term), first, second, len(terms) == 1) for term in terms]
+            return [key for key in keys if key] if all(keys) else []
+    return []
+
+
+def _key_of(term: ast.Node, first: str, second: str, is_alone: bool) -> SortKey | None:
+    prepare: KeyReader
+    match term:
+        case ast.Binary(left, (("-", right),)):
+            prepare = _number_keys
+        case ast.Chain(base, (*links, ast.Link(ast.Literal("localeCompare"), False, (right,)))):
+            left, prepare = ast.Chain(base, tuple(links)) if links else base, _dictionary_keys
+        case ast.Conditional() if is_alone and (operands := _ascending_operands(term)):
+            (left, right), prepare = operands, _ordered_keys
+        case _:
+            return None
+    for own, other in ((first, second), (second, first)):
+        if _mirrors(left, right, own, other):
+            return SortKey(ast.Arrow((ast.Name(own),), left), prepare, is_descending=own == second)
+    return None
+
+
+def _ascending_operands(term: ast.Conditional) -> tuple[ast.Node, ast.Node] | None:
+    """Recognise `x < y ? -1 : x > y ? 1 : 0` and its kin, and return the `x` and `y` of that form."""
+    match ast.ungrouped(term.test):
+        case ast.Binary(left, (("<" | ">", right),)):
+            answers = [_answer(term, left, right, order) for order in (-1, 0, 1)]
+            # A tie may say 1: the sort asks only whether a later item belongs before an earlier one.
+            if answers in ([-1, 0, 1], [-1, 1, 1]):
+                return left, right
+            if answers in ([1, 0, -1], [1, 1, -1]):
+                return right, left
+    return None
+
+
+def _answer(term: ast.Node, left: ast.Node, right: ast.Node, order: int) -> int | None:
+    """Work out what `term` gives when `left` is below (-1), equal to (0) or above (1) `right`."""
+    match ast.ungrouped(term):
+        case ast.Literal(number) if type(number) is int:
+            return number
+        case ast.Unary("-", ast.Literal(number)) if type(number) is int:
+            return -number
+        case ast.Conditional(test, then, otherwise):
+            match ast.ungrouped(test):
+                case ast.Binary(one, (("<" | ">" as symbol, other),)) if (one, other) == (left, right):
+                    holds = order == (-1 if symbol == "<" else 1)
+                    return _answer(then if holds else otherwise, left, right, order)
+    return None
+
+
+def _mirrors(left: Any, right: Any, own: str, other: str) -> bool:
+    """Whether `right` says of the parameter `other` just what `left` says of `own`."""
+    if type(left) is not type(right) or isinstance(left, ast.Arrow):
+        return False
+    if isinstance(left, ast.Name):
+        return left.name != other and right.name == (other if left.name == own else left.name)
+    if dataclasses.is_dataclass(left):
+        names = [field.name for field in dataclasses.fields(left) if field.compare]
+        return all(_mirrors(getattr(left, name), getattr(right, name), own, other) for name in names)
+    if isinstance(left, tuple):
+        return len(left) == len(right) and all(
+            _mirrors(mine, theirs, own, other) for mine, theirs in zip(left, right, strict=True)
+        )
+    return bool(left == right)
