@@ -96,7 +96,7 @@ class _EdgeReader:
         location = ("edges", number)
         settings = read_settings(EdgeSettings, entry, location, "an edge", self._findings)
         left, right = settings.get("from", []), settings.get("to", [])
-        self._spend(number, len(left) * len(right))
+        self._spend(number, (len(left) or 1) * (len(right) or 1))
         sources = self._sources(self._find(left, (*location, "from")), (*location, "from"))
         targets = self._targets(self._find(right, (*location, "to")), (*location, "to"))
         if left and right and len(settings) == len(entry):
@@ -124,8 +124,10 @@ class _EdgeReader:
         return found
 
     def _fix_for_unknown(self, node_id: str) -> str:
+        if node_id.endswith("-") and node_id.rstrip("- ") in self._document.nodes:
+            return "write the arrow with one dash: ->"
         if len(node_id.split(maxsplit=1)) > 1:
-            return f"put -> or a comma between ids, and start each edge with '- '; {_FORMS}"
+            return "put -> or a comma between ids, and start each edge's line with '- '"
         return self._findings.nearest(node_id, self._document.nodes) or "add it under `nodes`"
 
     def _sources(self, ends: list[_Endpoint], location: Location) -> list[tuple[Node, str]]:

@@ -20,8 +20,8 @@ Mismatch = tuple[Location, str, str]
 
 _MOST_MISMATCHES = 20
 _TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")
-_KEYWORDS = (*Draft202012Validator.VALIDATORS, "default", "description", "title", "examples")
-_UNCHECKED_KEYWORDS = ("$id", "$schema", "$defs", "$anchor", "$comment", "minContains", "maxContains")
+_COMMON_KEYWORDS = ("type", "default", "description", "enum", "items", "properties", "required", "pattern")
+_KEYWORDS = {*Draft202012Validator.VALIDATORS, *_COMMON_KEYWORDS, "title", "examples", "deprecated", "then"}
 _TOO_DEEP: Mismatch = ((), "the schema is too deep, or refers to itself without end", "simplify it")
 
 
@@ -32,13 +32,15 @@ def check_declaration(name: str, schema: Json, findings: Findings) -> bool:
         faults = list(_faults(schema))
     except RecursionError:
         faults = [_TOO_DEEP]
+    except OverflowError:
+        faults = [((), "a pattern in it has a count that is too large", "use a smaller one")]
     for path, message, fix in faults:
         findings.add((*location, *path), f"input {dotted((name, *path))}: {message}", fix)
     for key in schema if type(schema) is dict else ():
-        is_known = key in _KEYWORDS or key in _UNCHECKED_KEYWORDS or key.startswith("x-")
-        if not is_known and (fix := findings.nearest(key, _KEYWORDS) or ""):
+        is_known = key in _KEYWORDS or key.startswith(("x-", "$"))
+        if not is_known and (nearest := findings.nearest(key, _COMMON_KEYWORDS)):
             message = f"input {dotted((name,))}: JSON Schema has no keyword {quote(key)}, so it is ignored"
-            findings.add((*location, key), message, fix, is_warning=True)
+            findings.add((*location, key), message, nearest, is_warning=True)
     return not faults
 
 

@@ -40,7 +40,8 @@ def is_template(value: Json) -> bool:
 
 
 def _is_whole_template(value: Json) -> bool:
-    return is_template(value) and value.lstrip().startswith("{{") and value.rstrip().endswith("}}")
+    text = value.strip() if type(value) is str else ""
+    return text.startswith("{{") and text.endswith("}}") and "{{" not in text.partition("}}")[2]
 
 
 def _schema(*alternatives: dict[str, Any], **more: Any) -> WithJsonSchema:
@@ -144,8 +145,6 @@ def _expression(value: Json) -> str:
 
 
 def _items(value: Json) -> Json:
-    if type(value) in (int, float):
-        raise Unfit(f"{preview(value)} is not a list", f"to count, write range: {preview(value)}")
     if type(value) is dict:
         raise Unfit("it is an object, not a list", "write a list, or an expression that gives one")
     return value if type(value) is list else _expression(value)
@@ -333,7 +332,9 @@ Rate = Annotated[
     _schema({"type": "string", "pattern": "/"}),
 ]
 
-Items = Annotated[Any, PlainValidator(_items), _schema({"type": ["string", "array"]}, **_BARE)]
+Items = Annotated[
+    Any, PlainValidator(_items), _schema({"type": ["string", "array", "number", "boolean"]}, **_BARE)
+]
 Range = Annotated[Any, _or_template(_range), _schema(_integer_schema(0), _RANGE_SCHEMA, _TEMPLATE_SCHEMA)]
 FileFormat = Annotated[Any, *_one_of("csv", "tsv", "jsonl", "json", "lines")]
 Delimiter = Annotated[Any, PlainValidator(_delimiter), _schema(_TEXT_SCHEMA, maxLength=1)]

@@ -193,7 +193,7 @@ class Http(_Step):
     """Makes an HTTP request, and gives the response's body."""
 
     url: kinds.Text = required("The address to request.")
-    method: kinds.Method = optional("The request's method.", "GET")
+    method: kinds.Method = optional("The request's method: GET, or POST if it has `json` or `body`.")
     query: kinds.Members = optional("Parameters to add to the URL.")
     headers: kinds.Members = optional("The request's headers.")
     json_: Any = optional("A value to send as JSON.")

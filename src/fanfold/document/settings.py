@@ -14,7 +14,7 @@ from fanfold.values import Json, kind_of
 
 _CONTAINERS = {
     "dict_type": ("a mapping", "write it as {name: value, ...}"),
-    "list_type": ("a list", "write it as [first, second, ...]"),
+    "list_type": ("a list", "write it as [first, second], or start each member's line with '- '"),
 }
 
 
@@ -103,7 +103,7 @@ def _as_unfit(detail: Mapping[str, Any]) -> Unfit:
 def _report_missing(
     model: type[Settings], name: str, location: Location, owner: str, findings: Findings
 ) -> None:
-    purpose = model.model_fields[name].description or ""
+    purpose = next(field.description or "" for field in model.model_fields.values() if field.alias == name)
     findings.add(location, f"{owner} needs `{name}`", f"add `{name}`: {purpose[0].lower()}{purpose[1:-1]}")
 
 

@@ -11,7 +11,6 @@ from typing import Any
 
 import yaml
 
-from fanfold import limits
 from fanfold.document.spelling import quote
 from fanfold.document.tree import QUOTE_TEMPLATE, Tree
 from fanfold.values import Json, NotJson, to_json
@@ -45,8 +44,8 @@ _HINTS = (
     (r"\{\{", QUOTE_TEMPLATE),
     (r"\?.*:", f"{_QUOTE_VALUE}: YAML reads the ? and : of an expression as its own"),
     (r":\s+[!&*@`%]", f"{_QUOTE_VALUE}: YAML gives its first character a meaning"),
-    (r"\w:\s[^{\[]*:(\s|$)", f"{_QUOTE_VALUE} if it holds a colon"),
     (r"[{,]\s*\w+:\s[^,]*[\w)][\[{]", f"{_QUOTE_VALUE}: inside {{ }}, YAML reads brackets as its own"),
+    (r"^[^{\[]*\w:\s[^{\[]*:(\s|$)", f"{_QUOTE_VALUE} if it holds a colon"),
 )
 _QUOTED = re.compile(r"""(?<![^\s\[{,])("(?:[^"\\]|\\.)*"|'[^']*')""")
 
@@ -64,8 +63,7 @@ def _is_json(tree: Tree, must_be_json: bool) -> bool:
     try:
         json.loads(tree.text, parse_int=str)
     except RecursionError:
-        message = f"a value is nested more than {limits.VALUE_DEPTH} deep, which is the limit"
-        raise tree.refusal(1, message, "flatten it") from None
+        raise tree.too_deep(1) from None
     except json.JSONDecodeError as error:
         if not must_be_json or not tree.text.strip():
             return False
@@ -118,18 +116,25 @@ def _read_yaml(tree: Tree) -> None:
         fix = f'remove it, or write it as "\\u{code:04x}" in double quotes'
         message = f"the file holds the control character U+{code:04X}"
         raise tree.refusal(line, message, fix if code else "save the file as UTF-8 text")
+    line = 1
+    event: Any
     try:
         for event in yaml.parse(tree.text, yaml.CBaseLoader):
-            _read_event(tree, event)
+            line = event.start_mark.line + 1
+            _read_event(tree, event, line)
+    except UnicodeDecodeError:  # Only the %-escapes of a tag can cause this.
+        raise tree.refusal(line, "YAML reads ! as a tag, and a workflow has none", _QUOTE_VALUE) from None
     except yaml.MarkedYAMLError as error:
         line, fix = _diagnose(tree, error)
+        # The parser looks ahead, so it can meet its own limit before the tree meets ours.
+        if "nesting depth" in (error.problem or ""):
+            raise tree.too_deep(line) from None
         message = " ".join(filter(None, ("not valid YAML:", error.problem, error.context)))
         raise tree.refusal(line, message, fix) from None
 
 
-def _read_event(tree: Tree, event: Any) -> None:
+def _read_event(tree: Tree, event: Any, line: int) -> None:
     kind = type(event)
-    line = event.start_mark.line + 1
     if getattr(event, "tag", None):
         tag = event.tag.replace("tag:yaml.org,2002:", "!!")
         message = f"YAML reads {quote(tag)} as a tag, and a workflow has none"
@@ -155,8 +160,10 @@ def _read_scalar(tree: Tree, event: Any, line: int) -> None:
             tree.reject(line, f"{quote(text)} starts with a space that YAML keeps as text", _PLAIN_SPACES)
     if tree.wants_key:
         tree.key(text, line, event.anchor, is_merge=is_plain and text == "<<")
-    else:
-        tree.scalar(_plain_value(tree, text, line) if is_plain else text, len(text), line, event.anchor)
+        return
+    if is_plain and not text and not (event.anchor or event.tag):
+        tree.check_colon_before(line, event.start_mark.column)
+    tree.scalar(_plain_value(tree, text, line) if is_plain else text, len(text), line, event.anchor)
 
 
 def _plain_value(tree: Tree, text: str, line: int) -> Json:
@@ -183,10 +190,15 @@ def _diagnose(tree: Tree, error: yaml.MarkedYAMLError) -> tuple[int, str]:
     marks = (error.problem_mark, error.context_mark)
     noticed, *begun = (min(mark.line + 1, len(tree.lines)) for mark in marks if mark)
     context = error.context or ""
+    if "Unicode" in (error.problem or ""):
+        return noticed, "write the character itself, or one escape of eight digits, like \\U0001F600"
     if "escape" in (error.problem or "") or "hexdecimal" in (error.problem or ""):
         return noticed, "use single quotes around text with backslashes, or double each backslash"
     if "quoted scalar" in context:
         return begun[0], "close the quote that opens on this line"
+    for line in (max(noticed - 1, 1), noticed):
+        if re.search(f"\\w:[{_ODD_SPACES}]", tree.lines[line - 1]):
+            return line, _PLAIN_SPACES
     suspects = [noticed] if "block" in context else [noticed, *begun]
     for line in suspects:
         unquoted = _QUOTED.sub('""', tree.lines[line - 1][:1000])

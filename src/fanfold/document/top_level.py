@@ -61,8 +61,9 @@ def read_workflow(data: Json, findings: Findings) -> None:
     if nodes:
         read_nodes(nodes, findings)
         read_edges(settings.get("edges", []), nodes, findings)
-    has_unread_keys = len(settings) < len(written)
-    if not nodes or (has_unread_keys and "edges" not in settings):
+    unread = {key: value for key, value in written.items() if key not in settings}
+    # A list under a misspelt key is probably the edges.
+    if not nodes or "edges" in unread or any(type(value) is list for value in unread.values()):
         document.has_gaps = True
 
 

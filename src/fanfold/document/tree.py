@@ -104,6 +104,19 @@ class Tree:
         self._check_depth(value.height, line)
         self._place(value, line, None)
 
+    def check_colon_before(self, line: int, column: int) -> None:
+        """Warn of a key with no colon in a user's data: `{text: Hello, world}` has a key `world`."""
+        if len(self._open) <= SETTING_DEPTH or (key := self._open[-1].key) is None or line > len(self.lines):
+            return
+        if any(container.wants_key for container in self._open):
+            return  # An unquoted {{ }}, which has a message of its own.
+        location = self._location()
+        before = self.lines[line - 1][max(column - 80, 0) : column].rstrip()
+        if before and not before.endswith(":") and not self._findings.is_unreadable(location):
+            message = f"{quote(key)} has no colon, so YAML reads it as a key whose value is null"
+            fix = "if it is the end of the value before, put that whole value in quotes; or else add : null"
+            self._findings.add(location, message, fix, line=self.line(line), is_warning=True)
+
     def reject(self, line: int, message: str, fix: str) -> None:
         """Report that the value being read is not what its author meant."""
         location = self._location()
@@ -112,6 +125,10 @@ class Tree:
 
     def refusal(self, line: int, message: str, fix: str) -> WorkflowError:
         return self._findings.refusal(self._location(), message, fix, line=self.line(line))
+
+    def too_deep(self, line: int) -> WorkflowError:
+        message = f"a value is nested more than {limits.VALUE_DEPTH} deep, which is the limit"
+        return self.refusal(line, message, "flatten it")
 
     def locate(self, location: Location) -> tuple[int, str]:
         data, number = self.root, self._root_line
@@ -148,8 +165,7 @@ class Tree:
 
     def _check_depth(self, height: int, line: int) -> None:
         if len(self._open) + height > _DEEPEST:
-            message = f"a value is nested more than {limits.VALUE_DEPTH} deep, which is the limit"
-            raise self.refusal(line, message, "flatten it")
+            raise self.too_deep(line)
 
     def _place(self, value: _Value, line: int, anchor: str | None) -> None:
         if anchor:
