@@ -106,7 +106,7 @@ def text(parts: Sequence[Closure]) -> Closure:
 
 
 def plain_list(items: Sequence[Closure]) -> Closure:
-    size = LIST_BYTES + len(items) * (SLOT_BYTES + NUMBER_BYTES // 2)
+    size = LIST_BYTES + len(items) * (SLOT_BYTES + NUMBER_BYTES)
 
     def build(scope: Any) -> Json:
         if type(scope) is Frame:
@@ -245,10 +245,14 @@ def argument_list(arguments: Sequence[Closure]) -> Closure:
 def builtin_callback(name: str, function: Builtin) -> Closure:
     def bind(frame: Frame) -> Callback:
         def callback(*values: Json) -> Json:
-            frame.work(12)
+            frame.work(16)
             if len(values) < function.least:
                 raise Fault(function.miscounted(name, len(values)))
-            return function.call(frame, *values[: function.most])
+            room = frame.room
+            frame.allocate(TEXT_BYTES)
+            answer = function.call(frame, *values[: function.most])
+            _give_back(frame, room, answer)
+            return answer
 
         return callback
 

@@ -33,7 +33,7 @@ _TAKE_TEXT_OR_CALLBACK = ("replace", "replaceAll")
 
 # What each construct costs in operations, beyond the one that every node does.
 _OPERATOR_COST = 2
-_CALL_COST = 8
+_CALL_COST = 12
 _CONTAINER_COST = 6
 _ARROW_COST = 3
 

@@ -17,6 +17,7 @@ from fanfold.expr.operators import as_index
 from fanfold.values import Json
 
 _MOST_INDENT = 10
+_ESCAPED = ('"', "\\", *map(chr, range(0x20)))
 _BAD_ESCAPE = re.compile("%(?![0-9a-fA-F]{2})")
 
 
@@ -129,8 +130,8 @@ class _JsonWriter:
     def _quote(self, text: str) -> str:
         if len(text) > limits.MB:
             # Escapes can make it six times as long: refuse before they do.
-            escapes = sum(text.count(chr(code)) for code in range(0x20))
-            self.frame.allocate_text(5 * escapes, text.isascii())
+            escapes = sum(map(text.count, _ESCAPED))
+            self.frame.allocate_text(len(text) + 5 * escapes, text.isascii())
         self.frame.operations -= 2 + len(text) // 16
         quoted = json.encoder.encode_basestring(text)
         if self.frame.has_halves and not text.isascii():
@@ -194,7 +195,7 @@ def encode_component(frame: Frame, value: Json) -> str:
 def decode_component(frame: Frame, value: Json) -> str:
     text = inside_text(frame, value)
     frame.work(32 + 4 * len(text))
-    frame.allocate(4 * len(text) + TEXT_BYTES * text.count("%"))
+    frame.allocate(4 * len(text) + 4 * TEXT_BYTES * text.count("%"))
     with contextlib.suppress(UnicodeError):
         if not _BAD_ESCAPE.search(text):
             return unquote(text, errors="strict")

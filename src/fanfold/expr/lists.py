@@ -17,7 +17,7 @@ from fanfold.expr.frame import (
     too_deep,
     weigh,
 )
-from fanfold.expr.numbers import whole
+from fanfold.expr.numbers import NUMBER_TYPES, whole
 from fanfold.expr.operators import equal, is_truthy
 from fanfold.values import Json
 
@@ -31,7 +31,11 @@ def _answers(items: list[Json], callback: Callback) -> Iterator[Json]:
 
 def _map(frame: Frame, items: list[Json], callback: Callback) -> list[Json]:
     frame.allocate(LIST_BYTES + len(items) * (SLOT_BYTES + NUMBER_BYTES))
-    return list(_answers(items, callback))
+    answers = list(_answers(items, callback))
+    # Arithmetic is too hot to pay for each number that it makes, so room for them was set aside here.
+    if NUMBER_TYPES.isdisjoint(map(type, answers)):
+        frame.room += len(items) * NUMBER_BYTES
+    return answers
 
 
 def _filter(frame: Frame, items: list[Json], callback: Callback) -> list[Json]:
@@ -99,8 +103,8 @@ def _index_of(frame: Frame, items: list[Json], wanted: Json, start: Json = None)
     return found
 
 
-def _last_index_of(frame: Frame, items: list[Json], wanted: Json, start: Json = None) -> int:
-    last = whole(start, "lastIndexOf", -1)
+def _last_index_of(frame: Frame, items: list[Json], wanted: Json, start: Json = -1) -> int:
+    last = whole(start, "lastIndexOf")
     last = len(items) + last if last < 0 else min(last, len(items) - 1)
     return _search(frame, items, range(last, -1, -1), wanted)
 

@@ -101,11 +101,10 @@ def power(scope: object, base: Number, exponent: Number) -> Number:
 def spell(scope: object, number: Number) -> str:
     """Write a number as JavaScript does."""
     number = tidy(scope, number)
-    if type(number) is int:
-        return str(number)
-    if type(scope) is Frame:
-        scope.work(16)
     text = repr(number)
+    if type(scope) is Frame:
+        scope.operations -= 1 if type(number) is int else 20
+        scope.allocate(len(text))
     if "e" not in text:
         return text.removesuffix(".0")
     # Python turns to exponents sooner than JavaScript, and pads them.
@@ -210,6 +209,7 @@ def _to_fixed(frame: Frame, number: Number, digits: Json = None) -> str:
     if type(number) is float and abs(number) >= 1e21:
         return spell(frame, number)
     frame.work(16 + places)
+    frame.allocate_text(20 + places, is_ascii=True)
     return "-" * (number < 0) + _with_point(str(_scaled(tidy(frame, number), places)), places)
 
 
@@ -224,6 +224,7 @@ def _to_precision(frame: Frame, number: Number, digits: Json = None) -> str:
     # The logarithm may be one too high, and rounding up may add a digit.
     exponent = math.floor(math.log10(abs(number))) - 1
     frame.work(64 + count + abs(exponent))
+    frame.allocate_text(count, is_ascii=True)
     while len(text := str(_scaled(number, count - 1 - exponent))) > count:
         exponent += 1
     sign = "-" * (number < 0)

@@ -37,7 +37,7 @@ def sort(frame: Frame, items: list[Json], comparison: Callback | KeyedComparison
     if len(items) < 2:
         return items
     room = frame.room
-    frame.allocate(len(items) * 2 * (SLOT_BYTES + NUMBER_BYTES))
+    frame.allocate(len(items) * (4 * SLOT_BYTES + NUMBER_BYTES))
     ordered = _sort(frame, items, comparison)
     frame.room = room
     return ordered

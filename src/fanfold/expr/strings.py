@@ -73,24 +73,29 @@ def _code_point_at(frame: Frame, text: str, position: Json = None) -> int | None
     return ord(_cut(frame, units, index, index + 2)[0]) if 0 <= index < len(units) else None
 
 
+def _search_cost(length: int, part: str) -> int:
+    """In all but long text, Python may compare much of `part` at every position."""
+    return (length + min(length, 30_000) * min(len(part), 600) // 8) // 16
+
+
 def _find(frame: Frame, text: str, part: Json, start: Json, user: str) -> int:
     units, wanted = to_units(frame, text), to_units(frame, _text(part, user))
     first = _clamp(start, user, len(units))
     found = units.find(wanted, first)
-    frame.work(4 + ((len(units) if found < 0 else found + len(wanted)) - first) // 16)
+    frame.work(4 + _search_cost((len(units) if found < 0 else found + len(wanted)) - first, wanted))
     return found
 
 
 def _includes(frame: Frame, text: str, part: Json, start: Json = None) -> bool:
     if start is not None or frame.has_halves:
         return _find(frame, text, part, start, "includes") >= 0
-    frame.scan(text)
-    return _text(part, "includes") in text
+    frame.work(_search_cost(len(text), _text(part, "includes")))
+    return part in text
 
 
 def _last_index_of(frame: Frame, text: str, part: Json, start: Json = None) -> int:
     units, wanted = to_units(frame, text), to_units(frame, _text(part, "lastIndexOf"))
-    frame.work(8 + (len(units) + len(wanted)) // 8)
+    frame.work(8 + len(wanted) // 16 + 2 * _search_cost(len(units), wanted))
     units = units[: _clamp(start, "lastIndexOf", len(units), len(units)) + len(wanted)]
     # rfind can take quadratic time; find cannot.
     found = units[::-1].find(wanted[::-1])
@@ -177,7 +182,7 @@ def _concat(frame: Frame, text: str, *others: Json) -> str:
 
 def _pieces(frame: Frame, text: str, separator: str, most_cuts: int) -> list[str]:
     """Split at a separator that is not empty."""
-    frame.work(len(text) // 8)
+    frame.work(2 * _search_cost(len(text), separator))
     count = min(text.count(separator), most_cuts) + 1
     frame.work(count)
     frame.allocate_text(len(text), text.isascii())
@@ -214,7 +219,7 @@ def _replace(frame: Frame, text: str, part: Json, replacement: Json, user: str) 
         replacement = inside_text(frame, replacement)
     is_plain = not callable(replacement) and "$" not in _text(replacement, user)
     if is_plain and part and not frame.has_halves:
-        frame.work(8 + (len(text) + len(replacement)) // 8)
+        frame.work(8 + len(replacement) // 16 + 2 * _search_cost(len(text), part))
         count = text.count(part) if is_all else 1
         frame.work(count // 2)
         frame.allocate_text(len(text) + count * len(replacement), text.isascii() and replacement.isascii())
