@@ -17,6 +17,18 @@ class StoreError(FanfoldError):
     """The store cannot be opened, read or written."""
 
 
+class RunBusy(FanfoldError):
+    """Another process is driving the run."""
+
+
+class NotFound(FanfoldError, LookupError):
+    """There is no such run, or no such address in it."""
+
+
+class Conflict(FanfoldError):
+    """The run is not in a state that allows this. The message names what to do instead."""
+
+
 class Fatal(Exception):
     """Raise this in a step to fail it without any further attempt."""
 

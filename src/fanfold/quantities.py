@@ -1,5 +1,6 @@
 """Durations, counts, shares and rates, as users write them. Each parser raises `ValueError`."""
 
+import os
 import re
 from dataclasses import dataclass
 from fractions import Fraction
@@ -20,9 +21,7 @@ def parse_duration(value: Json) -> float:
         return float(value)
     if isinstance(value, str) and (match := _DURATION.fullmatch(value.strip())):
         return parse_duration(float(match[1]) * _SECONDS[match[2] or "s"])
-    raise ValueError(
-        f"{preview(value)} is not a duration; write seconds, or text such as 250ms, 30s, 5m, 2h or 1d"
-    )
+    raise ValueError(f"{preview(value)} is not a duration; write seconds, or text such as 250ms, 30s, 5m, 2h or 1d")
 
 
 def parse_count(value: Json, least: int | None = 0) -> int:
@@ -31,9 +30,12 @@ def parse_count(value: Json, least: int | None = 0) -> int:
         value = int(value)
     if type(value) is int and (least is None or value >= least):
         return value
-    raise ValueError(
-        f"{preview(value)} is not a whole number" + ("" if least is None else f" of at least {least}")
-    )
+    raise ValueError(f"{preview(value)} is not a whole number" + ("" if least is None else f" of at least {least}"))
+
+
+def count_cpus() -> int:
+    """What `cpus` stands for: the cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def parse_rate(value: Json) -> tuple[float, float]:

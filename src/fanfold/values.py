@@ -54,9 +54,7 @@ def to_json(value: object, depth: int = 0) -> Json:
         return value
     if type(value) is float:
         if not math.isfinite(value):
-            raise NotJson(
-                f"is {'NaN' if math.isnan(value) else 'infinite'}, which JSON cannot hold; use None"
-            )
+            raise NotJson(f"is {'NaN' if math.isnan(value) else 'infinite'}, which JSON cannot hold; use None")
         return value
     if type(value) is dict or type(value) is list:
         return _container_to_json(value, depth)
@@ -184,13 +182,9 @@ def same(left: Json, right: Json) -> bool:
     return (type(left) is bool) == (type(right) is bool) and bool(left == right)
 
 
-def fingerprint(encoded: bytes) -> str:
-    return blake2b(encoded, digest_size=12).hexdigest()
-
-
-def fingerprint_of(value: Json) -> str:
-    """Fingerprint a value whatever the order of its keys."""
-    return fingerprint(_encode_sorted(value))
+def fingerprint(value: Json, prefix: bytes = b"") -> str:
+    """Identify a value, whatever the order of its keys."""
+    return blake2b(prefix + _encode_sorted(value), digest_size=12).hexdigest()
 
 
 def kind_of(value: Json) -> str:

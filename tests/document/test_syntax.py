@@ -112,9 +112,7 @@ def test_scalars_follow_yaml_1_2(written, expected):
 def test_a_trap_is_explained_on_its_line(written, said):
     problems = problems_of(with_value(written))
     assert said in str(problems[-1])
-    assert {(problem.file, problem.line, problem.is_warning) for problem in problems} == {
-        ("flow.yaml", 4, False)
-    }
+    assert {(problem.file, problem.line, problem.is_warning) for problem in problems} == {("flow.yaml", 4, False)}
     assert problems[-1].text.startswith("value: ")
 
 
@@ -208,9 +206,7 @@ def test_merge_keys_yield_to_written_keys_and_to_earlier_merges():
 
 
 def test_locate_finds_either_spelling_or_the_nearest_parent():
-    document, _ = parse_text(
-        "nodes:\n  g:\n    type: gate\n    expectedCount: 2\n  a: {type: end}\n" + EDGE, "f"
-    )
+    document, _ = parse_text("nodes:\n  g:\n    type: gate\n    expectedCount: 2\n  a: {type: end}\n" + EDGE, "f")
     assert document.locate(("nodes", "g", "expected_count")) == (4, "expectedCount: 2")
     assert document.locate(("nodes", "g", "mode", 3)) == (2, "g:")
     assert document.locate(("edges", 0)) == (7, "- from: g")

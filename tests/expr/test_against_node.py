@@ -133,14 +133,8 @@ FORMS = {
         *((f".{name}", f"%.{name}(%)", "text", "text") for name in ("indexOf", "lastIndexOf")),
         *((f".{name}", f"%.{name}(%, %)", "text", "text", "number") for name in ("indexOf", "lastIndexOf")),
         *((f".{name}", f"%.{name}(%)", "list", "any") for name in ("indexOf", "lastIndexOf")),
-        *(
-            (f".{name}", f"%.{name}(%, %)", "numbers", "number", "number")
-            for name in ("indexOf", "lastIndexOf")
-        ),
-        *(
-            (f".{name}", f"%.{name}(%)", "numbers", "x:number=>boolean")
-            for name in ("findIndex", "findLastIndex")
-        ),
+        *((f".{name}", f"%.{name}(%, %)", "numbers", "number", "number") for name in ("indexOf", "lastIndexOf")),
+        *((f".{name}", f"%.{name}(%)", "numbers", "x:number=>boolean") for name in ("findIndex", "findLastIndex")),
         (".reduce", "%.reduce(%)", "numbers", "x:number,y:number=>number"),
         (".reduce", "%.reduce(%, %)", "numbers", "x:number,y:number,i:number=>number", "number"),
         (".reduceRight", "%.reduceRight(%, %)", "numbers", "x:number,y:number=>number", "number"),
@@ -158,10 +152,7 @@ FORMS = {
         *((f".{name}", f"%.{name}()", "text") for name in ("trim", "trimStart", "trimEnd", "toWellFormed")),
         *((f".{name}", f"%.{name}()", "text") for name in ("toUpperCase", "toLowerCase", "normalize")),
         *((f".{name}", f"%.{name}(%)", "text", "small") for name in ("at", "charAt", "slice", "repeat")),
-        *(
-            (f".{name}", f"%.{name}(%, %)", "text", "number", "number")
-            for name in ("slice", "substring", "substr")
-        ),
+        *((f".{name}", f"%.{name}(%, %)", "text", "number", "number") for name in ("slice", "substring", "substr")),
         *((f".{name}", f"%.{name}(%, %)", "text", "small", "text") for name in ("padStart", "padEnd")),
         *((f".{name}", f"%.{name}(%, %)", "text", "text", "text") for name in ("replace", "replaceAll")),
         (".concat", "%.concat(%, %)", "text", "text", "number"),
@@ -170,11 +161,7 @@ FORMS = {
         *((f".{name}", f"%.{name}(%)", "number", "small") for name in ("toFixed", "toPrecision")),
     ],
     "boolean": [
-        *(
-            (symbol, f"(% {symbol} %)", kind, kind)
-            for symbol in ("<", "<=", ">", ">=")
-            for kind in ("number", "text")
-        ),
+        *((symbol, f"(% {symbol} %)", kind, kind) for symbol in ("<", "<=", ">", ">=") for kind in ("number", "text")),
         *(
             (symbol, f"(% {symbol} %)", kind, kind)
             for symbol in ("===", "!==", "==", "!=")
@@ -183,15 +170,9 @@ FORMS = {
         ("!", "(!%)", "any"),
         *((name, f"{name}(%)", "any") for name in ("Boolean", "Array.isArray", "Number.isInteger", "isNaN")),
         *((f".{name}", f"%.{name}(%)", "text", "text") for name in ("includes", "startsWith", "endsWith")),
-        *(
-            (f".{name}", f"%.{name}(%, %)", "text", "text", "number")
-            for name in ("includes", "startsWith", "endsWith")
-        ),
+        *((f".{name}", f"%.{name}(%, %)", "text", "text", "number") for name in ("includes", "startsWith", "endsWith")),
         (".includes", "%.includes(%)", "list", "any"),
-        *(
-            (f".{name}", f"%.{name}(%)", "numbers", "x:number,i:number=>boolean")
-            for name in ("some", "every")
-        ),
+        *((f".{name}", f"%.{name}(%)", "numbers", "x:number,i:number=>boolean") for name in ("some", "every")),
     ],
     "numbers": [
         ("list", "[%, %, %,]", "number", "number", "number"),
@@ -253,9 +234,7 @@ def some_value(rng, kind):
     if kind in ("numbers", "texts", "list"):
         return [some_value(rng, "any" if kind == "list" else kind[:-1]) for _ in range(rng.randrange(5))]
     if kind == "object":
-        return {
-            key: some_value(rng, "any") for key in rng.sample(["a", "b", "7", "1", "01"], rng.randrange(4))
-        }
+        return {key: some_value(rng, "any") for key in rng.sample(["a", "b", "7", "1", "01"], rng.randrange(4))}
     return rng.choice({"number": NUMBERS, "text": TEXTS, "boolean": [True, False]}[kind])
 
 
@@ -291,9 +270,7 @@ def generate(rng, kind, depth, names):
 def ask_node():
     node = shutil.which("node")
     if not node:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(
-            "comparing with JavaScript needs Node 20 or later"
-        )
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("comparing with JavaScript needs Node 20 or later")
 
     def ask(cases):
         done = subprocess.run([node, "-e", JUDGE], input=encode(cases), capture_output=True, check=True)
@@ -344,9 +321,7 @@ def test_precedence_without_parentheses(ask_node, scope):
         return operand() + "".join(f" {rng.choice(symbols)} {operand()}" for _ in range(rng.randrange(3)))
 
     def number():
-        return run_of(
-            lambda: rng.choice(["1", "3", "-4", "2.5", "2 ** 2", "2 ** -1", "2 ** 1 ** 3"]), "+-*/%"
-        )
+        return run_of(lambda: rng.choice(["1", "3", "-4", "2.5", "2 ** 2", "2 ** -1", "2 ** 1 ** 3"]), "+-*/%")
 
     def test():
         return run_of(lambda: f"{number()} {rng.choice(['<', '>='])} {number()}", ["&&", "||", "===", "!=="])

@@ -83,9 +83,7 @@ def test_too_large():
         "Array.from({length: 1e9})",
         "JSON.parse('[' + '[],'.repeat(2e7) + '1]')",
     ]
-    done = subprocess.run(
-        [sys.executable, "-c", MEASURE, *sources], capture_output=True, text=True, check=True
-    )
+    done = subprocess.run([sys.executable, "-c", MEASURE, *sources], capture_output=True, text=True, check=True)
     *errors, peak_megabytes = done.stdout.splitlines()
     assert ["256 MB" in error for error in errors] == [True] * len(sources)
     assert int(peak_megabytes) < 256 + 100  # The interpreter needs some too.
@@ -121,9 +119,7 @@ def test_other_limits(source, limit, evaluate):
 
 def test_a_million_items(evaluate):
     numbers = random.Random(1).choices(range(10**6), k=10**6)
-    source = (
-        "$input.map(x => x * 2).filter(x => x > 9).sort((a, b) => b - a).reduce((a, x, i) => a + x * i, 0)"
-    )
+    source = "$input.map(x => x * 2).filter(x => x > 9).sort((a, b) => b - a).reduce((a, x, i) => a + x * i, 0)"
     ordered = sorted((x * 2 for x in numbers if x * 2 > 9), reverse=True)
     assert evaluate(source, numbers) == sum(x * i for i, x in enumerate(ordered))
 

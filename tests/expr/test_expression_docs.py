@@ -29,9 +29,7 @@ def test_example(kind, line, scope):
 
 def test_the_table_of_functions_is_complete():
     section = PAGE.partition("## Functions")[2].partition("\n## ")[0]
-    rows = {
-        owner: names.split() for owner, names in re.findall(r"^\| `?([\w.]+)`? \| `(.*)` \|$", section, re.M)
-    }
+    rows = {owner: names.split() for owner, names in re.findall(r"^\| `?([\w.]+)`? \| `(.*)` \|$", section, re.M)}
     for owner, kind in {"Text": str, "Lists": list, "Numbers": float, "Objects": dict}.items():
         assert set(rows.pop(owner)) == {name for name, kinds in functions.METHODS.items() if kind in kinds}
     listed = {owner.removeprefix("Global") + name for owner, names in rows.items() for name in names}

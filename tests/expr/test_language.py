@@ -88,9 +88,7 @@ def test_values_are_shared_and_never_changed(evaluate):
     rows = [{"n": 2}, {"n": 1}]
     assert evaluate("$input", rows) is rows
     assert evaluate("$input.sort((a, b) => a.n - b.n)", rows)[0] is rows[1]
-    evaluate(
-        "[$input.reverse(), $input.with(0, 1), $input.toSpliced(0), Object.assign($input[0], {n: 3})]", rows
-    )
+    evaluate("[$input.reverse(), $input.with(0, 1), $input.toSpliced(0), Object.assign($input[0], {n: 3})]", rows)
     assert rows == [{"n": 2}, {"n": 1}]
 
 
@@ -158,9 +156,7 @@ def test_an_error_quotes_the_expression_and_shows_the_values(source, words, eval
     assert words in str(caught.value)
 
 
-@pytest.mark.parametrize(
-    "source", ["$secret.KEY * 2", "JSON.parse($secret.KEY.slice(1))", "`${[$secret.KEY]}`"]
-)
+@pytest.mark.parametrize("source", ["$secret.KEY * 2", "JSON.parse($secret.KEY.slice(1))", "`${[$secret.KEY]}`"])
 def test_an_error_shows_no_part_of_a_secret(source, scope):
     with pytest.raises(ExpressionError) as caught:
         compile_expression(source).evaluate(scope(secrets={"KEY": "hunter2" * 30}))
@@ -233,15 +229,11 @@ def test_long_is_not_deep(evaluate):
     assert encode(evaluate("[" * 99 + "1" + "]" * 99)).count(b"[") == 99
 
 
-@pytest.mark.parametrize(
-    "name", ["__class__", "__proto__", "__globals__", "constructor", "prototype", "real", "items"]
-)
+@pytest.mark.parametrize("name", ["__class__", "__proto__", "__globals__", "constructor", "prototype", "real", "items"])
 def test_no_python_attribute_can_be_reached(name, evaluate):
     for owner in ("'a'", "[1]", "({})", "(1)", "(1.5)", "true", "$var", "$input", "$run"):
         assert (
-            evaluate(
-                f"[{owner}.{name}, {owner}[key], [{owner}].map(({{{name}}}) => {name})[0]]", {}, key=name
-            )
+            evaluate(f"[{owner}.{name}, {owner}[key], [{owner}].map(({{{name}}}) => {name})[0]]", {}, key=name)
             == [None] * 3
         )
         with pytest.raises(ExpressionSyntaxError):
@@ -301,9 +293,7 @@ def test_fuzzed_source(scope):
             source = source[:at] + rng.choice(pieces) + source[at + rng.randrange(4) :]
         data = scope(variables={"a": ["bc", "a"]})
         values += give_json_or_one_of_the_two_errors(compile_expression, source, data)
-        give_json_or_one_of_the_two_errors(
-            compile_template, "x{{" + source.replace("\ud800", "") + "}}", data
-        )
+        give_json_or_one_of_the_two_errors(compile_template, "x{{" + source.replace("\ud800", "") + "}}", data)
     assert values > 50
 
 

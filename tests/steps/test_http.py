@@ -32,9 +32,7 @@ def with_client(use):
 
 @pytest.fixture
 def fetch(tmp_path):
-    return lambda url, **settings: with_client(
-        lambda client: client.request({"url": url, **settings}, tmp_path)
-    )
+    return lambda url, **settings: with_client(lambda client: client.request({"url": url, **settings}, tmp_path))
 
 
 @pytest.fixture
@@ -287,9 +285,7 @@ def test_a_login_in_the_url_is_sent_but_never_shown(failure):
 def test_headers_follow_redirects_only_within_the_origin(fetch):
     def respond(request):
         onward = {"/1": "2?x=%2F", "/2": f"{other.url}/3", "/3": f"{home.url}/4"}.get(request.path)
-        return (
-            Reply(status=302, headers={"Location": onward, "Set-Cookie": "a=b"}) if onward else Reply("end")
-        )
+        return Reply(status=302, headers={"Location": onward, "Set-Cookie": "a=b"}) if onward else Reply("end")
 
     with serve(respond) as home, serve(respond) as other:
         assert fetch(home.url + "/1", headers={"X-Key": "k"}) == "end"
@@ -299,9 +295,7 @@ def test_headers_follow_redirects_only_within_the_origin(fetch):
     assert not any(request.headers["Cookie"] for request in requests)
 
 
-@pytest.mark.parametrize(
-    ("status", "expected"), [(302, ["GET", ""]), (303, ["GET", ""]), (307, ["POST", "1"])]
-)
+@pytest.mark.parametrize(("status", "expected"), [(302, ["GET", ""]), (303, ["GET", ""]), (307, ["POST", "1"])])
 def test_what_a_redirect_makes_of_a_post(fetch, status, expected):
     def respond(request):
         if request.path == "/":
@@ -312,9 +306,7 @@ def test_what_a_redirect_makes_of_a_post(fetch, status, expected):
         assert fetch(server.url, json=1) == expected
 
 
-@pytest.mark.parametrize(
-    ("location", "expected"), [("/", "20 redirects"), ("file:///a", "not an http(s) URL")]
-)
+@pytest.mark.parametrize(("location", "expected"), [("/", "20 redirects"), ("file:///a", "not an http(s) URL")])
 def test_redirects_that_lead_nowhere(failure, location, expected):
     with serve(lambda request: Reply(status=302, headers={"Location": location})) as server:
         error = failure(server.url)

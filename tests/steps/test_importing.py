@@ -75,9 +75,7 @@ def test_the_hosts_module_of_the_same_name_is_not_used(tmp_path, host_import):
     [("tally", "", "tally"), ("shop.tally", "shop", "tally"), ("shop.tally", "", "shop.tally")],
 )
 @pytest.mark.parametrize("is_regular_package", [True, False])
-def test_a_file_that_the_host_imported_is_shared(
-    tmp_path, host_import, host_name, folder, name, is_regular_package
-):
+def test_a_file_that_the_host_imported_is_shared(tmp_path, host_import, host_name, folder, name, is_regular_package):
     write(tmp_path, {host_name.replace(".", "/") + ".py": "seen = []\nadd = seen.append"})
     write(tmp_path, {"shop/__init__.py": ""} if is_regular_package else {})
     write(tmp_path / folder, {"other.py": f"import {name}\nadd = {name}.add"})
@@ -110,9 +108,7 @@ class Job:
 
 
 def test_a_module_is_run_once_and_siblings_may_import_each_other(tmp_path):
-    write(
-        tmp_path, {"a.py": "import b\nseen = []\nadd = seen.append", "b.py": "import a\nget = lambda: a.seen"}
-    )
+    write(tmp_path, {"a.py": "import b\nseen = []\nadd = seen.append", "b.py": "import a\nget = lambda: a.seen"})
     call("a:add", tmp_path, 1)
     assert call("b:get", tmp_path) == [1]
 
@@ -192,6 +188,4 @@ class Order:
 class Line:
     day: datetime.date
 """
-    assert (
-        call("steps:year", write(tmp_path, {"steps.py": steps}), {"lines": [{"day": "2020-01-02"}]}) == 2020
-    )
+    assert call("steps:year", write(tmp_path, {"steps.py": steps}), {"lines": [{"day": "2020-01-02"}]}) == 2020

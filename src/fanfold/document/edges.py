@@ -146,9 +146,7 @@ class _EdgeReader:
             self._ports[node.id] = _output_ports(node)
         ports, name = self._ports[node.id], quote(node.id)
         if node.type == "end":
-            self._drop(
-                location, f"{name} is an end, so no edge can leave it", "use a transform there instead"
-            )
+            self._drop(location, f"{name} is an end, so no edge can leave it", "use a transform there instead")
         elif port and snake_case(port) in ports:
             return ports[snake_case(port)]
         elif self._has_lost_its_ports(node):

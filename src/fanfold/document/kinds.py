@@ -1,7 +1,6 @@
 """The kinds of value that settings take: how each is checked, and its JSON Schema."""
 
 import io
-import os
 import re
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -269,7 +268,7 @@ def _fixed_concurrency(value: Json) -> Json:
     if is_template(value) or (type(value) is str and value.startswith("$")):
         raise Unfit("it is needed before the run starts, so it cannot be an expression", "write a number")
     count = _count(1, "cpus")(value)
-    return (os.cpu_count() or 1) if count == "cpus" else count
+    return quantities.count_cpus() if count == "cpus" else count
 
 
 def _one_of(*choices: str) -> tuple[PlainValidator, WithJsonSchema]:
@@ -320,9 +319,7 @@ Tolerance = Annotated[
     _schema(_integer_schema(0), {"type": "string", "pattern": r"%\s*$"}, *_any_case("all"), _TEMPLATE_SCHEMA),
 ]
 
-FixedConcurrency = Annotated[
-    Any, PlainValidator(_fixed_concurrency), _schema(_integer_schema(1), *_any_case("cpus"))
-]
+FixedConcurrency = Annotated[Any, PlainValidator(_fixed_concurrency), _schema(_integer_schema(1), *_any_case("cpus"))]
 FixedDuration = Annotated[
     Any, PlainValidator(_quantity(quantities.parse_duration, convert=True)), _schema(*_DURATION_SCHEMAS)
 ]
@@ -332,9 +329,7 @@ Rate = Annotated[
     _schema({"type": "string", "pattern": "/"}),
 ]
 
-Items = Annotated[
-    Any, PlainValidator(_items), _schema({"type": ["string", "array", "number", "boolean"]}, **_BARE)
-]
+Items = Annotated[Any, PlainValidator(_items), _schema({"type": ["string", "array", "number", "boolean"]}, **_BARE)]
 Range = Annotated[Any, _or_template(_range), _schema(_integer_schema(0), _RANGE_SCHEMA, _TEMPLATE_SCHEMA)]
 FileFormat = Annotated[Any, *_one_of("csv", "tsv", "jsonl", "json", "lines")]
 Delimiter = Annotated[Any, PlainValidator(_delimiter), _schema(_TEXT_SCHEMA, maxLength=1)]

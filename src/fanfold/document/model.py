@@ -70,9 +70,7 @@ class Document:
     has_gaps: bool = False
     """An edge or a node's type was not understood, so the graph's shape cannot be judged."""
 
-    def problem(
-        self, location: Location, message: str, fix: str | None = None, *, is_warning: bool = False
-    ) -> Problem:
+    def problem(self, location: Location, message: str, fix: str | None = None, *, is_warning: bool = False) -> Problem:
         line, text = self.locate(location) or (None, None)
         node = str(location[1]) if len(location) > 1 and location[0] == "nodes" else None
         return Problem(message, fix, self.file, line, node, text, is_warning)

@@ -81,9 +81,7 @@ def read_settings(
                 inside = tuple(part for part in path if part != "[key]")
                 _report_unfit(_as_unfit(detail), location, (keys[name], *inside), findings)
     return {
-        name: good[name]
-        for name, key in keys.items()
-        if name in good and not findings.is_unreadable((*location, key))
+        name: good[name] for name, key in keys.items() if name in good and not findings.is_unreadable((*location, key))
     }
 
 
@@ -100,9 +98,7 @@ def _as_unfit(detail: Mapping[str, Any]) -> Unfit:
     return unfit
 
 
-def _report_missing(
-    model: type[Settings], name: str, location: Location, owner: str, findings: Findings
-) -> None:
+def _report_missing(model: type[Settings], name: str, location: Location, owner: str, findings: Findings) -> None:
     purpose = next(field.description or "" for field in model.model_fields.values() if field.alias == name)
     findings.add(location, f"{owner} needs `{name}`", f"add `{name}`: {purpose[0].lower()}{purpose[1:-1]}")
 

@@ -34,13 +34,9 @@ _MAYBE_ACCENTS = re.compile(r"[^\w\x00-\x7f]{32,}")
 _KNOWN = frozenset(_LETTERS + string.ascii_uppercase + _ACCENTS)
 _RANKS = {letter: chr(rank) for rank, letter in enumerate(_LETTERS, 1)}
 _BY_LETTER = str.maketrans(
-    _RANKS
-    | {letter: _RANKS[letter.lower()] for letter in string.ascii_uppercase}
-    | dict.fromkeys(_ACCENTS, "")
+    _RANKS | {letter: _RANKS[letter.lower()] for letter in string.ascii_uppercase} | dict.fromkeys(_ACCENTS, "")
 )
-_BY_ACCENT = str.maketrans(
-    dict.fromkeys(_KNOWN, "\1") | {accent: chr(rank) for rank, accent in enumerate(_ACCENTS, 2)}
-)
+_BY_ACCENT = str.maketrans(dict.fromkeys(_KNOWN, "\1") | {accent: chr(rank) for rank, accent in enumerate(_ACCENTS, 2)})
 _BY_CASE = str.maketrans(dict.fromkeys(_KNOWN, "a") | dict.fromkeys(string.ascii_uppercase, "b"))
 
 

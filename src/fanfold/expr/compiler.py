@@ -87,9 +87,7 @@ class Compiler:
             case ast.Binary(first, rest):
                 self._cost += _OPERATOR_COST * len(rest)
                 left = self.compile(first)
-                return closures.binary(
-                    left, [(BINARY[symbol], self.compile(right)) for symbol, right in rest]
-                )
+                return closures.binary(left, [(BINARY[symbol], self.compile(right)) for symbol, right in rest])
             case ast.Logical(symbol, operands):
                 return closures.logical(symbol, list(map(self.compile, operands)))
             case ast.Conditional(test, then, otherwise):
@@ -121,9 +119,7 @@ class Compiler:
         self._cost += _OPERATOR_COST * len(items)
         return closures.spread_list(
             [
-                (True, self.compile(item.value))
-                if isinstance(item, ast.Spread)
-                else (False, self.compile(item))
+                (True, self.compile(item.value)) if isinstance(item, ast.Spread) else (False, self.compile(item))
                 for item in items
             ]
         )
@@ -167,9 +163,7 @@ class Compiler:
             return closures.uncalled_method_step(name) if name in METHODS else step
         if name not in METHODS:
             raise hints.unknown_method(name, link.at)
-        return closures.method_step(
-            name, self._arguments(name, list(METHODS[name].values()), link.arguments, link.at)
-        )
+        return closures.method_step(name, self._arguments(name, list(METHODS[name].values()), link.arguments, link.at))
 
     def _name(self, node: ast.Name, links: Sequence[ast.Link]) -> tuple[Closure, int]:
         """Compile the name at the start of a chain. Also return how many links that used up."""
@@ -245,15 +239,9 @@ class Compiler:
             if not keys:
                 return callback
             readers = [(self._arrow(key.function), key) for key in keys]
-            return lambda frame: sorting.KeyedComparison(
-                callback(frame), [(read(frame), key) for read, key in readers]
-            )
+            return lambda frame: sorting.KeyedComparison(callback(frame), [(read(frame), key) for read, key in readers])
         name = _spelled(node.base, node.links) if isinstance(node, ast.Chain) else _spelled(node, ())
-        if (
-            name in FUNCTIONS
-            and name not in CALLBACK_POSITIONS
-            and name.split(".")[0] not in self._parameters
-        ):
+        if name in FUNCTIONS and name not in CALLBACK_POSITIONS and name.split(".")[0] not in self._parameters:
             self.can_multiply = True
             return closures.builtin_callback(name, FUNCTIONS[name])
         if user in _TAKE_TEXT_OR_CALLBACK:
@@ -293,9 +281,7 @@ class Compiler:
             case ast.List(all_items):
                 binder = closures.bind_list(self._item_patterns(all_items, names, at), None)
             case ast.Object((*entries, ast.Spread(rest))):
-                binder = closures.bind_object(
-                    self._entry_patterns(entries, names, at), self._pattern(rest, names, at)
-                )
+                binder = closures.bind_object(self._entry_patterns(entries, names, at), self._pattern(rest, names, at))
             case ast.Object(all_entries):
                 binder = closures.bind_object(self._entry_patterns(all_entries, names, at), None)
             case _:

@@ -67,6 +67,4 @@ def quoted(text: str, around: int = 0) -> str:
 
 def suggest(word: str, choices: Iterable[str]) -> str | None:
     """Offer a near name, at a cost that does not depend on how many there are."""
-    return did_you_mean(
-        word[:100], (name[:100] for name, _ in zip(choices, range(_MOST_CHOICES), strict=False))
-    )
+    return did_you_mean(word[:100], (name[:100] for name, _ in zip(choices, range(_MOST_CHOICES), strict=False)))

@@ -149,9 +149,7 @@ def _math_of_many(name: str, calculate: Callable[[tuple[Number, ...]], Number]) 
         try:
             return numbers.tidy(frame, calculate(values))
         except ValueError:
-            raise Fault(
-                f"{name} of no numbers is infinite", fix=f"add one, as in {name}(0, ...list)"
-            ) from None
+            raise Fault(f"{name} of no numbers is infinite", fix=f"add one, as in {name}(0, ...list)") from None
 
     return function
 
@@ -217,9 +215,7 @@ _FUNCTIONS: dict[str, Callable[..., Json]] = {
     "Number.parseFloat": numbers.parse_float,
     "Number.parseInt": numbers.parse_int,
     "Object.assign": _assign,
-    "Object.entries": _listing(
-        "Object.entries", LIST_BYTES + 3 * SLOT_BYTES, lambda key, value: [key, value]
-    ),
+    "Object.entries": _listing("Object.entries", LIST_BYTES + 3 * SLOT_BYTES, lambda key, value: [key, value]),
     "Object.fromEntries": _from_entries,
     "Object.groupBy": _group_by,
     "Object.hasOwn": lambda frame, owner, key: has_key(frame, key, owner),

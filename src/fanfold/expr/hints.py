@@ -88,14 +88,10 @@ def _unexpected_token(source: str, token: scanner.Token, before: list[str]) -> M
     text, at = token.text, token.at
     previous = before[-1] if before else ""
     if token.kind == "SYMBOL" and _ASSIGNMENT.fullmatch(text):
-        return Mistake(
-            "an expression cannot assign", at, "compare with ===, or write a variable with a set node"
-        )
+        return Mistake("an expression cannot assign", at, "compare with ===, or write a variable with a set node")
     if token.kind == "SYMBOL" and text == "/":
         if previous == "/":
-            return Mistake(
-                "there is no // operator, and there are no comments", at, "write Math.floor(a / b)"
-            )
+            return Mistake("there is no // operator, and there are no comments", at, "write Math.floor(a / b)")
         return Mistake("there are no regular expressions", at, _NO_REGEX)
     if previous == "new":
         return Mistake("there is no 'new'", at, _INSTEAD.get(text))

@@ -66,9 +66,7 @@ def _found(items: list[Json], index: int) -> Json:
 def _fold(frame: Frame, items: list[Json], indexes: range, callback: Callback, initial: Json) -> Json:
     if initial is ...:
         if not items:
-            raise Fault(
-                "an empty list cannot be reduced without an initial value", fix="give one after the function"
-            )
+            raise Fault("an empty list cannot be reduced without an initial value", fix="give one after the function")
         initial, indexes = items[indexes[0]], indexes[1:]
     total = initial
     room_at_start = room_when_counted = frame.room
@@ -142,9 +140,7 @@ def _with(frame: Frame, items: list[Json], position: Json, value: Json) -> list[
     return changed
 
 
-def _to_spliced(
-    frame: Frame, items: list[Json], start: Json, removed: Json = ..., *added: Json
-) -> list[Json]:
+def _to_spliced(frame: Frame, items: list[Json], start: Json, removed: Json = ..., *added: Json) -> list[Json]:
     first = slice(whole(start, "toSpliced"), None).indices(len(items))[0]
     end = len(items) if removed is ... else first + max(0, whole(removed, "toSpliced"))
     frame.allocate_list(len(items) + len(added))
@@ -153,9 +149,7 @@ def _to_spliced(
     return changed
 
 
-def _flatten(
-    frame: Frame, members: Iterable[Json], levels: int, into: list[Json], depth: int = 0
-) -> list[Json]:
+def _flatten(frame: Frame, members: Iterable[Json], levels: int, into: list[Json], depth: int = 0) -> list[Json]:
     """Add `members` to `into`, opening lists `levels` deep."""
     if depth >= limits.VALUE_DEPTH:
         raise too_deep()

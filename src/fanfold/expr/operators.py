@@ -85,9 +85,7 @@ def _overflow(symbol: str, left: Json, right: Json) -> Fault:
     return Fault(f"{{}} {symbol} {{}} is too large for a number", left, right)
 
 
-def _arithmetic(
-    symbol: str, calculate: Callable[[Json, Json], Json], otherwise: Operator | None = None
-) -> Operator:
+def _arithmetic(symbol: str, calculate: Callable[[Json, Json], Json], otherwise: Operator | None = None) -> Operator:
     def apply(scope: object, left: Json, right: Json) -> Json:
         if type(left) in NUMBER_TYPES and type(right) in NUMBER_TYPES:
             try:

@@ -78,9 +78,7 @@ def _unescape(token: lark.Token) -> ast.Literal:
         raise Mistake(f"'{match[0]}' is not an escape", _at(token), "for a backslash itself, write two")
 
     frame = Frame()
-    text = utf16.from_units(
-        frame, _ESCAPE.sub(character, token[1:-1] if token.type == "STRING" else str(token))
-    )
+    text = utf16.from_units(frame, _ESCAPE.sub(character, token[1:-1] if token.type == "STRING" else str(token)))
     if frame.has_halves:
         raise Mistake("this text holds half of a surrogate pair, which is not valid Unicode", _at(token))
     return ast.Literal(text)
@@ -220,8 +218,6 @@ def parse(source: str) -> ast.Node:
     try:
         tree: Any = _parser().parse(source)
     except lark.UnexpectedToken as error:
-        raise hints.unexpected(
-            source, len(source) if error.token.type == "$END" else _at(error.token)
-        ) from None
+        raise hints.unexpected(source, len(source) if error.token.type == "$END" else _at(error.token)) from None
     node: ast.Node = tree
     return node

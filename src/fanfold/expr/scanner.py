@@ -70,6 +70,4 @@ def find_closing(text: str, opening: int) -> int:
         # The exact limit is applied to the expression without the space around it.
         if token.at - opening > 2 * limits.EXPRESSION_CHARACTERS:
             raise too_long(opening)
-    raise Mistake(
-        "this {{ has no closing }}", opening, 'close it; for the braces themselves, write {{ "{{" }}'
-    )
+    raise Mistake("this {{ has no closing }}", opening, 'close it; for the braces themselves, write {{ "{{" }}')

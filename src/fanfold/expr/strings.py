@@ -40,9 +40,7 @@ def _slice(frame: Frame, text: str, start: Json = None, end: Json = None) -> str
 def _substring(frame: Frame, text: str, start: Json = None, end: Json = None) -> str:
     units = to_units(frame, text)
     size = len(units)
-    return _cut(
-        frame, units, *sorted((_clamp(start, "substring", size), _clamp(end, "substring", size, size)))
-    )
+    return _cut(frame, units, *sorted((_clamp(start, "substring", size), _clamp(end, "substring", size, size))))
 
 
 def _substr(frame: Frame, text: str, start: Json = None, length: Json = None) -> str:

@@ -185,8 +185,7 @@ class _Builder:
         if keeps_type and len(pieces) == 1:
             return _whole(slots[0])
         outlined = [
-            piece.written if isinstance(piece, _Slot) and piece.expression.is_late else piece
-            for piece in pieces
+            piece.written if isinstance(piece, _Slot) and piece.expression.is_late else piece for piece in pieces
         ]
         join = _url if self.as_url else _joined
         return _Part(join(pieces), join(outlined))
@@ -259,9 +258,7 @@ def _url(pieces: Sequence[str | _Slot]) -> Closure:
         texts = _write_all(scope, writers, pieces)
         for position, expression in encoded:
             if texts[position] in ("", ".", "..") and _makes_dot_segment(texts, position):
-                fault = Fault(
-                    "{} would make . or .. a part of the URL's path, which leads elsewhere", texts[position]
-                )
+                fault = Fault("{} would make . or .. a part of the URL's path, which leads elsewhere", texts[position])
                 raise explain(expression.source, expression.reads, fault)
         return "".join(texts)
 

@@ -46,9 +46,7 @@ def _needs_rebuilding(hint: Any, seen: set[int]) -> bool:
     seen.add(id(hint))
     kind = typing.get_origin(hint) or hint
     if isinstance(kind, type) and (
-        issubclass(kind, _NOT_JSON)
-        or dataclasses.is_dataclass(kind)
-        or hasattr(kind, "__pydantic_validator__")
+        issubclass(kind, _NOT_JSON) or dataclasses.is_dataclass(kind) or hasattr(kind, "__pydantic_validator__")
     ):
         return True
     aliased = [getattr(kind, name) for name in ("__value__", "__supertype__") if hasattr(kind, name)]

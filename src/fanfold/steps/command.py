@@ -130,9 +130,7 @@ def _read_settings(settings: dict[str, Json], data_folder: Path) -> _Command:
         raise BadSetting("`parse` must be text, lines or json")
     stdin = None
     if "stdin" in settings:
-        stdin = (
-            settings["stdin"].encode() if isinstance(settings["stdin"], str) else encode(settings["stdin"])
-        )
+        stdin = settings["stdin"].encode() if isinstance(settings["stdin"], str) else encode(settings["stdin"])
     return _Command([_word(word, f"argv[{n}]") for n, word in enumerate(argv)], stdin, env, cwd, parse)
 
 
@@ -149,9 +147,7 @@ def _why_not_started(command: _Command, error: OSError) -> str:
     program = command.argv[0]
     if error.errno == errno.ENOENT:
         if os.path.isfile(command.cwd / program):
-            return (
-                "its #! line names no program" if "/" in program else f"it is not on PATH; write ./{program}"
-            )
+            return "its #! line names no program" if "/" in program else f"it is not on PATH; write ./{program}"
         if " " in program:
             return "there is no such program; no shell is used, so make each word its own entry of `argv`"
         return "there is no such program; install it, or give its path"
@@ -178,13 +174,7 @@ def _output(command: _Command, child: Child) -> Json:
         raise error
     try:
         text = child.stdout.decode()
-        return (
-            parse_json(text)
-            if command.parse == "json"
-            else _lines(text)
-            if command.parse == "lines"
-            else text
-        )
+        return parse_json(text) if command.parse == "json" else _lines(text) if command.parse == "lines" else text
     except UnicodeDecodeError as error:
         problem = f"is not UTF-8 text (byte {error.start}); have it write to a file"
     except NotJson as error:

@@ -58,9 +58,7 @@ class HttpClient:
             raise _failure(str(error)) from None
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise _transport_error(request, error) from None
-        raise _failure(
-            f"{request} was reached after more than {_MOST_REDIRECTS} redirects; they may be a loop"
-        )
+        raise _failure(f"{request} was reached after more than {_MOST_REDIRECTS} redirects; they may be a loop")
 
     async def close(self) -> None:
         session, self._session = self._session, None
@@ -158,9 +156,7 @@ async def _status_error(request: Request, response: aiohttp.ClientResponse) -> S
     quote = start_of(body.decode(errors="replace"), _QUOTE_LENGTH).strip()
     status = response.status
     headline = f"{request} answered {status} {response.reason or ''}".rstrip()
-    error = _failure(
-        f"{headline}: {quote}" if quote else headline, is_retryable=status in (408, 429) or status >= 500
-    )
+    error = _failure(f"{headline}: {quote}" if quote else headline, is_retryable=status in (408, 429) or status >= 500)
     error.details["status"] = status
     error.retry_after = _retry_after(response.headers.get("Retry-After", "").strip())
     return error

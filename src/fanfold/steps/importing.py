@@ -63,9 +63,7 @@ class _FolderPackage(ModuleType):
     ) -> ModuleType:
         top = name.partition(".")[0]
         # An `email.py` that imports `email` does not mean itself.
-        is_own_name = (
-            globals and globals.get("__name__") == f"{self.__name__}.{top}" and "__path__" not in globals
-        )
+        is_own_name = globals and globals.get("__name__") == f"{self.__name__}.{top}" and "__path__" not in globals
         if level or is_own_name or top in sys.builtin_module_names:
             return builtins.__import__(name, globals, locals, fromlist or (), level)
         real_name = self.__real_name(name)
@@ -112,9 +110,7 @@ class _Finder:
     """Finds the modules of the private packages, and no others."""
 
     @staticmethod
-    def find_spec(
-        name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
+    def find_spec(name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if not name.startswith(_PREFIX):
             return None
         spec = PathFinder.find_spec(name, path)

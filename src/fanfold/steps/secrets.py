@@ -32,8 +32,7 @@ class Secrets:
     def read(self, name: str) -> str:
         if name.upper().startswith(RESERVED_PREFIX):
             raise LookupError(
-                f"$secret.{name} cannot be read: variables named {RESERVED_PREFIX}* are fanfold's own; "
-                "use another name"
+                f"$secret.{name} cannot be read: variables named {RESERVED_PREFIX}* are fanfold's own; use another name"
             )
         value = os.environ.get(name)
         if value is None:

@@ -1,0 +1,48 @@
+"""Checks an address that a user gave against a workflow's plan."""
+
+import re
+
+from fanfold.errors import NotFound, did_you_mean
+from fanfold.plan.model import Plan, PlanNode
+from fanfold.records import Progress
+
+_INDEX = re.compile(r"\[(0|[1-9]\d{0,18})\](?=/)")
+
+
+def node_at(plan: Plan, address: str, progress: Progress) -> PlanNode:
+    """Return the node that an address names, or raise `NotFound` with the form that it should have."""
+    forms = _address_forms(plan, _INDEX.sub("[N]", address))
+    node = forms.get(_INDEX.sub("[N]", address))
+    if node is None:
+        last = address.rpartition("/")[2]
+        same_node = next((form for form, node in forms.items() if node.id == last), None)
+        fix = f"its address has the form {same_node}" if same_node else did_you_mean(address, forms)
+        raise NotFound(f"the workflow has nothing at '{address}'; {fix or 'an address looks like each[17]/lookup'}")
+    if outermost := _INDEX.search(address):
+        split = address[: outermost.start()]
+        counts = next((counts for counts in progress.nodes if counts.node == split), None)
+        if counts and counts.is_total_final and counts.total is not None and int(outermost[1]) >= counts.total:
+            raise NotFound(f"there is no '{address}': '{split}' has {counts.total} items, numbered from 0")
+    return node
+
+
+def node_at_path(plan: Plan, path: str, option: str) -> PlanNode:
+    """Return the node with this id, or inside a sub-workflow with a path such as `sub/step`."""
+    nodes, node = plan.nodes, None
+    for node_id in path.split("/"):
+        if (node := nodes.get(node_id)) is None:
+            raise NotFound(f"{option}: there is no node '{path}'; {did_you_mean(node_id, nodes) or 'check its id'}")
+        nodes = node.subplan.nodes if node.subplan else {}
+    assert node is not None
+    return node
+
+
+def _address_forms(plan: Plan, wanted: str, prefix: str = "") -> dict[str, PlanNode]:
+    forms = {}
+    for node in plan.order:
+        items = [f"{region.split.id}[N]/" for region in node.region.outwards() if region.split and region.is_item]
+        form = prefix + "".join(reversed(items)) + node.id
+        forms[form] = node
+        if node.subplan and wanted.startswith(f"{form}/"):
+            forms |= _address_forms(node.subplan, wanted, f"{form}/")
+    return forms

@@ -1,0 +1,27 @@
+"""The name under which a step's function is recorded, whether it was given as text or as itself."""
+
+import re
+import sys
+from functools import partial
+from typing import Any
+
+
+def call_name(call: Any) -> str:
+    """Return `module:function`."""
+    if isinstance(call, str):
+        return call
+    if isinstance(call, partial):
+        return call_name(call.func)
+    named = call if hasattr(call, "__qualname__") else type(call)
+    return f"{getattr(named, '__module__', None) or 'builtins'}:{re.sub(r'[<>]', '', named.__qualname__)}"
+
+
+def is_importable(call: Any) -> bool:
+    """Whether another process could find this very function by its name."""
+    if isinstance(call, str):
+        return True
+    module, _, path = call_name(call).partition(":")
+    found: Any = sys.modules.get(module)
+    for part in path.split("."):
+        found = getattr(found, part, None)
+    return module != "__main__" and found is call

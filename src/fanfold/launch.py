@@ -1,0 +1,225 @@
+"""Turns what a caller asks for into a job and a claim on its run: a new run, a resume, or a retry."""
+
+from __future__ import annotations
+
+import os
+import re
+import secrets
+from collections import OrderedDict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from fanfold.addresses import node_at_path
+from fanfold.document.inputs import bind_input
+from fanfold.errors import Conflict, InputError
+from fanfold.machine.machine import SEMANTICS
+from fanfold.quantities import count_cpus, parse_count
+from fanfold.records import Ending, Setup
+from fanfold.runner import clock
+from fanfold.runner.gateway import Gateway
+from fanfold.runner.job import Job, concurrency_of
+from fanfold.runner.performers import make_performers
+from fanfold.runner.services import Services
+from fanfold.store.queries import LAST, RunRecord, TryRecord
+from fanfold.store.store import Batch, Claim, NewTry
+from fanfold.values import Json, NotJson, encode, same, to_json
+from fanfold.workflow import Workflow, restore
+
+_RUN_ID = re.compile(r"\w[\w.:@=+-]{0,199}")
+_OPEN_ITEMS = 1000
+_MOST_KITS_KEPT = 10_000
+
+
+@dataclass(frozen=True, slots=True)
+class Kit:
+    """What a run needs that the store cannot hold."""
+
+    workflow: Workflow | None = None
+    fakes: Mapping[str, Any] = field(default_factory=dict)
+    resources: Any = None
+
+    def over(self, kept: Kit) -> Kit:
+        resources = kept.resources if self.resources is None else self.resources
+        return Kit(self.workflow or kept.workflow, self.fakes or kept.fakes, resources)
+
+
+def checked_json(value: object, name: str) -> Json:
+    try:
+        return to_json(value)
+    except NotJson as error:
+        raise InputError(error.describe(name)) from None
+
+
+def _checked_count(value: int | None, name: str, least: int) -> int | None:
+    try:
+        return None if value is None else parse_count(value, least)
+    except ValueError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def _checked_run_id(run_id: object) -> str:
+    if run_id is None:
+        return secrets.token_hex(6)
+    if not isinstance(run_id, str) or not _RUN_ID.fullmatch(run_id) or run_id == LAST:
+        raise InputError(
+            f"{run_id!r} cannot be a run's id; use text of up to 200 letters, digits and _ . : @ = + - "
+            f"that starts with a letter or digit, other than `{LAST}`"
+        )
+    return run_id
+
+
+class Launcher:
+    def __init__(self, gateway: Gateway, services: Services, resources: Any) -> None:
+        self._gateway = gateway
+        self._store = gateway.store
+        self._services = services
+        self._default_kit = Kit(resources=resources)
+        self._kits: OrderedDict[str, Kit] = OrderedDict()
+        """Of the runs that this engine may be asked to go on with."""
+
+    def forget(self, run_id: str) -> None:
+        self._kits.pop(run_id, None)
+
+    def prepare(self, kit: Kit, value: object, run_id: str | None, concurrency: int | None, limit: int | None) -> Job:
+        """Check everything about a new run, before anything is recorded."""
+        assert kit.workflow is not None
+        plan = kit.workflow.plan
+        value = bind_input(plan.document.inputs, checked_json({} if value is None else value, "the input"))
+        concurrency = _checked_count(concurrency, "concurrency", 1)
+        open_items = max(_OPEN_ITEMS, concurrency_of(plan, concurrency))
+        setup = Setup(SEMANTICS, os.getcwd(), count_cpus(), open_items, concurrency, _checked_count(limit, "limit", 0))
+        return self._job(_checked_run_id(run_id), kit.over(self._default_kit), value, setup)
+
+    async def create(self, job: Job, kit: Kit) -> Claim | RunRecord:
+        """Record a new run. If its id is taken, return the run that has it, provided that is the same work."""
+        assert kit.workflow is not None
+        while True:
+            new = NewTry(kit.workflow.name, kit.workflow.recorded, job.setup, encode(job.input).decode())
+            if claim := await self._gateway.call(self._store.create, job.run_id, new, clock.now()):
+                self._keep(job.run_id, kit)
+                return claim
+            if record := await self._gateway.call(self._store.get, job.run_id):
+                await self._gateway.call(self._check_same_work, record, job, kit.workflow)
+                return record
+
+    def _check_same_work(self, record: RunRecord, job: Job, workflow: Workflow) -> None:
+        latest = self._store.tries(record.number)[-1]
+        exists, another = f"run {record.id} exists", "give another id to start afresh"
+        if not same(self._store.input(latest.key), job.input) or latest.setup.item_limit != job.setup.item_limit:
+            raise Conflict(
+                f"{exists} with a different input or limit; {another}, or continue it with `{continuing(record)}`"
+            )
+        if not self._store.definition(latest.definition).says_the_same_as(workflow.definition):
+            raise Conflict(
+                f"{exists}, and the workflow has changed; `fanfold retry {record.id}` takes the change, or {another}"
+            )
+        if record.status == "cancelled":
+            raise Conflict(f"{exists} and was cancelled; `fanfold resume {record.id}` continues it, or {another}")
+
+    async def recorded_workflow(self, record: RunRecord) -> Workflow:
+        """The workflow of a run's latest try. Its functions may be beyond this process's reach."""
+        latest = (await self._gateway.call(self._store.tries, record.number))[-1]
+        kept = self._kits.get(record.id, self._default_kit).workflow
+        if kept is not None and kept.recorded[0] == latest.definition:
+            return kept
+        return restore(await self._gateway.call(self._store.definition, latest.definition))
+
+    async def resumed(self, record: RunRecord, claim: Claim, kit: Kit, concurrency: int | None = None) -> Job:
+        """Make the job for a run that has been claimed. If that cannot be done, leave the run as it was."""
+        try:
+            latest = (await self._gateway.call(self._store.tries, record.number))[-1]
+            if latest.setup.semantics != SEMANTICS:
+                raise Conflict(
+                    f"run {record.id} was started by a version of fanfold that moves differently, so it cannot be "
+                    f"resumed; `fanfold retry {record.id}` goes through it again and reuses the recorded steps"
+                )
+            kit = await self._completed(kit, record, latest, reread=False)
+            setup = msgspec.structs.replace(latest.setup, concurrency=concurrency or latest.setup.concurrency)
+            job = self._job(record.id, kit, await self._gateway.call(self._store.input, latest.key), setup)
+        except Exception:
+            await self.end(claim, Ending(claim.found))
+            raise
+        self._keep(record.id, kit)
+        return job
+
+    async def end(self, claim: Claim, ending: Ending) -> None:
+        """Let go of a run without driving it."""
+        try:
+            await self._gateway.commit(Batch(claim, clock.now(), [], ending=ending, last_message=2**62))
+        finally:
+            self._store.release(claim)
+
+    async def prepare_retry(self, record: RunRecord, kit: Kit, rerun: Sequence[str], handled: bool) -> tuple[Job, Kit]:
+        latest = (await self._gateway.call(self._store.tries, record.number))[-1]
+        kit = await self._completed(kit, record, latest, reread=True)
+        assert kit.workflow is not None
+        plan = kit.workflow.plan
+        rerun = (rerun,) if isinstance(rerun, str) else tuple(rerun)
+        for path in rerun:
+            if (node := node_at_path(plan, path, "rerun")).type not in (
+                "python",
+                "http",
+                "command",
+                "workflow",
+                "wait",
+                "delay",
+            ):
+                raise InputError(
+                    f"rerun: '{path}' is a {node.type}, which is worked out afresh in every try; name a step"
+                )
+        value = bind_input(plan.document.inputs, await self._gateway.call(self._store.input, latest.key))
+        setup = msgspec.structs.replace(
+            latest.setup,
+            semantics=SEMANTICS,
+            cpus=count_cpus(),
+            open_items=max(_OPEN_ITEMS, concurrency_of(plan, latest.setup.concurrency)),
+            rerun=rerun,
+            rerun_handled=handled,
+        )
+        return self._job(record.id, kit, value, setup), kit
+
+    async def begin_retry(self, record: RunRecord, job: Job, kit: Kit) -> Claim:
+        assert kit.workflow is not None
+        new = NewTry(kit.workflow.name, kit.workflow.recorded, job.setup, encode(job.input).decode())
+        claim = await self._gateway.call(self._store.claim, record, clock.now(), new)
+        assert claim is not None
+        self._keep(record.id, kit)
+        return claim
+
+    async def _completed(self, given: Kit, record: RunRecord, latest: TryRecord, reread: bool) -> Kit:
+        definition = await self._gateway.call(self._store.definition, latest.definition)
+        kit = given.over(self._kits.get(record.id, self._default_kit))
+        if given.workflow is not None:
+            if not reread and not definition.says_the_same_as(given.workflow.definition):
+                raise Conflict(
+                    f"this is not the workflow that run {record.id} was started with; `retry` takes a changed one"
+                )
+            return kit
+        is_kept = kit.workflow is not None and kit.workflow.recorded[0] == latest.definition
+        if is_kept and not (reread and definition.files and definition.is_portable):
+            return kit
+        if not definition.is_portable:
+            raise Conflict(
+                f"the functions of run {record.id} cannot be imported by name, so only its own script can go on "
+                "with it; run that script again with the same run_id"
+            )
+        return replace(kit, workflow=restore(definition, reread=reread))
+
+    def _job(self, run_id: str, kit: Kit, value: Json, setup: Setup) -> Job:
+        assert kit.workflow is not None
+        performers = make_performers(kit.workflow, self._services, Path(setup.folder), kit.fakes)
+        return Job(run_id, kit.workflow.plan, value, setup, performers, kit.resources)
+
+    def _keep(self, run_id: str, kit: Kit) -> None:
+        self._kits[run_id] = kit.over(self._default_kit)
+        if len(self._kits) > _MOST_KITS_KEPT:
+            self._kits.popitem(last=False)
+
+
+def continuing(run: RunRecord) -> str:
+    """The command that continues a run."""
+    return f"fanfold {'retry' if run.status in ('failed', 'succeeded') else 'resume'} {run.id}"

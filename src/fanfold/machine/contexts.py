@@ -1,0 +1,75 @@
+"""How `fan_in` and `parallel_join` make one context out of their branches' variables."""
+
+import re
+
+from fanfold.machine.variables import ABSENT, Change, Variables
+from fanfold.plan.model import VariablePath
+from fanfold.plan.writes import IN_LANE, LANE_SUMMARY
+from fanfold.values import Json, same
+
+Context = dict[str, Json]
+_Version = tuple[Json, set[VariablePath]]
+"""One branch's value at some path, and every path that the branch wrote at or under."""
+
+_LANE_VARIABLE = re.compile(r"lane_\d+_")
+
+
+def merge_branch_contexts(before: Context, arrived: dict[int, Variables]) -> Context:
+    """`arrived` is in order of arrival."""
+    if not arrived:
+        return before
+    versions = [
+        (branch.values.get("output", ABSENT), _touched(branch)) for branch in map(arrived.__getitem__, sorted(arrived))
+    ]
+    output = _merge(before.get("output", ABSENT), versions, ("output",))
+    last = next(reversed(arrived.values())).values
+    return last if output is ABSENT else {**last, "output": output}
+
+
+def _touched(branch: Variables) -> set[VariablePath]:
+    return {path[:length] for path in branch.written or () for length in range(1, len(path) + 1)}
+
+
+def _merge(inherited: Json, versions: list[_Version], path: VariablePath) -> Json:
+    written = [
+        (value, touched)
+        for value, touched in versions
+        if value is not ABSENT and (path in touched or not same(value, inherited))
+    ]
+    values = [value for value, _ in written]
+    if len(values) < 2:
+        return values[0] if values else inherited
+    if all(type(value) is dict for value in values):
+        merged = dict(inherited) if type(inherited) is dict else {}
+        by_key: dict[str, list[_Version]] = {}
+        for value, touched in written:
+            for key, member in value.items():
+                by_key.setdefault(key, []).append((member, touched))
+        for key, members in by_key.items():
+            merged[key] = _merge(merged.get(key, ABSENT), members, (*path, key))
+        return merged
+    if type(inherited) is list and all(type(v) is list and same(v[: len(inherited)], inherited) for v in values):
+        return inherited + [member for value in values for member in value[len(inherited) :]]
+    members = [member for value in values if type(value) is list for member in value]
+    return members + [value for value in values if type(value) is not list]
+
+
+def gather_lanes(
+    before: Context, lanes: list[Variables | None], succeeded: int, failed: int, is_in_lane: bool
+) -> tuple[Context, list[Change]]:
+    """Return the join's output and its writes. A lane that never opened is None."""
+    follows_a_join = "lane_outputs" in before
+    stale = {name for name in before if follows_a_join and (name in LANE_SUMMARY or _LANE_VARIABLE.match(name))}
+    added: Context = {}
+    outputs = []
+    for number, lane in enumerate(lanes):
+        values = lane.values if lane else {**before, IN_LANE: True}
+        names = dict.fromkeys(path[0] for path in (lane and lane.written) or () if path[0] in values)
+        added |= {f"lane_{number}_{name}": values[name] for name in names}
+        outputs.append({name: value for name, value in values.items() if name not in stale or name in names})
+    added |= {"lane_outputs": outputs, "lane_success_count": succeeded, "lane_failure_count": failed}
+    if before.get(IN_LANE) is not is_in_lane:
+        added[IN_LANE] = is_in_lane
+    kept = {name: value for name, value in before.items() if name not in stale}
+    removed = [((name,), ABSENT) for name in before if name in stale and name not in added]
+    return kept | added, [*removed, *(((name,), value) for name, value in added.items())]

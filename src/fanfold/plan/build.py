@@ -1,0 +1,70 @@
+"""Builds the plan of a document, and finds every problem that its shape and expressions have."""
+
+from fanfold.document.model import JOINS, RESET, Document
+from fanfold.errors import Problem
+from fanfold.plan.dominators import Dominators
+from fanfold.plan.model import Plan, PlanEdge, PlanNode
+from fanfold.plan.order import rank_nodes
+from fanfold.plan.pairing import pair
+from fanfold.plan.parallel import Visit, sweep
+from fanfold.plan.plain_joins import prepare_plain_join
+from fanfold.plan.reads import check_reads_in_place, note_reads
+from fanfold.plan.settings import SettingsCompiler
+from fanfold.plan.writes import DiscardChecker, WriteChecker
+
+
+def build_plan(document: Document) -> tuple[Plan, list[Problem]]:
+    """The plan can be run only if none of the problems is an error."""
+    problems: list[Problem] = []
+    plan = _link(document)
+    compiler = SettingsCompiler(document, problems)
+    for node in plan.nodes.values():
+        compiler.compile_node(node)
+    for edge in plan.edges:
+        compiler.compile_edge(edge)
+    note_reads(plan, problems)
+    if rank_nodes(plan, problems) and not document.has_gaps and pair(plan, problems):
+        _analyse_parallel_work(plan, problems)
+        check_reads_in_place(plan, problems)
+    return plan, problems
+
+
+def _link(document: Document) -> Plan:
+    nodes = {
+        node.id: PlanNode(node.id, node.type, number, node.settings)
+        for number, node in enumerate(document.nodes.values())
+    }
+    plan = Plan(document, nodes, [])
+    for number, written in enumerate(document.edges):
+        source, target = nodes[written.source], nodes[written.target]
+        is_reset = written.target_port == RESET
+        location = ("edges", written.entry)
+        edge = PlanEdge(number, source, written.source_port, target, is_reset, location, when_text=written.when)
+        plan.edges.append(edge)
+        source.outputs.append(edge)
+        (target.resets if is_reset else target.inputs).append(edge)
+    plan.starts = [node for node in nodes.values() if not node.inputs]
+    return plan
+
+
+def _analyse_parallel_work(plan: Plan, problems: list[Problem]) -> None:
+    dominators = Dominators(plan)
+    races = WriteChecker(plan, dominators, problems)
+    discards = DiscardChecker(plan, races, problems)
+    for visit in sweep(plan, dominators):
+        node = visit.node
+        if node.type in JOINS:
+            if node.split is None:
+                prepare_plain_join(node, visit.input_groups, dominators.of[node].parent.node)
+        elif node.type != "end" and len(visit.input_groups) > 1:
+            problems.append(_meeting_problem(plan, visit))
+        discards.visit(node, races.visit(visit))
+
+
+def _meeting_problem(plan: Plan, visit: Visit) -> Problem:
+    sources = ", ".join(f"'{group[0].source.id}'" for group in visit.input_groups[:5])
+    return plan.document.problem(
+        visit.node.location,
+        f"edges that may run in parallel meet here (from {sources}), so it could run more than once",
+        "put a `join`, `merge` or `collect` before it; if only one edge is meant to be taken, use a `switch`",
+    )

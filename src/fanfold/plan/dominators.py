@@ -1,0 +1,76 @@
+"""The dominator tree of a plan: for each place, the last place that every path to it passes through.
+
+Places are the run's start, nodes, their ports and their edges. With ports in the tree, it shows
+whether two paths part on one port, and so run in parallel, or on different ones.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import reduce
+
+from fanfold.document.model import ERROR, MAIN, SPLITS
+from fanfold.plan.model import Plan, PlanEdge, PlanNode
+
+
+@dataclass(eq=False, slots=True)
+class Place:
+    node: PlanNode | None
+    """The node itself, or the one that the port or edge leaves. None for the run's start."""
+    is_port: bool
+    parent: Place = field(init=False)
+    jump: Place = field(init=False)
+    """A further ancestor, chosen so that any ancestor is a logarithmic number of hops away."""
+    depth: int = 0
+    bit: int = 0
+    size: int = 1
+
+    @property
+    def dominated(self) -> int:
+        """A bit for this place and for each that it dominates."""
+        return (1 << self.size) - 1 << self.bit
+
+
+class Dominators:
+    def __init__(self, plan: Plan) -> None:
+        self.start = Place(None, is_port=True)
+        self.start.parent = self.start.jump = self.start
+        self.of: dict[PlanNode | PlanEdge, Place] = {}
+        self._places: list[Place] = []
+        for node in plan.order:
+            inputs = [self.of[edge] for edge in node.inputs]
+            self.of[node] = self._add(reduce(_common_dominator, inputs) if inputs else self.start, node)
+            ports: dict[str, Place] = {}
+            for edge in node.outputs:
+                port = MAIN if node.type in SPLITS and edge.port != ERROR else edge.port
+                if port not in ports:
+                    ports[port] = self._add(self.of[node], node, is_port=True)
+                self.of[edge] = self._add(ports[port], node)
+        self._number_in_preorder()
+
+    def _add(self, parent: Place, node: PlanNode, is_port: bool = False) -> Place:
+        place = Place(node, is_port, depth=parent.depth + 1)
+        place.parent = parent
+        far = parent.jump
+        place.jump = far.jump if parent.depth - far.depth == far.depth - far.jump.depth else parent
+        self._places.append(place)
+        return place
+
+    def _number_in_preorder(self) -> None:
+        for place in reversed(self._places):
+            place.parent.size += place.size
+        next_bit = {self.start: 1}
+        for place in self._places:
+            place.bit = next_bit[place.parent]
+            next_bit[place.parent] += place.size
+            next_bit[place] = place.bit + 1
+
+
+def _common_dominator(one: Place, other: Place) -> Place:
+    if one.depth < other.depth:
+        one, other = other, one
+    while one.depth > other.depth:
+        one = one.jump if one.jump.depth >= other.depth else one.parent
+    while one is not other:
+        one, other = (one.parent, other.parent) if one.jump is other.jump else (one.jump, other.jump)
+    return one

@@ -1,0 +1,178 @@
+"""The plan: a workflow's graph with everything that can be known before it runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from fanfold.document.model import ERROR, ITEM_SPLITS, Document, Location
+from fanfold.expr import ExpressionError, Read, Scope, Template
+from fanfold.values import Json
+
+VariablePath = tuple[str, ...]
+"""The keys that lead to a variable. Empty for all variables at once."""
+
+
+@dataclass(eq=False, slots=True)
+class Region:
+    """The nodes that lie directly in one branch of a split, or outside every split."""
+
+    parent: Region | None = None
+    split: PlanNode | None = None
+    branch: int = 0
+    """Always 0 for a `for_each` or `loop`: all its items run the same nodes."""
+    edges: list[PlanEdge] = field(default_factory=list)
+    """The edges that lead from the split into this branch."""
+    reaches_join: bool = False
+    plain_joins: list[PlanNode] = field(default_factory=list)
+    """The joins whose branches part where this region begins."""
+
+    def outwards(self) -> Iterator[Region]:
+        region: Region | None = self
+        while region is not None:
+            yield region
+            region = region.parent
+
+    @property
+    def is_item(self) -> bool:
+        return self.split is not None and self.split.type in ITEM_SPLITS
+
+    @property
+    def item_region(self) -> Region:
+        """The innermost region that is an item's, or else the outermost."""
+        return next(region for region in self.outwards() if region.is_item or region.split is None)
+
+    @property
+    def variable_region(self) -> Region:
+        """The region whose variables this one uses. Only a loop has none of its own."""
+        return next(region for region in self.outwards() if not region.split or region.split.type != "loop")
+
+
+@dataclass(eq=False, slots=True)
+class PlanEdge:
+    number: int
+    source: PlanNode
+    port: str
+    target: PlanNode
+    is_reset: bool
+    location: Location
+    when: Template | None = None
+    when_text: str | None = None
+    region: Region = field(init=False)
+    branch: int = 0
+    """Which branch of its target this edge belongs to, if that joins plain edges."""
+
+    @property
+    def carries_failure(self) -> bool:
+        return self.port != ERROR and not self.is_reset
+
+
+@dataclass(slots=True)
+class Tuning:
+    """A node's numbers and durations. Those that are expressions are worked out as it runs."""
+
+    fixed: dict[str, Any] = field(default_factory=dict)
+    computed: dict[str, tuple[Template, Callable[[Json], Any]]] = field(default_factory=dict)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.fixed or name in self.computed
+
+    def evaluate(self, scope: Scope) -> dict[str, Any]:
+        if not self.computed:
+            return self.fixed
+        values = dict(self.fixed)
+        for name, (template, parse) in self.computed.items():
+            try:
+                values[name] = parse(template.evaluate(scope))
+            except ValueError as error:
+                raise ExpressionError(f"{name}: {error}") from None
+        return values
+
+
+@dataclass(eq=False, slots=True)
+class PlanNode:
+    id: str
+    type: str
+    number: int
+    """Its place in the order in which nodes are written."""
+    settings: dict[str, Any]
+    inputs: list[PlanEdge] = field(default_factory=list)
+    outputs: list[PlanEdge] = field(default_factory=list)
+    resets: list[PlanEdge] = field(default_factory=list)
+    rank: int = 0
+    """Its place in an order in which every edge leads forwards."""
+    region: Region = field(init=False)
+
+    templates: dict[str, Template] = field(default_factory=dict)
+    cases: dict[str, Template] = field(default_factory=dict)
+    assignments: dict[VariablePath, Template] = field(default_factory=dict)
+    tuning: Tuning = field(default_factory=Tuning)
+    save: VariablePath | None = None
+    reads: list[tuple[Location, Read]] = field(default_factory=list)
+    is_read: bool = False
+    """Some expression reads its output, which is kept only then."""
+    identity: bytes = b""
+    """What, beside its evaluated settings, tells one step's request from another's."""
+    subplan: Plan | None = None
+
+    # Splits
+    branches: list[Region] = field(default_factory=list)
+    join: PlanNode | None = None
+    has_side_paths: bool = False
+    """Some path out of this split, error ports aside, ends without reaching its join."""
+
+    # Joins
+    split: PlanNode | None = None
+    branch_edges: list[list[PlanEdge]] = field(default_factory=list)
+    parting: PlanNode | None = None
+    """The last node that all the inputs of a plain join pass through; none for the run's start."""
+    cancellable: frozenset[PlanNode] = frozenset()
+    read_in_branch: list[frozenset[PlanNode]] = field(default_factory=list)
+    """For a gate of plain edges, the nodes whose outputs become readable when each branch arrives."""
+
+    plain_joins: list[PlanNode] = field(default_factory=list)
+    """The joins whose branches part at this node."""
+    gates_before: list[PlanNode] = field(default_factory=list)
+    """The gates of plain edges that decide whether this node sees the outputs that it reads."""
+
+    def __repr__(self) -> str:
+        return f"<{self.type} {self.id}>"
+
+    @property
+    def location(self) -> Location:
+        return ("nodes", self.id)
+
+    @property
+    def fails_fast(self) -> bool:
+        """For a join, or a split that has none: whether to stop as soon as it cannot succeed."""
+        split = self.split or self
+        return bool(self.settings.get("fail_fast", split.settings.get("fail_fast", split.type == "loop")))
+
+    @property
+    def waits_for_a_number(self) -> bool:
+        return self.type == "gate" and (self.settings.get("mode") == "any" or "expected_count" in self.tuning)
+
+    def has_edge_on(self, port: str) -> bool:
+        return any(edge.port == port for edge in self.outputs)
+
+
+@dataclass(eq=False, slots=True)
+class Plan:
+    document: Document
+    nodes: dict[str, PlanNode]
+    edges: list[PlanEdge]
+    order: list[PlanNode] = field(default_factory=list)
+    """The nodes by rank."""
+    root: Region = field(default_factory=Region)
+    starts: list[PlanNode] = field(default_factory=list)
+
+    def with_subplans(self) -> list[Plan]:
+        """This plan and, once each, all those that it calls at any depth."""
+        plans, seen = [self], {self}
+        for plan in plans:
+            for node in plan.order:
+                if node.subplan and node.subplan not in seen:
+                    seen.add(node.subplan)
+                    plans.append(node.subplan)
+        return plans

@@ -1,0 +1,62 @@
+"""Puts nodes in an order in which every edge leads forwards, or finds the cycles that prevent it."""
+
+import heapq
+from collections.abc import Iterator
+
+from fanfold.errors import Problem
+from fanfold.plan.model import Plan, PlanEdge, PlanNode
+
+
+def rank_nodes(plan: Plan, problems: list[Problem]) -> bool:
+    """Fill in `plan.order` and each node's rank. Return whether the graph is free of cycles."""
+    nodes = list(plan.nodes.values())
+    unsettled = {node: len(node.inputs) + len(node.resets) for node in nodes}
+    ready = [node.number for node in nodes if not unsettled[node]]
+    while ready:
+        node = nodes[heapq.heappop(ready)]
+        del unsettled[node]
+        node.rank = len(plan.order)
+        plan.order.append(node)
+        for edge in node.outputs:
+            unsettled[edge.target] -= 1
+            if not unsettled[edge.target]:
+                heapq.heappush(ready, edge.target.number)
+    for cycle in _cycles(unsettled):
+        names = [edge.source.id for edge in cycle] + [cycle[0].source.id]
+        path = " -> ".join(names if len(names) < 12 else [*names[:5], "...", *names[-5:]])
+        last_written = max(cycle, key=lambda edge: edge.number)
+        fix = "remove an edge; to repeat work, put it after a `loop` node"
+        problems.append(plan.document.problem(last_written.location, f"the edges form a cycle: {path}", fix))
+    return not unsettled
+
+
+def _cycles(stuck: dict[PlanNode, int]) -> Iterator[list[PlanEdge]]:
+    # Every stuck node has a stuck predecessor, so walking backwards must come round.
+    visited: set[PlanNode] = set()
+    for node in stuck:
+        walk: dict[PlanNode, PlanEdge] = {}
+        while node not in visited:
+            visited.add(node)
+            walk[node] = next(edge for edge in (*node.inputs, *node.resets) if edge.source in stuck)
+            node = walk[node].source
+        if node in walk:
+            yield list(walk.values())[list(walk).index(node) :][::-1]
+
+
+def ancestors(plan: Plan) -> list[int]:
+    """For each node, by rank: a bit for the rank of every node upstream of it."""
+    upstream: list[int] = []
+    for node in plan.order:
+        bits = 0
+        for edge in node.inputs:
+            bits |= upstream[edge.source.rank] | 1 << edge.source.rank
+        upstream.append(bits)
+    return upstream
+
+
+def set_bits(bits: int) -> Iterator[int]:
+    """The positions of the bits that are set, highest first."""
+    while bits:
+        position = bits.bit_length() - 1
+        yield position
+        bits ^= 1 << position

@@ -1,0 +1,122 @@
+"""Checks that every `$name` in an expression means something where it stands."""
+
+from fanfold.document.model import ERROR, ITEM_SPLITS, JOINS, STEPS, UNKNOWN, Location
+from fanfold.errors import Problem, did_you_mean
+from fanfold.expr import Read
+from fanfold.plan.model import Plan, PlanNode, Region
+from fanfold.plan.order import ancestors
+
+_Fault = tuple[str, str]
+
+
+def note_reads(plan: Plan, problems: list[Problem]) -> None:
+    """Mark the nodes whose output is read, and make the checks that do not depend on the graph's shape."""
+    for edge in plan.edges:
+        if edge.when is not None:
+            edge.source.reads += [((*edge.location, "when"), read) for read in sorted(edge.when.reads)]
+    for node in plan.nodes.values():
+        node.reads = list(dict.fromkeys(node.reads))
+        faults = [(location, _judge_name(plan, node, location, read)) for location, read in node.reads]
+        problems += dict.fromkeys(plan.document.problem(location, *fault) for location, fault in faults if fault)
+
+
+def _judge_name(plan: Plan, node: PlanNode, location: Location, read: Read) -> _Fault | None:
+    in_step_settings = node.type in (*STEPS, UNKNOWN) and location[0] == "nodes"
+    if read.root in ("secret", "step") and not in_step_settings:
+        return (
+            f"${read.root} can be read only in the settings of a python, http or command node",
+            "move the expression into the step that needs it",
+        )
+    if read.root == "secret" and read.path[0].startswith("FANFOLD_"):
+        return (
+            "fanfold's own FANFOLD_* variables cannot be read as secrets",
+            "use a variable with another name",
+        )
+    if read.root == "acc" and location[-1] != "step":
+        return "$acc can be read only in the `step` of a reduce", "read $input, or a variable"
+    if read.root not in ("output", "tally"):
+        return None
+    name = read.path[0]
+    named = plan.nodes.get(name)
+    if named is None:
+        hyphenated = next((other for other in plan.nodes if other.startswith(f"{name}-")), None)
+        fix = f'write ${read.root}["{hyphenated}"]' if hyphenated else did_you_mean(name, plan.nodes)
+        return f"${read.root}.{name} names no node", fix or "name a node that comes before this one"
+    if read.root == "tally" and named.type not in (*JOINS, UNKNOWN):
+        return f"$tally.{name} names a {named.type}, and only a join has a tally", "name the join instead"
+    named.is_read = True
+    return None
+
+
+def check_reads_in_place(plan: Plan, problems: list[Problem]) -> None:
+    """Check that what is read lies upstream and in reach, and note the gates that stand in between."""
+    reach = _Reach(plan)
+    edge_regions = {
+        (edge.source, edge.location): edge.region for edge in plan.edges if edge.when and edge.port != ERROR
+    }
+    for node in plan.order:
+        found = []
+        for location, read in node.reads:
+            region = node.region
+            if location[0] == "edges":
+                region = edge_regions.get((node, location[:-1]), region)
+            elif location[2] in ("label", "while") and read.root in ("item", "index"):
+                continue
+            if fault := reach.judge(node, region, read, is_on_edge=location[0] == "edges"):
+                found.append(plan.document.problem(location, *fault))
+        problems += dict.fromkeys(found)
+
+
+class _Reach:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        is_needed = any(node.is_read for node in plan.order)
+        self._upstream = ancestors(plan) if is_needed else []
+        self._gates_over: dict[PlanNode, list[PlanNode]] = {}
+        for gate in plan.order:
+            for node in frozenset().union(*gate.read_in_branch):
+                self._gates_over.setdefault(node, []).append(gate)
+
+    def judge(self, reader: PlanNode, region: Region, read: Read, is_on_edge: bool) -> _Fault | None:
+        if read.root in ("item", "index") and not region.item_region.is_item:
+            return (
+                f"${read.root} is read outside any for_each or loop",
+                "read $input, or move this node into one",
+            )
+        if read.root not in ("output", "tally") or (named := self._plan.nodes.get(read.path[0])) is None:
+            return None
+        spelled = f"${read.root}.{named.id}"
+        if not (self._is_upstream(named, reader) or (is_on_edge and named is reader)):
+            return (
+                f"{spelled} is read, but '{named.id}' is not upstream of '{reader.id}'",
+                f"add a path from '{named.id}' to '{reader.id}'; parallel branches must meet at a join first",
+            )
+        home = named.branches[0] if named.type in ITEM_SPLITS else named.region.item_region
+        if home.split is not None and home not in region.outwards():
+            gather = f"read the output of '{home.split.join.id}'" if home.split.join else "add a `collect`"
+            return f"{spelled} has a value for each item of '{home.split.id}', which has closed here", gather
+        for gate in self._gates_over.get(named, ()):
+            if gate not in reader.gates_before and self._only_through(gate, named, reader, is_on_edge):
+                reader.gates_before.append(gate)
+        return None
+
+    def _is_upstream(self, node: PlanNode, of: PlanNode) -> bool:
+        return bool(self._upstream and self._upstream[of.rank] >> node.rank & 1)
+
+    def _only_through(self, gate: PlanNode, named: PlanNode, reader: PlanNode, is_on_edge: bool) -> bool:
+        """Whether every path from `named` to `reader` passes through a gate, and one through this gate."""
+        if gate is reader:
+            return is_on_edge
+        if not self._is_upstream(gate, reader):
+            return False
+        gates = self._gates_over[named]
+        stack, seen = [reader], {reader}
+        while stack:
+            node = stack.pop()
+            if node is named:
+                return False
+            for source in () if node in gates else (edge.source for edge in node.inputs):
+                if source not in seen and (source is named or self._is_upstream(named, source)):
+                    seen.add(source)
+                    stack.append(source)
+        return True

@@ -1,0 +1,191 @@
+"""What is written down about a run. These shapes are part of the store's format."""
+
+import enum
+from typing import Any, Literal
+
+from msgspec import Raw, Struct
+
+Status = Literal["running", "waiting", "succeeded", "failed", "cancelled", "interrupted"]
+FINAL: tuple[Status, ...] = ("succeeded", "failed")
+
+NULL = Raw(b"null")
+
+
+class Definition(Struct, frozen=True):
+    """All that is needed to load a workflow again."""
+
+    folder: str
+    files: dict[str, str]
+    """The text of each workflow file, by absolute path."""
+    path: str | None = None
+    mapping: Any = None
+    """The workflow, if it was not a file."""
+    is_portable: bool = True
+    """Its functions can be imported by name."""
+
+    def says_the_same_as(self, other: "Definition") -> bool:
+        return self.mapping == other.mapping and list(self.files.values()) == list(other.files.values())
+
+
+class Setup(Struct, frozen=True, omit_defaults=True):
+    """How one try of a run was started."""
+
+    semantics: int
+    folder: str
+    """What data paths are relative to."""
+    cpus: int
+    open_items: int
+    concurrency: int | None = None
+    """As the caller gave it, if at all."""
+    item_limit: int | None = None
+    rerun: tuple[str, ...] = ()
+    rerun_handled: bool = False
+
+
+class Event(enum.StrEnum):
+    """What a journal entry says. Only the first two are answers to the machine."""
+
+    DONE = "done"
+    FAILED = "failed"
+    RETRYING = "retrying"
+    """An attempt failed, and another follows."""
+    LATE = "late"
+    """A step succeeded after it was cancelled."""
+    STARTED = "started"
+    """An attempt is about to start. Written only after a crash, to find a step that causes them."""
+    CLOCK = "clock"
+    """The machine has come this far, and its new timers start now."""
+    STOPPED = "stopped"
+    """The run was stopped in good order, so the steps in flight did not crash it."""
+
+
+class Entry(Struct, array_like=True, gc=False):
+    event: Event
+    kind: str
+    """The kind of request."""
+    tick: int
+    request: int
+    fingerprint: str
+    started: float
+    ended: float
+    output: Raw = NULL
+    """The value, or the fault. For `clock` and `stopped`, how long the run has been driven."""
+    input: Raw = NULL
+    attempt: int = 1
+    label: str | None = None
+    origin: int = 0
+    """The id of the entry in an earlier try that this one reuses."""
+    is_cleanup: bool = False
+    """It happened after the run was stopped, so neither `resume` nor `retry` heeds it."""
+    retry_at: float = 0
+
+
+JournalRow = tuple[int, str, str, str]
+"""An entry's id, its node's path, its address, and the entry as JSON."""
+
+
+class FailureRecord(Struct, frozen=True):
+    number: int
+    address: str
+    node: str
+    item: str | None
+    type: str
+    message: str
+    cause: str | None
+    """What it is grouped under. None for a failure that only passes another on."""
+    is_handled: bool
+    taken_by: str | None
+
+
+class RunError(Struct, frozen=True):
+    """Why a run failed."""
+
+    type: str
+    message: str
+    address: str | None = None
+    item: str | None = None
+    traceback: str | None = None
+
+
+class NodeProgress(Struct, omit_defaults=True):
+    """For a split, these count its branches."""
+
+    node: str
+    type: str
+    done: int = 0
+    running: int = 0
+    waiting: int = 0
+    failed: int = 0
+    skipped: int = 0
+    cancelled: int = 0
+    total: int | None = None
+    is_total_final: bool = False
+    """The split has run once, and its source said beforehand how many branches there are."""
+
+
+class JoinProgress(Struct):
+    address: str
+    type: str
+    arrived: int
+    failed: int
+    skipped: int
+    total: int | None
+    needed: int | None
+    waiting_for: list[str]
+    """The first few branches that are under way."""
+
+
+class WaitProgress(Struct):
+    address: str
+    message: str | None
+    item: str | None
+
+
+class Example(Struct):
+    address: str
+    item: str | None
+
+
+class Cause(Struct):
+    """Failures of one node with the same type and nearly the same message."""
+
+    id: str
+    node: str
+    type: str
+    message: str
+    traceback: str | None
+    count: int
+    examples: list[Example]
+
+
+class Progress(Struct):
+    """How far a run has got. Lists of things that can be many hold the first few."""
+
+    nodes: list[NodeProgress] = []
+    causes: list[Cause] = []
+    joins: list[JoinProgress] = []
+    open_joins: int = 0
+    waits: list[WaitProgress] = []
+    open_waits: int = 0
+    running: list[str] = []
+    handled: int = 0
+    tolerated: int = 0
+    skipped_items: int = 0
+    driven_seconds: float = 0
+
+
+class Ending(Struct, frozen=True):
+    """How a process left a run."""
+
+    status: Status
+    output: str = "null"
+    error: RunError | None = None
+
+
+class Message(Struct, frozen=True):
+    """A signal, or with an empty address a request to cancel, left for a run's owner."""
+
+    number: int
+    address: str
+    data: Raw = NULL
+    failure: str | None = None

@@ -1,0 +1,1 @@
+"""The one asyncio driver of the machine: slots, pools, timers, retries, commits and replay."""

@@ -1,0 +1,5 @@
+"""The wall clock. Everything else about time comes from the event loop."""
+
+import time
+
+now = time.time

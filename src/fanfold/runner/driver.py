@@ -1,0 +1,273 @@
+"""Drives one run: gives answers to the machine, commits them, and only then acts on what follows.
+
+Each turn is: answer, advance, commit, dispatch. The machine may run ahead of the disk, as it has no
+effects; no request is carried out, and no slot given back, until all that led to it is committed.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+
+from fanfold.machine.failures import TIMEOUT, Fault
+from fanfold.machine.requests import Kind, Request
+from fanfold.records import Ending, Message, Progress, RunError, Status
+from fanfold.runner import clock
+from fanfold.runner.attempts import Attempt
+from fanfold.runner.gateway import Gateway
+from fanfold.runner.job import Job, concurrency_of
+from fanfold.runner.pauses import Pauses
+from fanfold.runner.recorder import Recorder
+from fanfold.runner.replay import History, Replay, read_journal
+from fanfold.runner.reuse import Reuse
+from fanfold.runner.scheduler import Scheduler
+from fanfold.runner.services import Services
+from fanfold.runner.snapshot import snapshot
+from fanfold.store.store import Claim
+from fanfold.values import encode
+
+_TICKS_A_TURN = 2000
+_REUSES_A_TURN = 500
+_CLEANUP_SECONDS = 30.0
+_SNAPSHOT_SECONDS = 0.25
+_DEATHS_BEFORE_ALONE = 2
+
+
+class Driver:
+    def __init__(self, job: Job, claim: Claim, gateway: Gateway, services: Services) -> None:
+        self.job = job
+        self.claim = claim
+        self.machine = job.machine()
+        self._gateway = gateway
+        self._loop = asyncio.get_running_loop()
+        self._recorder = Recorder(self.machine, claim)
+        self._pauses = Pauses(self._answer)
+        self._has_fixed_slots = bool(job.setup.concurrency or job.plan.document.concurrency)
+        slots = concurrency_of(job.plan, job.setup.concurrency)
+        self._scheduler = Scheduler(self, job.plan, job.performers, services, job.run_id, job.resources, slots)
+        self._reuse: Reuse | None = None
+
+        self._news: deque[Callable[[], None]] = deque()
+        self._wakeup: asyncio.Future[None] | None = None
+        self._after_commit: list[Callable[[], None]] = []
+        self._slots_to_release = 0
+        self._last_message = 0
+        self._deadline: asyncio.TimerHandle | None = None
+        self._snapshot_alarm: asyncio.TimerHandle | None = None
+        self._snapshot_is_due = False
+        self._histories: dict[int, History] = {}
+        self._suspects_a_crash = False
+        self._stopped_as: Ending | None = None
+
+    # What the engine calls
+
+    async def drive(self) -> Ending:
+        """Go on until the run ends or waits, then give the claim up. Raises `StoreError` if a commit fails."""
+        try:
+            if not self.claim.is_new_run:
+                await self._catch_up()
+            self._gateway.listen(self.claim.run, self._receive)
+            if (seconds := self.job.plan.document.timeout) is not None:
+                error = RunError(TIMEOUT, f"the run did not finish within its timeout of {seconds:g} s")
+                self._deadline = self._loop.call_later(
+                    seconds - self._pauses.driven_seconds, self.stop, "failed", error
+                )
+            while (ending := await self._turn()) is None:
+                pass
+            return ending
+        finally:
+            self._gateway.stop_listening(self.claim.run, self._receive)
+            self._pauses.timers.close()
+            for alarm in filter(None, (self._deadline, self._snapshot_alarm)):
+                alarm.cancel()
+            if self._reuse is not None:
+                self._reuse.close()
+            try:
+                await self._scheduler.close()
+            finally:
+                self._gateway.store.release(self.claim)
+
+    def stop(self, status: Status, error: RunError | None = None) -> None:
+        self._tell(partial(self._begin_stopping, Ending(status, error=error)))
+
+    async def read_messages(self) -> None:
+        messages = await self._gateway.call(self._gateway.store.messages, [self.claim.run])
+        self._receive(messages.get(self.claim.run, []))
+
+    def progress(self) -> Progress:
+        running = (attempt.request for attempt in self._scheduler.attempts.values() if attempt.is_running)
+        return snapshot(self.machine, running, self._recorder.causes.commonest_first(), self._pauses.driven_seconds)
+
+    # News
+
+    def attempt_ended(self, attempt: Attempt, retry_at: float | None, holds_slot: bool) -> None:
+        self._slots_to_release += holds_slot
+        self._tell(partial(self._recorder.attempt_ended, attempt, retry_at))
+
+    def attempt_starting(self, attempt: Attempt, start: Callable[[], None]) -> None:
+        self._after_commit.append(start)
+        self._tell(partial(self._recorder.attempt_starting, attempt))
+
+    def _answer(self, request: Request, started: float, news: Message | Fault | None) -> None:
+        self._tell(partial(self._recorder.answer, request, started, news))
+
+    def _receive(self, messages: list[Message]) -> None:
+        for message in messages:
+            if message.number > self._last_message:
+                self._last_message = message.number
+                self._pauses.signal(message) if message.address else self.stop("cancelled")
+
+    def _tell(self, news: Callable[[], None]) -> None:
+        self._news.append(news)
+        if self._wakeup is not None:
+            if not self._wakeup.done():
+                self._wakeup.set_result(None)
+            self._wakeup = None
+
+    # Turns
+
+    async def _turn(self) -> Ending | None:
+        machine, recorder = self.machine, self._recorder
+        requests, is_idle = self._advance()
+        slots, self._slots_to_release = self._slots_to_release, 0
+        after_commit, self._after_commit = self._after_commit, []
+        for request in machine.withdrawn:
+            self._scheduler.withdraw(request)
+            self._pauses.withdraw(request)
+        machine.withdrawn.clear()
+
+        now, driven = clock.now(), self._pauses.driven_seconds
+        if machine.ledger.changed or any(request.kind is not Kind.STEP for request in requests):
+            recorder.mark_time(now, driven)
+        ending = self._ending() if is_idle else None
+        if recorder.entries or ending or self._snapshot_is_due:
+            if await self._commit(ending):
+                return ending
+        elif not is_idle:
+            await asyncio.sleep(0)
+
+        self._scheduler.release(slots)
+        for action in after_commit:
+            action()
+        self._dispatch(requests, now, driven)
+        if requests or not is_idle:
+            self._snapshot_later()
+        if is_idle and not self._news and not self._is_waiting():
+            self._wakeup = self._loop.create_future()
+            await self._wakeup
+        return None
+
+    def _advance(self) -> tuple[list[Request], bool]:
+        """Return the requests to carry out, and whether the machine has nothing left to do."""
+        machine, news, reuse = self.machine, self._news, self._reuse
+        until = machine.tick + _TICKS_A_TURN
+        while news:
+            news.popleft()()
+            machine.advance(until)
+        is_idle = machine.advance(until)
+        if reuse is None or self._stopped_as is not None:
+            requests, machine.issued = machine.issued, []
+            return requests, is_idle
+        for _ in range(_REUSES_A_TURN):
+            reuse.offer(machine.issued)
+            machine.issued.clear()
+            if (answer := reuse.next_answer()) is None:
+                return reuse.take_unanswerable(), is_idle
+            self._recorder.reuse(*answer)
+            if not (is_idle := machine.advance(machine.tick + _TICKS_A_TURN)):
+                break
+        return [], False
+
+    def _ending(self) -> Ending | None:
+        machine = self.machine
+        if self._stopped_as is not None:
+            return None if machine.requests else self._stopped_as
+        if machine.outcome is None:
+            return Ending("waiting") if self._is_waiting() else None
+        if (failure := machine.outcome.failure) is None:
+            return Ending("succeeded", encode(machine.outcome.output).decode())
+        fault = failure.fault
+        return Ending(
+            "failed",
+            error=RunError(fault.type, fault.message, failure.address, failure.item, fault.traceback),
+        )
+
+    def _is_waiting(self) -> bool:
+        is_all_waits = 0 < len(self._pauses.waits) == len(self.machine.requests)
+        return is_all_waits and not self._pauses.timers and self._stopped_as is None
+
+    async def _commit(self, ending: Ending | None) -> bool:
+        batch = self._recorder.take_batch()
+        batch.ending, batch.last_message = ending, self._last_message
+        if ending or self._snapshot_is_due:
+            batch.progress = self.progress()
+        self._snapshot_is_due = False
+        if await self._gateway.commit(batch):
+            return True
+        if ending is not None:
+            await self.read_messages()
+        # While a timeout may be running, keep recording the time driven, so that a crash does not wind it back.
+        if batch.entries or self._deadline or self._pauses.timers:
+            self._snapshot_later()
+        return False
+
+    def _snapshot_later(self) -> None:
+        if self._snapshot_alarm is None:
+            self._snapshot_alarm = self._loop.call_later(_SNAPSHOT_SECONDS, self._tell, self._ask_for_snapshot)
+
+    def _ask_for_snapshot(self) -> None:
+        self._snapshot_alarm, self._snapshot_is_due = None, True
+
+    def _dispatch(self, requests: list[Request], now: float, driven: float) -> None:
+        scheduler, open_requests = self._scheduler, self.machine.requests
+        for request in requests:
+            if request.id not in open_requests:
+                continue
+            history = self._histories.pop(request.id, None) if self._histories else None
+            if request.handler is not None or request.node not in scheduler.performers:
+                since = history.since if history and history.since else (now, driven)
+                self._pauses.start(request, *since, now, driven)
+            elif history is None and not self._suspects_a_crash:
+                scheduler.submit(request)
+            else:
+                self._resume_step(request, history or History())
+        self._suspects_a_crash = self._suspects_a_crash and not requests
+        if self.machine.widest_split > scheduler.slots and not self._has_fixed_slots:
+            scheduler.slots = self.machine.widest_split
+        scheduler.fill_slots()
+
+    # Resuming and stopping
+
+    async def _catch_up(self) -> None:
+        gateway, claim = self._gateway, self.claim
+        replay = Replay(self.machine, self.job.run_id)
+        async for entries in read_journal(gateway, claim.try_key):
+            replay.apply(entries)
+            self._recorder.take_batch()  # Its failures are in the store already, and need only be counted.
+        recorded = await gateway.call(gateway.store.progress, claim.try_key)
+        self._reuse = await gateway.call(Reuse.for_run, gateway.store, claim.run)
+        self._pauses.driven_seconds = max(replay.driven_seconds, recorded.driven_seconds)
+        self._histories = dict(replay.histories)
+        self._suspects_a_crash = claim.found == "running"
+        self.machine.issued[:] = self.machine.requests.values()
+        await self.read_messages()
+
+    def _resume_step(self, request: Request, history: History) -> None:
+        if history.was_alone:
+            message = "the process died each time this step ran, even when no other step was running"
+            return self._answer(request, clock.now(), Fault("Crashed", message))
+        if self._suspects_a_crash:
+            self._scheduler.watched[request.id] = history.starts >= _DEATHS_BEFORE_ALONE
+        return self._scheduler.submit(request, history.attempts + 1, history.retry_at - clock.now())
+
+    def _begin_stopping(self, ending: Ending) -> None:
+        if self._stopped_as is None and self.machine.outcome is None:
+            self._stopped_as = ending
+            self._recorder.mark_stop(self._pauses.driven_seconds)
+            self._scheduler.key_salt += " on_partial"
+            self.machine.stop()
+            if self._deadline is not None:
+                self._deadline.cancel()
+            self._deadline = self._loop.call_later(_CLEANUP_SECONDS, self._tell, self.machine.abandon)

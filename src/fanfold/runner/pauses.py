@@ -1,0 +1,69 @@
+"""The requests that only wait: delays, timeouts, and waits for a signal."""
+
+import asyncio
+from collections.abc import Callable
+
+from fanfold.machine.failures import TIMEOUT, Fault
+from fanfold.machine.requests import Kind, Request
+from fanfold.records import Message
+from fanfold.runner import clock
+from fanfold.runner.timers import Timers
+
+Answer = Callable[[Request, float, Message | Fault | None], None]
+"""Takes a request, when it began, and its signal or its fault, if any."""
+
+
+class Pauses:
+    def __init__(self, answer: Answer) -> None:
+        self.timers = Timers(self._due)
+        self.waits: dict[str, tuple[Request, float]] = {}
+        self._answer = answer
+        self._loop = asyncio.get_running_loop()
+        self._signals: dict[str, Message] = {}
+        self._driven_origin = self._loop.time()
+
+    @property
+    def driven_seconds(self) -> float:
+        """How long the run has been driven, over all the processes that drove it. Timeouts count this."""
+        return self._loop.time() - self._driven_origin
+
+    @driven_seconds.setter
+    def driven_seconds(self, seconds: float) -> None:
+        self._driven_origin = self._loop.time() - seconds
+
+    def start(self, request: Request, since: float, since_driven: float, now: float, driven: float) -> None:
+        """`since` and `now` are by the wall clock, and the other two are the same moments in time driven."""
+        if request.kind is Kind.TIMEOUT:
+            return self.timers.add(request, self._driven_origin + since_driven + request.argument)
+        seconds = request.argument
+        if request.kind is Kind.WAIT:
+            seconds = request.argument["timeout"]
+            self.waits[request.address] = request, since
+            if request.address in self._signals:
+                return self._deliver(request.address)
+        if seconds is not None:
+            self.timers.add(request, self._driven_origin + driven + seconds - (now - since))
+        return None
+
+    def signal(self, message: Message) -> None:
+        """A signal that comes early is kept until its wait starts."""
+        self._signals[message.address] = message
+        if message.address in self.waits:
+            self._deliver(message.address)
+
+    def withdraw(self, request: Request) -> None:
+        self.timers.discard(request)
+        if request.kind is Kind.WAIT:
+            self.waits.pop(request.address, None)
+
+    def _deliver(self, address: str) -> None:
+        request, since = self.waits[address]
+        self.withdraw(request)
+        self._answer(request, since, self._signals.pop(address))
+
+    def _due(self, request: Request) -> None:
+        if request.kind is Kind.WAIT:
+            fault = Fault(TIMEOUT, f"no signal came within {request.argument['timeout']:g} s")
+            self._answer(request, self.waits.pop(request.address)[1], fault)
+        else:
+            self._answer(request, clock.now() - request.argument, None)

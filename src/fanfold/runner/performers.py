@@ -1,0 +1,120 @@
+"""Binds each step node to the code that performs it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fanfold.addresses import node_at_path
+from fanfold.document.model import STEPS
+from fanfold.errors import InputError, WorkflowError
+from fanfold.expr import ExpressionError
+from fanfold.machine.frame import View
+from fanfold.machine.requests import Request
+from fanfold.plan.model import Plan, PlanNode
+from fanfold.runner.services import Services
+from fanfold.steps.base import StepError, StepInfo
+from fanfold.steps.python import PythonFunction
+from fanfold.steps.secrets import Secrets
+from fanfold.values import Json
+from fanfold.workflow import Workflow
+
+_FAKEABLE = (*STEPS, "wait", "delay")
+
+
+@dataclass(slots=True)
+class Performer:
+    invoke: Callable[[Json, bool], Any]
+    """Takes a request's argument, and whether that holds keywords. Returns the output, or an awaitable of it."""
+    needs_thread: bool = False
+    by_keyword: bool = False
+    secrets: Secrets | None = None
+    """Set if the node's settings read `$secret` or `$step`, and so are worked out for each attempt."""
+
+
+class AttemptView(View):
+    """What a step's settings see while an attempt starts."""
+
+    __slots__ = ("_info", "_secrets")
+
+    def __init__(self, view: View, info: StepInfo, secrets: Secrets | None) -> None:
+        super().__init__(view.node, view.frame, view.input)
+        self.variables = view.variables
+        self._info = info
+        self._secrets = secrets
+
+    def secret(self, name: str) -> str:
+        assert self._secrets is not None
+        try:
+            return self._secrets.read(name)
+        except LookupError as error:
+            raise ExpressionError(error.args[0]) from None
+
+    def step(self) -> Json:
+        return {name: getattr(self._info, name) for name in ("run_id", "address", "attempt", "idempotency_key")}
+
+
+def late_argument(request: Request, view: AttemptView) -> Json:
+    settings = {name: template.evaluate(view) for name, template in request.node.templates.items()}
+    return settings["args"] if request.node.type == "python" else settings
+
+
+def make_performers(
+    workflow: Workflow, services: Services, data_folder: Path, fakes: Mapping[str, Any]
+) -> dict[PlanNode, Performer]:
+    """Raises `WorkflowError` if a function cannot be imported: better now than halfway through a run."""
+    faked = _faked_nodes(workflow.plan, fakes)
+    performers = {}
+    problems = []
+    for plan in workflow.plan.with_subplans():
+        for node in plan.order:
+            if node in faked:
+                performers[node] = _fake(node, faked[node], data_folder)
+            elif node.type == "python":
+                try:
+                    performers[node] = _python(workflow, plan, node)
+                except StepError as error:
+                    message = "\n".join(filter(None, [error.message, error.traceback]))
+                    problems.append(plan.document.problem((*node.location, "call"), message))
+            elif node.type in STEPS:
+                perform = services.http.request if node.type == "http" else services.commands.run
+                performers[node] = Performer(_given_folder(perform, data_folder))
+            if node in performers and node.reads and any(read.root in ("secret", "step") for _, read in node.reads):
+                performers[node].secrets = Secrets()
+    if problems:
+        raise WorkflowError(problems)
+    return performers
+
+
+def _given_folder(perform: Callable[[Json, Path], Any], folder: Path) -> Callable[[Json, bool], Any]:
+    return lambda settings, by_keyword: perform(settings, folder)
+
+
+def _python(workflow: Workflow, plan: Plan, node: PlanNode) -> Performer:
+    call = node.settings["call"]
+    key = plan, call if isinstance(call, str) else id(call)
+    if key not in workflow.functions:
+        workflow.functions[key] = PythonFunction(call, workflow.folders[plan])
+    function = workflow.functions[key]
+    return Performer(function.invoke, not function.is_async, "args" in node.settings)
+
+
+def _fake(node: PlanNode, fake: Any, folder: Path) -> Performer:
+    if isinstance(fake, BaseException):
+        return Performer(lambda argument, by_keyword: _raise(fake))
+    if not callable(fake):
+        return Performer(lambda argument, by_keyword: fake)
+    function = PythonFunction(fake, folder)
+    return Performer(function.invoke, not function.is_async, "args" in node.settings)
+
+
+def _raise(error: BaseException) -> None:
+    raise error
+
+
+def _faked_nodes(plan: Plan, fakes: Mapping[str, Any]) -> dict[PlanNode, Any]:
+    faked = {node_at_path(plan, path, "fakes"): fake for path, fake in fakes.items()}
+    for node in faked:
+        if node.type not in _FAKEABLE:
+            raise InputError(f"fakes: '{node.id}' is a {node.type}, and only steps, waits and delays can be faked")
+    return faked

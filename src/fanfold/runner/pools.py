@@ -1,0 +1,109 @@
+"""Pools: limits on concurrency and rate that all runs of one engine share."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+
+from fanfold.document.model import PoolLimits
+
+_MARGIN = 1.02
+"""A step reaches its server a little after it is let through, and not always equally late."""
+
+
+class Pool:
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._users: list[PoolLimits] = []
+        self._concurrency: int | None = None
+        self._windows: dict[tuple[float, float], _Window] = {}
+        self._running = 0
+        self._paused_until = 0.0
+        self._waiters: dict[Callable[[], None], None] = {}
+        self._alarm: asyncio.TimerHandle | None = None
+
+    def join(self, limits: PoolLimits) -> None:
+        """Runs may declare one pool differently. All their limits then hold."""
+        self._users.append(limits)
+        # A window outlives its run, or back-to-back runs would each get a full burst.
+        rates = dict.fromkeys(user.rate for user in self._users if user.rate)
+        self._windows = {rate: self._windows.get(rate) or _Window(*rate) for rate in rates}
+        self._update_concurrency()
+
+    def leave(self, limits: PoolLimits, waiter: Callable[[], None]) -> None:
+        self._users.remove(limits)
+        self._waiters.pop(waiter, None)
+        self._update_concurrency()
+        self._wake()
+
+    def _update_concurrency(self) -> None:
+        self._concurrency = min((user.concurrency for user in self._users if user.concurrency), default=None)
+
+    @property
+    def largest_cost(self) -> float:
+        return min((units for units, _ in self._windows), default=float("inf"))
+
+    def admits(self, cost: float, waiter: Callable[[], None]) -> bool:
+        """If not, `waiter` is called when that may have changed."""
+        if self._concurrency is None or self._running < self._concurrency:
+            now = self._loop.time()
+            free_at = max([self._paused_until, *(window.free_at(cost, now) for window in self._windows.values())])
+            if free_at <= now:
+                return True
+            if self._alarm is None or free_at < self._alarm.when():
+                self._cancel_alarm()
+                self._alarm = self._loop.call_at(free_at + 1e-6, self._wake)
+        self._waiters[waiter] = None
+        return False
+
+    def enter(self, cost: float) -> None:
+        self._running += 1
+        for window in self._windows.values():
+            window.spend(cost, self._loop.time())
+
+    def exit(self, pause: float | None) -> None:
+        self._running -= 1
+        if pause:
+            self._paused_until = max(self._paused_until, self._loop.time() + pause)
+        if self._concurrency is not None:
+            self._wake()
+
+    def _wake(self) -> None:
+        self._cancel_alarm()
+        waiters = list(self._waiters)
+        self._waiters.clear()
+        for waiter in waiters:
+            waiter()
+        # Whoever went first goes last next time, so that one run cannot keep the pool to itself.
+        if waiters and waiters[0] in self._waiters:
+            self._waiters[waiters[0]] = self._waiters.pop(waiters[0])
+
+    def _cancel_alarm(self) -> None:
+        if self._alarm is not None:
+            self._alarm.cancel()
+            self._alarm = None
+
+
+class _Window:
+    """What was spent in the last so many seconds. Unlike a token bucket, it holds over every such stretch."""
+
+    def __init__(self, units: float, seconds: float) -> None:
+        self._units = units * (1 + 1e-9)
+        self._seconds = seconds * _MARGIN
+        self._spent: deque[tuple[float, float]] = deque()
+        self._total = 0.0
+
+    def free_at(self, cost: float, now: float) -> float:
+        while self._spent and self._spent[0][0] <= now:
+            self._total -= self._spent.popleft()[1]
+        excess = self._total + cost - self._units
+        free_at = now
+        for expiry, spent in self._spent:
+            if excess <= 0:
+                break
+            excess -= spent
+            free_at = expiry
+        return free_at
+
+    def spend(self, cost: float, now: float) -> None:
+        self._spent.append((now + self._seconds, cost))
+        self._total += cost

@@ -1,0 +1,102 @@
+"""Rebuilds a machine from its journal, checking at each entry that it asks what it asked before."""
+
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+
+import msgspec
+
+from fanfold.errors import Conflict
+from fanfold.machine.failures import Fault
+from fanfold.machine.machine import Machine
+from fanfold.machine.requests import Kind, Request
+from fanfold.records import Entry, Event
+from fanfold.runner.gateway import Gateway
+from fanfold.store.queries import StoredEntry
+from fanfold.values import decode
+
+decode_fault = msgspec.json.Decoder(Fault).decode
+
+
+@dataclass(slots=True)
+class History:
+    """What the journal says about one request that is still open."""
+
+    since: tuple[float, float] | None = None
+    """When its timer started: by the wall clock, and in time driven."""
+    attempts: int = 0
+    retry_at: float = 0
+    starts: int = 0
+    """How often the process died after this step's current attempt had started."""
+    was_alone: bool = False
+
+
+@dataclass(slots=True)
+class Replay:
+    machine: Machine
+    run_id: str
+    histories: dict[int, History] = field(default_factory=lambda: defaultdict(History))
+    driven_seconds: float = 0
+
+    def apply(self, entries: list[StoredEntry]) -> None:
+        machine, histories = self.machine, self.histories
+        for _, _, address, entry in entries:
+            if entry.is_cleanup or entry.event is Event.LATE:
+                continue
+            if machine.tick != entry.tick:
+                machine.advance(entry.tick)
+                if machine.tick != entry.tick:
+                    raise self.mismatch()
+            if not entry.request:
+                self._mark_time(entry)
+                continue
+            request = machine.requests.get(entry.request)
+            if entry.event is Event.DONE or entry.event is Event.FAILED:
+                if request is None or request.fingerprint != entry.fingerprint or request.address != address:
+                    raise self.mismatch()
+                if histories:
+                    histories.pop(request.id, None)
+                give_answer(machine, request, entry)
+            elif request is not None:
+                self._note_attempt(histories[request.id], entry)
+        for request in machine.withdrawn:
+            histories.pop(request.id, None)
+        machine.withdrawn.clear()
+        machine.issued[:] = [request for request in machine.issued if request.id in machine.requests]
+
+    def _mark_time(self, clock_entry: Entry) -> None:
+        self.driven_seconds = decode(clock_entry.output)
+        for request in self.machine.issued:
+            if request.kind is not Kind.STEP and request.is_open:
+                self.histories[request.id].since = clock_entry.started, self.driven_seconds
+        self.machine.issued.clear()
+        for history in self.histories.values() if clock_entry.event is Event.STOPPED else ():
+            history.starts, history.was_alone = 0, False
+
+    @staticmethod
+    def _note_attempt(history: History, entry: Entry) -> None:
+        if entry.event is Event.RETRYING:
+            history.attempts, history.retry_at = entry.attempt, entry.retry_at
+            history.starts, history.was_alone = 0, False
+        else:
+            history.starts, history.was_alone = history.starts + 1, decode(entry.output)
+
+    def mismatch(self) -> Conflict:
+        return Conflict(
+            f"run {self.run_id} cannot be resumed: its record does not match what this version of fanfold would do; "
+            f"`fanfold retry {self.run_id}` goes through it again and reuses the recorded steps"
+        )
+
+
+def give_answer(machine: Machine, request: Request, entry: Entry) -> None:
+    if entry.event is Event.FAILED:
+        machine.answer(request, None, decode_fault(entry.output))
+    else:
+        machine.answer(request, decode(entry.output))
+
+
+async def read_journal(gateway: Gateway, try_key: int) -> AsyncIterator[list[StoredEntry]]:
+    after = 0
+    while entries := await gateway.call(gateway.store.entries, try_key, after):
+        after = entries[-1][0]
+        yield entries

@@ -1,0 +1,149 @@
+"""For `retry`: answers requests from what earlier tries recorded.
+
+Records are given back in the order in which they first happened, and before any step really
+runs, so that a race that was decided comes out the same way.
+"""
+
+from __future__ import annotations
+
+import heapq
+import sqlite3
+
+import msgspec
+
+from fanfold.machine.requests import Kind, Request
+from fanfold.records import Entry, Event, FailureRecord, Setup
+from fanfold.store.queries import Queries, TryRecord
+from fanfold.values import encode
+
+_decode_entry = msgspec.json.Decoder(Entry).decode
+
+_TABLES = """
+CREATE TABLE records (
+    origin INTEGER PRIMARY KEY, address TEXT, node TEXT, fingerprint TEXT, is_timeout INTEGER,
+    is_failure INTEGER, is_usable INTEGER, body BLOB, UNIQUE (address, fingerprint)
+);
+CREATE INDEX elsewhere ON records (node, fingerprint, origin) WHERE is_usable AND NOT is_timeout;
+"""
+
+
+class Reuse:
+    """The records lie in a temporary database, so that memory does not grow with their number."""
+
+    def __init__(self, store: Queries, earlier: list[TryRecord], setup: Setup) -> None:
+        """This reads every earlier entry, so call it off the event loop."""
+        self._index = sqlite3.connect("", check_same_thread=False)
+        self._index.executescript(_TABLES)
+        self._matched: list[tuple[int, int, Request, bytes]] = []
+        self._unmatched: list[Request] = []
+        self._to_run: list[Request] = []
+        for record in earlier:
+            self._forget_forced(record.setup)
+            self._add_try(store, record)
+        self._forget_forced(setup)
+
+    @staticmethod
+    def for_run(store: Queries, run: int) -> Reuse | None:
+        """What is left to reuse in a run's latest try. None for a first try."""
+        *earlier, latest = store.tries(run)
+        if not earlier:
+            return None
+        reuse = Reuse(store, earlier, latest.setup)
+        for _, _, _, entry in store.all_entries(latest.key):
+            reuse._use(entry.origin)
+        return reuse
+
+    def close(self) -> None:
+        self._index.close()
+
+    def _forget_forced(self, setup: Setup) -> None:
+        for node in setup.rerun:
+            self._index.execute("DELETE FROM records WHERE node = ?1 OR instr(node, ?1 || '/') = 1", (node,))
+        if setup.rerun_handled:
+            self._index.execute("DELETE FROM records WHERE is_failure OR is_timeout")
+
+    def _add_try(self, store: Queries, record: TryRecord) -> None:
+        is_handled = _fates(store, record)
+        rows = (
+            (
+                *(entry.origin or number, address, node, entry.fingerprint),
+                entry.kind == Kind.TIMEOUT,
+                entry.event is Event.FAILED,
+                is_handled.get(address, True) if entry.event is Event.FAILED or entry.kind == Kind.TIMEOUT else True,
+                encode(entry),
+            )
+            for number, node, address, entry in store.all_entries(record.key)
+            if entry.event in (Event.DONE, Event.FAILED, Event.LATE) and not entry.is_cleanup
+        )
+        self._index.executemany("INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+
+    @property
+    def has_matches(self) -> bool:
+        return bool(self._matched)
+
+    def offer(self, requests: list[Request]) -> None:
+        for request in requests:
+            own = self._index.execute(
+                "SELECT origin, body, is_usable FROM records WHERE address = ? AND fingerprint = ?",
+                (request.address, request.fingerprint),
+            ).fetchone()
+            if own is None:
+                self._unmatched.append(request)
+            elif own[2]:
+                self._match(request, own[0], own[1])
+            else:  # It failed here, and must not take the success of a twin at another index.
+                self._to_run.append(request)
+
+    def next_answer(self) -> tuple[Request, Entry] | None:
+        """The earliest record that answers an open request."""
+        while True:
+            if not self._matched:
+                self._match_elsewhere()
+            if not self._matched:
+                return None
+            origin, _, request, body = heapq.heappop(self._matched)
+            if request.is_open:
+                entry = _decode_entry(body)
+                entry.origin = origin
+                entry.event = Event.DONE if entry.event is Event.LATE else entry.event
+                return request, entry
+
+    def take_unanswerable(self) -> list[Request]:
+        """Once `next_answer` has none: the requests that must really be carried out."""
+        requests, self._to_run = self._to_run, []
+        return sorted((request for request in requests if request.is_open), key=lambda request: request.id)
+
+    def _match_elsewhere(self) -> None:
+        unmatched, self._unmatched = self._unmatched, []
+        for request in filter(lambda request: request.is_open, unmatched):
+            found = None
+            if request.kind is not Kind.TIMEOUT:
+                found = self._index.execute(
+                    "SELECT origin, body FROM records WHERE node = ? AND fingerprint = ? "
+                    "AND is_usable AND NOT is_timeout ORDER BY origin LIMIT 1",
+                    (request.node_path, request.fingerprint),
+                ).fetchone()
+            if found:
+                self._match(request, *found)
+            else:
+                self._to_run.append(request)
+
+    def _match(self, request: Request, origin: int, body: bytes) -> None:
+        self._use(origin)
+        heapq.heappush(self._matched, (origin, request.id, request, body))
+
+    def _use(self, origin: int) -> None:
+        self._index.execute("DELETE FROM records WHERE origin = ?", (origin,))
+
+
+def _fates(store: Queries, record: TryRecord) -> dict[str, bool]:
+    """For each address that failed: whether its own error port handled that, or one that it reached."""
+    failures: list[FailureRecord] = []
+    while page := store.failures(record.key, failures[-1].number if failures else 0):
+        failures += [msgspec.structs.replace(failure, message="", item=None) for failure in page]
+    is_handled: dict[str, bool] = {}
+    for failure in reversed(failures):  # A join fails after the branches that it answers for.
+        is_handled[failure.address] = (
+            is_handled.get(failure.taken_by, False) if failure.taken_by else failure.is_handled
+        )
+    return is_handled

@@ -1,0 +1,40 @@
+"""What the runs of one engine share: threads, connections, child processes and pools."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from fanfold.runner.pools import Pool
+from fanfold.runner.threads import Threads
+
+if TYPE_CHECKING:
+    from fanfold.steps.command import Commands
+    from fanfold.steps.http import HttpClient
+
+
+class Services:
+    """Each is imported and made when first needed, as that takes time."""
+
+    def __init__(self) -> None:
+        self.threads = Threads("step")
+        self.pools: dict[str, Pool] = defaultdict(Pool)
+
+    @cached_property
+    def http(self) -> HttpClient:
+        from fanfold.steps.http import HttpClient
+
+        return HttpClient()
+
+    @cached_property
+    def commands(self) -> Commands:
+        from fanfold.steps.command import Commands
+
+        return Commands()
+
+    async def close(self) -> None:
+        for name in ("http", "commands"):
+            if name in vars(self):
+                await getattr(self, name).close()
+        self.threads.close()

@@ -1,0 +1,78 @@
+"""Runs blocking functions off the event loop.
+
+Unlike the standard executor's, these threads do not keep a process from exiting, which Ctrl-C needs,
+and many results share one wake-up of the loop.
+"""
+
+import asyncio
+import contextlib
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+Callback = Callable[[Any, BaseException | None], None]
+
+
+class Threads:
+    """Starts a thread whenever all are busy, up to `most`."""
+
+    def __init__(self, name: str, most: int = sys.maxsize) -> None:
+        self._name = name
+        self._most = most
+        self._loop = asyncio.get_running_loop()
+        self._threads: list[threading.Thread] = []
+        self._jobs: SimpleQueue[tuple[Callable[[], Any], Callback] | None] = SimpleQueue()
+        self._results: deque[tuple[Callback, Any, BaseException | None]] = deque()
+        self._will_deliver = False
+        self.unfinished = 0
+
+    def submit(self, function: Callable[[], Any], callback: Callback) -> None:
+        """Have `callback` called on the loop with the function's result or its exception."""
+        self.unfinished += 1
+        if len(self._threads) < self.unfinished <= self._most:
+            thread = threading.Thread(target=self._work, name=f"fanfold-{self._name}", daemon=True)
+            thread.start()
+            self._threads.append(thread)
+        self._jobs.put((function, callback))
+
+    def call(self, function: Callable[[], T]) -> asyncio.Future[T]:
+        future = self._loop.create_future()
+
+        def settle(result: T, error: BaseException | None) -> None:
+            if not future.cancelled():
+                future.set_result(result) if error is None else future.set_exception(error)
+
+        self.submit(function, settle)
+        return future
+
+    def close(self) -> None:
+        """Idle threads end now. A busy one cannot be stopped, and ends when its function returns."""
+        for _ in self._threads:
+            self._jobs.put(None)
+        for thread in () if self.unfinished else self._threads:
+            thread.join()
+        self._threads.clear()
+
+    def _work(self) -> None:
+        while job := self._jobs.get():
+            try:
+                self._results.append((job[1], job[0](), None))
+            except BaseException as error:
+                self._results.append((job[1], None, error))
+            del job
+            if not self._will_deliver:
+                self._will_deliver = True
+                with contextlib.suppress(RuntimeError):  # The loop has closed, and nobody waits any more.
+                    self._loop.call_soon_threadsafe(self._deliver)
+
+    def _deliver(self) -> None:
+        self._will_deliver = False
+        for _ in range(len(self._results)):
+            callback, result, error = self._results.popleft()
+            self.unfinished -= 1
+            callback(result, error)

@@ -1,0 +1,1 @@
+"""Where runs are recorded: the journal, and what readers need beside it."""

@@ -1,0 +1,55 @@
+"""The store's tables, as the migrations that make them. Never edit a released migration; add one."""
+
+MIGRATIONS: tuple[tuple[str, ...], ...] = (
+    (
+        "CREATE TABLE definitions (key TEXT PRIMARY KEY, body TEXT NOT NULL)",
+        """CREATE TABLE runs (
+            number INTEGER PRIMARY KEY,
+            id TEXT NOT NULL UNIQUE,
+            workflow TEXT NOT NULL,
+            status TEXT NOT NULL,
+            epoch INTEGER NOT NULL,
+            try_key INTEGER NOT NULL,
+            created DOUBLE PRECISION NOT NULL,
+            updated DOUBLE PRECISION NOT NULL
+        )""",
+        """CREATE TABLE tries (
+            key INTEGER PRIMARY KEY,
+            run INTEGER NOT NULL,
+            definition TEXT NOT NULL,
+            setup TEXT NOT NULL,
+            started DOUBLE PRECISION NOT NULL,
+            status TEXT NOT NULL,
+            error TEXT NOT NULL,
+            input TEXT NOT NULL,
+            output TEXT NOT NULL
+        )""",
+        "CREATE INDEX tries_of_run ON tries (run)",
+        "CREATE TABLE progress (try_key INTEGER PRIMARY KEY, body TEXT NOT NULL)",
+        """CREATE TABLE journal (
+            id INTEGER PRIMARY KEY,
+            node TEXT NOT NULL,
+            address TEXT NOT NULL,
+            body TEXT NOT NULL
+        )""",
+        "CREATE TABLE failures (id INTEGER PRIMARY KEY, cause TEXT, body TEXT NOT NULL)",
+        """CREATE TABLE inbox (
+            run INTEGER NOT NULL,
+            address TEXT NOT NULL,
+            number INTEGER NOT NULL,
+            is_used INTEGER NOT NULL,
+            data TEXT NOT NULL,
+            failure TEXT,
+            PRIMARY KEY (run, address)
+        )""",
+        "CREATE INDEX unused_messages ON inbox (run) WHERE is_used = 0",
+    ),
+)
+
+
+def id_range(try_key: int) -> tuple[int, int]:
+    """The bounds, both excluded, of the ids of a try's journal entries and failures.
+
+    Packing the try into the id keeps its rows together and in order, with no index to keep up.
+    """
+    return try_key << 32, try_key + 1 << 32

@@ -1,0 +1,263 @@
+"""Changes to the store. Whoever drives a run holds a claim on it, and every commit checks that."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from fanfold.errors import Conflict, InputError, NotFound, RunBusy, StoreError
+from fanfold.records import FINAL, Ending, FailureRecord, JournalRow, Message, Progress, Setup, Status
+from fanfold.store.queries import Queries, RunRecord
+from fanfold.store.schema import id_range
+from fanfold.store.sqlite import SQLite
+from fanfold.values import decode, encode, same
+
+T = TypeVar("T")
+
+DEFAULT_LOCATION = ".fanfold/runs.db"
+NO_STORE = "none"
+
+
+@dataclass(slots=True)
+class Claim:
+    """The right to drive a run."""
+
+    run: int
+    epoch: int
+    try_key: int
+    last_id: int
+    """That of the try's latest journal entry."""
+    found: Status = "running"
+    """The status that was stored. For a run that existed, `running` means that its process died."""
+    is_new_run: bool = False
+    is_held: bool = True
+
+
+@dataclass(slots=True)
+class NewTry:
+    workflow: str
+    definition: tuple[str, str]
+    setup: Setup
+    input: str
+
+
+@dataclass(slots=True)
+class Batch:
+    """What one commit writes about one run."""
+
+    claim: Claim
+    time: float
+    entries: list[JournalRow]
+    failures: list[FailureRecord] = field(default_factory=list)
+    used_signals: list[str] = field(default_factory=list)
+    progress: Progress | None = None
+    ending: Ending | None = None
+    last_message: int = 0
+    """The number of the latest message that the owner has seen."""
+
+
+def resolve_location(location: str | os.PathLike[str] | None) -> Path | None:
+    """Return the store's file, or None if nothing is to be kept."""
+    text = os.fspath(location) if location is not None else os.environ.get("FANFOLD_STORE") or DEFAULT_LOCATION
+    if "://" in text or not text:
+        shown = f"a {text.partition('://')[0]}:// URL" if text else "empty"
+        raise InputError(f"the store is {shown}; give the path of a SQLite file, or `none`")
+    return None if text == NO_STORE else Path(os.path.abspath(os.path.expanduser(text)))
+
+
+class Store(Queries):
+    def __init__(self, path: Path | None) -> None:
+        super().__init__(SQLite(path))
+
+    def close(self) -> None:
+        self.database.close()
+
+    # Claims
+
+    def create(self, run_id: str, new: NewTry, now: float) -> Claim | None:
+        """Record a new run and claim it. Return None if the id is taken."""
+
+        def work(take: Callable[[int], None]) -> Claim | None:
+            created = self.database.query(
+                "INSERT INTO runs (id, workflow, status, epoch, try_key, created, updated) "
+                "VALUES (?, ?, 'running', 1, 0, ?, ?) ON CONFLICT (id) DO NOTHING RETURNING number",
+                *(run_id, new.workflow, now, now),
+            )
+            if not created:
+                return None
+            take(created[0][0])
+            return self._add_try(Claim(created[0][0], 1, 0, 0, is_new_run=True), new, now)
+
+        return self._claiming(work, run_id)
+
+    def claim(self, run: RunRecord, now: float, new: NewTry | None = None) -> Claim | None:
+        """Claim a run, to go on with its try or to begin a new one. Return None if the try is over."""
+        return self._claiming(lambda take: self._claim(take, run, now, new), run.id)
+
+    def _claim(self, take: Callable[[int], None], run: RunRecord, now: float, new: NewTry | None) -> Claim | None:
+        status, epoch, try_key = self._state(run)
+        if new is None and status in FINAL:
+            return None
+        take(run.number)
+        self.database.query(
+            "UPDATE runs SET status = 'running', epoch = ?, updated = ? WHERE number = ?",
+            epoch + 1,
+            now,
+            run.number,
+        )
+        self.database.query("DELETE FROM inbox WHERE run = ? AND address = ''", run.number)
+        first, end = id_range(try_key)
+        last_id = self.database.query("SELECT max(id) FROM journal WHERE id > ? AND id < ?", first, end)[0][0]
+        claim = Claim(run.number, epoch + 1, try_key, last_id or first, status)
+        if new is None:
+            return claim
+        self.database.query("DELETE FROM inbox WHERE run = ? AND is_used = 1", run.number)
+        self.database.query("UPDATE tries SET status = 'interrupted' WHERE key = ? AND status = 'running'", try_key)
+        claim.found = "interrupted"
+        return self._add_try(claim, new, now)
+
+    def _state(self, run: RunRecord) -> tuple[Status, int, int]:
+        found = self.database.query(
+            "SELECT status, epoch, try_key FROM runs WHERE number = ? AND id = ?", run.number, run.id
+        )
+        if not found:
+            raise NotFound(f"run {run.id} has just been pruned")
+        return found[0]  # type: ignore[no-any-return]
+
+    def _claiming(self, work: Callable[[Callable[[int], None]], T], run_id: str) -> T:
+        taken: list[int] = []
+
+        def take(run: int) -> None:
+            if not self.database.locks.take(run):
+                raise RunBusy(
+                    f"run {run_id} is being driven by another process or engine; "
+                    f"watch it with `fanfold show {run_id}`, or stop it with `fanfold cancel {run_id}`"
+                )
+            taken.append(run)
+
+        try:
+            return self.database.write(lambda: work(take))
+        except BaseException:
+            for run in taken:
+                self.database.locks.release(run)
+            raise
+
+    def _add_try(self, claim: Claim, new: NewTry, now: float) -> Claim:
+        key = new.definition[0]
+        if not self.database.query("SELECT 1 FROM definitions WHERE key = ?", key):
+            self.database.insert("definitions", [new.definition])
+        claim.try_key = self.database.query(
+            "INSERT INTO tries (run, definition, setup, started, status, error, input, output) "
+            "VALUES (?, ?, ?, ?, 'running', 'null', ?, 'null') RETURNING key",
+            *(claim.run, key, encode(new.setup).decode(), now, new.input),
+        )[0][0]
+        claim.last_id = id_range(claim.try_key)[0]
+        self.database.query(
+            "UPDATE runs SET try_key = ?, workflow = ? WHERE number = ?",
+            claim.try_key,
+            new.workflow,
+            claim.run,
+        )
+        return claim
+
+    def release(self, claim: Claim) -> None:
+        if claim.is_held:
+            claim.is_held = False
+            self.database.locks.release(claim.run)
+
+    # Commits
+
+    def commit(self, batches: list[Batch]) -> list[bool | StoreError]:
+        """Write batches in one transaction. Say for each whether it ended its run, which is then released."""
+
+        def release_ended(verdicts: list[bool | StoreError]) -> None:
+            for batch, verdict in zip(batches, verdicts, strict=True):
+                if verdict is True:
+                    self.release(batch.claim)
+
+        return self.database.write(lambda: [self._write(batch) for batch in batches], release_ended)
+
+    def _write(self, batch: Batch) -> bool | StoreError:
+        database, claim, ending = self.database, batch.claim, batch.ending
+        if database.query("SELECT epoch FROM runs WHERE number = ?", claim.run) != [(claim.epoch,)]:
+            return StoreError("another process has taken this run over, so this one has stopped driving it")
+        database.insert("journal", batch.entries)
+        if batch.failures:
+            first = id_range(claim.try_key)[0]
+            rows = [(first + failure.number, failure.cause, encode(failure).decode()) for failure in batch.failures]
+            database.insert("failures", rows, "ON CONFLICT (id) DO UPDATE SET body = excluded.body")
+        for address in batch.used_signals:
+            database.query("UPDATE inbox SET is_used = 1 WHERE run = ? AND address = ?", claim.run, address)
+        if batch.progress is not None:
+            row = claim.try_key, encode(batch.progress).decode()
+            database.insert("progress", [row], "ON CONFLICT (try_key) DO UPDATE SET body = excluded.body")
+        if ending is None or (ending.status == "waiting" and self.messages([claim.run], batch.last_message)):
+            # Whoever left a new message saw an owner, and counts on it to act.
+            return False
+        database.query("UPDATE runs SET status = ?, updated = ? WHERE number = ?", ending.status, batch.time, claim.run)
+        database.query(
+            "UPDATE tries SET status = ?, error = ?, output = ? WHERE key = ?",
+            *(ending.status, encode(ending.error).decode(), ending.output, claim.try_key),
+        )
+        return True
+
+    # Messages
+
+    def post(self, run: RunRecord, message: Message, now: float) -> Claim | None:
+        """Leave a message for the run's owner. If it has none, and would go on, become that."""
+
+        def work(take: Callable[[int], None]) -> Claim | None:
+            status = self._state(run)[0]
+            if self._is_repeat(run, message) and status in FINAL:
+                return None
+            if status in FINAL:
+                raise Conflict(f"run {run.id} has already {status}; `fanfold retry {run.id}` goes through it again")
+            claim = None
+            if status != "cancelled" and not self.database.locks.is_held(run.number):
+                claim = self._claim(take, run, now, None)
+            number = self.database.query("SELECT coalesce(max(number), 0) + 1 FROM inbox WHERE run = ?", run.number)[0][
+                0
+            ]
+            row = run.number, message.address, number, 0, bytes(message.data).decode(), message.failure
+            self.database.insert("inbox", [row], "ON CONFLICT (run, address) DO NOTHING")
+            return claim
+
+        return self._claiming(work, run.id)
+
+    def _is_repeat(self, run: RunRecord, message: Message) -> bool:
+        earlier = self.database.query(
+            "SELECT data, failure FROM inbox WHERE run = ? AND address = ?", run.number, message.address
+        )
+        for data, failure in earlier:
+            if failure != message.failure or not same(decode(data), decode(message.data)):
+                raise Conflict(
+                    f"{message.address} of run {run.id} has already been answered, and a wait takes one signal"
+                )
+        return bool(earlier) and bool(message.address)
+
+    # Pruning
+
+    def remove(self, run: RunRecord) -> bool:
+        """Delete a run, unless it is being driven or has changed since it was read."""
+        database = self.database
+
+        def work() -> bool:
+            is_unchanged = database.query("SELECT 1 FROM runs WHERE id = ? AND updated = ?", run.id, run.updated)
+            if not is_unchanged or database.locks.is_held(run.number):
+                return False
+            for (key,) in database.query("DELETE FROM tries WHERE run = ? RETURNING key", run.number):
+                database.query("DELETE FROM journal WHERE id > ? AND id < ?", *id_range(key))
+                database.query("DELETE FROM failures WHERE id > ? AND id < ?", *id_range(key))
+                database.query("DELETE FROM progress WHERE try_key = ?", key)
+            database.query("DELETE FROM inbox WHERE run = ?", run.number)
+            database.query("DELETE FROM runs WHERE number = ?", run.number)
+            return True
+
+        return database.write(work)
+
+    def tidy(self) -> None:
+        """Drop the workflows that no run uses, and give free pages back to the disk."""
+        sql = "DELETE FROM definitions WHERE key NOT IN (SELECT definition FROM tries)"
+        self.database.write(lambda: self.database.query(sql))
+        self.database.shrink()

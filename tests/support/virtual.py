@@ -1,0 +1,56 @@
+"""An event loop whose clock jumps ahead whenever nothing else can happen."""
+
+import asyncio
+import contextlib
+import time
+from unittest import mock
+
+from fanfold.runner import clock
+from fanfold.runner.threads import Threads
+
+LONGEST_RUN_SECONDS = 3600
+
+
+class Hang(BaseException):
+    """Nothing will ever happen again."""
+
+
+class VirtualLoop(asyncio.SelectorEventLoop):
+    def __init__(self):
+        super().__init__()
+        self.now = 0.0
+        self.threads = []
+        select = self._selector.select
+
+        def select_or_jump(timeout):
+            if timeout == 0:
+                return select(0)
+            if any(threads.unfinished for threads in self.threads):
+                return select(None)
+            if timeout is None or self.now > LONGEST_RUN_SECONDS:
+                raise Hang
+            self.now += timeout
+            return select(0)
+
+        self._selector.select = select_or_jump
+
+    def time(self):
+        return self.now
+
+
+def run_virtually(coroutine, wall_clock=None):
+    """Return the coroutine's result, and the virtual seconds that it took. Work in threads takes none."""
+    loop = VirtualLoop()
+    epoch = float(int(time.time())) if wall_clock is None else wall_clock
+    make_threads = Threads.__init__
+
+    def make_watched_threads(self, *args, **kwargs):
+        make_threads(self, *args, **kwargs)
+        loop.threads.append(self)
+
+    with (
+        contextlib.closing(loop),
+        mock.patch.object(clock, "now", lambda: epoch + loop.now),
+        mock.patch.object(Threads, "__init__", make_watched_threads),
+    ):
+        return loop.run_until_complete(coroutine), loop.now
