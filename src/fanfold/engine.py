@@ -216,8 +216,8 @@ class Engine:
     async def get(self, run: RunName) -> Run[Any]:
         """Return a run as it stands, by its id, a unique prefix of that, or `last`."""
         record = await self._find(run)
-        if (drive := self._drives.get(record.id)) and drive.driver.claim.is_held:
-            return self._live(drive)
+        if self.drives(record.id):
+            return self._live(self._drives[record.id])
         store = self._gateway.store
 
         def read() -> Run[Any]:
@@ -234,6 +234,11 @@ class Engine:
             )
 
         return await self._gateway.call(read)
+
+    def drives(self, run: RunName) -> bool:
+        """Whether this engine is driving the run, which is named by its whole id."""
+        drive = self._drives.get(run if isinstance(run, str) else run.id)
+        return drive is not None and drive.driver.claim.is_held
 
     def stop(self, status: Status = "cancelled") -> None:
         """Begin to stop every run that this engine drives, leaving them `cancelled` or `interrupted`."""
@@ -258,8 +263,8 @@ class Engine:
         return await self._resume(created, kit, job.setup.concurrency)
 
     async def _resume(self, record: RunRecord, kit: Kit, concurrency: int | None = None) -> Run[Any]:
-        is_mine = record.id in self._drives and self._drives[record.id].driver.claim.is_held
-        if not is_mine and (claim := await self._gateway.call(self._gateway.store.claim, record, clock.now())):
+        store = self._gateway.store
+        if not self.drives(record.id) and (claim := await self._gateway.call(store.claim, record, clock.now())):
             return self._drive(await self._launcher.resumed(record, claim, kit, concurrency), claim)
         return await self.get(record.id)
 

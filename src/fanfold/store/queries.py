@@ -154,6 +154,13 @@ class Queries:
         )
         return [msgspec.json.decode(body, type=FailureRecord) for (body,) in rows]
 
+    def failure_at(self, try_key: int, address: str) -> FailureRecord | None:
+        rows = self.database.query(
+            "SELECT body FROM failures WHERE id > ? AND id < ? AND address = ? LIMIT 1",
+            *(*id_range(try_key), printable(address)),
+        )
+        return msgspec.json.decode(rows[0][0], type=FailureRecord) if rows else None
+
     def messages(self, runs: Sequence[int], after: int = 0) -> dict[int, list[Message]]:
         """The unused messages of each of the given runs that has any, oldest first."""
         rows = self.database.query(

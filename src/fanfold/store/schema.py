@@ -32,7 +32,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             address TEXT NOT NULL,
             body TEXT NOT NULL
         )""",
-        "CREATE TABLE failures (id INTEGER PRIMARY KEY, cause TEXT, body TEXT NOT NULL)",
+        "CREATE TABLE failures (id INTEGER PRIMARY KEY, address TEXT NOT NULL, cause TEXT, body TEXT NOT NULL)",
         """CREATE TABLE inbox (
             run INTEGER NOT NULL,
             address TEXT NOT NULL,

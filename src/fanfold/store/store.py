@@ -185,7 +185,7 @@ class Store(Queries):
         database.insert("journal", batch.entries)
         if batch.failures:
             first = id_range(claim.try_key)[0]
-            rows = [(first + failure.number, failure.cause, encode(failure).decode()) for failure in batch.failures]
+            rows = [(first + each.number, each.address, each.cause, encode(each).decode()) for each in batch.failures]
             database.insert("failures", rows, "ON CONFLICT (id) DO UPDATE SET body = excluded.body")
         for address in batch.used_signals:
             database.query("UPDATE inbox SET is_used = 1 WHERE run = ? AND address = ?", claim.run, address)

@@ -1,0 +1,89 @@
+"""Arguments that several commands share, and the reading of JSON from the command line."""
+
+import json
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fanfold import limits
+from fanfold.errors import InputError, NotFound
+from fanfold.store.store import Store, resolve_location
+from fanfold.values import Json, kind_of
+
+FlowArgument = Annotated[Path, typer.Argument(metavar="FLOW", help="A workflow file.")]
+RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, a unique prefix of it, or `last`.")]
+StoreOption = Annotated[
+    str | None,
+    typer.Option(metavar="PATH", help="A SQLite file, or `none`. By default FANFOLD_STORE, or else .fanfold/runs.db."),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+OutcomeOption = Annotated[bool, typer.Option("--json", help="Print {id, status, output, error}, also on failure.")]
+
+
+def command_line(store: str | None, *words: str) -> str:
+    """A command that the user can paste, for the same store."""
+    return shlex.join(["fanfold", *words, *(("--store", store) if store else ())])
+
+
+def open_existing(store: str | None) -> Store | None:
+    """Looking at runs must not leave a new store behind."""
+    path = resolve_location(store)
+    return Store(path) if path is not None and path.exists() else None
+
+
+def open_for_run(store: str | None, run: str) -> Store:
+    if opened := open_existing(store):
+        return opened
+    place = resolve_location(store) or "none"
+    raise NotFound(f"there is no run '{run}', as there is no store at {place}; go to the run's folder, or give --store")
+
+
+def parse_json(text: str | bytes, source: str) -> Json:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        found = error.doc[error.pos : error.pos + 30].partition("\n")[0]
+        raise InputError(
+            f"{source} is not JSON: {error.msg} at line {error.lineno}, column {error.colno} "
+            f"({f'near {found}' if found else 'at the end'}); "
+            'JSON has straight double quotes, no comments and no trailing commas, as in {"name": "Ada"}'
+        ) from None
+    except UnicodeDecodeError as error:
+        raise InputError(f"{source} is not UTF-8 (byte {error.start}); save it as UTF-8") from None
+    except RecursionError:
+        raise InputError(f"{source} is nested more than {limits.VALUE_DEPTH} deep, which is the limit") from None
+    except ValueError:
+        raise InputError(f"{source} holds an integer of more than 4,000 digits; make it text") from None
+
+
+def read_input(text: str | None, file: str | None, settings: list[str], declared: dict[str, Json]) -> Json:
+    if text is not None and file is not None:
+        raise InputError("give --input or --input-file, not both; --set can add to either")
+    value = {} if text is None else parse_json(text, "--input")
+    if file is not None:
+        try:
+            content = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
+        except OSError as error:
+            raise InputError(f"cannot read --input-file {file}: {error.strerror}") from None
+        value = parse_json(content, "standard input" if file == "-" else file)
+    for setting in settings:
+        name, equals, written = setting.partition("=")
+        if not name or not equals:
+            raise InputError(f"--set {setting} has no value; write --set NAME=VALUE")
+        if not isinstance(value, dict):
+            raise InputError(f"--set adds to an object, but the input is {kind_of(value)}")
+        value[name] = _setting_value(written, declared.get(name))
+    return value
+
+
+def _setting_value(written: str, schema: Json) -> Json:
+    """JSON if it reads as that, unless the workflow declares text; otherwise text."""
+    if isinstance(schema, dict) and schema.get("type") == "string":
+        return written
+    try:
+        return json.loads(written, parse_constant=str)
+    except (ValueError, RecursionError):
+        return written

@@ -1,0 +1,143 @@
+"""The commands that drive a run."""
+
+import asyncio
+import contextlib
+from typing import Annotated, Any
+
+import typer
+
+from fanfold.cli.console import counted, print_json, say
+from fanfold.cli.options import (
+    FlowArgument,
+    OutcomeOption,
+    RunArgument,
+    StoreOption,
+    command_line,
+    open_for_run,
+    parse_json,
+    read_input,
+)
+from fanfold.cli.session import Session
+from fanfold.engine import Engine
+from fanfold.reports import error_report
+from fanfold.runs import Run
+from fanfold.workflow import load
+
+
+def run(
+    flow: FlowArgument,
+    input: Annotated[str | None, typer.Option(metavar="JSON", help="The run's input.")] = None,
+    input_file: Annotated[str | None, typer.Option(metavar="PATH", help="A JSON file with the input, or -.")] = None,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Set one key of the input. Repeatable.")
+    ] = None,
+    concurrency: Annotated[int | None, typer.Option(metavar="N", help="The most steps in flight.")] = None,
+    limit: Annotated[int | None, typer.Option(metavar="N", help="Take only the outermost for_each's first N.")] = None,
+    run_id: Annotated[str | None, typer.Option(metavar="ID", help="Name the run. If it exists, continue it.")] = None,
+    store: StoreOption = None,
+    as_json: OutcomeOption = False,
+) -> None:
+    """Check a workflow, run it, and print its result.
+
+    Example: fanfold run enrich.yaml --set ips='["192.0.2.1"]'
+    """
+    workflow = load(flow)
+    for warning in workflow.warnings:
+        say(str(warning))
+    value = read_input(input, input_file, settings or [], workflow.plan.document.inputs)
+    Session(store, as_json, workflow.definition.folder).drive(
+        lambda engine: engine.start(workflow, value, run_id=run_id, concurrency=concurrency, limit=limit)
+    )
+
+
+def resume(run: RunArgument, store: StoreOption = None, as_json: OutcomeOption = False) -> None:
+    """Continue a run with the workflow as it was recorded. No recorded step is repeated.
+
+    Example: fanfold resume last
+    """
+    run_id, session = _session_for(run, store, as_json)
+    session.drive(lambda engine: engine.resume(run_id, wait=False))
+
+
+def retry(
+    run: RunArgument,
+    rerun: Annotated[
+        list[str] | None, typer.Option(metavar="NODE", help="Run this node again even where it succeeded. Repeatable.")
+    ] = None,
+    handled: Annotated[bool, typer.Option("--handled", help="Also run again the failures that were handled.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be reused and run.")] = False,
+    store: StoreOption = None,
+    as_json: OutcomeOption = False,
+) -> None:
+    """Go through a run again with its workflow file as it is now, reusing the steps that succeeded.
+
+    Example: fanfold retry last --rerun parse
+    """
+    run_id, session = _session_for(run, store, as_json)
+
+    async def begin(engine: Engine) -> Run[Any] | None:
+        plan = await engine.plan_retry(run_id, rerun=rerun or (), handled=handled)
+        more = ", and then any that follow from those" if plan.to_run else ""
+        say(f"run {run_id}: will reuse {counted(plan.reused, 'step')} and run {counted(plan.to_run, 'step')}{more}")
+        if not dry_run:
+            return await engine.retry(run_id, rerun=rerun or (), handled=handled, wait=False)
+        if as_json:
+            print_json({"id": run_id, "reused": plan.reused, "to_run": plan.to_run}, session.output)
+        return None
+
+    session.drive(begin)
+
+
+def signal(
+    run: RunArgument,
+    address: Annotated[str, typer.Argument(metavar="ADDRESS", help="A wait's address, such as each[2]/approve.")],
+    data: Annotated[str | None, typer.Option(metavar="JSON", help="The wait's output.")] = None,
+    fail: Annotated[str | None, typer.Option(metavar="MESSAGE", help="Fail the wait instead.")] = None,
+    store: StoreOption = None,
+    as_json: OutcomeOption = False,
+) -> None:
+    """Answer a wait, and drive the run on if no process does.
+
+    Example: fanfold signal last 'each[2]/approve' --data '{"by": "finance"}'
+    """
+    value = None if data is None else parse_json(data, "--data")
+    run_id, session = _session_for(run, store, as_json)
+
+    async def begin(engine: Engine) -> Run[Any] | None:
+        signalled = await engine.signal(run_id, address, value, fail=fail, wait=False)
+        if signalled.status != "running" or engine.drives(signalled):
+            return signalled
+        say(f"run {run_id}: the signal is recorded, and the process that drives the run will act on it")
+        if as_json:
+            print_json({"id": run_id, "status": "running", "output": None, "error": None}, session.output)
+        return None
+
+    session.drive(begin)
+
+
+def cancel(run: RunArgument, store: StoreOption = None, as_json: OutcomeOption = False) -> None:
+    """Stop a run, whichever process drives it. It can be resumed.
+
+    Example: fanfold cancel last
+    """
+    run_id, session = _session_for(run, store, as_json)
+
+    async def stop() -> Run[Any]:
+        async with Engine(store) as engine:
+            return await engine.cancel(run_id)
+
+    stopped = asyncio.run(stop())
+    if stopped.status == "cancelled":
+        say(f"run {run_id} is cancelled\nto continue: {command_line(store, 'resume', run_id)}")
+    else:
+        say(f"run {run_id} has already {stopped.status}, so there is nothing to cancel")
+    if as_json:
+        outcome = {"id": run_id, "status": stopped.status, "output": stopped.output}
+        print_json(outcome | {"error": error_report(stopped.error)}, session.output)
+
+
+def _session_for(run: str, store: str | None, as_json: bool) -> tuple[str, Session]:
+    with contextlib.closing(open_for_run(store, run)) as opened:
+        record = opened.find(run)
+        definition = opened.definition(opened.tries(record.number)[-1].definition)
+    return record.id, Session(store, as_json, definition.folder)

@@ -1,0 +1,92 @@
+"""Puts a run's outcome, failures and waits into words."""
+
+import textwrap
+from typing import Any
+
+from fanfold.cli.console import counted, span
+from fanfold.cli.options import command_line
+from fanfold.records import Cause, Example, Progress, RunError
+from fanfold.runs import Run
+
+_CAUSES_IN_A_SUMMARY = 5
+_EXAMPLES_IN_A_SUMMARY = 3
+_WAITS_IN_A_SUMMARY = 10
+_LONGEST_QUOTE = 300
+
+
+def closing_summary(run: Run[Any], seconds: float | None, store: str | None, is_kept: bool) -> str:
+    progress = run.progress
+    lines = error_lines(run.error) if run.error else []
+    causes = progress.causes
+    if not (
+        run.error and len(causes) == 1 and causes[0].count == 1 and causes[0].examples[0].address == run.error.address
+    ):
+        lines += cause_lines(causes, _CAUSES_IN_A_SUMMARY, _EXAMPLES_IN_A_SUMMARY)
+    if run.status == "waiting":
+        lines += wait_lines(progress, _WAITS_IN_A_SUMMARY)
+    verb = run.status if run.status in ("succeeded", "failed") else f"is {run.status}"
+    took = "" if seconds is None else f" {'in' if run.status == 'succeeded' else 'after'} {span(seconds)}"
+    lines.append("; ".join([f"run {run.id} {verb}{took}", *losses(progress)]))
+    if is_kept:
+        lines += next_steps(run.id, run.status, progress, store)
+    elif run.status != "succeeded":
+        lines.append("nothing was recorded, so it cannot be continued; run it without `--store none` for that")
+    return "\n".join(lines)
+
+
+def losses(progress: Progress) -> list[str]:
+    return [
+        f"{counted(number, noun)} {fate}"
+        for number, noun, fate in (
+            (progress.tolerated, "failure", "tolerated"),
+            (progress.handled, "failure", "handled"),
+            (progress.skipped_items, "item", "skipped"),
+        )
+        if number
+    ]
+
+
+def next_steps(run_id: str, status: str, progress: Progress, store: str | None) -> list[str]:
+    if status == "waiting" and progress.waits:
+        return [f"to continue: {command_line(store, 'signal', run_id, progress.waits[0].address)} --data JSON"]
+    if status == "succeeded":
+        return [f"to run the failed steps again: {command_line(store, 'retry', run_id)}"] if progress.tolerated else []
+    verb = "retry" if status == "failed" else "resume"
+    return [] if status == "running" else [f"to continue: {command_line(store, verb, run_id)}"]
+
+
+def error_lines(error: RunError) -> list[str]:
+    place = _place(Example(error.address, error.item)) if error.address else "the run"
+    body = f"{error.type}: {error.message}"
+    if error.traceback:
+        body = error.traceback.rstrip() if error.message in error.traceback else f"{error.traceback.rstrip()}\n{body}"
+    return [f"error: {place} failed", textwrap.indent(body, "  ")]
+
+
+def cause_lines(causes: list[Cause], most: int | None = None, most_examples: int | None = None) -> list[str]:
+    lines = ["failures by cause:"] if causes else []
+    for cause in causes[:most]:
+        quote = textwrap.shorten(cause.message[: 2 * _LONGEST_QUOTE], 10**6)
+        quote = quote if len(quote) <= _LONGEST_QUOTE else f"{quote[:_LONGEST_QUOTE]}..."
+        lines.append(f"  {cause.count:,} x {cause.node}: {cause.type}: {quote}")
+        examples = cause.examples[:most_examples]
+        lines += [f"      {_place(example)}" for example in examples]
+        if cause.count > len(examples):
+            lines.append(f"      and {cause.count - len(examples):,} more")
+    if most is not None and len(causes) > most:
+        lines.append(f"  and {counted(len(causes) - most, 'more cause')}")
+    return lines
+
+
+def wait_lines(progress: Progress, most: int | None = None) -> list[str]:
+    waits = progress.waits[:most]
+    lines = ["waiting for a signal:"] if waits else []
+    for wait in waits:
+        lines.append(f"  {_place(Example(wait.address, wait.item))}{f': {wait.message}' if wait.message else ''}")
+    if progress.open_waits > len(waits):
+        lines.append(f"  and {progress.open_waits - len(waits):,} more")
+    return lines
+
+
+def _place(example: Example) -> str:
+    return example.address if example.item is None else f"{example.address} (item {example.item})"

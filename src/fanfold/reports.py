@@ -1,0 +1,91 @@
+"""What an operator asks of a store, answered as JSON values without replaying anything."""
+
+import dataclasses
+import datetime
+
+import msgspec
+
+from fanfold.addresses import node_at
+from fanfold.document.model import STEPS
+from fanfold.errors import NotFound
+from fanfold.records import Progress, RunError
+from fanfold.runs import Step, gather_steps
+from fanfold.store.queries import Queries, RunRecord
+from fanfold.values import Json
+from fanfold.workflow import restore
+
+
+def error_report(error: RunError | None) -> Json:
+    return error and {"type": error.type, "message": error.message, "address": error.address}
+
+
+def run_heading(record: RunRecord) -> Json:
+    times = {"created": _timestamp(record.created), "updated": _timestamp(record.updated)}
+    return {"id": record.id, "workflow": record.workflow, "status": record.status, **times}
+
+
+def run_report(store: Queries, record: RunRecord, every_failure: bool = False) -> Json:
+    """The run's outcome, its earlier tries, and how far its latest one has got."""
+    tries = store.tries(record.number)
+    tries[-1].status = record.status
+    progress = store.progress(record.try_key)
+    report = {
+        **run_heading(record),
+        "output": store.output(record.try_key),
+        "error": error_report(tries[-1].error),
+        "tries": [
+            {"started": _timestamp(each.started), "status": each.status, "error": error_report(each.error)}
+            for each in tries
+        ],
+        **progress_report(progress),
+    }
+    for cause in report["causes"] if every_failure else ():
+        cause["examples"], after = [], 0
+        while page := store.failures(record.try_key, after, cause=cause["id"]):
+            cause["examples"] += [{"address": each.address, "item": each.item} for each in page]
+            after = page[-1].number
+    return report
+
+
+def progress_report(progress: Progress) -> Json:
+    return msgspec.to_builtins(progress) | {"nodes": [msgspec.structs.asdict(node) for node in progress.nodes]}
+
+
+def step_report(store: Queries, record: RunRecord, address: str) -> Json:
+    """One step's input, attempts, error and output, and how it fared in earlier tries."""
+    *earlier, latest = (
+        gather_steps(store.all_entries(each.key, address)).get(address) for each in store.tries(record.number)
+    )
+    step = latest or _unrecorded_step(store, record, address, is_known=any(earlier))
+    report = {"id": record.id, **_step(step)}
+    if latest is None and address in store.progress(record.try_key).running and record.status == "running":
+        report["status"] = "running"
+    return report | {"earlier_tries": [_step(each) for each in earlier if each]}
+
+
+def _step(step: Step) -> Json:
+    attempts = [each | {key: _timestamp(each[key]) for key in ("started", "ended")} for each in step.attempts]
+    return {field.name: getattr(step, field.name) for field in dataclasses.fields(step)} | {"attempts": attempts}
+
+
+def _unrecorded_step(store: Queries, record: RunRecord, address: str, is_known: bool) -> Step:
+    if failure := store.failure_at(record.try_key, address):
+        return Step(address, "failed", error={"type": failure.type, "message": failure.message}, label=failure.item)
+    if is_known:
+        return Step(address)
+    plan = restore(store.definition(store.tries(record.number)[-1].definition)).plan
+    node = node_at(plan, address, store.progress(record.try_key))
+    if node.type not in (*STEPS, "wait", "delay"):
+        raise NotFound(
+            f"'{address}' is a {node.type}, and only steps, waits and delays have their output recorded; "
+            f"`fanfold show {record.id}` has the counts of every node"
+        )
+    if record.status in ("succeeded", "failed"):
+        raise NotFound(
+            f"run {record.id} has no result at '{address}': that step was skipped, cancelled or never reached"
+        )
+    return Step(address)
+
+
+def _timestamp(seconds: float) -> str:
+    return datetime.datetime.fromtimestamp(seconds, datetime.UTC).isoformat(timespec="milliseconds")

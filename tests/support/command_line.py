@@ -1,0 +1,69 @@
+"""Runs the `fanfold` command as a user would."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+PATIENCE_SECONDS = 60
+
+
+@dataclass
+class Finished:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+class Folder:
+    """A working folder in which to write files and run commands."""
+
+    def __init__(self, path: Path):
+        self.path = path
+        self.env = {name: value for name, value in os.environ.items() if not name.startswith("FANFOLD_")}
+        self._started = []
+
+    def write(self, name, text):
+        path = self.path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text))
+        return path
+
+    def lines(self, name):
+        path = self.path / name
+        return path.read_text().splitlines() if path.exists() else []
+
+    def start(self, *arguments, **options):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        options = {"cwd": self.path, "env": self.env, "text": True, **pipes, **options}
+        self._started.append(subprocess.Popen([sys.executable, "-m", "fanfold", *map(str, arguments)], **options))
+        return self._started[-1]
+
+    def finish(self, process, stdin=None):
+        out, err = process.communicate(stdin, timeout=PATIENCE_SECONDS)
+        return Finished(process.returncode, out, err)
+
+    def fanfold(self, *arguments, stdin=None, **options):
+        return self.finish(self.start(*arguments, **options), stdin)
+
+    def close(self):
+        for process in self._started:
+            with process:
+                process.kill()
+
+
+def wait_until(condition):
+    """Poll until `condition()` gives something true, and return that."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it never came to pass"
+        time.sleep(0.005)
+    return found
