@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from support.virtual import run_virtually
+from support.flows import run_timed
 
 import fanfold
 from fanfold.values import same
@@ -19,13 +19,6 @@ CASES = {
     for path in sorted(Path(__file__).with_name("cases").glob("*.yaml"))
     for name, case in yaml.safe_load(path.read_text()).items()
 }
-
-
-async def outcome(flow, value, store):
-    try:
-        return await fanfold.arun(flow, value, store=store)
-    except fanfold.RunFailed as failure:
-        return failure.run
 
 
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
@@ -39,7 +32,7 @@ def test_case(case, tmp_path):
         assert [text for text in case["refused"] if text not in said] == []
         return
 
-    run, seconds = run_virtually(outcome(fanfold.load(path), case.get("input", {}), tmp_path / "runs.db"))
+    run, seconds = run_timed(fanfold.load(path), case.get("input", {}), tmp_path / "runs.db")
 
     if "fails" in case:
         assert run.status == "failed"
