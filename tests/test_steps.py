@@ -226,6 +226,15 @@ def test_a_secret_reaches_the_server_and_nothing_else(tmp_path, monkeypatch):
     assert not [path for path in tmp_path.iterdir() if b"s3cr3t" in path.read_bytes()]
 
 
+def test_a_secret_url_is_hidden_although_a_message_shows_it_normalised(monkeypatch):
+    with serve(lambda request: Reply("gone", 410)) as server:
+        monkeypatch.setenv("HOOK", server.url.replace("http://", "HTTP://bot:pw@") + "/services/T0KEN-1234")
+        run = asyncio.run(
+            outcome(fanfold.arun(chain(post={"type": "http", "url": "{{ $secret.HOOK }}"}), store="none"))
+        )
+    assert run.error.message == f"GET {server.url}/*** answered 410 Gone: gone"
+
+
 def test_a_missing_secret_fails_its_step(monkeypatch):
     monkeypatch.delenv("NO_SUCH_TOKEN", raising=False)
     run, _ = run_timed(chain(step=python(lambda token: token, args={"token": "{{ $secret.NO_SUCH_TOKEN }}"})))

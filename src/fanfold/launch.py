@@ -14,11 +14,10 @@ from typing import Any
 import msgspec
 
 from fanfold.addresses import node_at_path
-from fanfold.document.inputs import bind_input
 from fanfold.errors import Conflict, InputError
 from fanfold.machine.machine import SEMANTICS
 from fanfold.quantities import count_cpus, parse_count
-from fanfold.records import Ending, Setup
+from fanfold.records import Definition, Ending, Setup
 from fanfold.runner import clock
 from fanfold.runner.gateway import Gateway
 from fanfold.runner.job import Job, concurrency_of
@@ -88,10 +87,11 @@ class Launcher:
         """Check everything about a new run, before anything is recorded."""
         assert kit.workflow is not None
         plan = kit.workflow.plan
-        value = bind_input(plan.document.inputs, checked_json({} if value is None else value, "the input"))
+        value = checked_json({} if value is None else value, "the input")
         concurrency = _checked_count(concurrency, "concurrency", 1)
         open_items = max(_OPEN_ITEMS, concurrency_of(plan, concurrency))
-        setup = Setup(SEMANTICS, os.getcwd(), count_cpus(), open_items, concurrency, _checked_count(limit, "limit", 0))
+        limit = _checked_count(limit, "limit", 0)
+        setup = Setup(SEMANTICS, os.getcwd(), self._store.folder, count_cpus(), open_items, concurrency, limit)
         return self._job(_checked_run_id(run_id), kit.over(self._default_kit), value, setup)
 
     async def create(self, job: Job, kit: Kit) -> Claim | RunRecord:
@@ -107,13 +107,13 @@ class Launcher:
                 return record
 
     def _check_same_work(self, record: RunRecord, job: Job, workflow: Workflow) -> None:
-        latest = self._store.tries(record.number)[-1]
+        latest, definition = self._store.latest_try(record)
         exists, another = f"run {record.id} exists", "give another id to start afresh"
         if not same(self._store.input(latest.key), job.input) or latest.setup.item_limit != job.setup.item_limit:
             raise Conflict(
                 f"{exists} with a different input or limit; {another}, or continue it with `{continuing(record)}`"
             )
-        if not self._store.definition(latest.definition).says_the_same_as(workflow.definition):
+        if not definition.says_the_same_as(workflow.definition):
             raise Conflict(
                 f"{exists}, and the workflow has changed; `fanfold retry {record.id}` takes the change, or {another}"
             )
@@ -122,22 +122,22 @@ class Launcher:
 
     async def recorded_workflow(self, record: RunRecord) -> Workflow:
         """The workflow of a run's latest try. Its functions may be beyond this process's reach."""
-        latest = (await self._gateway.call(self._store.tries, record.number))[-1]
+        latest, definition = await self._gateway.call(self._store.latest_try, record)
         kept = self._kits.get(record.id, self._default_kit).workflow
         if kept is not None and kept.recorded[0] == latest.definition:
             return kept
-        return restore(await self._gateway.call(self._store.definition, latest.definition))
+        return restore(definition)
 
     async def resumed(self, record: RunRecord, claim: Claim, kit: Kit, concurrency: int | None = None) -> Job:
         """Make the job for a run that has been claimed. If that cannot be done, leave the run as it was."""
         try:
-            latest = (await self._gateway.call(self._store.tries, record.number))[-1]
+            latest, definition = await self._gateway.call(self._store.latest_try, record)
             if latest.setup.semantics != SEMANTICS:
                 raise Conflict(
                     f"run {record.id} was started by a version of fanfold that moves differently, so it cannot be "
                     f"resumed; `fanfold retry {record.id}` goes through it again and reuses the recorded steps"
                 )
-            kit = await self._completed(kit, record, latest, reread=False)
+            kit = self._completed(kit, record, latest, definition, reread=False)
             setup = msgspec.structs.replace(latest.setup, concurrency=concurrency or latest.setup.concurrency)
             job = self._job(record.id, kit, await self._gateway.call(self._store.input, latest.key), setup)
         except Exception:
@@ -154,8 +154,8 @@ class Launcher:
             self._store.release(claim)
 
     async def prepare_retry(self, record: RunRecord, kit: Kit, rerun: Sequence[str], handled: bool) -> tuple[Job, Kit]:
-        latest = (await self._gateway.call(self._store.tries, record.number))[-1]
-        kit = await self._completed(kit, record, latest, reread=True)
+        latest, definition = await self._gateway.call(self._store.latest_try, record)
+        kit = self._completed(kit, record, latest, definition, reread=True)
         assert kit.workflow is not None
         plan = kit.workflow.plan
         rerun = (rerun,) if isinstance(rerun, str) else tuple(rerun)
@@ -171,7 +171,7 @@ class Launcher:
                 raise InputError(
                     f"rerun: '{path}' is a {node.type}, which is worked out afresh in every try; name a step"
                 )
-        value = bind_input(plan.document.inputs, await self._gateway.call(self._store.input, latest.key))
+        value = await self._gateway.call(self._store.input, latest.key)
         setup = msgspec.structs.replace(
             latest.setup,
             semantics=SEMANTICS,
@@ -190,8 +190,7 @@ class Launcher:
         self._keep(record.id, kit)
         return claim
 
-    async def _completed(self, given: Kit, record: RunRecord, latest: TryRecord, reread: bool) -> Kit:
-        definition = await self._gateway.call(self._store.definition, latest.definition)
+    def _completed(self, given: Kit, record: RunRecord, latest: TryRecord, definition: Definition, reread: bool) -> Kit:
         kit = given.over(self._kits.get(record.id, self._default_kit))
         if given.workflow is not None:
             if not reread and not definition.says_the_same_as(given.workflow.definition):

@@ -33,6 +33,8 @@ class Setup(Struct, frozen=True, omit_defaults=True):
     semantics: int
     folder: str
     """What data paths are relative to."""
+    store_folder: str
+    """Where the store lay, to tell when the project has moved."""
     cpus: int
     open_items: int
     concurrency: int | None = None
@@ -108,7 +110,7 @@ class RunError(Struct, frozen=True):
 
 
 class NodeProgress(Struct, omit_defaults=True):
-    """For a split, these count its branches."""
+    """For a `for_each` or `loop`, these count its items."""
 
     node: str
     type: str
@@ -156,6 +158,7 @@ class Cause(Struct):
     traceback: str | None
     count: int
     examples: list[Example]
+    messages_differ: bool = False
 
 
 class Progress(Struct):

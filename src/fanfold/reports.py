@@ -73,7 +73,7 @@ def _unrecorded_step(store: Queries, record: RunRecord, address: str, is_known: 
         return Step(address, "failed", error={"type": failure.type, "message": failure.message}, label=failure.item)
     if is_known:
         return Step(address)
-    plan = restore(store.definition(store.tries(record.number)[-1].definition)).plan
+    plan = restore(store.latest_try(record)[1]).plan
     node = node_at(plan, address, store.progress(record.try_key))
     if node.type not in (*STEPS, "wait", "delay"):
         raise NotFound(

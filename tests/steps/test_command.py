@@ -9,6 +9,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from support.command_line import is_alive
 
 from fanfold.steps.base import StepError
 from fanfold.steps.command import Commands
@@ -58,17 +59,6 @@ def until(condition):
     while not condition():
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.005)
-
-
-def is_alive(pid):
-    try:
-        os.kill(pid, 0)
-        with open(f"/proc/{pid}/stat") as stat:  # In a container, nothing may collect an orphan.
-            return stat.read().rpartition(")")[2].split()[0] != "Z"
-    except FileNotFoundError:
-        return sys.platform != "linux"
-    except ProcessLookupError:
-        return False
 
 
 def family_in(folder):

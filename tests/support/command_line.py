@@ -67,3 +67,14 @@ def wait_until(condition):
         assert time.monotonic() < deadline, "it never came to pass"
         time.sleep(0.005)
     return found
+
+
+def is_alive(pid):
+    try:
+        os.kill(pid, 0)
+        with open(f"/proc/{pid}/stat") as stat:  # In a container, nothing may collect an orphan.
+            return stat.read().rpartition(")")[2].split()[0] != "Z"
+    except FileNotFoundError:
+        return sys.platform != "linux"
+    except ProcessLookupError:
+        return False

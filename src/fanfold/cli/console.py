@@ -59,6 +59,8 @@ def counted(number: int, noun: str) -> str:
 
 
 def span(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
     if seconds < 60:
         return f"{seconds:.1f} s"
     minutes = int(seconds // 60)

@@ -19,9 +19,12 @@ from fanfold.cli.options import (
 )
 from fanfold.cli.session import Session
 from fanfold.engine import Engine
+from fanfold.errors import RunBusy
 from fanfold.reports import error_report
 from fanfold.runs import Run
 from fanfold.workflow import load
+
+_SECONDS_TO_STOP = 45
 
 
 def run(
@@ -124,7 +127,11 @@ def cancel(run: RunArgument, store: StoreOption = None, as_json: OutcomeOption =
 
     async def stop() -> Run[Any]:
         async with Engine(store) as engine:
-            return await engine.cancel(run_id)
+            with contextlib.suppress(TimeoutError):
+                return await asyncio.wait_for(engine.cancel(run_id), _SECONDS_TO_STOP)
+            raise RunBusy(
+                f"run {run_id} has been asked to stop, but its process has not yet; it may be blocked or paused"
+            )
 
     stopped = asyncio.run(stop())
     if stopped.status == "cancelled":
@@ -139,5 +146,5 @@ def cancel(run: RunArgument, store: StoreOption = None, as_json: OutcomeOption =
 def _session_for(run: str, store: str | None, as_json: bool) -> tuple[str, Session]:
     with contextlib.closing(open_for_run(store, run)) as opened:
         record = opened.find(run)
-        definition = opened.definition(opened.tries(record.number)[-1].definition)
+        _, definition = opened.latest_try(record)
     return record.id, Session(store, as_json, definition.folder)

@@ -68,9 +68,11 @@ def cause_lines(causes: list[Cause], most: int | None = None, most_examples: int
     for cause in causes[:most]:
         quote = textwrap.shorten(cause.message[: 2 * _LONGEST_QUOTE], 10**6)
         quote = quote if len(quote) <= _LONGEST_QUOTE else f"{quote[:_LONGEST_QUOTE]}..."
-        lines.append(f"  {cause.count:,} x {cause.node}: {cause.type}: {quote}")
+        lines.append(
+            f"  {cause.count:,} x {cause.node}: {cause.type}{', such as' if cause.messages_differ else ''}: {quote}"
+        )
         examples = cause.examples[:most_examples]
-        lines += [f"      {_place(example)}" for example in examples]
+        lines += [f"      {_place(example)}" for example in examples if example.address != cause.node]
         if cause.count > len(examples):
             lines.append(f"      and {cause.count - len(examples):,} more")
     if most is not None and len(causes) > most:

@@ -44,7 +44,7 @@ def bind_input(inputs: dict[str, Json], value: Json) -> Json:
         elif type(schema) is dict and "default" in schema:
             bound[name] = schema["default"]
         else:
-            fix = "give it in the run's input, or declare a default for it"
+            fix = f"give it in the run's input (on the command line, --set {name}=VALUE), or declare a default for it"
             problems.append((f"input {quote(name)} is missing{_purpose(schema)}", fix))
     if problems:
         raise InputError("\n".join(f"{message}\n    fix: {fix}" for message, fix in problems))

@@ -23,6 +23,7 @@ class Causes:
         if cause is not None and failure.number > self._counted:
             self._counted = failure.number
             cause.count += 1
+            cause.messages_differ |= fault.message != cause.message
             if len(cause.examples) < _MOST_EXAMPLES:
                 cause.examples.append(Example(failure.address, failure.item))
         return FailureRecord(

@@ -1,8 +1,9 @@
 """A try of a run, and all that is needed to drive it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from fanfold.document.inputs import bind_input
 from fanfold.machine.machine import Bounds, Machine
 from fanfold.plan.model import Plan, PlanNode
 from fanfold.records import Setup
@@ -17,14 +18,19 @@ class Job:
     run_id: str
     plan: Plan
     input: Json
+    """As it was given. Defaults are added for each try, so that a retry takes a mended one."""
     setup: Setup
     performers: dict[PlanNode, Performer]
     resources: Any = None
+    bound_input: Json = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.bound_input = bind_input(self.plan.document.inputs, self.input)
 
     def machine(self, is_survey: bool = False) -> Machine:
         setup = self.setup
         bounds = Bounds(setup.open_items, max(10_000, setup.open_items), setup.cpus, setup.item_limit, is_survey)
-        return Machine(self.plan, self.run_id, self.input, bounds)
+        return Machine(self.plan, self.run_id, self.bound_input, bounds)
 
 
 def concurrency_of(plan: Plan, given: int | None) -> int:

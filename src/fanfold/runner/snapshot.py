@@ -43,7 +43,7 @@ def snapshot(machine: Machine, running: Iterable[Request], causes: list[Cause], 
 
 def _node(meter: Meter, running: int) -> NodeProgress:
     runs, branches, path, node_type = meter.runs, meter.branches, meter.path, meter.node.type
-    if branches is None:
+    if branches is None or node_type not in ITEM_SPLITS:
         return NodeProgress(
             path,
             node_type,

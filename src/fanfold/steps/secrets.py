@@ -14,6 +14,7 @@ MASK = "***"
 RESERVED_PREFIX = "FANFOLD_"
 
 _CUTS = re.compile(re.escape(CUT) + r"\.*")
+_URL = re.compile(r"https?://(?:([^/?#]*)@)?[^/?#]+(?:/|(?=\?)|$)([^#]{8,})?.*", re.IGNORECASE)
 _SHORTEST_LINE = 8
 _SHORTEST_PART = 3
 """Shorter pieces of a secret give nothing away, and would match ordinary text."""
@@ -24,7 +25,7 @@ Spellings = list[tuple[str, ...]]
 
 
 class Secrets:
-    """The secrets that one run has read."""
+    """The secrets that one step node has read."""
 
     def __init__(self) -> None:
         self._known: dict[str, _Secret] = {}
@@ -40,7 +41,10 @@ class Secrets:
         if value and value not in self._known:
             # `parse: lines` hands on a key of several lines one line at a time.
             lines = [line for line in map(str.strip, value.splitlines()) if len(line) >= _SHORTEST_LINE]
-            self._known |= {text: _Secret(text) for text in (value, value.strip(), *lines) if text}
+            # A message shows a URL in its normal form, which may differ from the secret before the path.
+            url = _URL.fullmatch(value.strip())
+            pieces = [piece for piece in (url.groups("") if url else ()) if len(piece) >= _SHORTEST_PART]
+            self._known |= {text: _Secret(text) for text in (value, value.strip(), *lines, *pieces) if text}
         return value
 
     def mask(self, value: Json) -> Json:

@@ -8,6 +8,7 @@ from msgspec import Raw
 
 from fanfold.errors import NotFound, did_you_mean
 from fanfold.records import Definition, Entry, FailureRecord, Message, Progress, RunError, Setup, Status
+from fanfold.store.relocation import relocated
 from fanfold.store.schema import id_range
 from fanfold.store.sqlite import SQLite
 from fanfold.values import Json, decode, printable
@@ -46,6 +47,7 @@ StoredEntry = tuple[int, str, str, Entry]
 class Queries:
     def __init__(self, database: SQLite) -> None:
         self.database = database
+        self.folder = str(database.path.parent) if database.path else ""
 
     def get(self, run_id: str) -> RunRecord | None:
         found = self._runs("WHERE id = ?", run_id)
@@ -114,10 +116,11 @@ class Queries:
             for key, definition, setup, started, status, error in rows
         ]
 
-    def definition(self, key: str) -> Definition:
-        return msgspec.json.decode(
-            self.database.query("SELECT body FROM definitions WHERE key = ?", key)[0][0], type=Definition
-        )
+    def latest_try(self, run: RunRecord) -> tuple[TryRecord, Definition]:
+        latest = self.tries(run.number)[-1]
+        [(body,)] = self.database.query("SELECT body FROM definitions WHERE key = ?", latest.definition)
+        definition, latest.setup = relocated(msgspec.json.decode(body, type=Definition), latest.setup, self.folder)
+        return latest, definition
 
     def input(self, try_key: int) -> Json:
         return decode(self.database.query("SELECT input FROM tries WHERE key = ?", try_key)[0][0])

@@ -44,7 +44,9 @@ class SQLite:
         try:
             if path is not None:
                 _prepare_file(path)
-            self._connection = sqlite3.connect(path or "", _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+            self._connection = sqlite3.connect(
+                path or "", timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            )
             self._close_connection = weakref.finalize(self, self._connection.close)
             try:
                 self._set_up()

@@ -1,0 +1,32 @@
+"""Stores written in each released format still open, whole."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from fanfold.store.schema import MIGRATIONS
+
+STORES = Path(__file__).with_name("stores")
+
+
+def result(answer):
+    return [[{"root": 2, "negative": -4}, {"root": 3, "negative": -9}], 2, answer]
+
+
+@pytest.mark.parametrize("version", range(1, len(MIGRATIONS) + 1))
+def test_its_runs_can_be_read_and_continued(folder, version):
+    folder.env["FANFOLD_STORE"] = str(shutil.copy(STORES / f"format-{version}.db", folder.path))
+    statuses = {run["id"]: run["status"] for run in folder.fanfold("runs", "--json").json}
+    assert statuses == {"finished": "succeeded", "failed": "failed", "interrupted": "interrupted"}
+
+    assert folder.fanfold("resume", "finished").json == result("yes")
+    assert folder.fanfold("show", "finished", "each[1]/root", "--json").json["output"] == 3
+
+    [cause] = folder.fanfold("show", "failed", "--all", "--json").json["causes"]
+    assert cause["examples"] == [{"address": "each[1]/root", "item": "number -1"}]
+    retried = folder.fanfold("retry", "failed")
+    assert (retried.code, "reuse 2 steps and run 1 step" in retried.err) == (1, True)
+
+    assert folder.fanfold("signal", "interrupted", "ask", "--data", '"later"').json == result("later")
+    assert len(folder.fanfold("show", "interrupted", "each[0]/root", "--json").json["attempts"]) == 1
