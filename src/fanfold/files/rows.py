@@ -1,0 +1,93 @@
+"""Splitting delimited text into rows, where a stray quote spoils one line and no more."""
+
+import importlib.util
+from collections.abc import Iterator
+from typing import Any, TextIO
+
+from fanfold import limits
+
+STRETCH_CHARACTERS = limits.MB
+"""About how much text is read at one go."""
+
+
+def _private_csv_module() -> Any:
+    """Load the parser anew: its limit on a field's size is per module, and the host's must stay as it is."""
+    spec = importlib.util.find_spec("_csv")
+    assert spec is not None and spec.loader is not None
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.field_size_limit(limits.OUTPUT_BYTES)
+    return module
+
+
+_csv = _private_csv_module()
+
+
+class Rows:
+    """The rows in the next stretch of a stream. After each row, the stream stands right behind it."""
+
+    def __init__(self, stream: TextIO, delimiter: str, is_spaced: bool = False) -> None:
+        self.lines: list[str] = []
+        """The lines of all the rows so far."""
+        self.start = 0
+        """Where in `lines` the latest row starts."""
+        self.fault = ""
+        """What is wrong with the latest row that came as None."""
+        self._stream = stream
+        self._origin = stream.tell()
+        self._delimiter = delimiter
+        self._is_spaced = is_spaced
+        self._size = 0
+
+    def __iter__(self) -> Iterator[list[str] | None]:
+        lines = self.lines
+        while self._size <= STRETCH_CHARACTERS:
+            self.start = len(lines)
+            try:
+                for cells in _csv.reader(
+                    self._feed(), delimiter=self._delimiter, skipinitialspace=self._is_spaced, strict=True
+                ):
+                    yield cells
+                    if self._size > STRETCH_CHARACTERS:
+                        break
+                    self.start = len(lines)
+                return
+            except _csv.Error as error:
+                yield self._recover(is_closed="expected after" in str(error))
+
+    def text(self) -> str:
+        """Return the latest row as it is written."""
+        return "".join(self.lines[self.start :]).rstrip("\r\n")
+
+    def _feed(self) -> Iterator[str]:
+        keep = self.lines.append
+        is_long = False
+        for line in iter(self._stream.readline, ""):
+            keep(line)
+            self._size += len(line)
+            yield line
+            # Only an open quote asks for a line past the stretch. See that it closes before holding any more.
+            if self._size > STRETCH_CHARACTERS and not is_long:
+                is_long = True
+                if not self._has_quote_ahead():
+                    return
+
+    def _has_quote_ahead(self) -> bool:
+        place = self._stream.tell()
+        blocks = (self._stream.read(limits.MB) for _ in range(limits.OUTPUT_BYTES // limits.MB))
+        found = any('"' in block for block in blocks)
+        self._stream.seek(place)
+        return found
+
+    def _recover(self, is_closed: bool) -> list[str] | None:
+        """Give up on the row's first line alone, so that the lines which its quote took in are read again."""
+        if len(self.lines) > self.start + 1:
+            is_closed = False
+            del self.lines[self.start + 1 :]
+            self._stream.seek(self._origin)
+            self._size = sum(len(self._stream.readline()) for _ in self.lines)
+        if is_closed and self._delimiter == "\t":
+            return self.text().split("\t")  # Much tab-separated text has no quoting: its quotes are data.
+        cause = "has text after a closing quote" if is_closed else "opens a quote that is not closed"
+        self.fault = f'{cause}; put the whole field in quotes, and write each quote inside it as ""'
+        return None
