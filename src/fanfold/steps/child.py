@@ -7,16 +7,47 @@ and they wait for pipes that a background child may hold for ever.
 import asyncio
 import contextlib
 import os
+import signal
 import subprocess
 import threading
 from collections.abc import Callable
 from typing import IO
 
 from fanfold import limits
+from fanfold.steps.secrets import RESERVED_PREFIX
 
 STDERR_BYTES = 32 * 1024
-_CHUNK_BYTES = limits.MB
+CHUNK_BYTES = limits.MB
 """As much as a pipe can hold, so that one read empties it."""
+SECONDS_TO_DIE = 5
+"""Bounds the wait for a process that cannot be killed, such as one that became another user."""
+
+
+def inherited_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if not name.startswith(RESERVED_PREFIX)}
+
+
+def watch_exit(process: subprocess.Popen[bytes]) -> asyncio.Future[int]:
+    """Return a future of the exit code. By the time it is done, the thread that waits for it has ended."""
+    loop = asyncio.get_running_loop()
+    exited: asyncio.Future[int] = loop.create_future()
+
+    def wait() -> None:
+        code = process.wait()
+        with contextlib.suppress(RuntimeError):  # The loop is closed, so nobody is waiting.
+            loop.call_soon_threadsafe(report, code)
+
+    def report(code: int) -> None:
+        waiter.join()
+        exited.set_result(code)
+
+    waiter = threading.Thread(target=wait, name=f"fanfold-child-{process.pid}", daemon=True)
+    waiter.start()
+    return exited
+
+
+def describe_exit(code: int) -> str:
+    return f"was ended by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exited with code {code}"
 
 
 class Child:
@@ -28,12 +59,10 @@ class Child:
         self.stdout = bytearray()
         self.stderr = bytearray()
         """Only its end."""
-        self.exited: asyncio.Future[int] = self._loop.create_future()
+        self.exited = watch_exit(process)
         self.drained: asyncio.Future[None] = self._loop.create_future()
         """Done when both outputs are closed."""
         self.overflowed: asyncio.Future[None] = self._loop.create_future()
-        self._waiter = threading.Thread(target=self._wait, name=f"fanfold-command-{self.pid}", daemon=True)
-        self._waiter.start()
         self._readers: dict[IO[bytes], Callable[[bytes], None]] = {}
         for pipe, keep in ((process.stdout, self._keep_stdout), (process.stderr, self._keep_stderr)):
             assert pipe
@@ -52,18 +81,9 @@ class Child:
             self._close_output(pipe)
         self._close_input()
 
-    def _wait(self) -> None:
-        code = self._process.wait()
-        with contextlib.suppress(RuntimeError):  # The loop is closed, so nobody is waiting.
-            self._loop.call_soon_threadsafe(self._report_exit, code)
-
-    def _report_exit(self, code: int) -> None:
-        self._waiter.join()
-        self.exited.set_result(code)
-
     def _read(self, pipe: IO[bytes]) -> None:
         with contextlib.suppress(BlockingIOError):
-            if chunk := os.read(pipe.fileno(), _CHUNK_BYTES):
+            if chunk := os.read(pipe.fileno(), CHUNK_BYTES):
                 self._readers[pipe](chunk)
             else:
                 self._close_output(pipe)

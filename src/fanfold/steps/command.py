@@ -3,16 +3,14 @@
 import asyncio
 import errno
 import os
-import signal
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from fanfold.steps.base import StepError
-from fanfold.steps.child import STDERR_BYTES, Child
-from fanfold.steps.reaper import Reaper, kill_families, signal_group
-from fanfold.steps.secrets import RESERVED_PREFIX
+from fanfold.steps.child import SECONDS_TO_DIE, STDERR_BYTES, Child, describe_exit, inherited_environment
+from fanfold.steps.reaper import Reaper, signal_group
 from fanfold.steps.settings import BadSetting, as_text, optional, optional_path
 from fanfold.steps.text import SIZE_LIMIT, end_of, parse_json, start_of
 from fanfold.values import Json, NotJson, encode, kind_of, printable
@@ -20,8 +18,6 @@ from fanfold.values import Json, NotJson, encode, kind_of, printable
 _QUOTE_LENGTH = 4000
 _SECONDS_FOR_LATE_OUTPUT = 1
 """How long a command's children, such as a `tee`, may go on writing after it has exited."""
-_SECONDS_TO_DIE = 5
-"""Bounds the wait for a process that cannot be killed, such as one that became another user."""
 _SHORTAGES = frozenset({errno.EAGAIN, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ETXTBSY})
 
 
@@ -43,7 +39,6 @@ class Commands:
     def __init__(self) -> None:
         self._reaper = Reaper()
         self._children: set[Child] = set()
-        self._doomed: set[int] = set()
 
     async def run(self, settings: dict[str, Json], data_folder: Path) -> Json:
         """Make one attempt, and return the step's output or raise `StepError`."""
@@ -64,7 +59,7 @@ class Commands:
     async def close(self) -> None:
         self._reaper.close()
         if self._children:
-            await asyncio.wait([child.exited for child in self._children], timeout=_SECONDS_TO_DIE)
+            await asyncio.wait([child.exited for child in self._children], timeout=SECONDS_TO_DIE)
 
     def _start(self, command: _Command) -> Child:
         try:
@@ -93,15 +88,9 @@ class Commands:
             signal_group(child.pid)
             self._release(child)
             return
-        if not self._doomed:  # Commands that are cancelled together share one look at the process table.
-            asyncio.get_running_loop().call_soon(self._kill_doomed)
-        self._doomed.add(child.pid)
+        self._reaper.kill_soon(child.pid, asyncio.get_running_loop().call_soon)
         child.exited.add_done_callback(lambda _: self._release(child))
-        await asyncio.wait([child.exited], timeout=_SECONDS_TO_DIE)
-
-    def _kill_doomed(self) -> None:
-        kill_families(self._doomed)
-        self._doomed.clear()
+        await asyncio.wait([child.exited], timeout=SECONDS_TO_DIE)
 
     def _release(self, child: Child) -> None:
         child.close_pipes()
@@ -119,7 +108,7 @@ def _read_settings(settings: dict[str, Json], data_folder: Path) -> _Command:
     if argv[0] == "":
         raise BadSetting("`argv[0]` is empty; it must name the program")
     cwd = Path(data_folder, optional_path(settings, "cwd") or "").absolute()
-    env = {name: value for name, value in os.environ.items() if not name.startswith(RESERVED_PREFIX)}
+    env = inherited_environment()
     env["PWD"] = os.path.normpath(cwd)
     for name, value in optional(settings, "env", {}).items():
         if not name or "=" in name or "\0" in name:
@@ -164,12 +153,9 @@ def _output(command: _Command, child: Child) -> Json:
     if child.overflowed.done():
         raise _failure(f"the output of {command} is larger than {SIZE_LIMIT}; have it write to a file")
     if code := child.exited.result():
-        ending = f"exited with code {code}"
-        if code < 0:
-            ending = f"was ended by signal {-code} ({signal.strsignal(-code)})"
         said = child.stderr or child.stdout[-STDERR_BYTES:]
         quote = end_of(said.decode(errors="replace"), _QUOTE_LENGTH).strip()
-        error = _failure(f"{command} {ending}" + (f": {quote}" if quote else ""), is_retryable=True)
+        error = _failure(f"{command} {describe_exit(code)}" + (f": {quote}" if quote else ""), is_retryable=True)
         error.details["exit_code"] = code
         raise error
     try:

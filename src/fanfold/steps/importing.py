@@ -8,15 +8,16 @@ A file that the host program has imported, or would import under the same name, 
 import builtins
 import importlib
 import importlib.util
+import linecache
 import os
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from hashlib import blake2b
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
-from types import ModuleType
-from typing import Any
+from types import CodeType, ModuleType
+from typing import Any, cast
 
 _PREFIX = "_fanfold_folder_"
 _PRIVATE_PACKAGE = re.compile(rf"{_PREFIX}[0-9a-f]{{12}}\.")
@@ -24,14 +25,42 @@ _PRIVATE_PACKAGE = re.compile(rf"{_PREFIX}[0-9a-f]{{12}}\.")
 
 def import_beside(name: str, folder: Path) -> ModuleType:
     """Import a module from `folder` if it is there, else as Python would."""
+    return open_folder(folder).__import_module__(name)
+
+
+def forget_if_edited(folder: Path) -> None:
+    """If a file imported privately from `folder` has changed, have all of them imported afresh.
+
+    They go together, as each may hold parts of another. Functions found earlier keep their old code.
+    """
+    package = open_folder(folder)
+    private = {name: namespace for name, namespace in module_namespaces() if name.startswith(f"{package.__name__}.")}
+    loaders = [namespace.get("__loader__") for namespace in private.values()]
+    if any(isinstance(loader, _Loader) and loader.is_outdated() for loader in loaders):
+        for name in private:
+            sys.modules.pop(name, None)
+            vars(package).pop(name.partition(".")[2], None)
+
+
+def open_folder(folder: Path | str) -> "_FolderPackage":
+    """Return the private package of a folder's modules."""
     path = os.path.realpath(folder)
     package_name = _PREFIX + blake2b(os.fsencode(path), digest_size=6).hexdigest()
     if _Finder not in sys.meta_path:
         sys.meta_path.insert(0, _Finder)
-    if package_name not in sys.modules:
-        sys.modules.setdefault(package_name, _FolderPackage(package_name, path))
-    module: ModuleType = sys.modules[package_name].__import_module__(name)
-    return module
+    return cast(_FolderPackage, sys.modules.setdefault(package_name, _FolderPackage(package_name, path)))
+
+
+def opened_folders() -> list[str]:
+    return [module.__path__[0] for module in sys.modules.copy().values() if type(module) is _FolderPackage]
+
+
+def module_namespaces() -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield the name and the globals of each imported module."""
+    for name, module in sys.modules.copy().items():
+        if issubclass(type(module), ModuleType):
+            # Any ordinary look at a lazy module would load it.
+            yield name, object.__getattribute__(module, "__dict__")
 
 
 def without_private_names(text: str) -> str:
@@ -120,6 +149,20 @@ class _Finder:
 
 
 class _Loader(SourceFileLoader):
+    _source: bytes | None = None
+
+    def get_code(self, fullname: str) -> CodeType:
+        """Never use a .pyc file, which misses an edit that keeps the size and falls in the same second."""
+        self._source = self.get_data(self.path)
+        linecache.cache.pop(self.path, None)  # Or a traceback would quote the old lines.
+        return self.source_to_code(self._source, self.path)
+
+    def is_outdated(self) -> bool:
+        try:
+            return self._source is not None and self.get_data(self.path) != self._source
+        except OSError:
+            return True
+
     def exec_module(self, module: ModuleType) -> None:
         package = sys.modules[self.name.partition(".")[0]]
         vars(module)["__builtins__"] = {**vars(builtins), "__import__": package.__import_statement__}
@@ -151,12 +194,10 @@ def _would_import(parts: list[str], file: str) -> bool:
 
 def _imported_as(file: str) -> str | None:
     file_name = os.path.basename(file)
-    for name, module in sys.modules.copy().items():
-        if issubclass(type(module), ModuleType) and not name.startswith(_PREFIX):
-            # Any ordinary look at a lazy module would load it.
-            other = object.__getattribute__(module, "__dict__").get("__file__")
-            if isinstance(other, str) and other.endswith(file_name) and _is_same_file(other, file):
-                return name
+    for name, namespace in module_namespaces():
+        other = None if name.startswith(_PREFIX) else namespace.get("__file__")
+        if isinstance(other, str) and other.endswith(file_name) and _is_same_file(other, file):
+            return name
     return None
 
 

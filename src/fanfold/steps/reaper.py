@@ -11,7 +11,7 @@ import signal
 import subprocess
 import sys
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 _SECONDS_BETWEEN_LOOKS = 0.25
 
@@ -21,6 +21,7 @@ class Reaper:
 
     def __init__(self) -> None:
         self._leaders: set[int] = set()
+        self._doomed: set[int] = set()
         self._watchdog: subprocess.Popen[bytes] | None = None
 
     def start(self) -> None:
@@ -49,11 +50,21 @@ class Reaper:
         self._leaders.discard(leader)
         self._tell(-leader)
 
+    def kill_soon(self, leader: int, call_soon: Callable[[Callable[[], None]], object]) -> None:
+        """Kill a process and its descendants. Those doomed together share one look at the process table."""
+        if not self._doomed:
+            call_soon(self._kill_doomed)
+        self._doomed.add(leader)
+
     def close(self) -> None:
         """Kill whatever is still watched, and end the watchdog."""
         kill_families(self._leaders)
         self._leaders.clear()
         self._stop_watchdog()
+
+    def _kill_doomed(self) -> None:
+        kill_families(self._doomed)
+        self._doomed.clear()
 
     def _tell(self, number: int) -> None:
         if self._watchdog and self._watchdog.stdin:
@@ -83,7 +94,7 @@ def kill_families(leaders: Collection[int]) -> None:
     for group in groups:
         signal_group(group, signal.SIGSTOP)  # Hold them still: a child is traced through its parent.
     try:
-        groups |= _related_groups(leaders)
+        groups |= related_groups(leaders)
     except OSError:  # With no table to read, the groups that are known must still go.
         pass
     finally:
@@ -91,7 +102,8 @@ def kill_families(leaders: Collection[int]) -> None:
             signal_group(group)
 
 
-def _related_groups(leaders: Collection[int]) -> set[int]:
+def related_groups(leaders: Collection[int]) -> set[int]:
+    """Return the process groups of these processes' descendants, and of all else in their sessions."""
     followers: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
     for process, parent, group, session in _process_table():
         followers[parent].append((process, group))

@@ -3,9 +3,6 @@
 The `traceback` module parses the source of every frame, which is too slow when 100,000 items fail.
 """
 
-import asyncio
-import concurrent.futures
-import importlib
 import linecache
 import os
 import traceback
@@ -15,10 +12,11 @@ from fanfold.steps.importing import without_private_names
 from fanfold.steps.text import start_of
 from fanfold.values import printable
 
+_STANDARD_LIBRARY = os.path.dirname(traceback.__file__)
 _MACHINERY = (
     "<frozen importlib",
     os.path.dirname(os.path.dirname(__file__)) + os.sep,
-    *(package.__path__[0] + os.sep for package in (asyncio, concurrent.futures, importlib)),
+    *(os.path.join(_STANDARD_LIBRARY, package, "") for package in ("asyncio", "concurrent", "importlib")),
 )
 _MESSAGE_LENGTH = 4000
 _FRAMES_AT_EACH_END = 20

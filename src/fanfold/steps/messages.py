@@ -1,0 +1,50 @@
+"""What the engine and a worker process say to each other. Each request gets one reply.
+
+Code travels as a pickle, and only towards the worker. Values and errors travel as JSON.
+"""
+
+import struct
+from typing import NamedTuple
+
+from fanfold.steps.base import StepError
+from fanfold.values import decode, encode, printable
+
+HEADER = struct.Struct("!cQ")
+"""A message's kind, and the length of its body."""
+
+LOAD = b"L"
+"""A pickled `Load`."""
+CALL = b"C"
+"""The function's key, the argument, whether that holds keywords, and who the step is."""
+OUTPUT = b"O"
+ERROR = b"E"
+
+
+class Load(NamedTuple):
+    """A function to get ready, and the engine's surroundings as they are now."""
+
+    key: int
+    call: str | bytes
+    """Its name, or else its parcel."""
+    folder: str
+    unused_keys: list[int]
+    path: list[str]
+    argv: list[str]
+    working_folder: str
+    environment: dict[str, str]
+    encodings: list[str]
+    """Of standard output and standard error."""
+
+
+def frame(kind: bytes, body: bytes) -> bytes:
+    return HEADER.pack(kind, len(body)) + body
+
+
+def encode_error(error: StepError) -> bytes:
+    return encode(
+        [error.type, printable(error.message), error.details, error.traceback, error.is_retryable, error.retry_after]
+    )
+
+
+def decode_error(body: bytes) -> StepError:
+    return StepError(*decode(body))
