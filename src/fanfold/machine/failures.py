@@ -76,6 +76,10 @@ class Ledger:
         self.handled += failure.weight if is_handled else -failure.weight
         self.changed[failure.number] = failure
 
+    def add_remark(self, failure: Failure, remark: str) -> None:
+        failure.fault = msgspec.structs.replace(failure.fault, message=f"{failure.fault.message} (also, {remark})")
+        self.changed[failure.number] = failure
+
     def take(self, failures: list[Failure], address: str | None) -> int:
         """Make the node at `address` answer for failures. Return the weight of those not counted before."""
         weight = 0

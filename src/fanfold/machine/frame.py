@@ -190,6 +190,6 @@ class View:
     def _noted(self, node_id: str, key: object) -> Json:
         for frame in self.frame.outwards():
             if key in frame.notes:
-                hidden = (frame.notes.get(hidden_key(gate), ()) for gate in self.node.gates_before)
+                hidden = (frame.notes.get(hidden_key(gate), ()) for gate in self.node.gates_before.get(node_id, ()))
                 return None if any(node_id in ids for ids in hidden) else frame.notes[key]
         return None

@@ -162,7 +162,7 @@ class Join:
         elif self.needed is None:
             if has_ended:
                 self._decide(Verdict.COMPLETE, cancel=False)
-        elif self.total is not None and self.total - self.failed - self.skipped < self.needed:
+        elif has_ended or (self.total is not None and self.total - self.failed - self.skipped < self.needed):
             self._decide(Verdict.OUT_OF_REACH)
 
     def _time_out(self, value: Json, fault: Fault | None) -> None:
@@ -193,6 +193,11 @@ class Join:
 
     def before_deciding(self) -> None:
         """A last chance to call `answer_for`."""
+
+    def write_off(self) -> None:
+        """It will never fire, and its failures lose nothing more."""
+        self.before_deciding()
+        self.machine.ledger.tolerated += self._weight
 
     def leave(self) -> None:
         self.is_decided = True

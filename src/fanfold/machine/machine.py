@@ -194,7 +194,12 @@ class Machine:
             frame.handled.append(failure)
             self.start_plain_joins(node.plain_joins, frame, error)
         for edge, verdict in verdicts:
-            self.settle(edge, frame, error, verdict)
+            if isinstance(verdict, Fault) and not is_handled:
+                # This edge and the node's others are alternatives, so they must carry one failure, not two.
+                self.ledger.add_remark(failure.root, f"on the error port of '{node.id}', {verdict.message}")
+                self.close(edge, frame, failure)
+            else:
+                self.settle(edge, frame, error, verdict)
         self._pass_on(node, frame, None if is_handled else failure)
 
     def bypass(self, node: PlanNode, frame: Frame, failure: Failure | None) -> None:
@@ -222,6 +227,8 @@ class Machine:
                 if edge.carries_failure:
                     is_dead_end = False
                     self.close(edge, frame, failure)
+                elif edge.port != ERROR:
+                    self.close(edge, frame, None)
         if failure is not None and is_dead_end:
             self.lose(node, frame, failure)
 
@@ -247,20 +254,21 @@ class Machine:
 
     # Edges
 
-    def test(self, edge: PlanEdge, frame: Frame, value: Json) -> bool | Failure:
+    def test(self, edge: PlanEdge, frame: Frame, value: Json) -> bool | Fault:
         if edge.when is None:
             return True
         try:
             return is_truthy(edge.when.evaluate(View(edge.source, frame, value)))
         except ExpressionError as error:
-            fault = Fault(EXPRESSION_ERROR, f"the condition of the edge to '{edge.target.id}': {error}")
-            return self.failure(edge.source, frame, fault, on_edge=True)
+            return Fault(EXPRESSION_ERROR, f"the condition of the edge to '{edge.target.id}': {error}")
 
-    def settle(self, edge: PlanEdge, frame: Frame, value: Json, verdict: bool | Failure) -> None:
+    def settle(self, edge: PlanEdge, frame: Frame, value: Json, verdict: bool | Fault) -> None:
         if verdict is True:
             self.deliver(edge, frame, value)
+        elif verdict is False:
+            self.close(edge, frame, None)
         else:
-            self.close(edge, frame, verdict or None)
+            self.close(edge, frame, self.failure(edge.source, frame, verdict, on_edge=True))
 
     def deliver(self, edge: PlanEdge, frame: Frame, value: Json) -> None:
         target = edge.target
@@ -317,9 +325,14 @@ class Machine:
             frame.owner.frame_ended(frame)
 
     def cancel(self, frame: Frame) -> None:
+        """Failures that a join or sub-workflow inside it had yet to judge count as tolerated, like late ones."""
         for inner in frame.inwards():
             inner.is_over = True
+            if inner.failures and inner is inner.call.frame:
+                self.ledger.tolerated += self.ledger.take(inner.failures, inner.prefix[:-1])
             for work in list(inner.work):
+                if isinstance(work, Join):
+                    work.write_off()
                 work.abandon()
 
 

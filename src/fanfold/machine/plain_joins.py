@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import compress
 from typing import TYPE_CHECKING
 
 from fanfold.machine.calls import SubCall
@@ -93,8 +94,8 @@ class PlainJoin(Join):
             super().stop()
 
     def close_branches(self, cancel: bool) -> None:
-        if cancel and self.node.cancellable and self.ended != self.total:
-            _doom(self.machine, self.frame, self.node.cancellable)
+        if cancel and (nodes := frozenset().union(*compress(self.node.cancellable, self._unsettled))):
+            _doom(self.machine, self.frame, nodes)
 
     def share_outputs(self) -> None:
         if readable := self.node.read_in_branch:

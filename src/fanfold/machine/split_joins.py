@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from fanfold.expr import ExpressionError
 from fanfold.machine.frame import Frame
-from fanfold.machine.joins import Join
+from fanfold.machine.joins import Join, Verdict
 from fanfold.plan.model import PlanNode
 from fanfold.values import Json
 
@@ -101,12 +101,16 @@ class SplitJoin(Join):
         """The split itself has failed, so the join does not fire. What it would not tolerate is lost."""
         if self.is_decided:
             return
-        self.before_deciding()
-        self.leave()
-        if self.cause is not None and not self._tolerance.allows(self.failed, self.known_branches()):
-            self.machine.lose(self.node, self.frame, self.cause)
+        total = self.known_branches()
+        if self._tolerance.allows(self.failed, total):
+            self.write_off()
         else:
-            self.machine.ledger.tolerated += self._weight
+            self.before_deciding()
+            fault = self._explain(Verdict.TOO_MANY_FAILED, {"total": total})
+            failure = self.machine.failure(self.node, self.frame, fault)
+            failure.cause, failure.weight = self.cause, self._weight or 1
+            self.machine.lose(self.node, self.frame, failure)
+        self.leave()
 
     def before_deciding(self) -> None:
         for frame in self._failing.values():

@@ -65,7 +65,7 @@ class PlanEdge:
 
     @property
     def carries_failure(self) -> bool:
-        return self.port != ERROR and not self.is_reset
+        return self.port != ERROR and not self.is_reset and not self.target.only_resets
 
 
 @dataclass(slots=True)
@@ -103,6 +103,8 @@ class PlanNode:
     rank: int = 0
     """Its place in an order in which every edge leads forwards."""
     region: Region = field(init=False)
+    only_resets: bool = False
+    """All that it leads to, error ports aside, is a gate's reset, so it is no side path of what comes before."""
 
     templates: dict[str, Template] = field(default_factory=dict)
     cases: dict[str, Template] = field(default_factory=dict)
@@ -127,14 +129,15 @@ class PlanNode:
     branch_edges: list[list[PlanEdge]] = field(default_factory=list)
     parting: PlanNode | None = None
     """The last node that all the inputs of a plain join pass through; none for the run's start."""
-    cancellable: frozenset[PlanNode] = frozenset()
+    cancellable: list[frozenset[PlanNode]] = field(default_factory=list)
+    """For each branch of a plain join that may cancel it, the work that leads nowhere else."""
     read_in_branch: list[frozenset[PlanNode]] = field(default_factory=list)
     """For a gate of plain edges, the nodes whose outputs become readable when each branch arrives."""
 
     plain_joins: list[PlanNode] = field(default_factory=list)
     """The joins whose branches part at this node."""
-    gates_before: list[PlanNode] = field(default_factory=list)
-    """The gates of plain edges that decide whether this node sees the outputs that it reads."""
+    gates_before: dict[str, list[PlanNode]] = field(default_factory=dict)
+    """For each node that this one reads, the gates of plain edges that decide whether it is seen."""
 
     def __repr__(self) -> str:
         return f"<{self.type} {self.id}>"

@@ -217,6 +217,9 @@ def _mark_paths_to_joins(plan: Plan) -> None:
 
     for node in reversed(plan.order):
         onward = node.outputs
+        if node.type not in SPLITS and node.type not in JOINS:
+            has_edges = any(edge.port != ERROR for edge in onward)
+            node.only_resets = has_edges and not any(edge.carries_failure for edge in onward)
         if node.type in SPLITS:
             for region in node.branches:
                 region.reaches_join = node.join is not None and any(map(leads_there, region.edges))

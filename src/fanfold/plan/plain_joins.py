@@ -17,20 +17,21 @@ def prepare_plain_join(join: PlanNode, branch_edges: list[list[PlanEdge]], parti
     else:
         parting.plain_joins.append(join)
     if join.type == "gate" or join.fails_fast or join.tuning.computed or "timeout" in join.tuning:
-        join.cancellable = _cancellable(join)
+        cancellable = _cancellable(join)
+        join.cancellable = [cancellable & _between(parting, edges) for edges in branch_edges]
     if join.type == "gate":
         join.read_in_branch = [
             frozenset(node for node in _between(parting, edges) if node.is_read) for edges in branch_edges
         ]
 
 
-def finished_early(join: PlanNode, port: str) -> frozenset[PlanNode] | None:
-    """If a plain join can leave by `port` before all its inputs have settled: the work that is over by then."""
+def finished_early(join: PlanNode, port: str) -> list[frozenset[PlanNode]] | None:
+    """If a plain join can leave by `port` before all its inputs have settled: the work that it cancels first."""
     if port == ON_COMPLETE:
         needed = 1 if join.settings.get("mode") == "any" else join.tuning.fixed.get("expected_count", 0)
         if not join.waits_for_a_number or needed >= len(join.branch_edges):
             return None
-        return join.cancellable if join.settings.get("rest") == "cancel" else frozenset()
+        return join.cancellable if join.settings.get("rest") == "cancel" else []
     can_stop = join.fails_fast or "timeout" in join.tuning or join.settings.get("wait_timeout_ms")
     return join.cancellable if can_stop and (port == ERROR or join.type == "gate") else None
 
@@ -48,10 +49,10 @@ def _between(parting: PlanNode | None, edges: Iterable[PlanEdge]) -> set[PlanNod
 
 
 def _cancellable(join: PlanNode) -> frozenset[PlanNode]:
-    """The work that leads, error ports aside, nowhere but to `join`."""
+    """The work that leads, error ports and resets aside, nowhere but to `join`."""
     doomed = {join}
     for node in sorted(_between(join.parting, join.inputs), key=lambda node: -node.rank):
-        onward = [edge for edge in node.outputs if edge.port != ERROR]
+        onward = [edge for edge in node.outputs if edge.carries_failure]
         if (onward or node.type not in SPLITS) and all(edge.target in doomed for edge in onward):
             doomed.add(node)
     return frozenset(doomed - {join})

@@ -96,8 +96,9 @@ class _Reach:
             gather = f"read the output of '{home.split.join.id}'" if home.split.join else "add a `collect`"
             return f"{spelled} has a value for each item of '{home.split.id}', which has closed here", gather
         for gate in self._gates_over.get(named, ()):
-            if gate not in reader.gates_before and self._only_through(gate, named, reader, is_on_edge):
-                reader.gates_before.append(gate)
+            gates = reader.gates_before.setdefault(named.id, [])
+            if gate not in gates and self._only_through(gate, named, reader, is_on_edge):
+                gates.append(gate)
         return None
 
     def _is_upstream(self, node: PlanNode, of: PlanNode) -> bool:

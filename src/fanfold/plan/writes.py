@@ -72,7 +72,9 @@ class WriteChecker:
         finished = finished_early(node, port) if node.branch_edges else None
         if finished is None:
             return self._over[node]
-        return self._over[node.parting] | sum(1 << self._places[member].bit for member in {node, *finished})
+        # Only unfinished branches are cancelled, so the losers of a gate inside a branch may still be running.
+        cancelled = sum(1 << self._places[member].bit for member in {node}.union(*finished))
+        return self._over[node.parting] | (cancelled & self._over[node])
 
     def _over_after_any_port(self, node: PlanNode, over: int) -> int:
         if node.type == "gate" and node.branch_edges:
