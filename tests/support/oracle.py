@@ -1,0 +1,71 @@
+"""A naive reading of how a run moves, to hold the engine against. They share only the expression language.
+
+It keeps every edge's state, looks at everything again until nothing can move, and then advances its clock.
+The order of moves at one instant is open, so each `order` puts off different ones.
+"""
+
+import json
+import random
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from support import oracle_folds as folds
+from support.graph_shape import Shape
+from support.oracle_branches import Branch
+from support.oracle_joins import Cause
+
+
+@dataclass
+class Prediction:
+    error: Cause | None
+    output: object
+    calls: list
+    """For each step that was called: its address, its arguments, when it started and when it ended."""
+    seconds: float
+    seen: Counter
+    """The rules that the run came across."""
+
+
+def predict(graph, order=0):
+    world = World(graph.steps, order)
+    run = Run(world, graph.shape, graph.input, "")
+    while True:
+        world.has_moved = True
+        while world.has_moved:
+            world.has_moved = False
+            run.root.advance()
+        if run.root.has_ended():
+            error = min(run.root.lost, default=None)
+            return Prediction(error, None if error else run.result(), world.calls, world.now, world.seen)
+        world.now = min(moment for moment in world.alarms if moment > world.now)
+
+
+class World:
+    def __init__(self, steps, order):
+        self.steps = steps
+        self.dice = random.Random(order)
+        self.eagerness = self.dice.choice([0.3, 0.6, 0.9]) if order else 1
+        self.now = 0
+        self.alarms = []
+        self.calls = []
+        self.seen = Counter()
+        self.has_moved = False
+
+    def may_move(self):
+        self.has_moved = True
+        return self.dice.random() < self.eagerness
+
+
+class Run:
+    def __init__(self, world, shape, input, prefix):
+        self.world, self.shape, self.input = world, shape, input
+        self.homes, self.join_of = shape.pairing
+        self.candidates = {}
+        self.root = Branch(self, None, (), folds.Variables(input), prefix, ())
+
+    def call(self, file, input, prefix):
+        return Run(self.world, Shape(json.loads(Path(file).read_text())), input, prefix)
+
+    def result(self):
+        return next((self.candidates[k] for k in ("end", "leaf", "any") if k in self.candidates), None)
