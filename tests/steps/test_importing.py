@@ -1,12 +1,14 @@
 """Finding `module:function` beside a workflow, apart from the rest of the process."""
 
 import importlib
+import os
 import random
 import sys
 
 import pytest
 
 from fanfold.steps.base import StepError
+from fanfold.steps.importing import forget_if_edited
 from fanfold.steps.python import PythonFunction, step_error
 
 
@@ -189,3 +191,34 @@ class Line:
     day: datetime.date
 """
     assert call("steps:year", write(tmp_path, {"steps.py": steps}), {"lines": [{"day": "2020-01-02"}]}) == 2020
+
+
+def test_an_edit_to_any_file_is_taken_even_with_the_same_size_and_time(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    steps = "from parts import helper\ncalls = []\ndef step():\n    calls.append(1)\n    return helper.N, len(calls)"
+    files = {"steps.py": steps, "parts/__init__.py": "", "parts/helper.py": "N = 1"}
+    folder, other = write(tmp_path / "a", files), write(tmp_path / "b", files)
+    earlier = PythonFunction("steps:step", folder)
+    assert call("steps:step", folder) == call("steps:step", other) == (1, 1)
+    forget_if_edited(folder)
+    assert call("steps:step", folder) == (1, 2)
+    helper = folder / "parts/helper.py"
+    before = helper.stat()
+    helper.write_text("N = 2")
+    os.utime(helper, ns=(before.st_atime_ns, before.st_mtime_ns))
+    forget_if_edited(folder)
+    assert call("steps:step", folder) == (2, 1)
+    assert earlier.invoke(None, False) == (1, 3)
+    assert call("steps:step", other) == (1, 2)
+    helper.unlink()
+    forget_if_edited(folder)
+    assert "cannot import name 'helper'" in refusal("steps:step", folder).message
+
+
+def test_a_traceback_quotes_the_edited_line(tmp_path):
+    for name in ("first", "other"):
+        write(tmp_path, {"steps.py": f"def step():\n    return {name}"})
+        forget_if_edited(tmp_path)
+        with pytest.raises(NameError) as caught:
+            call("steps:step", tmp_path)
+        assert f"return {name}" in step_error(caught.value).traceback

@@ -13,7 +13,7 @@ HEADER = struct.Struct("!cQ")
 """A message's kind, and the length of its body."""
 
 LOAD = b"L"
-"""A pickled `Load`."""
+"""A `Load`, pickled as a plain tuple: unpickling a class of ours would import all of fanfold."""
 CALL = b"C"
 """The function's key, the argument, whether that holds keywords, and who the step is."""
 OUTPUT = b"O"

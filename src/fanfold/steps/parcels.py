@@ -6,6 +6,7 @@ globals that only annotations mention, without which an argument would not be re
 """
 
 import contextlib
+import dataclasses
 import functools
 import importlib
 import importlib.util
@@ -77,6 +78,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         """Functions and classes, each with the globals that its annotations name."""
 
     def reducer_override(self, part: Any) -> Any:
+        if part is dataclasses.MISSING:  # A copy would read as a default of every field.
+            return getattr, (dataclasses, "MISSING")
         if type(part) is _CACHED_FUNCTION and _cannot_be_imported(part):  # Left alone, it goes by name.
             return _cached, (part.__wrapped__, part.cache_parameters())
         reduced = super().reducer_override(part)

@@ -58,7 +58,7 @@ class _Worker(WorkerLink):
             encodings=self.encodings,
         )
         self._held_keys = used_keys | {key}
-        await self.ask(messages.LOAD, pickle.dumps(load))
+        await self.ask(messages.LOAD, pickle.dumps(tuple(load)))
         self.keys[function] = key
         return key
 

@@ -62,7 +62,7 @@ class _Functions:
         try:
             if kind == messages.CALL:
                 return messages.frame(messages.OUTPUT, Context().run(self._call, body))
-            self._load(pickle.loads(body))
+            self._load(messages.Load(*pickle.loads(body)))
             return messages.frame(messages.OUTPUT, b"null")
         except BaseException as exception:
             return messages.frame(messages.ERROR, messages.encode_error(step_error(exception)))
