@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test lint bench
 
 setup: .venv/installed
 
@@ -20,3 +20,7 @@ lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# make bench ARGS="map-100k --no-peers" measures a part; see docs/benchmarks.md.
+bench: setup
+	$(BIN)/python -m benchmarks $(ARGS)

@@ -1,0 +1,90 @@
+"""Runs the benchmarks and prints their tables. A whole run also rewrites docs/benchmarks.md."""
+
+import argparse
+import os
+import statistics
+import sys
+import time
+from collections import defaultdict
+
+from benchmarks import processes, report
+from benchmarks.cases import COMPARED, COMPARISONS, Case, Result, Results
+from benchmarks.targets import TARGETS
+
+_ROWS = [*dict.fromkeys(target.row for target in TARGETS), "peers"]
+_QUICK_SECONDS = 5
+"""A case whose process takes longer is not repeated."""
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"only rows that start like this: {', '.join(_ROWS)}")
+    parser.add_argument("--no-peers", action="store_true", help="skip the other engines, but not the floor")
+    parser.add_argument("--shrink", type=int, default=1, metavar="N", help="divide every size by N, to try a row out")
+    parser.add_argument("--repeats", type=int, default=3, metavar="N", help="of each quick case (default: %(default)s)")
+    parser.add_argument("--cap", type=int, default=15, metavar="SECONDS", help="on a peer (default: %(default)s)")
+    options = parser.parse_args()
+    if unknown := [start for start in options.rows if not any(row.startswith(start) for row in _ROWS)]:
+        parser.error(f"no row starts with '{unknown[0]}'; choose from {', '.join(_ROWS)}")
+    if min(options.shrink, options.repeats, options.cap) < 1:
+        parser.error("--shrink, --repeats and --cap must be at least 1")
+    return options
+
+
+def measure_all(cases: list[Case], options: argparse.Namespace) -> Results:
+    """Go round the cases, so that a slow spell of the machine falls on all alike. Those that fail are left out."""
+    pythons = {subject: processes.install(subject) for subject in dict.fromkeys(case.subject for case in cases)}
+    samples: dict[Case, list[Result]] = defaultdict(list)
+    for _ in range(options.repeats):
+        quick = []
+        for case in cases:
+            sized, started = case._replace(size=max(case.size // options.shrink, 1)), time.perf_counter()
+            try:
+                result = processes.measure(pythons[case.subject], sized, options.cap)
+            except processes.CaseFailed as failure:
+                print(f"{sized} failed:\n{failure}", file=sys.stderr)
+                samples.pop(case, None)
+                continue
+            figures = ", ".join(f"{name} {report.figure_text(result, name)}" for name in result.figures)
+            print(f"{sized}: {figures}", file=sys.stderr)
+            samples[case].append(result)
+            if time.perf_counter() - started < _QUICK_SECONDS and not result.is_capped:
+                quick.append(case)
+        cases = quick
+    return {case: median(results) for case, results in samples.items()}
+
+
+def median(results: list[Result]) -> Result:
+    if results[-1].is_capped and len(results) == 1:
+        return results[0]
+    names = results[0].figures
+    return Result({name: statistics.median(r.figures[name] for r in results if name in r.figures) for name in names})
+
+
+def main() -> int:
+    options, load = parse_options(), os.getloadavg()[0]
+    rows = [row for row in _ROWS if row.startswith(tuple(options.rows) or "")]
+    targets = [target for target in TARGETS if target.row in rows]
+    wanted = [case for target in targets for case in target.cases]
+    if "peers" in rows:
+        wanted += [Case(subject, *work) for work in COMPARISONS.values() for subject in COMPARED]
+    cases = [case for case in dict.fromkeys(wanted) if not (options.no_peers and case.subject.is_peer)]
+    results = measure_all(cases, options)
+
+    if "peers" in rows:
+        print(f"\n{report.peers_table(results)}")
+    if targets:
+        print(f"\n{report.targets_table(targets, results)}")
+    if options.shrink > 1:
+        print(f"\nEvery size was divided by {options.shrink}, so the verdicts do not count.")
+    if failed := [str(case) for case in cases if case not in results]:
+        print(f"\nfailed: {'; '.join(failed)}", file=sys.stderr)
+        return 1
+    if not (options.rows or options.no_peers or options.shrink > 1):
+        report.write_docs(results, options.cap, options.repeats, load)
+        print(f"\nrewrote {report.PAGE}", file=sys.stderr)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,65 @@
+"""Who is measured, on what work, and what they scored."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+@dataclass(frozen=True)
+class Subject:
+    module: str
+    title: str
+    package: str | None = None
+    """Names its file in requirements/. Without one, it runs in fanfold's environment."""
+    durability: str = "no"
+    is_peer: bool = False
+
+
+FANFOLD = Subject("fanfold", "fanfold", durability="yes: each result is synced before it is used")
+COMMAND_LINE = Subject("command_line", "fanfold command")
+BARE = Subject("bare", "no engine")
+FLOOR = Subject("floor", "floor", "floor", "yes, but it cannot resume")
+LANGGRAPH = Subject("langgraph", "LangGraph", "langgraph", "yes: SQLite checkpoints, written in the background", True)
+DBOS = Subject("dbos", "DBOS", "dbos", "yes: SQLite", True)
+PREFECT = Subject("prefect", "Prefect", "prefect", "yes: states in SQLite, results in files", True)
+PYDANTIC_GRAPH = Subject("pydantic_graph", "pydantic-graph", "pydantic-graph", is_peer=True)
+DASK = Subject("dask", "Dask", "dask", is_peer=True)
+COMPARED = (FANFOLD, FLOOR, LANGGRAPH, DBOS, PREFECT, PYDANTIC_GRAPH, DASK)
+
+
+class Case(NamedTuple):
+    subject: Subject
+    work: str
+    size: int
+
+    def __str__(self) -> str:
+        return f"{self.subject.title}, {self.work} of {self.size:,}"
+
+
+class Result(NamedTuple):
+    figures: dict[str, float]
+    """`peak` and `stored` are in bytes, and all others in seconds."""
+    is_capped: bool = False
+    """It was stopped, so it would have taken longer than `seconds`."""
+
+
+Results = dict[Case, Result]
+
+MAP, WAITS, FORK_JOIN, CHAIN = ("map", 10_000), ("waits", 10_000), ("fork_join", 300), ("chain", 1_000)
+COMPARISONS = {
+    "Map of 10,000": MAP,
+    "10,000 waits of 50 ms": WAITS,
+    "Fork and join of three": FORK_JOIN,
+    "Chain of 1,000": CHAIN,
+}
+
+
+def quantity(figure: str, value: float) -> str:
+    if figure in ("peak", "stored"):
+        number, unit = value / 1e6, "MB"
+    else:
+        number, unit = (value, "s") if value >= 1 else (value * 1000, "ms")
+    return f"{rounded(number)} {unit}"
+
+
+def rounded(number: float) -> str:
+    return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"

@@ -1,0 +1,85 @@
+"""fanfold through its command, as whole processes. This one stays small, as a child inherits its peak memory."""
+
+import csv
+import json
+import os
+import resource
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from benchmarks.subjects import harness, steps
+from benchmarks.subjects.harness import Figures, check
+
+_COMMAND = Path(sys.executable).with_name("fanfold")
+_HERE = Path(__file__).parent
+_RUN_ROWS = ("run", str(_HERE / "rows.yaml"), "--run-id", "rows")
+_KILLED_AT, _NEARLY_DONE = 0.995, 0.98
+
+
+def fanfold(*arguments: str) -> tuple[Any, float]:
+    """Return what the command printed, and how long it took."""
+    started = time.perf_counter()
+    printed = subprocess.run([_COMMAND, *arguments], stdout=subprocess.PIPE, check=True).stdout
+    return json.loads(printed), time.perf_counter() - started
+
+
+def orders(size: int) -> Iterator[dict[str, str]]:
+    for n in range(size):
+        email = f"Buyer{n}@Shop{n % 97}.example"
+        yield {"id": str(n), "email": email, "quantity": str(n % 9 + 1), "price": f"{n % 5000 / 100:.2f}"}
+
+
+def write_orders(size: int) -> None:
+    with open("orders.csv", "w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(next(orders(1))))
+        writer.writeheader()
+        writer.writerows(orders(size))
+
+
+def check_results(size: int) -> None:
+    with open("enriched.csv", newline="", encoding="utf-8-sig") as file:
+        for row, order in zip(csv.DictReader(file), orders(size), strict=True):
+            if row != {name: str(value) for name, value in steps.enrich(order).items()}:
+                raise AssertionError(f"wrong row: {row}")
+
+
+def show() -> tuple[int, float]:
+    """Return how many steps are recorded as done, and how long it took to find out."""
+    report, seconds = fanfold("show", "rows", "--json")
+    return next(node["done"] for node in report["nodes"] if node["node"] == "enrich"), seconds
+
+
+def rows(size: int) -> Figures:
+    write_orders(size)
+    _, seconds = fanfold(*_RUN_ROWS)
+    peak = harness.peak_bytes(resource.RUSAGE_CHILDREN)
+    check_results(size)
+    done, show_seconds = show()
+    check(done == size, f"`show` counts {done} steps")
+    return {"seconds": seconds, "peak": peak, "show_seconds": show_seconds}
+
+
+def resume(size: int) -> Figures:
+    write_orders(size)
+    environment = os.environ | {"BENCHMARK_FATAL_ROW": str(int(size * _KILLED_AT))}
+    status = subprocess.run([_COMMAND, *_RUN_ROWS], env=environment).returncode
+    check(status == -signal.SIGKILL, f"the run was not killed, but exited with {status}")
+    done, _ = show()
+    check(done >= size * _NEARLY_DONE, f"only {done} steps were done when the run was killed")
+    _, seconds = fanfold("resume", "rows")
+    check_results(size)
+    return {"seconds": seconds, "peak": harness.peak_bytes(resource.RUSAGE_CHILDREN)}
+
+
+def start_up(_: int) -> Figures:
+    return harness.measure({"start_up": lambda _: lambda: fanfold("run", str(_HERE / "one_node.yaml"))[0]})
+
+
+if __name__ == "__main__":
+    work, size = harness.asked()
+    harness.report({"rows": rows, "resume": resume, "start_up": start_up}[work](size))

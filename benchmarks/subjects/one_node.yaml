@@ -1,0 +1,2 @@
+nodes:
+  only: {type: transform, value: ready}

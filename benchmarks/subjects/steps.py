@@ -1,0 +1,66 @@
+"""The functions that the engines run."""
+
+import asyncio
+import hashlib
+import os
+import signal
+import time
+
+WAIT_SECONDS = 0.05
+SQUARES = 300_000
+_FATAL_ROW = os.environ.get("BENCHMARK_FATAL_ROW")
+
+
+def double(x: int) -> int:
+    return x * 2
+
+
+def wait_and_double(x: int) -> int:
+    time.sleep(WAIT_SECONDS)
+    return x * 2
+
+
+def add(x: int, amount: int = 1) -> int:
+    return x + amount
+
+
+async def double_async(x: int) -> int:
+    return x * 2
+
+
+async def wait_and_double_async(x: int) -> int:
+    await asyncio.sleep(WAIT_SECONDS)
+    return x * 2
+
+
+async def add_async(x: int, amount: int = 1) -> int:
+    return x + amount
+
+
+async def total_async(parts: list[int]) -> int:
+    return sum(parts)
+
+
+def kilobyte(x: int) -> str:
+    return f"{x:08}" * 128
+
+
+def burn(x: int) -> int:
+    return sum(n * n for n in range(x, x + SQUARES))
+
+
+def sum_of_squares(below: int) -> int:
+    """The closed form that `burn` is checked against."""
+    return (below - 1) * below * (2 * below - 1) // 6
+
+
+def enrich(row: dict[str, str]) -> dict[str, str | int]:
+    if row["id"] == _FATAL_ROW:
+        os.kill(os.getpid(), signal.SIGKILL)
+    email = row["email"].strip().lower()
+    return {
+        "id": row["id"],
+        "domain": email.partition("@")[2],
+        "digest": hashlib.sha256(email.encode()).hexdigest()[:16],
+        "cents": int(row["quantity"]) * round(float(row["price"]) * 100),
+    }

@@ -1,0 +1,85 @@
+"""What fanfold is held to. Each target is one figure, or the ratio of two from the same run of the benchmarks."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from benchmarks.cases import (
+    BARE,
+    CHAIN,
+    COMMAND_LINE,
+    DASK,
+    FANFOLD,
+    FLOOR,
+    FORK_JOIN,
+    LANGGRAPH,
+    MAP,
+    WAITS,
+    Case,
+    Subject,
+)
+
+
+@dataclass(frozen=True)
+class Target:
+    row: str
+    """The name that selects it on the command line."""
+    title: str
+    cases: tuple[Case, ...]
+    """One, or a numerator and a denominator."""
+    must: float
+    aim: float | None = None
+    figure: str = "seconds"
+    is_speed_up: bool = False
+    """More is better."""
+
+    def reaches(self, value: float, bound: float) -> bool:
+        return value >= bound if self.is_speed_up else value <= bound
+
+
+def _against(other: Subject, work: str, size: int) -> tuple[Case, Case]:
+    return Case(FANFOLD, work, size), Case(other, work, size)
+
+
+def _speed_up(row: str, title: str, cases: tuple[Case, Case], must: float, aim: float | None = None) -> Target:
+    return Target(row, title, cases[::-1], must, aim, is_speed_up=True)
+
+
+def _tenfold(work: str) -> tuple[Case, Case]:
+    return Case(FANFOLD, work, 100_000), Case(FANFOLD, work, 10_000)
+
+
+def _scaling(row: str, title: str, work: str) -> Iterator[Target]:
+    for figure, name in (("seconds", "time"), ("stored", "bytes stored")):
+        yield Target(f"scale-{row}", f"100,000 items ÷ 10,000, {title}: {name}", _tenfold(work), 12, 10, figure)
+
+
+_MILLION, _TENTH = Case(COMMAND_LINE, "rows", 1_000_000), Case(COMMAND_LINE, "rows", 100_000)
+_RESUME = Case(COMMAND_LINE, "resume", 1_000_000)
+_START_UP = Case(COMMAND_LINE, "start_up", 5), Case(LANGGRAPH, "start_up", 5)
+_HUGE = (Case(FANFOLD, "beside_huge", 100_000_000),)
+
+TARGETS = (
+    Target("map-100k", "Map of 100,000: time ÷ the floor's", _against(FLOOR, "map", 100_000), 4, 2),
+    _speed_up("map-100k", "Map of 100,000: speed-up over Dask", _against(DASK, "map", 100_000), 2),
+    _speed_up("map-10k", "Map of 10,000: speed-up over LangGraph", _against(LANGGRAPH, *MAP), 30, 100),
+    *_scaling("flat", "flat", "map"),
+    *_scaling("nested", "nested", "nested"),
+    *_scaling("results", "1 KB results", "large_results"),
+    *_scaling("variable", "10 MB variable", "large_variable"),
+    Target("waits", "10,000 waits of 50 ms: time ÷ the floor's", _against(FLOOR, *WAITS), 1.15, 1.05),
+    Target("fork-join", "Fork and join of three: time ÷ the floor's", _against(FLOOR, *FORK_JOIN), 4, 2),
+    Target("chain", "Chain of 1,000: time ÷ the floor's", _against(FLOOR, *CHAIN), 2.5, 1.3),
+    Target("threads", "50,000 `def` steps: time ÷ `ThreadPoolExecutor.map`'s", _against(BARE, "threads", 50_000), 2, 1),
+    Target("http", "10,000 `http` steps: time ÷ bare aiohttp's", _against(BARE, "http", 10_000), 1.5, 1.15),
+    _speed_up("process", "`run_in: process` on two cores: speed-up over one", _against(BARE, "cpu", 80), 1.7, 1.9),
+    Target("rows", "1,000,000 rows, file to file: peak memory", (_MILLION,), 150e6, 100e6, "peak"),
+    Target("rows", "1,000,000 rows ÷ 100,000: peak memory", (_MILLION, _TENTH), 1.3, figure="peak"),
+    Target("resume", "Resume of that run when nearly done: time ÷ a whole pass", (_RESUME, _MILLION), 0.5, 0.1),
+    Target("show", "`fanfold show` of that run, whole process", (_MILLION,), 1, figure="show_seconds"),
+    Target("start-up", "`fanfold run` of one node: time ÷ `import langgraph.graph`", _START_UP, 1, 0.5),
+    Target("stalled", "100,000 items ÷ 10,000, awaiting a retry: peak memory", _tenfold("retrying"), 1.3, None, "peak"),
+    Target("stalled", "The same, awaiting a rate limit", _tenfold("rate_limited"), 1.3, figure="peak"),
+    Target("huge", "Fork and join beside a huge run: median", _HUGE, 0.05),
+    Target("huge", "Fork and join beside a huge run: slowest of 30", _HUGE, 0.25, figure="slowest_seconds"),
+    Target("huge", "Cancelling the huge run", _HUGE, 1, figure="cancel_seconds"),
+)
