@@ -94,7 +94,7 @@ def read_list(stream: TextIO) -> list[Json]:
         raise _not_json(text, error) from None
     if not isinstance(value, list):
         raise Unusable(
-            f"holds {kind_of(value)}, not a list; put the items in [ ], or set `format: jsonl` if there is one on each line"
+            f"holds {kind_of(value)}, not a list; put the items in [ ], or set `format: jsonl` for one on each line"
         )
     return value
 

@@ -18,6 +18,7 @@ _VALUE = re.compile(
     r"|(?P<email>[^@\s]+@[^@\s.]+\.[^@\s]+)"
     r"|(?P<url>\w+://\S+)"
 )
+_NO_VALUE = re.compile(r"\W*(?:n/?a|nan|null|nil|none|unknown|missing|pending|tbd|)\W*", re.IGNORECASE)
 _YEAR = re.compile(r"(?:19|20)\d\d")
 _LOWER_CASE_NAME = re.compile(r"[a-z_][a-z0-9_]*")
 
@@ -80,16 +81,17 @@ def find_header(rows: list[Row]) -> int:
 def _header_of_table(rows: list[Row]) -> int:
     index = _first_full_row(rows)
     if index == 0:
-        if len(rows) > 1 and _is_set_apart(rows, 1) and _is_clearly_names(rows, 1) and not _is_names(rows[0]):
+        if _has_second_header(rows):
             raise _ambiguous(rows[0], rows[1])
         return 0
     title, header = rows[:index], rows[index]
     if _is_like_data(rows, index) and not _is_unlike_data(rows, index):
         return 0
     # These could as well be a header and its first rows.
-    doubtful = [row for row in title if row.fault or not _is_remark(row)]
+    doubtful = [row for row in title if (row.fault and not _is_phrase(row)) or not _is_remark(row)]
     if _is_clearly_names(rows, index):
-        is_title = len(doubtful) <= 1 or _is_set_apart(rows, index)
+        is_outweighed = len(doubtful) == 1 and not _is_names(doubtful[0]) and _heads_values(rows, index)
+        is_title = not doubtful or is_outweighed or _is_set_apart(rows, index)
     elif _is_names(title[0]):
         is_title = False
     elif _is_set_apart(rows, index):
@@ -124,20 +126,38 @@ def _header_of_one_column(rows: list[Row]) -> int:
     if len(rows) < 2 or _is_names(rows[0]):
         return 0
     is_phrase = " " in rows[0].text.strip()
-    for index in range(1, min(len(rows), 5)):
-        if _is_set_apart(rows, index) and all(" " in row.text.strip() for row in rows[1:index]):
+    for index in range(1, min(len(rows), _MOST_TITLE_ROWS)):
+        is_below_comments = all(row.text.startswith("# ") for row in rows[:index]) and rows[index].text[0] != "#"
+        is_below_gap = _is_set_apart(rows, index) and all(" " in row.text.strip() for row in rows[1:index])
+        if is_below_comments or is_below_gap:
             is_names = _is_clearly_names(rows, index)
-            if is_names and is_phrase:
+            if is_names and (is_phrase or _heads_values(rows, index)):
                 return index
-            if is_names or (is_phrase and index == 1 and not _is_like_data(rows, index)):
+            if is_names or (is_phrase and (index == 1 or is_below_comments) and not _is_like_data(rows, index)):
                 raise _ambiguous(rows[0], rows[index])
-    if is_phrase and rows[1].filled[0].isidentifier() and len(rows) > 3 and _is_clearly_names(rows, 1):
+            break
+    if _has_second_header(rows):
         raise _ambiguous(rows[0], rows[1])
     return 0
 
 
+def _has_second_header(rows: list[Row]) -> bool:
+    """Whether the second row reads as names too, so that the first may be a title or name groups of columns."""
+    if len(rows) < 3 or _is_names(rows[0]):
+        return False
+    if _is_set_apart(rows, 1):
+        return _is_clearly_names(rows, 1)
+    names = rows[1].filled
+    is_words = len(names) >= len(rows[0].filled) and not any(map(_kind, names))
+    return is_words and len(rows) > 4 and _heads_values(rows, 1)
+
+
 def _is_remark(row: Row) -> bool:
     return len(row.filled) == 1 or row.is_prose or row.filled[0].startswith("#") or row.filled[0].endswith(":")
+
+
+def _is_phrase(row: Row) -> bool:
+    return " " in row.text.strip() and not re.search(r"[,;|]\S|\t", row.text)
 
 
 def _is_names(row: Row) -> bool:
@@ -157,7 +177,7 @@ def _columns(rows: list[Row], index: int) -> list[tuple[str, list[str]]]:
         (cell.strip(), [cells[column].strip() for cells in below if column < len(cells) and cells[column].strip()])
         for column, cell in enumerate(rows[index].cells)
     )
-    return [(cell, values) for cell, values in columns if cell and values]
+    return [(cell, values) for cell, values in columns if values and not _NO_VALUE.fullmatch(cell)]
 
 
 def _kind(cell: str) -> str | None:
@@ -174,11 +194,15 @@ def _is_like_data(rows: list[Row], index: int) -> bool:
     )
 
 
+def _heads_values(rows: list[Row], index: int) -> bool:
+    """Whether a cell is a word above numbers, dates or addresses."""
+    return any(not _kind(cell) and all(map(_kind, values)) for cell, values in _columns(rows, index))
+
+
 def _is_unlike_data(rows: list[Row], index: int) -> bool:
-    """Whether a cell is a word above numbers, dates or addresses, or a lower-case name above none such."""
-    return any(
-        (not _kind(cell) and all(map(_kind, values)))
-        or (_LOWER_CASE_NAME.fullmatch(cell) and not any(value[0].islower() for value in values))
+    """Whether a cell heads values, or is a lower-case name above text that is not lower-case."""
+    return _heads_values(rows, index) or any(
+        _LOWER_CASE_NAME.fullmatch(cell) and not any(value[0].islower() for value in values)
         for cell, values in _columns(rows, index)
     )
 

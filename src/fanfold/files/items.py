@@ -9,7 +9,7 @@ import io
 import os
 import stat
 from pathlib import Path
-from typing import BinaryIO, TextIO, TypedDict
+from typing import BinaryIO, TextIO
 
 from fanfold import limits
 from fanfold.files.faults import Unusable, describe, reporting
@@ -120,10 +120,10 @@ def _start(stream: TextIO, format_: str, options: dict[str, Json], sha256: str) 
     top = Top(layout=None, lines=0, empty=0, title=None)
     if format_ in _USUAL_DELIMITERS:
         top = read_top(stream, _USUAL_DELIMITERS[format_], options.get("delimiter"), options.get("header_line"))
+        if top["layout"] is None:
+            stream.seek(0, os.SEEK_END)
     elif unused := sorted(options.keys() & {"delimiter", "header_line"}):
         raise Unusable(f"is read as {format_}, where `{unused[0]}` means nothing; set `format: csv`, or remove it")
-    if format_ in _USUAL_DELIMITERS and top["layout"] is None:
-        stream.seek(0, os.SEEK_END)
     return {**top, "position": str(stream.tell()), "sha256": sha256, "stamp": ""}
 
 

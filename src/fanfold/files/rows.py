@@ -5,9 +5,12 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 from fanfold import limits
+from fanfold.files.faults import Unusable
+from fanfold.values import preview
 
 STRETCH_CHARACTERS = limits.MB
 """About how much text is read at one go."""
+_RUNAWAY_LINES = 1000
 
 
 def _private_csv_module() -> Any:
@@ -34,7 +37,9 @@ class Rows:
         self.fault = ""
         """What is wrong with the latest row that came as None."""
         self._stream = stream
-        self._origin = stream.tell()
+        self._mark = stream.tell(), 0
+        """A place in the stream, and how many of `lines` come before it."""
+        self._has_run_away = False
         self._delimiter = delimiter
         self._is_spaced = is_spaced
         self._size = 0
@@ -67,10 +72,10 @@ class Rows:
             self._size += len(line)
             yield line
             # Only an open quote asks for a line past the stretch. See that it closes before holding any more.
-            if self._size > STRETCH_CHARACTERS and not is_long:
-                is_long = True
-                if not self._has_quote_ahead():
+            if self._size > STRETCH_CHARACTERS:
+                if self._size > limits.OUTPUT_BYTES or not (is_long or self._has_quote_ahead()):
                     return
+                is_long = True
 
     def _has_quote_ahead(self) -> bool:
         place = self._stream.tell()
@@ -83,11 +88,25 @@ class Rows:
         """Give up on the row's first line alone, so that the lines which its quote took in are read again."""
         if len(self.lines) > self.start + 1:
             is_closed = False
-            del self.lines[self.start + 1 :]
-            self._stream.seek(self._origin)
-            self._size = sum(len(self._stream.readline()) for _ in self.lines)
+            self._rewind(self.start + 1)
         if is_closed and self._delimiter == "\t":
             return self.text().split("\t")  # Much tab-separated text has no quoting: its quotes are data.
         cause = "has text after a closing quote" if is_closed else "opens a quote that is not closed"
         self.fault = f'{cause}; put the whole field in quotes, and write each quote inside it as ""'
         return None
+
+    def _rewind(self, kept: int) -> None:
+        if len(self.lines) - kept > _RUNAWAY_LINES:
+            if self._has_run_away:  # Reading to the end again for every row would take for ever.
+                raise Unusable(
+                    f"has quotes that do not pair up, row after row, as in {preview(self.lines[self.start])}; "
+                    "export it again, or set `format: lines` to take each line as text"
+                )
+            self._has_run_away = True
+        self._size -= sum(map(len, self.lines[kept:]))
+        del self.lines[kept:]
+        place, before = self._mark
+        self._stream.seek(place)
+        for _ in range(kept - before):
+            self._stream.readline()
+        self._mark = self._stream.tell(), kept

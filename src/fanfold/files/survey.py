@@ -28,27 +28,30 @@ def survey(stream: BinaryIO, encoding: str) -> tuple[str, int]:
         try:
             text = decoder.decode(block, final=not block)
         except UnicodeError as error:
-            raise _undecodable(error, encoding, breaks + 1) from None
+            raise _undecodable(error, encoding, breaks + 1, last) from None
         if not last and "\0" in text[:_START_CHARACTERS]:
-            raise Unusable(f"holds NUL bytes, so it is not {_name(encoding)} text; {_SET_ENCODING}")
+            line = _count_breaks(text.partition("\0")[0]) + 1
+            raise Unusable(f"has a NUL byte, so it is not {_name(encoding)} text; {_SET_ENCODING}", line)
         last_break = max(text.rfind("\n"), text.rfind("\r"))
         line_length = line_length + len(text) if last_break < 0 else len(text) - last_break - 1
         if line_length > limits.OUTPUT_BYTES:
             raise Unusable(f"is longer than {SIZE_LIMIT}; put each item on a line of its own", breaks + 1)
-        breaks += _count_breaks(text) - (last == "\r" and text.startswith("\n"))
+        breaks += _count_breaks(text, last)
         last = text[-1:] or last
         if not block:
             return sha256.hexdigest(), breaks + bool(line_length)
 
 
-def _count_breaks(text: str) -> int:
-    return text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
+def _count_breaks(text: str, last: str = "") -> int:
+    """Count line breaks, but not the second half of one that began with the `last` character before `text`."""
+    returns = text.count("\r") - text.count("\r\n") if "\r" in text else 0
+    return text.count("\n") + returns - (last == "\r" and text.startswith("\n"))
 
 
-def _undecodable(error: UnicodeError, encoding: str, line: int) -> Unusable:
+def _undecodable(error: UnicodeError, encoding: str, line: int, last: str) -> Unusable:
     cause = str(error)
     if isinstance(error, UnicodeDecodeError):
-        line += _count_breaks(error.object[: error.start].decode(encoding, "replace"))
+        line += _count_breaks(error.object[: error.start].decode(encoding, "replace"), last)
         cause = f"it has the byte 0x{error.object[error.start]:02X}"
     return Unusable(f"is not {_name(encoding)} text ({cause}); {_SET_ENCODING}", line)
 
