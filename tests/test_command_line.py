@@ -197,3 +197,27 @@ def test_graph_and_schema(folder):
         '  n0 -->|"when $input.a === #34;#60;b#62;#124;#34;"| n1',
     ]
     assert "nodes" in folder.fanfold("schema").json["properties"]
+
+
+def test_nobody_reading_the_messages_fails_no_step(folder):
+    folder.write("flow.yaml", ROWS)
+    folder.write("steps.py", "def work(n): print(n); return n")
+    reading, writing = os.pipe()
+    os.close(reading)
+    assert folder.fanfold("run", "flow.yaml", stderr=writing).json == list(range(40))
+    assert folder.fanfold("run", "flow.yaml", stdout=writing).code == 0
+    os.close(writing)
+    assert folder.fanfold("run", "flow.yaml", preexec_fn=lambda: os.close(2)).json == list(range(40))
+
+
+def test_a_refusal_suggests_a_command_for_the_same_store(folder):
+    folder.write("flow.yaml", ECHO)
+    run = ("run", "flow.yaml", "--run-id", "r", "--store", "my runs.db")
+    folder.fanfold(*run)
+    assert "`fanfold retry r --store 'my runs.db'`" in folder.fanfold(*run, "--set", "n=2").err
+
+
+def test_check_warns_of_forgotten_braces(folder):
+    folder.write("flow.yaml", "nodes: {a: {type: transform, value: {name: $input.name, price: $5}}}")
+    done = folder.fanfold("check", "flow.yaml")
+    assert (done.code, '"{{ $input.name }}"' in done.err, "1 warning" in done.err) == (0, True, True)

@@ -10,7 +10,20 @@ import fanfold
 SOURCE = Path(fanfold.__file__).parent
 LAYERS = [
     *("limits", "errors", "values", "quantities", "records", "expr", "document", "plan", "workflow", "addresses"),
-    *("machine", "steps", "store", "runner", "runs", "launch", "reports", "engine", "shortcuts", "cli"),
+    *(
+        "machine",
+        "steps",
+        "files",
+        "store",
+        "runner",
+        "options",
+        "runs",
+        "launch",
+        "reports",
+        "engine",
+        "shortcuts",
+        "cli",
+    ),
     *("__init__", "__main__"),
 ]
 HARMLESS = {

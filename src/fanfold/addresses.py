@@ -22,7 +22,8 @@ def node_at(plan: Plan, address: str, progress: Progress) -> PlanNode:
         split = address[: outermost.start()]
         counts = next((counts for counts in progress.nodes if counts.node == split), None)
         if counts and counts.is_total_final and counts.total is not None and int(outermost[1]) >= counts.total:
-            raise NotFound(f"there is no '{address}': '{split}' has {counts.total} items, numbered from 0")
+            items = "1 item" if counts.total == 1 else f"{counts.total} items"
+            raise NotFound(f"there is no '{address}': '{split}' has {items}, numbered from 0")
     return node
 
 

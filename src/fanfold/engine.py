@@ -8,21 +8,23 @@ import logging
 import os
 from collections import deque
 from collections.abc import Coroutine, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from types import TracebackType
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, Unpack
 
 from msgspec import Raw
 
 from fanfold.addresses import node_at
 from fanfold.errors import Conflict, FanfoldError, InputError, NotFound, RunBusy
 from fanfold.launch import Kit, Launcher, checked_json
+from fanfold.options import RunOptions, check_options
 from fanfold.records import FINAL, Ending, Message, Status
 from fanfold.runner import clock
 from fanfold.runner.driver import Driver
 from fanfold.runner.gateway import Gateway
 from fanfold.runner.job import Job
+from fanfold.runner.replay import replay_items
 from fanfold.runner.reuse import Reuse
 from fanfold.runner.services import Services
 from fanfold.runner.survey import RetryPlan, survey
@@ -99,33 +101,16 @@ class Engine:
             await self._services.close()
             await self._gateway.close()
 
-    async def run(self, flow: Runnable, input: Any = None, **options: Any) -> Run[Any]:
-        """Run a workflow until it ends or waits. Takes the options of `start`, and raises `RunFailed` if it fails.
+    async def run(self, flow: Runnable, input: Any = None, **options: Unpack[RunOptions]) -> Run[Any]:
+        """Run a workflow until it ends or waits. Raises `RunFailed` if it fails.
 
         Cancelling the task that awaits this cancels the run.
         """
-        return await self._see_through(self._start(flow, input, **options))
+        return await self._see_through(self._start(flow, input, options))
 
-    async def start(
-        self,
-        flow: Runnable,
-        input: Any = None,
-        *,
-        run_id: str | None = None,
-        concurrency: int | None = None,
-        limit: int | None = None,
-        fakes: Mapping[str, Any] | None = None,
-        resources: Any = None,
-    ) -> Run[Any]:
-        """Record a run and return it while it goes on. Await the `Run` for its outcome.
-
-        A `run_id` that exists is resumed, or its outcome returned, if the workflow and input are the same.
-        `limit` takes only the first items of the outermost `for_each`. `fakes` maps the ids of steps,
-        waits and delays to a function or a value that stands in for them.
-        """
-        return await asyncio.shield(
-            self._launch(self._start(flow, input, run_id, concurrency, limit, fakes, resources))
-        )
+    async def start(self, flow: Runnable, input: Any = None, **options: Unpack[RunOptions]) -> Run[Any]:
+        """Record a run and return it while it goes on. Await the `Run` for its outcome."""
+        return await asyncio.shield(self._launch(self._start(flow, input, options)))
 
     async def resume(
         self,
@@ -189,7 +174,9 @@ class Engine:
         """
         if fail is not None and data is not None:
             raise InputError("a signal carries data or fails its wait, not both")
-        message = Message(0, address, Raw(encode(checked_json(data, "the signal's data"))), fail and printable(fail))
+        message = Message(
+            0, address, clock.now(), Raw(encode(checked_json(data, "the signal's data"))), fail and printable(fail)
+        )
         record = await self._find(run)
         plan = (await self._launcher.recorded_workflow(record)).plan
         node = node_at(plan, address, await self._gateway.call(self._gateway.store.progress, record.try_key))
@@ -207,8 +194,8 @@ class Engine:
         record = await self._find(run)
         while record.status not in (*FINAL, "cancelled"):
             with contextlib.suppress(Conflict):  # It has ended meanwhile, or cannot be replayed.
-                await asyncio.shield(self._launch(self._post(record, Message(0, ""))))
-            with contextlib.suppress(RunFailed):
+                await asyncio.shield(self._launch(self._post(record, Message(0, "", clock.now()))))
+            with contextlib.suppress(RunFailed, Conflict):
                 await (await self.get(record.id))
             record = await self._find(record.id)
         return await self.get(record.id)
@@ -242,24 +229,21 @@ class Engine:
 
     def stop(self, status: Status = "cancelled") -> None:
         """Begin to stop every run that this engine drives, leaving them `cancelled` or `interrupted`."""
-        for drive in self._drives.values():
+        for drive in list(self._drives.values()):
             drive.driver.stop(status)
 
-    async def _start(
-        self,
-        flow: Runnable,
-        input: Any,
-        run_id: str | None = None,
-        concurrency: int | None = None,
-        limit: int | None = None,
-        fakes: Mapping[str, Any] | None = None,
-        resources: Any = None,
-    ) -> Run[Any]:
-        kit = _kit(flow, fakes, resources)
-        job = self._launcher.prepare(kit, input, run_id, concurrency, limit)
+    async def _start(self, flow: Runnable, input: Any, options: RunOptions) -> Run[Any]:
+        check_options(options)
+        kit = replace(_kit(flow, options.get("fakes"), options.get("resources")), on_items=options.get("on_items"))
+        job = self._launcher.prepare(
+            kit, input, options.get("run_id"), options.get("concurrency"), options.get("limit")
+        )
         created = await self._launcher.create(job, kit)
         if isinstance(created, Claim):
             return self._drive(job, created)
+        if job.on_items is not None and created.status in FINAL:
+            job.setup = (await self._gateway.call(self._gateway.store.tries, created.number))[-1].setup
+            await replay_items(job, self._gateway, created.try_key)
         return await self._resume(created, kit, job.setup.concurrency)
 
     async def _resume(self, record: RunRecord, kit: Kit, concurrency: int | None = None) -> Run[Any]:
@@ -270,7 +254,7 @@ class Engine:
 
     async def _post(self, record: RunRecord, message: Message) -> Run[Any] | None:
         """Return the run if this engine has taken it up to act on the message."""
-        claim = await self._gateway.call(self._gateway.store.post, record, message, clock.now())
+        claim = await self._gateway.call(self._gateway.store.post, record, message)
         if claim is None:
             if drive := self._drives.get(record.id):
                 await drive.driver.read_messages()

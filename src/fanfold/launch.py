@@ -8,6 +8,7 @@ import secrets
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +16,20 @@ import msgspec
 
 from fanfold.addresses import node_at_path
 from fanfold.errors import Conflict, InputError
+from fanfold.files.items import digest
 from fanfold.machine.machine import SEMANTICS
 from fanfold.quantities import count_cpus, parse_count
 from fanfold.records import Definition, Ending, Setup
 from fanfold.runner import clock
 from fanfold.runner.gateway import Gateway
-from fanfold.runner.job import Job, concurrency_of
+from fanfold.runner.job import ItemListener, Job, concurrency_of
 from fanfold.runner.performers import make_performers
 from fanfold.runner.services import Services
+from fanfold.runner.transfers import Feed
+from fanfold.steps.base import StepError
+from fanfold.steps.importing import forget_if_edited
 from fanfold.store.queries import LAST, RunRecord, TryRecord
-from fanfold.store.store import Batch, Claim, NewTry
+from fanfold.store.store import Claim, NewTry
 from fanfold.values import Json, NotJson, encode, same, to_json
 from fanfold.workflow import Workflow, restore
 
@@ -40,10 +45,12 @@ class Kit:
     workflow: Workflow | None = None
     fakes: Mapping[str, Any] = field(default_factory=dict)
     resources: Any = None
+    feed: Feed | None = None
+    on_items: ItemListener | None = None
 
     def over(self, kept: Kit) -> Kit:
         resources = kept.resources if self.resources is None else self.resources
-        return Kit(self.workflow or kept.workflow, self.fakes or kept.fakes, resources)
+        return Kit(self.workflow or kept.workflow, self.fakes or kept.fakes, resources, self.feed, self.on_items)
 
 
 def checked_json(value: object, name: str) -> Json:
@@ -91,7 +98,16 @@ class Launcher:
         concurrency = _checked_count(concurrency, "concurrency", 1)
         open_items = max(_OPEN_ITEMS, concurrency_of(plan, concurrency))
         limit = _checked_count(limit, "limit", 0)
-        setup = Setup(SEMANTICS, os.getcwd(), self._store.folder, count_cpus(), open_items, concurrency, limit)
+        setup = Setup(
+            SEMANTICS,
+            os.getcwd(),
+            self._store.folder,
+            count_cpus(),
+            open_items,
+            concurrency,
+            limit,
+            kit.feed is not None,
+        )
         return self._job(_checked_run_id(run_id), kit.over(self._default_kit), value, setup)
 
     async def create(self, job: Job, kit: Kit) -> Claim | RunRecord:
@@ -103,7 +119,7 @@ class Launcher:
                 self._keep(job.run_id, kit)
                 return claim
             if record := await self._gateway.call(self._store.get, job.run_id):
-                await self._gateway.call(self._check_same_work, record, job, kit.workflow)
+                await self._services.threads.call(partial(self._check_same_work, record, job, kit.workflow))
                 return record
 
     def _check_same_work(self, record: RunRecord, job: Job, workflow: Workflow) -> None:
@@ -117,8 +133,21 @@ class Launcher:
             raise Conflict(
                 f"{exists}, and the workflow has changed; `fanfold retry {record.id}` takes the change, or {another}"
             )
+        self._check_item_files(record, latest)
         if record.status == "cancelled":
             raise Conflict(f"{exists} and was cancelled; `fanfold resume {record.id}` continues it, or {another}")
+
+    def _check_item_files(self, record: RunRecord, latest: TryRecord) -> None:
+        for path, recorded in self._store.item_files(latest.key).items():
+            try:
+                change = None if digest(Path(latest.setup.folder, path)) == recorded else "has changed"
+            except StepError:
+                change = "can no longer be read"
+            if change:
+                raise Conflict(
+                    f"{path} {change} since run {record.id} read its items from it; put it back as it was, or use "
+                    f"`fanfold retry {record.id}`, which takes the file as it is now and reuses the recorded steps"
+                )
 
     async def recorded_workflow(self, record: RunRecord) -> Workflow:
         """The workflow of a run's latest try. Its functions may be beyond this process's reach."""
@@ -137,21 +166,15 @@ class Launcher:
                     f"run {record.id} was started by a version of fanfold that moves differently, so it cannot be "
                     f"resumed; `fanfold retry {record.id}` goes through it again and reuses the recorded steps"
                 )
+            await self._services.threads.call(partial(self._check_item_files, record, latest))
             kit = self._completed(kit, record, latest, definition, reread=False)
             setup = msgspec.structs.replace(latest.setup, concurrency=concurrency or latest.setup.concurrency)
             job = self._job(record.id, kit, await self._gateway.call(self._store.input, latest.key), setup)
         except Exception:
-            await self.end(claim, Ending(claim.found))
+            await self._gateway.leave(claim, Ending(claim.found))
             raise
         self._keep(record.id, kit)
         return job
-
-    async def end(self, claim: Claim, ending: Ending) -> None:
-        """Let go of a run without driving it."""
-        try:
-            await self._gateway.commit(Batch(claim, clock.now(), [], ending=ending, last_message=2**62))
-        finally:
-            self._store.release(claim)
 
     async def prepare_retry(self, record: RunRecord, kit: Kit, rerun: Sequence[str], handled: bool) -> tuple[Job, Kit]:
         latest, definition = await self._gateway.call(self._store.latest_try, record)
@@ -206,15 +229,18 @@ class Launcher:
                 f"the functions of run {record.id} cannot be imported by name, so only its own script can go on "
                 "with it; run that script again with the same run_id"
             )
-        return replace(kit, workflow=restore(definition, reread=reread))
+        workflow = restore(definition, reread=reread)
+        for folder in set(workflow.folders.values()) if reread else ():
+            forget_if_edited(folder)
+        return replace(kit, workflow=workflow)
 
     def _job(self, run_id: str, kit: Kit, value: Json, setup: Setup) -> Job:
         assert kit.workflow is not None
         performers = make_performers(kit.workflow, self._services, Path(setup.folder), kit.fakes)
-        return Job(run_id, kit.workflow.plan, value, setup, performers, kit.resources)
+        return Job(run_id, kit.workflow.plan, value, setup, performers, kit.resources, kit.feed, kit.on_items)
 
     def _keep(self, run_id: str, kit: Kit) -> None:
-        self._kits[run_id] = kit.over(self._default_kit)
+        self._kits[run_id] = replace(kit.over(self._default_kit), feed=None, on_items=None)
         if len(self._kits) > _MOST_KITS_KEPT:
             self._kits.popitem(last=False)
 

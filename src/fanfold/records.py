@@ -40,6 +40,8 @@ class Setup(Struct, frozen=True, omit_defaults=True):
     concurrency: int | None = None
     """As the caller gave it, if at all."""
     item_limit: int | None = None
+    is_fed: bool = False
+    """Its items come from the caller, so only the caller can go on with it."""
     rerun: tuple[str, ...] = ()
     rerun_handled: bool = False
 
@@ -123,6 +125,8 @@ class NodeProgress(Struct, omit_defaults=True):
     total: int | None = None
     is_total_final: bool = False
     """The split has run once, and its source said beforehand how many branches there are."""
+    estimate: int | None = None
+    """About how many items there will be, while a file is still being read."""
 
 
 class JoinProgress(Struct):
@@ -171,6 +175,8 @@ class Progress(Struct):
     waits: list[WaitProgress] = []
     open_waits: int = 0
     running: list[str] = []
+    notes: list[str] = []
+    """What was skipped in item files."""
     handled: int = 0
     tolerated: int = 0
     skipped_items: int = 0
@@ -190,5 +196,6 @@ class Message(Struct, frozen=True):
 
     number: int
     address: str
+    sent: float
     data: Raw = NULL
     failure: str | None = None

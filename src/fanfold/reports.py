@@ -29,6 +29,10 @@ def run_report(store: Queries, record: RunRecord, every_failure: bool = False) -
     tries = store.tries(record.number)
     tries[-1].status = record.status
     progress = store.progress(record.try_key)
+    if record.status != "running":  # Its process died with steps in flight.
+        progress.running = []
+        for node in progress.nodes:
+            node.running, node.waiting = 0, node.waiting + node.running
     report = {
         **run_heading(record),
         "output": store.output(record.try_key),
@@ -58,8 +62,12 @@ def step_report(store: Queries, record: RunRecord, address: str) -> Json:
     )
     step = latest or _unrecorded_step(store, record, address, is_known=any(earlier))
     report = {"id": record.id, **_step(step)}
-    if latest is None and address in store.progress(record.try_key).running and record.status == "running":
+    progress = store.progress(record.try_key)
+    if step.status == "unfinished" and address in progress.running and record.status == "running":
         report["status"] = "running"
+    for wait in progress.waits:
+        if step.status == "unfinished" and wait.address == address:
+            report |= {"status": "waiting", "message": wait.message, "label": wait.item}
     return report | {"earlier_tries": [_step(each) for each in earlier if each]}
 
 

@@ -6,23 +6,26 @@ import contextvars
 import os
 import threading
 from collections.abc import Coroutine
-from typing import Any, TypeVar
+from typing import Any, TypeVar, Unpack
 
 from fanfold.engine import Engine, Runnable
+from fanfold.options import RunOptions
 from fanfold.runs import Run
 
 T = TypeVar("T")
 
 
 async def arun(
-    flow: Runnable, input: Any = None, *, store: str | os.PathLike[str] | None = None, **options: Any
+    flow: Runnable, input: Any = None, *, store: str | os.PathLike[str] | None = None, **options: Unpack[RunOptions]
 ) -> Run[Any]:
-    """Run a workflow until it ends or waits. Takes `Engine`'s `store` and the options of `Engine.start`."""
+    """Run a workflow until it ends or waits. `store` is as for `Engine`. Raises `RunFailed` if it fails."""
     async with Engine(store) as engine:
         return await engine.run(flow, input, **options)
 
 
-def run(flow: Runnable, input: Any = None, *, store: str | os.PathLike[str] | None = None, **options: Any) -> Run[Any]:
+def run(
+    flow: Runnable, input: Any = None, *, store: str | os.PathLike[str] | None = None, **options: Unpack[RunOptions]
+) -> Run[Any]:
     """Like `arun`, for code that is not async. It also works where a loop is running, as in a notebook."""
     return block_on(arun(flow, input, store=store, **options))
 

@@ -172,14 +172,23 @@ def _measure(value: Any, room: int, sizes: dict[int, int], repeated: list[int]) 
 
 
 def same(left: Json, right: Json) -> bool:
-    """Compare as JSON does: unlike in Python, `true` is not `1`."""
-    if left is right:
-        return True
-    if type(left) is dict and type(right) is dict:
-        return left.keys() == right.keys() and all(same(member, right[key]) for key, member in left.items())
-    if type(left) is list and type(right) is list:
-        return len(left) == len(right) and all(map(same, left, right))
-    return (type(left) is bool) == (type(right) is bool) and bool(left == right)
+    """Compare as JSON does: unlike in Python, `true` is not `1`. Neither depth nor sharing makes it slow."""
+    pairs = [(left, right)]
+    compared = set()
+    while pairs:
+        left, right = pairs.pop()
+        kind = type(left)
+        if kind is not dict and kind is not list:
+            if (kind is bool) != (type(right) is bool) or left != right:
+                return False
+        elif kind is not type(right) or len(left) != len(right):
+            return False
+        elif left is not right and (id(left), id(right)) not in compared:
+            compared.add((id(left), id(right)))
+            if kind is dict and not all(key in right for key in left):
+                return False
+            pairs += zip(left, right, strict=True) if kind is list else ((left[key], right[key]) for key in left)
+    return True
 
 
 def fingerprint(value: Json, prefix: bytes = b"") -> str:

@@ -94,14 +94,14 @@ def test_a_bad_edge_is_dropped_with_one_problem(entry, said):
     assert said in f"{problem.message}\n{problem.fix}"
     assert (problem.line, problem.text) == (15, f"- {entry}")
     assert document.edges == [Edge("a", "b")]
-    assert document.has_gaps
+    assert document.doubtful
 
 
 def test_edges_are_not_blamed_for_bad_port_settings():
     nodes = "nodes: {s: {type: switch, cases: {x: []}}, f: {type: fan_out, outputs: x}, a: {type: end}}\n"
     document, problems = parse_text(nodes + "edges: [s.x -> a, f.x -> a]", "flow.yaml")
     assert [problem.node for problem in problems] == ["s", "f"]
-    assert document.has_gaps
+    assert document.doubtful
 
 
 def test_lists_cannot_multiply_past_the_limit():

@@ -189,7 +189,7 @@ edges: [get -> work.any -> bare -> ghost]
     assert document.nodes["get"].settings == {"url": "u", "method": "PUT"}
     assert [node.type for node in document.nodes.values()] == ["http", UNKNOWN, UNKNOWN, UNKNOWN, "end"]
     assert [(edge.source, edge.target) for edge in document.edges] == [("get", "work"), ("work", "bare")]
-    assert document.has_gaps
+    assert document.doubtful
 
 
 def test_top_level_settings_are_converted():
@@ -202,11 +202,11 @@ def test_top_level_settings_are_converted():
     assert (document.name, document.description, document.timeout) == ("2024", "d", 300)
     assert document.concurrency == os.cpu_count()
     assert document.pools == {"api": PoolLimits(3, (100, 10))}
-    assert not document.has_gaps
+    assert not document.doubtful
 
 
 @pytest.mark.parametrize(
-    ("top", "said", "has_gaps"),
+    ("top", "said", "is_doubtful"),
     [
         ({"nodes": None}, "needs `nodes`", True),
         ({"nodes": {}}, "no nodes", True),
@@ -218,10 +218,10 @@ def test_top_level_settings_are_converted():
         ({"pools": {"api": {"rate": 5}}}, "20/s", False),
     ],
 )
-def test_top_level_problems(top, said, has_gaps):
+def test_top_level_problems(top, said, is_doubtful):
     document, (problem,) = parse_mapping({"nodes": {"a": {"type": "end"}}} | top)
     assert said in str(problem)
-    assert document.has_gaps == has_gaps
+    assert document.doubtful == (document.nodes.keys() if is_doubtful else set())
 
 
 def test_a_dict_is_copied_and_may_hold_a_function():

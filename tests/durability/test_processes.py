@@ -1,5 +1,6 @@
 """Real processes that are killed, stopped, or started twice."""
 
+import os
 import signal
 from collections import Counter, defaultdict
 
@@ -7,7 +8,7 @@ import pytest
 from support.command_line import is_alive, wait_until
 
 STEPS = """
-    import os, time, fanfold
+    import os, subprocess, time, fanfold
 
     def log(name, text):
         descriptor = os.open(name, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
@@ -33,6 +34,11 @@ STEPS = """
         while item and not os.path.exists("go"):
             time.sleep(0.005)
         return item
+
+    def waits_for_child(item):
+        child = subprocess.Popen(["sleep", "600"])
+        log("children.log", child.pid)
+        assert child.wait() == 0
 
     def tidy(gate):
         log("tidy.log", f"{gate['summary']['status']} {fanfold.current_step().idempotency_key}")
@@ -174,3 +180,15 @@ def test_show_answers_from_another_process_mid_run(folder, gated):
     assert "gate (gate): 1 of 3 arrived" in folder.fanfold("show", "r").out
     assert folder.fanfold("show", "r", "each[1]/work", "--json").json["status"] == "running"
     assert folder.fanfold("prune", "--older-than", "0", "--unfinished", "--json").json == {"removed": []}
+
+
+@pytest.mark.parametrize("send", [os.killpg, os.kill])
+def test_ctrl_c_neither_fails_a_step_through_its_child_nor_leaves_that_behind(folder, send):
+    folder.write("flow.yaml", mapping("waits_for_child", 8, tolerate="all"))
+    process = folder.start("run", "flow.yaml", "--json", process_group=0)
+    wait_until(lambda: len(folder.lines("children.log")) == 8)
+    send(process.pid, signal.SIGINT)
+    stopped = folder.finish(process)
+    assert (stopped.code, stopped.json["status"]) == (130, "cancelled")
+    assert folder.fanfold("show", "last", "--json").json["causes"] == []
+    wait_until(lambda: not any(is_alive(int(child)) for child in folder.lines("children.log")))

@@ -106,12 +106,39 @@ def test_a_result_that_could_not_be_committed_is_never_used(store):
     assert calls == ["first", "first", "second"]
 
 
+def test_a_step_that_finishes_while_the_run_stops_is_not_repeated(store):
+    calls = []
+
+    async def stubborn():
+        calls.append(1)
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.sleep(50)
+        return "done anyway"
+
+    nodes = {
+        "fork": {"type": "split"},
+        "work": python(stubborn),
+        "gate": {"type": "gate"},
+        "tidy": {"type": "delay", "duration": 2},
+    }
+    flow = fanfold.load({"nodes": nodes, "edges": ["fork -> work -> gate", "gate.on_partial -> tidy"]})
+
+    async def scenario():
+        async with fanfold.Engine(store) as engine:
+            run = await engine.start(flow)
+            await asyncio.sleep(1)
+            await engine.cancel(run)
+            return await engine.resume(run)
+
+    assert (run_virtually(scenario())[0].output["results"][0]["data"], calls) == ("done anyway", [1])
+
+
 def test_a_completion_delivered_twice_counts_once(store, monkeypatch):
     deliver = Driver.attempt_ended
 
-    def deliver_twice(driver, attempt, retry_at, holds_slot):
-        deliver(driver, attempt, retry_at, holds_slot)
-        deliver(driver, attempt, retry_at, False)
+    def deliver_twice(driver, attempt, holds_slot):
+        deliver(driver, attempt, holds_slot)
+        deliver(driver, attempt, False)
 
     monkeypatch.setattr(Driver, "attempt_ended", deliver_twice)
     flow = mapped(python(lambda item: item))
@@ -150,6 +177,7 @@ def test_a_record_that_does_not_match_is_refused_and_retry_offered(store, tamper
         async with fanfold.Engine(store) as engine:
             with pytest.raises(fanfold.Conflict, match="fanfold retry r"):
                 await engine.resume("r", flow=flow)
+            assert (await engine.cancel("r")).status == "cancelled"
             return await engine.retry("r", flow=flow)
 
     assert run_virtually(scenario())[0].status == "succeeded"

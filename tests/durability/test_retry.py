@@ -131,6 +131,21 @@ def test_a_mended_default_takes_effect(world):
     assert world.retry(flow=flow("right")).output == "right"
 
 
+def test_an_old_failure_does_not_hide_a_later_success(world):
+    world.run(pipeline(world, {"items": ["b"]}), {}, "work(b)")
+    world.retry(flow=pipeline(world, {"items": ["a", "b"]}))
+    world.retry()
+    assert world.calls == ["after(['b'])"]
+
+
+def test_a_step_that_reads_its_address_takes_no_record_from_another(world):
+    def flow(*items):
+        return mapped(python(lambda at: at, args={"at": "{{ $step.address }}"}), {"items": list(items)})
+
+    world.run(flow(1, 2), {})
+    assert world.retry(flow=flow(1, 2, 3)).output == [f"each[{index}]/work" for index in range(3)]
+
+
 def test_rerun_forces_a_node(world):
     world.run(pipeline(world), [1, 2])
     world.retry(rerun=["work"])

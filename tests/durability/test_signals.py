@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 from support.command_line import wait_until
+from support.crashes import crashing, records
 from support.flows import chain, mapped, outcome, python, run_timed
 from support.virtual import run_virtually
 
@@ -153,3 +154,35 @@ def test_what_follows_on_partial_gets_thirty_seconds_and_nothing_else_goes_on():
     edges = ["each -> race -> nap -> gate -> all -> report", "gate.on_partial -> tidy -> all"]
     run, seconds = run_timed(fanfold.load({"timeout": 5, "nodes": nodes, "edges": edges}))
     assert (run.error.type, seconds, list(run.steps)) == ("Timeout", pytest.approx(35), ["each[0]/tidy"])
+
+
+def test_a_signal_sent_after_the_deadline_is_too_late(tmp_path):
+    flow = chain(nap={"type": "delay", "duration": 1}, ask={"type": "wait", "timeout": 10})
+
+    async def answer():
+        async with fanfold.Engine(tmp_path / "runs.db") as engine:
+            return await outcome(engine.signal("r", "ask", "yes"))
+
+    with crashing(records("nap"), after=True):
+        run_virtually(fanfold.arun(flow, store=tmp_path / "runs.db", run_id="r"), 1000)
+    assert run_virtually(answer(), 1020)[0].error.type == "Timeout"
+
+
+def test_a_retry_lets_no_signal_reach_another_item_or_change_an_answer():
+    def flow(*names):
+        check = python(lambda name: 1 / (name != "bob" or len(names) > 2))
+        return chain(
+            each={"type": "for_each", "items": list(names)}, check=check, ask={"type": "wait"}, all={"type": "collect"}
+        )
+
+    async def scenario():
+        async with fanfold.Engine("none") as engine:
+            run = await engine.run(flow("bob", "cy"))
+            await engine.signal(run, "each[0]/ask", "for bob")
+            await outcome(engine.signal(run, "each[1]/ask", "for cy"))
+            asked = await engine.retry(run, flow=flow("ann", "bob", "cy"))
+            with pytest.raises(fanfold.Conflict, match="already been answered"):
+                await engine.signal(run, "each[2]/ask", "no")
+            return [wait.item for wait in asked.progress.waits]
+
+    assert sorted(run_virtually(scenario())[0]) == ['"ann"', '"bob"']

@@ -1,7 +1,8 @@
 """Short ways to build and run workflows in tests."""
 
-import fanfold
 from support.virtual import run_virtually
+
+import fanfold
 
 
 def python(function, **settings):

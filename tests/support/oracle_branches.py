@@ -274,9 +274,6 @@ class Branch:
             self.pass_over(join, [])
             return True
         verdict = account.verdict("unfinished" not in account.states, self.world.now)
-        may_yet_be_skipped = not {"succeeded", "failed"} & set(account.states) and not account.has_been_reset
-        if may_yet_be_skipped:
-            verdict = "Timeout" if self.world.now >= account.deadline else None
         if verdict is None:
             return False
         self.world.seen[f"plain {self.shape.type[join]}"] += 1

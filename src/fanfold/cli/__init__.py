@@ -1,11 +1,13 @@
 """The command line: a thin layer over the public engine."""
 
+import re
+import shlex
 import sys
 
 import typer
 
 from fanfold.cli import authoring, inspecting, running
-from fanfold.cli.console import say
+from fanfold.cli.console import OutputError, prepare_streams, say
 from fanfold.errors import FanfoldError, WorkflowError
 
 app = typer.Typer(
@@ -32,8 +34,21 @@ for command in (
 
 
 def main() -> None:
+    prepare_streams()
     try:
         app(prog_name="fanfold")
-    except FanfoldError as error:
-        say(str(error) if isinstance(error, WorkflowError) else f"error: {error}")
+    except WorkflowError as error:
+        say(str(error))
         sys.exit(2)
+    except FanfoldError as error:
+        say(f"error: {_for_the_same_store(str(error))}")
+        sys.exit(1 if isinstance(error, OutputError) else 2)
+
+
+def _for_the_same_store(message: str) -> str:
+    """Add this command's `--store` to the commands that a message suggests."""
+    words = [part for word in sys.argv[1:] for part in (word.split("=", 1) if word.startswith("--store=") else [word])]
+    if "--store" not in words[:-1]:
+        return message
+    option = shlex.join(words[words.index("--store") :][:2])
+    return re.sub(r"`(fanfold [^`]+)`", lambda command: f"`{command[1]} {option}`", message)

@@ -1,15 +1,18 @@
 """Standard output carries a command's result and nothing else; all other text goes to standard error."""
 
+import io
 import os
 import re
 import sys
 from collections.abc import Sequence
-from typing import BinaryIO
+from typing import Any
 
 import msgspec
 
+from fanfold.errors import FanfoldError
 from fanfold.values import Json, encode, printable
 
+_STANDARD_OUTPUT, _STANDARD_ERROR = 1, 2
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -23,22 +26,52 @@ def say(text: str) -> None:
 
 
 def print_text(text: str) -> None:
-    print(inert(text), flush=True)
+    write_output(f"{inert(text)}\n".encode())
 
 
-def print_json(value: Json, output: BinaryIO | None = None, one_line: bool = False) -> None:
-    output = output or sys.stdout.buffer
+def print_json(value: Json, output: int = _STANDARD_OUTPUT) -> None:
     encoded = encode(value)
-    output.write(msgspec.json.format(encoded) if output.isatty() and not one_line else encoded)
-    output.write(b"\n")
-    output.flush()
+    write_output((msgspec.json.format(encoded) if os.isatty(output) else encoded) + b"\n", output)
 
 
-def reserve_output() -> BinaryIO:
+def write_output(data: bytes, output: int = _STANDARD_OUTPUT) -> None:
+    try:
+        with open(output, "wb", closefd=False) as file:
+            file.write(data)
+    except BrokenPipeError:  # The reader has all that it wants, as `head` has.
+        pass
+    except OSError as error:
+        raise OutputError(f"cannot write to standard output: {error.strerror}") from None
+
+
+class OutputError(FanfoldError):
+    pass
+
+
+class _StandardError(io.FileIO):
+    """Nobody reading the messages is no reason for a step that prints to fail."""
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self.fileno())
+            return len(data)
+
+
+def prepare_streams() -> None:
+    # A stream that is closed would give its number, and so its text, to the next file opened.
+    while (spare := os.open(os.devnull, os.O_RDWR)) <= _STANDARD_ERROR:
+        os.set_inheritable(spare, True)
+    os.close(spare)
+    raw = _StandardError(_STANDARD_ERROR, "w", closefd=False)
+    sys.stderr = io.TextIOWrapper(io.BufferedWriter(raw), errors="backslashreplace", line_buffering=True)
+
+
+def reserve_output() -> int:
     """Return standard output, and send all else that is written to it, by any step or child, to standard error."""
-    sys.stdout.flush()
-    output = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
+    output = os.dup(_STANDARD_OUTPUT)
+    os.dup2(_STANDARD_ERROR, _STANDARD_OUTPUT)
     sys.stdout = sys.stderr
     return output
 

@@ -113,6 +113,7 @@ def _run_lines(report: Json, error: RunError | None, store: str | None) -> list[
         node_table(progress.nodes, share_ended) if progress.nodes else [],
         error_lines(error) if error else [],
         cause_lines(progress.causes),
+        progress.notes,
         _join_lines(progress),
         wait_lines(progress),
         [f"result: {preview(report['output'], 500)}"] if report["status"] == "succeeded" else [],
@@ -150,6 +151,7 @@ def _step_lines(report: Json) -> list[str]:
     label = f" (item {report['label']})" if report["label"] else ""
     reused = ", reused from an earlier try" if report["is_reused"] else ""
     lines = [f"{report['address']}{label} of run {report['id']}: {report['status']}{reused}"]
+    lines += [report["message"]] if report.get("message") else []
     lines += [
         f"earlier try: {_attempt_text(attempt)}" for step in report["earlier_tries"] for attempt in step["attempts"]
     ]

@@ -95,13 +95,14 @@ class _Pace:
             samples.popleft()
         rate = (ended - samples[0][1]) / (now - samples[0][0]) if len(samples) > 1 else 0
         parts = [f"{rate:,.0f}/s" if rate >= 10 else f"{rate:.2g}/s"] if rate else []
-        if not node.is_total_final:
+        total = node.total if node.is_total_final else node.estimate
+        if total is None:
             return ", ".join([f"{ended:,} so far", *parts])
-        parts += [f"{span((node.total - ended) / rate)} left"] if rate else []
+        parts += [f"{span((total - ended) / rate)} left"] if rate else []
         if not with_bar:
-            return ", ".join([share_ended(node), *parts])
-        filled = _BAR_WIDTH * ended // node.total
-        return ", ".join([f"{100 * ended // node.total}%", *parts]) + f" {'█' * filled}{'░' * (_BAR_WIDTH - filled)}"
+            return ", ".join([f"{ended:,} of {'' if node.is_total_final else 'about '}{total:,}", *parts])
+        filled = _BAR_WIDTH * ended // total
+        return ", ".join([f"{100 * ended // total}%", *parts]) + f" {'█' * filled}{'░' * (_BAR_WIDTH - filled)}"
 
 
 def _line_printer(run: Run[Any], pace: _Pace) -> Callable[[], None]:

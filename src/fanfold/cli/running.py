@@ -19,7 +19,8 @@ from fanfold.cli.options import (
 )
 from fanfold.cli.session import Session
 from fanfold.engine import Engine
-from fanfold.errors import RunBusy
+from fanfold.errors import InputError, RunBusy
+from fanfold.options import RunOptions
 from fanfold.reports import error_report
 from fanfold.runs import Run
 from fanfold.workflow import load
@@ -36,6 +37,9 @@ def run(
     ] = None,
     concurrency: Annotated[int | None, typer.Option(metavar="N", help="The most steps in flight.")] = None,
     limit: Annotated[int | None, typer.Option(metavar="N", help="Take only the outermost for_each's first N.")] = None,
+    stream: Annotated[
+        bool, typer.Option("--stream", help="Print a JSON line for each of its items as it ends, not the result.")
+    ] = False,
     run_id: Annotated[str | None, typer.Option(metavar="ID", help="Name the run. If it exists, continue it.")] = None,
     store: StoreOption = None,
     as_json: OutcomeOption = False,
@@ -48,9 +52,14 @@ def run(
     for warning in workflow.warnings:
         say(str(warning))
     value = read_input(input, input_file, settings or [], workflow.plan.document.inputs)
-    Session(store, as_json, workflow.definition.folder).drive(
-        lambda engine: engine.start(workflow, value, run_id=run_id, concurrency=concurrency, limit=limit)
+    has_items = any(node.type == "for_each" for plan in workflow.plan.with_subplans() for node in plan.order)
+    if not has_items and (stream or limit is not None):
+        raise InputError(f"--{'stream' if stream else 'limit'} is for a for_each's items, and {flow} has no for_each")
+    session = Session(store, as_json, workflow.definition.folder)
+    options = RunOptions(
+        run_id=run_id, concurrency=concurrency, limit=limit, on_items=session.stream() if stream else None
     )
+    session.drive(lambda engine: engine.start(workflow, value, **options))
 
 
 def resume(run: RunArgument, store: StoreOption = None, as_json: OutcomeOption = False) -> None:
@@ -108,9 +117,10 @@ def signal(
 
     async def begin(engine: Engine) -> Run[Any] | None:
         signalled = await engine.signal(run_id, address, value, fail=fail, wait=False)
+        say(f"the signal for {address} is recorded")
         if signalled.status != "running" or engine.drives(signalled):
             return signalled
-        say(f"run {run_id}: the signal is recorded, and the process that drives the run will act on it")
+        say(f"another process drives run {run_id}, and will act on it")
         if as_json:
             print_json({"id": run_id, "status": "running", "output": None, "error": None}, session.output)
         return None

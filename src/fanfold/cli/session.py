@@ -10,16 +10,20 @@ from collections.abc import Awaitable, Callable
 from types import FrameType
 from typing import Any, NoReturn
 
+import msgspec
 import typer
 
-from fanfold.cli.console import print_json, reserve_output, say
+from fanfold.cli.console import print_json, reserve_output, say, write_output
 from fanfold.cli.options import command_line
 from fanfold.cli.progress import show_progress
 from fanfold.cli.summary import closing_summary
 from fanfold.engine import Engine
 from fanfold.errors import StoreError
+from fanfold.machine.items import Item
 from fanfold.reports import error_report
+from fanfold.runner.job import ItemListener
 from fanfold.runs import Run, RunFailed
+from fanfold.steps.reaper import kill_descendants
 from fanfold.store.store import resolve_location
 
 _EXIT_STATUSES = {"succeeded": 0, "failed": 1, "interrupted": 1, "cancelled": 3, "waiting": 4}
@@ -32,10 +36,20 @@ class Session:
         self.output = reserve_output()
         self._store = store
         self._as_json = as_json
+        self._is_streaming = False
         self._signal: int | None = None
         self._run: Run[Any] | None = None
         # For imports that a step makes by name, or in a process that it starts.
         sys.path.append(code_folder)
+
+    def stream(self) -> ItemListener:
+        """Print items as they end, in place of the result."""
+
+        async def print_items(items: list[Item[Any]]) -> None:
+            write_output(msgspec.json.Encoder().encode_lines(items), self.output)
+
+        self._is_streaming = True
+        return print_items
 
     def drive(self, begin: Begin) -> NoReturn:
         started = time.monotonic()
@@ -43,12 +57,14 @@ class Session:
         run = self._run
         if run is None:
             raise typer.Exit(0)
+        if was_driven and run.status in ("cancelled", "interrupted"):
+            kill_descendants()  # A step in a thread cannot be stopped, but what it started can.
         is_kept = resolve_location(self._store) is not None
         say(closing_summary(run, time.monotonic() - started if was_driven else None, self._store, is_kept))
         if self._as_json:
             outcome = {"id": run.id, "status": run.status, "output": run.output, "error": error_report(run.error)}
             print_json(outcome, self.output)
-        elif run.status == "succeeded":
+        elif run.status == "succeeded" and not self._is_streaming:
             print_json(run.output, self.output)
         was_stopped = self._signal is not None and run.status in ("cancelled", "interrupted")
         raise typer.Exit(128 + self._signal if self._signal and was_stopped else _EXIT_STATUSES[run.status])
@@ -76,7 +92,7 @@ class Session:
                 self._leave_at_once(number)
             self._signal = number
             loop.call_soon_threadsafe(say, "stopping; press Ctrl-C again to leave at once")
-            loop.call_soon_threadsafe(engine.stop, "cancelled" if number == signal.SIGINT else "interrupted")
+            engine.stop("cancelled" if number == signal.SIGINT else "interrupted")
 
         signal.signal(signal.SIGINT, on_signal)
         signal.signal(signal.SIGTERM, on_signal)
@@ -85,4 +101,5 @@ class Session:
         if self._run is not None:
             show_cursor = "\x1b[?25h" if os.isatty(2) else ""
             os.write(2, f"{show_cursor}\nto continue: {command_line(self._store, 'resume', self._run.id)}\n".encode())
+        kill_descendants()
         os._exit(128 + number)

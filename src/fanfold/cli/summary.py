@@ -22,6 +22,7 @@ def closing_summary(run: Run[Any], seconds: float | None, store: str | None, is_
         run.error and len(causes) == 1 and causes[0].count == 1 and causes[0].examples[0].address == run.error.address
     ):
         lines += cause_lines(causes, _CAUSES_IN_A_SUMMARY, _EXAMPLES_IN_A_SUMMARY)
+    lines += progress.notes
     if run.status == "waiting":
         lines += wait_lines(progress, _WAITS_IN_A_SUMMARY)
     verb = run.status if run.status in ("succeeded", "failed") else f"is {run.status}"
@@ -59,7 +60,8 @@ def error_lines(error: RunError) -> list[str]:
     place = _place(Example(error.address, error.item)) if error.address else "the run"
     body = f"{error.type}: {error.message}"
     if error.traceback:
-        body = error.traceback.rstrip() if error.message in error.traceback else f"{error.traceback.rstrip()}\n{body}"
+        says_it_all = error.message in error.traceback or error.traceback.rstrip().endswith(f"\n{error.type}")
+        body = error.traceback.rstrip() if says_it_all else f"{error.traceback.rstrip()}\n{body}"
     return [f"error: {place} failed", textwrap.indent(body, "  ")]
 
 

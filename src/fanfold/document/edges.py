@@ -1,9 +1,11 @@
 """Reads a workflow's edges: expands chains and lists, and gives each port its one name."""
 
+import re
 from collections.abc import Collection
 from itertools import pairwise, product
 from typing import NamedTuple
 
+from fanfold import limits
 from fanfold.document import kinds
 from fanfold.document.findings import Findings
 from fanfold.document.model import (
@@ -25,8 +27,6 @@ from fanfold.document.model import (
 from fanfold.document.settings import Settings, optional, read_settings, required
 from fanfold.document.spelling import listed, quote, snake_case
 from fanfold.values import Json, kind_of
-
-MOST_EDGES = 200_000
 
 _INPUT_PORTS = (ARRIVE, RESET)
 _PORT_SETTINGS = {"switch": "cases", "fan_out": "outputs"}
@@ -61,9 +61,11 @@ class _EdgeReader:
         self._ports: dict[str, dict[str, str]] = {}
         self._seen: set[tuple[str, str, str, str, str | None]] = set()
         self._count = 0
+        self._is_entry_sound = True
 
     def read(self, number: int, entry: Json) -> None:
         location = ("edges", number)
+        self._is_entry_sound = True
         if type(entry) is str:
             self._read_chain(number, entry)
         elif type(entry) is not dict:
@@ -72,6 +74,18 @@ class _EdgeReader:
             self._drop(location, f"{quote(chain)} is followed by a colon", _FORMS)
         else:
             self._read_mapping(number, entry)
+        if not self._is_entry_sound:
+            self._doubt(entry)
+
+    def _doubt(self, entry: Json) -> None:
+        """Mark the nodes that a bad entry may have been meant for: all of them, if there is no telling."""
+        nodes, doubtful = self._document.nodes, self._document.doubtful
+        if len(doubtful) == len(nodes):
+            return
+        ends = f"{entry.get('from')},{entry.get('to')}" if type(entry) is dict else str(entry)
+        for name in re.findall(r"(?<![\w.-])\w[\w-]*", ends.replace("->", " ")) or [""]:
+            meant = [name] if name in nodes else self._findings.close_to(name, nodes)
+            doubtful.update(meant or nodes)
 
     def _read_chain(self, number: int, text: str) -> None:
         location = ("edges", number)
@@ -102,12 +116,12 @@ class _EdgeReader:
         if left and right and len(settings) == len(entry):
             self._connect(number, sources, targets, settings.get("when"))
         else:
-            self._document.has_gaps = True
+            self._is_entry_sound = False
 
     def _spend(self, number: int, count: int) -> None:
         self._count += count
-        if self._count > MOST_EDGES:
-            message = f"the workflow has more than {MOST_EDGES:,} edges, which is the limit"
+        if self._count > limits.WORKFLOW_EDGES:
+            message = f"the workflow has more than {limits.WORKFLOW_EDGES:,} edges, which is the limit"
             fix = "a, b -> c, d joins each to each; put a join between long lists"
             raise self._findings.refusal(("edges", number), message, fix)
 
@@ -150,7 +164,7 @@ class _EdgeReader:
         elif port and snake_case(port) in ports:
             return ports[snake_case(port)]
         elif self._has_lost_its_ports(node):
-            self._document.has_gaps = True
+            self._is_entry_sound = False
         elif port is None:
             fix = f"write {quote(node.id + '.PORT')}, where PORT is {listed(ports.values())}"
             self._drop(location, f"an edge from the switch {name} must name a port", fix)
@@ -198,7 +212,7 @@ class _EdgeReader:
 
     def _drop(self, location: Location, message: str, fix: str) -> None:
         self._findings.add(location, message, fix)
-        self._document.has_gaps = True
+        self._is_entry_sound = False
 
 
 def _is_input(end: _Endpoint) -> bool:

@@ -1,5 +1,6 @@
 """The problems found in one document, gathered at a cost that stays small however many there are."""
 
+import difflib
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -56,11 +57,18 @@ class Findings:
         )
 
     def nearest(self, word: str, choices: Collection[str]) -> str | None:
-        """Ask "did you mean", within a budget: thousands of words against thousands take minutes."""
+        """Ask "did you mean"."""
+        return did_you_mean(word, choices) if self._can_afford(word, choices) else None
+
+    def close_to(self, word: str, choices: Collection[str]) -> list[str]:
+        return difflib.get_close_matches(word, choices, n=10) if self._can_afford(word, choices) else []
+
+    def _can_afford(self, word: str, choices: Collection[str]) -> bool:
+        """Thousands of words against thousands would take minutes."""
         if len(word) > _LONGEST_MISSPELLING or self._comparisons > _MOST_COMPARISONS:
-            return None
+            return False
         self._comparisons += len(choices)
-        return did_you_mean(word, choices)
+        return True
 
     def offer(self, word: str, choices: Collection[str]) -> str:
         """Suggest the choice nearest to `word`, or else all of them."""

@@ -67,8 +67,8 @@ class Document:
     file: str | None = None
     locate: Callable[[Location], tuple[int, str] | None] = lambda location: None
     """Gives the number and text of the line that holds a location, or its nearest parent."""
-    has_gaps: bool = False
-    """An edge or a node's type was not understood, so the graph's shape cannot be judged."""
+    doubtful: set[str] = field(default_factory=set)
+    """The nodes whose type or edges were not understood. The graph's shape cannot be judged from there on."""
 
     def problem(self, location: Location, message: str, fix: str | None = None, *, is_warning: bool = False) -> Problem:
         line, text = self.locate(location) or (None, None)

@@ -42,7 +42,7 @@ def read_nodes(written: dict[str, Json], findings: Findings) -> None:
             findings.add(("nodes", node_id), message, "use only letters, digits, _ and -")
         node_type = _read_type(node_id, body, findings)
         if node_type == UNKNOWN:
-            document.has_gaps = True
+            document.doubtful.add(node_id)
             document.nodes[node_id] = Node(node_id, UNKNOWN, {})
         else:
             document.nodes[node_id] = _read_node(node_id, node_type, body, findings)

@@ -63,8 +63,8 @@ def read_workflow(data: Json, findings: Findings) -> None:
         read_edges(settings.get("edges", []), nodes, findings)
     unread = {key: value for key, value in written.items() if key not in settings}
     # A list under a misspelt key is probably the edges.
-    if not nodes or "edges" in unread or any(type(value) is list for value in unread.values()):
-        document.has_gaps = True
+    if "edges" in unread or any(type(value) is list for value in unread.values()):
+        document.doubtful.update(document.nodes)
 
 
 def _read_pool(name: str, written: Json, findings: Findings) -> PoolLimits:

@@ -1,7 +1,5 @@
 """How `fan_in` and `parallel_join` make one context out of their branches' variables."""
 
-import re
-
 from fanfold.machine.variables import ABSENT, Change, Variables
 from fanfold.plan.model import VariablePath
 from fanfold.plan.writes import IN_LANE, LANE_SUMMARY
@@ -10,8 +8,6 @@ from fanfold.values import Json, same
 Context = dict[str, Json]
 _Version = tuple[Json, set[VariablePath]]
 """One branch's value at some path, and every path that the branch wrote at or under."""
-
-_LANE_VARIABLE = re.compile(r"lane_\d+_")
 
 
 def merge_branch_contexts(before: Context, arrived: dict[int, Variables]) -> Context:
@@ -58,8 +54,7 @@ def gather_lanes(
     before: Context, lanes: list[Variables | None], succeeded: int, failed: int, is_in_lane: bool
 ) -> tuple[Context, list[Change]]:
     """Return the join's output and its writes. A lane that never opened is None."""
-    follows_a_join = "lane_outputs" in before
-    stale = {name for name in before if follows_a_join and (name in LANE_SUMMARY or _LANE_VARIABLE.match(name))}
+    stale = _left_by_a_join(before)
     added: Context = {}
     outputs = []
     for number, lane in enumerate(lanes):
@@ -73,3 +68,11 @@ def gather_lanes(
     kept = {name: value for name, value in before.items() if name not in stale}
     removed = [((name,), ABSENT) for name in before if name in stale and name not in added]
     return kept | added, [*removed, *(((name,), value) for name, value in added.items())]
+
+
+def _left_by_a_join(context: Context) -> set[str]:
+    lanes = context.get("lane_outputs")
+    if type(lanes) is not list:
+        return set()
+    names = (f"lane_{number}_{name}" for number, lane in enumerate(lanes) if type(lane) is dict for name in lane)
+    return context.keys() & {*LANE_SUMMARY, *names}

@@ -27,6 +27,10 @@ class Meter:
     """The node's id behind those of the `workflow` nodes that lead to it."""
     runs: Counts
     branches: Counts | None
+    knows_total: bool = True
+    """Its source says beforehand how many branches there are."""
+    estimate: int = 0
+    """About how many items its files hold."""
 
 
 class Site:

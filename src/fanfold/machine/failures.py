@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from fanfold.values import Json
+from fanfold.values import Json, encode
 
 EXPRESSION_ERROR = "ExpressionError"
 TIMEOUT = "Timeout"
@@ -20,6 +20,15 @@ class Fault(msgspec.Struct, frozen=True, omit_defaults=True):
     message: str
     details: dict[str, int] = {}
     traceback: str | None = None
+
+    def encoded(self) -> bytes:
+        return encode(Fault(self.type, self.message, self.details, self.traceback))
+
+
+class RaisedFault(Fault, frozen=True):
+    """A fault that still has its exception, which thus lives for as long as the failure matters."""
+
+    exception: BaseException | None = None
 
 
 @dataclass(eq=False, slots=True)

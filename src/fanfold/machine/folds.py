@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, cast
 
+from fanfold.document.model import ITEM_SPLITS
 from fanfold.expr import ExpressionError
 from fanfold.machine.contexts import gather_lanes, merge_branch_contexts
 from fanfold.machine.failures import Failure
 from fanfold.machine.frame import View
-from fanfold.machine.variables import ABSENT, differences
+from fanfold.machine.variables import ABSENT, check_value, differences
 from fanfold.values import Json
 
 if TYPE_CHECKING:
@@ -22,6 +24,9 @@ class Fold:
     def __init__(self, join: Join) -> None:
         self.join = join
         self.gathered: list[Json] = []
+
+    def begin(self) -> None:
+        """The branches are about to start."""
 
     def add(self, number: int, results: Results) -> None:
         for _, value in results:
@@ -52,15 +57,35 @@ class _Merge(Fold):
 
 
 class _Collect(Fold):
+    def __init__(self, join: Join) -> None:
+        super().__init__(join)
+        self._flattens = join.node.settings.get("flatten", False)
+        self._keep: Callable[[Json], None] = self.gathered.append
+
+    def begin(self) -> None:
+        if self.join.files is not None and self.join.files.results is not None:
+            self._keep, self.keeps_memory_flat = self.join.files.results.add, True
+
+    def add(self, number: int, results: Results) -> None:
+        for _, value in results:
+            if self._flattens and type(value) is list:
+                for member in value:
+                    self._keep(member)
+            else:
+                self._keep(value)
+
     def output(self, status: str) -> Json:
-        if self.join.node.settings.get("flatten"):
-            return [value for result in self.gathered for value in (result if type(result) is list else [result])]
         return self.gathered
 
 
 class _Reduce(Fold):
     keeps_memory_flat = True
     _total: Json = ABSENT
+
+    def begin(self) -> None:
+        split = self.join.node.split
+        if split is not None and split.type in ITEM_SPLITS:
+            self.output("")  # Before a loop's passes can change what `initial` reads.
 
     def add(self, number: int, results: Results) -> None:
         node = self.join.node
@@ -93,6 +118,9 @@ class _FanIn(Fold):
         opening = cast("SplitJoin", self.join).opening
         before = opening.variables_before
         arrived = {number: opening.branch_frames[number].variables for number in self.join.held}
+        for branch in arrived.values():
+            for name in dict.fromkeys(path[0] for path in branch.written or ()):
+                check_value(branch.values.get(name), f"the variable '{name}'")
         context = merge_branch_contexts(before, arrived)
         self.join.frame.variables.write(differences(before, context))
         return context

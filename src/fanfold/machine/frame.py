@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from fanfold.expr import ExpressionError
 from fanfold.machine.failures import Failure
-from fanfold.machine.variables import Variables
+from fanfold.machine.variables import ABSENT, Variables
 from fanfold.plan.model import PlanEdge, PlanNode, Region
 from fanfold.values import Json, preview
 
@@ -49,6 +49,7 @@ class Frame:
         "is_over",
         "item",
         "label",
+        "last_leaf",
         "meters",
         "notes",
         "number",
@@ -99,6 +100,8 @@ class Frame:
         self.notes: dict[object, Any] = {}
         """Outputs and tallies that are read later, and the state of nodes with several inputs."""
         self.results: tuple[tuple[PlanEdge, Json], ...] = ()
+        self.last_leaf: Json = ABSENT
+        """In an item, the output of the last node that had no edge to leave by."""
         self.failures: list[Failure] | None = None
         """Those neither handled nor tolerated here. The earliest root cause comes first."""
         self.handled: list[Failure] | None = None
@@ -108,6 +111,12 @@ class Frame:
         while frame is not None:
             yield frame
             frame = frame.parent
+
+    def item_frame(self) -> Frame:
+        frame = self
+        while frame.parent is not None and not frame.region.is_item:
+            frame = frame.parent
+        return frame
 
     def inwards(self) -> list[Frame]:
         """This frame and all that are open inside it."""
@@ -133,7 +142,10 @@ class Frame:
             frame = frame.parent or frame.call.caller
         if frame is None:
             return None
-        return preview(frame.item) if frame.label is None else frame.label
+        if frame.label is not None:
+            return frame.label
+        is_pass = frame.region.split is not None and "while" in frame.region.split.templates
+        return f"pass {frame.number}" if is_pass else preview(frame.item)
 
 
 def output_key(node_id: str) -> object:
@@ -161,10 +173,10 @@ class View:
         self.acc: Json = None
 
     def item(self) -> Json:
-        return self._item_frame().item
+        return self.frame.item_frame().item
 
     def index(self) -> Json:
-        return self._item_frame().number
+        return self.frame.item_frame().number
 
     def run(self) -> Json:
         return self.frame.call.run
@@ -180,12 +192,6 @@ class View:
 
     def step(self) -> Json:
         raise ExpressionError("$step is known only while a step runs")
-
-    def _item_frame(self) -> Frame:
-        frame = self.frame
-        while frame.parent is not None and not frame.region.is_item:
-            frame = frame.parent
-        return frame
 
     def _noted(self, node_id: str, key: object) -> Json:
         for frame in self.frame.outwards():

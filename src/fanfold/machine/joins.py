@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from fanfold.document.model import MAIN, ON_COMPLETE, ON_PARTIAL, ON_TIMEOUT
@@ -12,6 +13,7 @@ from fanfold.machine.failures import BRANCH_FAILED, EXPRESSION_ERROR, TIMEOUT, F
 from fanfold.machine.folds import FOLDS, Fold
 from fanfold.machine.frame import Frame, View, tally_key
 from fanfold.machine.requests import Kind, Request
+from fanfold.machine.sinks import JoinFiles
 from fanfold.plan.model import PlanEdge, PlanNode
 from fanfold.quantities import TOLERATE_ALL, TOLERATE_NONE
 from fanfold.values import Json
@@ -64,11 +66,11 @@ class Join:
         """The earliest root cause among the failed branches."""
         self.held: dict[int, Results] = {}
         """The results not yet folded, by branch, in order of arrival."""
+        self.files: JoinFiles | None = None
         self.fold: Fold = FOLDS[node.type](self)
 
         self._fails_fast = node.fails_fast
-        lenient = node.waits_for_a_number or (node.type == "parallel_join" and not self._fails_fast)
-        self._tolerance = TOLERATE_ALL if lenient else TOLERATE_NONE
+        self._tolerance = TOLERATE_NONE
         self._errors: dict[int, Json] = {}
         self._weight = 0
         self._breakage: Fault | None = None
@@ -99,19 +101,29 @@ class Join:
     # Counting
 
     def start(self, value: Json) -> None:
-        node, self.input = self.node, value
+        self.input = value
         try:
-            tuning = node.tuning.evaluate(View(node, self.frame, value))
+            self._tune(View(self.node, self.frame, value))
         except ExpressionError as error:
             self.break_down(error)
-            return
-        self._tolerance = tuning.get("tolerate", self._tolerance)
-        self.needed = 1 if node.settings.get("mode") == "any" else tuning.get("expected_count")
+            self._fails_fast = True
+
+    def _tune(self, view: View) -> None:
+        node = self.node
+        tuning, mode = node.tuning.evaluate(view), node.settings.get("mode")
+        self.needed = 1 if mode == "any" else tuning.get("expected_count")
+        if mode == "quorum" and self.needed is None:
+            raise ExpressionError("expected_count: a quorum needs a number, not auto")
+        is_lenient = self.needed is not None or (node.type == "parallel_join" and not self._fails_fast)
+        self._tolerance = tuning.get("tolerate", TOLERATE_ALL if is_lenient else TOLERATE_NONE)
+        if "to" in node.templates or "errors_to" in node.templates:
+            self.files = JoinFiles(self.machine, view)
+        self.fold.begin()
         seconds = tuning["timeout"] if "timeout" in tuning else tuning.get("wait_timeout_ms", 0) / 1000 or None
         if seconds is not None:
             self._timeout = seconds
             self._timer = Request(
-                self.machine, Kind.TIMEOUT, node, self.frame, seconds, repr(seconds), handler=self._time_out
+                self.machine, Kind.TIMEOUT, node, self.frame, seconds, repr(seconds), None, self._time_out
             )
 
     def break_down(self, error: Exception) -> None:
@@ -133,6 +145,8 @@ class Join:
             "message": root.fault.message,
         }
         self._errors[number] = entry | {"item": item[0]} if item else entry
+        if self.files is not None:
+            self.files.hold_error(number, self._errors[number])
         if len(self._errors) > 2 * _MOST_ERRORS_LISTED:
             self._errors = {entry["branch"]: entry for entry in self._first_errors()}
 
@@ -213,6 +227,11 @@ class Join:
     def abandon(self) -> None:
         self._runs.cancelled += 1
         self.leave()
+        self.drop_files()
+
+    def drop_files(self) -> None:
+        if self.files is not None:
+            self.files.close()
 
     def _first_errors(self) -> list[Json]:
         return [self._errors[number] for number in sorted(self._errors)[:_MOST_ERRORS_LISTED]]
@@ -223,6 +242,7 @@ class Join:
         verdict, tally = decision
         if frame.doomed and node in frame.doomed:
             machine.ledger.tolerated += self._weight
+            self.drop_files()
             return machine.bypass(node, frame, None)
         if node.is_read:
             frame.notes[tally_key(node.id)] = tally
@@ -231,21 +251,32 @@ class Join:
         is_tolerated = self._tolerance.allows(self.failed, tally["total"])
         if status and verdict is not Verdict.COMPLETE and node.has_edge_on(port):
             verdict = Verdict.COMPLETE if is_tolerated or verdict is Verdict.STOPPED else Verdict.TOO_MANY_FAILED
+        output = None
         if verdict is Verdict.COMPLETE:
             try:
                 for number in sorted(self.held):
                     self.fold.add(number, self.held[number])
                 output = self.fold.output(status)
-            except (ExpressionError, RecursionError) as error:
+            except ExpressionError as error:
                 self.break_down(error)
                 verdict = Verdict.BROKEN
-            else:
-                machine.ledger.tolerated += self._weight
-                return machine.finish(node, frame, output, port)
-        failure = machine.failure(node, frame, self._explain(verdict, tally))
+        fire = partial(self._fire, verdict, tally, port, output)
+        return self.files.publish(verdict is Verdict.COMPLETE, fire) if self.files else fire(None, None)
+
+    def _fire(self, verdict: Verdict, tally: Json, port: str, output: Json, written: Json, fault: Fault | None) -> None:
+        """`written` and `fault` say how the writing of its files went."""
+        machine, node, frame = self.machine, self.node, self.frame
+        is_tolerated = self._tolerance.allows(self.failed, tally["total"])
         if is_tolerated:
             machine.ledger.tolerated += self._weight
-        else:
+        if verdict is not Verdict.COMPLETE:
+            if fault is not None:
+                machine.notes[self.address] = [fault.message]
+            fault = self._explain(verdict, tally)
+        if fault is None:
+            return machine.finish(node, frame, written or output, port)
+        failure = machine.failure(node, frame, fault)
+        if not is_tolerated:
             failure.weight = self._weight or 1
             if verdict is Verdict.TOO_MANY_FAILED or earliest(failure, self.cause) is self.cause:
                 failure.cause = self.cause

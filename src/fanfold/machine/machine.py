@@ -22,10 +22,12 @@ from fanfold.machine.calls import Call, Outcome
 from fanfold.machine.counts import Site
 from fanfold.machine.failures import EXPRESSION_ERROR, Failure, Fault, Ledger
 from fanfold.machine.frame import Frame, View, output_key
+from fanfold.machine.items import Item
 from fanfold.machine.joins import Join
 from fanfold.machine.nodes import BEHAVIOURS
 from fanfold.machine.plain_joins import PlainJoin, reset_gate
 from fanfold.machine.requests import Kind, Request
+from fanfold.machine.sinks import Sink
 from fanfold.machine.splits import Opening
 from fanfold.plan.model import Plan, PlanEdge, PlanNode
 from fanfold.values import Json
@@ -47,6 +49,8 @@ class Bounds:
     cpus: int = 1
     item_limit: int | None = None
     """How many items each outermost `for_each` takes."""
+    is_fed: bool = False
+    """A `for_each` with no incoming edge and no source of its own takes its items from the caller."""
     is_survey: bool = False
     """Open branches whatever their `concurrency`, to see as much of the work ahead as can be seen."""
 
@@ -67,11 +71,19 @@ class Machine:
         """New requests, for the driver to take away."""
         self.withdrawn: list[Request] = []
         """Requests that are no longer wanted, for the driver to take away."""
+        self.sinks: dict[tuple[str, str], Sink] = {}
+        """By their join's address and their path."""
+        self.changed_sinks: dict[Sink, None] = {}
+        """Those with news, for the driver to take away."""
+        self.ended_items: list[Item[Json]] | None = None
+        """Set this to a list to have the items of outermost `for_each` nodes put in it as they end."""
+        self.notes: dict[str, list[str]] = {}
+        """What was skipped in item files, by their split's address."""
         self.open_joins: dict[Join, None] = {}
         self.widest_split = 0
         """The largest `concurrency` that a split has asked for."""
 
-        self.openers: deque[Opening] = deque()
+        self.openers: deque[Opening | PlainJoin] = deque()
         """Splits that can open a branch. They get a turn when no task is queued, which keeps items lazy."""
         self.starved: OrderedDict[Opening, None] = OrderedDict()
         """Nested splits that wait for `nested_items` to fall."""
@@ -103,6 +115,10 @@ class Machine:
                 return True
             self.tick += 1
 
+    @property
+    def has_tasks(self) -> bool:
+        return bool(self._tasks)
+
     def answer(self, request: Request, value: Json, fault: Fault | None = None) -> None:
         """Give an open request its result."""
         node, frame = request.node, request.frame
@@ -120,6 +136,13 @@ class Machine:
                 self.finish(node, frame, value)
         if not frame.queued and not frame.work:
             self.end(frame)
+
+    def forget_reports(self) -> None:
+        """For a driver that only looks: drop what has piled up to be recorded or carried out."""
+        self.withdrawn.clear()
+        self.ledger.changed.clear()
+        while self.changed_sinks:
+            self.changed_sinks.popitem()[0].rows.clear()
 
     def stop(self) -> None:
         """Drop all work, and fire `on_partial` of each gate under way. The run reaches no outcome after this."""
@@ -181,6 +204,8 @@ class Machine:
                 self.settle(edge, frame, output, self.test(edge, frame, output))
         if not frame.in_item:
             frame.call.note_output(node, output, is_leaf)
+        elif is_leaf:
+            frame.item_frame().last_leaf = output
         return None
 
     def fail(self, node: PlanNode, frame: Frame, failure: Failure, error: Json = None) -> None:

@@ -5,14 +5,15 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from fanfold.document.model import DEFAULT, SPLITS
-from fanfold.expr import ExpressionError, is_truthy, to_text
+from fanfold.expr import is_truthy, to_text
 from fanfold.machine.calls import start_subworkflow
 from fanfold.machine.failures import Fault
 from fanfold.machine.frame import Frame, View
 from fanfold.machine.requests import Kind, Request
 from fanfold.machine.splits import start_split
+from fanfold.machine.variables import check_value
 from fanfold.plan.model import PlanNode
-from fanfold.values import Json, NotJson, check_shape, fingerprint
+from fanfold.values import Json, fingerprint
 
 if TYPE_CHECKING:
     from fanfold.machine.machine import Action, Machine
@@ -78,10 +79,8 @@ def _step(machine: Machine, node: PlanNode, frame: Frame, value: Json) -> None:
 
 
 def _fingerprint(node: PlanNode, value: Json) -> str:
-    try:
-        check_shape(value)
-    except NotJson as error:
-        raise ExpressionError(error.describe("its input")) from None
+    if type(value) is dict or type(value) is list:
+        check_value(value, "its input")
     return fingerprint(value, node.identity)
 
 

@@ -39,6 +39,15 @@ class PlainJoin(Join):
         if not self._is_started and not self.is_decided:
             self._is_started = True
             super().start(value)
+            self._judge_later()
+
+    def _judge_later(self) -> None:
+        """Once the skips under way have arrived: if all its edges are skipped, it must not fire or fail."""
+        if self._breakage is not None or self.needed == 0 or (self.needed is not None and self._fails_fast):
+            self.machine.openers.appendleft(self)
+
+    def take_turn(self) -> None:
+        self.judge()
 
     def known_branches(self) -> int:
         return len(self._unsettled)
@@ -83,7 +92,10 @@ class PlainJoin(Join):
             self.judge()
         elif self.ended == self.total:
             self.leave()
+            self.drop_files()
             self.machine.schedule(type(self.machine).bypass, self.node, self.frame, self._passing)
+        else:
+            self._judge_later()
 
     def reset(self) -> None:
         if self._is_reached:

@@ -24,6 +24,10 @@ class Kind(enum.StrEnum):
     """Answer once the run has been driven for `argument` more seconds."""
     WAIT = "wait"
     """Answer with a signal's data. `argument` holds `message` and `timeout`."""
+    READ = "read"
+    """Answer with the paths that match `argument["glob"]`, or with the next chunk of a `file` or a `feed`."""
+    WRITE = "write"
+    """Make the file at the path `argument` from its sink's rows, and answer with `count` and `sha256`."""
 
 
 Handler = Callable[[Json, Fault | None], None]

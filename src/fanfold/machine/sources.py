@@ -5,16 +5,24 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count, repeat
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fanfold.expr import ExpressionError, is_truthy
 from fanfold.machine.failures import EXPRESSION_ERROR, Fault
 from fanfold.machine.frame import Frame, View
+from fanfold.machine.streams import ItemStream
 from fanfold.plan.model import PlanNode
 from fanfold.plan.writes import IN_LANE
 from fanfold.values import Json, kind_of, preview
 
+if TYPE_CHECKING:
+    from fanfold.machine.machine import Machine
+
 _DEFAULT_MAX_PASSES = 10_000
+_FILE_OPTIONS = ("format", "delimiter", "encoding", "header_line")
+_CHUNK_SIZE = 1000
+_NESTED_CHUNK_SIZE = 50
+"""Each of a thousand outer items may be reading a file of its own."""
 
 
 @dataclass(slots=True)
@@ -27,25 +35,45 @@ class Source:
     """What each branch's variables start as."""
 
 
-def make_source(node: PlanNode, view: View, tuning: dict[str, Any], item_limit: int | None) -> Source:
+def listed_source(items: Sequence[Json], view: View, limit: int | None, batch: int | None) -> Source:
+    items = items if limit is None else items[:limit]
+    if batch is None:
+        return Source(iter(items), len(items), view.variables)
+    starts = range(0, len(items), batch)
+    return Source((list(items[start : start + batch]) for start in starts), len(starts), view.variables)
+
+
+def path_setting(view: View, name: str) -> str:
+    path = view.node.templates[name].evaluate(view)
+    if type(path) is not str or not path or "\0" in path:
+        raise ExpressionError(f"`{name}` must be a path, but it is {kind_of(path)}: {preview(path)}")
+    return path
+
+
+def make_source(machine: Machine, view: View, tuning: dict[str, Any], limit: int | None, is_nested: bool) -> Source:
     """Raises `ExpressionError` if the split fails."""
-    variables = view.variables
+    node, variables, batch = view.node, view.variables, tuning.get("batch")
     if "while" in node.templates:
         return Source(_passes(node, view, tuning.get("max_passes", _DEFAULT_MAX_PASSES)), None, variables)
+    if origin := _stream_origin(view, machine.bounds.is_fed):
+        chunk_size = _NESTED_CHUNK_SIZE if is_nested else _CHUNK_SIZE
+        return Source(ItemStream(machine, node, view.frame, origin, chunk_size, limit, batch), None, variables)
     if node.type in ("for_each", "loop"):
-        limits = [limit for limit in (tuning.get("limit"), item_limit) if limit is not None]
-        items = tuning["range"] if "range" in tuning else _listed(node, view)
-        if limits:
-            items = items[: min(limits)]
-        if size := tuning.get("batch"):
-            starts = range(0, len(items), size)
-            return Source((list(items[start : start + size]) for start in starts), len(starts), variables)
-        return Source(iter(items), len(items), variables)
+        return listed_source(tuning["range"] if "range" in tuning else _listed(node, view), view, limit, batch)
     if node.type == "fan_out" and len(node.branches) == 1 and "outputs" not in node.settings:
         _refuse_list(view.input)
     if node.type == "parallel_fork" and node.branches:
         variables = {**variables, IN_LANE: True}
     return Source(repeat(view.input if node.type == "split" else variables), len(node.branches), variables)
+
+
+def _stream_origin(view: View, may_be_fed: bool) -> Json:
+    node = view.node
+    if "file" in node.templates:
+        options = {name: node.settings[name] for name in _FILE_OPTIONS if name in node.settings}
+        return {"file": path_setting(view, "file"), "options": options}
+    is_first = node.type == "for_each" and not node.inputs and view.frame.call.caller is None
+    return {"feed": True} if may_be_fed and is_first and not node.settings.keys() & {"items", "range"} else None
 
 
 def _listed(node: PlanNode, view: View) -> Sequence[Json]:

@@ -31,7 +31,6 @@ class SplitJoin(Join):
 
     def start(self, value: Json) -> None:
         super().start(value)
-        self._fails_fast = self._fails_fast or self._breakage is not None
         self.judge()
 
     def known_branches(self) -> int:
@@ -85,7 +84,10 @@ class SplitJoin(Join):
         while (results := self.held.pop(self._next_to_fold, None)) is not None:
             if self._breakage is None:
                 try:
-                    self.fold.add(self._next_to_fold, results)
+                    if results:
+                        self.fold.add(self._next_to_fold, results)
+                    elif self.files is not None:
+                        self.files.write_error(self._next_to_fold)
                 except ExpressionError as error:
                     self.break_down(error)
             self._next_to_fold += 1
@@ -111,6 +113,7 @@ class SplitJoin(Join):
             failure.cause, failure.weight = self.cause, self._weight or 1
             self.machine.lose(self.node, self.frame, failure)
         self.leave()
+        self.drop_files()
 
     def before_deciding(self) -> None:
         for frame in self._failing.values():

@@ -10,8 +10,11 @@ from fanfold.document.model import ITEM_SPLITS
 from fanfold.expr import ExpressionError
 from fanfold.machine.failures import EXPRESSION_ERROR, Failure, Fault
 from fanfold.machine.frame import Frame, View, output_key
-from fanfold.machine.sources import Source, make_source
+from fanfold.machine.items import describe_item
+from fanfold.machine.requests import Kind, Request
+from fanfold.machine.sources import Source, listed_source, make_source, path_setting
 from fanfold.machine.split_joins import SplitJoin
+from fanfold.machine.streams import NOT_YET, BadItem, ItemStream
 from fanfold.machine.variables import ABSENT, Variables
 from fanfold.plan.model import PlanNode
 from fanfold.plan.settings import CPUS
@@ -28,9 +31,23 @@ def start_split(machine: Machine, node: PlanNode, frame: Frame, value: Json) -> 
     view = View(node, frame, value)
     tuning = node.tuning.evaluate(view)
     is_nested = node.type == "for_each" and _is_inside_for_each(frame)
-    item_limit = machine.bounds.item_limit if node.type == "for_each" and not is_nested else None
-    source = make_source(node, view, tuning, item_limit)
-    Opening(machine, node, frame, source, tuning, is_nested).begin(view)
+    limits = tuning.get("limit"), machine.bounds.item_limit if node.type == "for_each" and not is_nested else None
+    limit = min((limit for limit in limits if limit is not None), default=None)
+
+    def begin_with_paths(paths: Json, fault: Fault | None) -> None:
+        if fault is not None:
+            machine.fail(node, frame, machine.failure(node, frame, fault))
+        elif frame.doomed and node in frame.doomed:
+            machine.bypass(node, frame, None)
+        else:
+            source = listed_source(paths, view, limit, tuning.get("batch"))
+            Opening(machine, node, frame, source, tuning, is_nested).begin(view)
+
+    if "glob" in node.templates:
+        Request(machine, Kind.READ, node, frame, {"glob": path_setting(view, "glob")}, "", None, begin_with_paths)
+    else:
+        source = make_source(machine, view, tuning, limit, is_nested)
+        Opening(machine, node, frame, source, tuning, is_nested).begin(view)
 
 
 def _is_inside_for_each(frame: Frame | None) -> bool:
@@ -68,6 +85,7 @@ class Opening:
         self._most_open = self._work_out_most_open(concurrency)
         meter = frame.meters[node.number]
         assert meter.branches
+        meter.knows_total = source.total is not None
         self._runs, self._branches = meter.runs, meter.branches
         self._stem = f"{frame.prefix}{node.id}["
         self._binding: str | None = node.settings.get("as")
@@ -77,6 +95,12 @@ class Opening:
         self._only_strays = False
         """The join wants no more branches, but those with no path to it must still run."""
         self._has_turn = False
+        self._is_starving = False
+        """It waits for its stream's next chunk."""
+        self._is_outermost = node.type == "for_each" and not is_nested
+        self._stream = source.items if isinstance(source.items, ItemStream) else None
+        if self._stream is not None:
+            self._stream.on_ready = self._stream_is_ready
 
     def _work_out_most_open(self, concurrency: Any) -> int:
         if self.node.type == "loop":
@@ -98,6 +122,8 @@ class Opening:
         if not self.has_items and not frame.in_item:
             output = view.input if node.type == "split" else view.variables
             frame.call.note_output(node, output, is_leaf=not node.branches)
+        if not self.has_items and node.is_read:
+            frame.notes[output_key(node.id)] = view.input if node.type == "split" else self.source.variables
         if node.join is not None:
             self.join = SplitJoin(machine, node.join, self)
             self.join.start(view.input)
@@ -118,10 +144,15 @@ class Opening:
             # Staying at the front finishes earlier items first; yielding now and then lets other splits move.
             self._ask_for_turn(is_urgent=self.opened % _OPENINGS_A_TURN > 0)
 
+    def _stream_is_ready(self) -> None:
+        self._is_starving = False
+        self._ask_for_turn()
+
     def _can_open(self) -> bool:
         return (
-            not self._is_exhausted
-            and len(self.open) < self._most_open
+            len(self.open) < self._most_open
+            and not self._is_exhausted
+            and not self._is_starving
             and (self.join is None or not self.join.is_backed_up())
         )
 
@@ -142,7 +173,10 @@ class Opening:
         item = next(self.source.items, ABSENT)
         if item is ABSENT:
             return self.exhaust()
-        if type(item) is Fault:
+        if item is NOT_YET:
+            self._is_starving = True
+            return None
+        if isinstance(item, Fault):
             return self._break_down(item)
         number = self.opened
         self.opened += 1
@@ -150,6 +184,8 @@ class Opening:
             self._branches.total += 1
         if self._only_strays and self.node.branches[number].reaches_join:
             self._branches.cancelled += 1
+        elif type(item) is BadItem:
+            self._enter(self._make_frame(number, item.text), item.fault)
         else:
             self._enter(self._make_frame(number, item))
         if self.opened == self.source.total:
@@ -171,19 +207,20 @@ class Opening:
         prefix, order = f"{self._stem}{number}]/", (*outer.order, number)
         return Frame(self, outer.call, node.branches[0], outer, variables, number, item, prefix, order, True)
 
-    def _enter(self, frame: Frame) -> None:
+    def _enter(self, frame: Frame, fault: Fault | None = None) -> None:
         machine, node, region, item = self.machine, self.node, frame.region, frame.item
         self.open[frame.number] = frame
         self._branches.open += 1
         if self._shares_nested_items:
             machine.nested_items += 1
-        if self._label is not None:
+        if self._label is not None and fault is None:
             try:
                 label = self._label.evaluate(View(node, frame, item))
+                frame.label = label[:_LONGEST_LABEL] if type(label) is str else preview(label, _LONGEST_LABEL)
             except ExpressionError as error:
                 fault = Fault(EXPRESSION_ERROR, f"label: {error}")
-                return machine.lose(node, frame, machine.failure(node, frame, fault))
-            frame.label = label[:_LONGEST_LABEL] if type(label) is str else preview(label, _LONGEST_LABEL)
+        if fault is not None:
+            return machine.lose(node, frame, machine.failure(node, frame, fault))
         if node.is_read:
             frame.notes[output_key(node.id)] = item
         if region.plain_joins:
@@ -218,10 +255,12 @@ class Opening:
                 frame.add_failure(failure)
         if frame.failures:
             self._branches.failed += 1
-        elif frame.results or not is_joined:
+        elif frame.results or (not is_joined and frame.last_leaf is not ABSENT):
             self._branches.done += 1
         else:
             self._branches.skipped += 1
+        if self.machine.ended_items is not None and self._is_outermost:
+            self.machine.ended_items.append(describe_item(frame, is_joined))
         if is_joined and self.join is not None:
             self.join.branch_ended(frame)
         if not self._is_exhausted:
@@ -251,6 +290,8 @@ class Opening:
         self._release(frame)
         if frame.failures:
             self._branches.failed += 1
+            if self.machine.ended_items is not None and self._is_outermost:
+                self.machine.ended_items.append(describe_item(frame, is_joined=True))
         else:
             self._branches.cancelled += 1
 
@@ -259,6 +300,8 @@ class Opening:
         if not self._is_exhausted:
             self._is_exhausted = True
             self._branches.cancelled += (self.source.total or self.opened) - self.opened
+            if self._stream is not None:
+                self._stream.close()
             if self._may_fail:
                 self.machine.skip_error_edges(self.node, self.frame)
             if self.join is not None:
@@ -269,7 +312,9 @@ class Opening:
     def _end(self) -> None:
         if self._leave():
             self._runs.done += 1
-            if self.has_items and self.join is None and not self.frame.in_item:
+            if self.has_items and self.join is None and self.frame.in_item:
+                self.frame.item_frame().last_leaf = None
+            elif self.has_items and self.join is None:
                 self.frame.call.note_output(self.node, None, is_leaf=True)
             self.machine.touch(self.node, self.frame)
 

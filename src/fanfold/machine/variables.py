@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from fanfold.expr import ExpressionError
 from fanfold.plan.model import VariablePath
-from fanfold.values import Json, kind_of, preview, same
+from fanfold.values import Json, NotJson, check_shape, kind_of, preview, same
 
 ABSENT: Json = object()
 """Stands where there is no value; written to a path, it removes the key."""
@@ -58,6 +58,14 @@ class Variables:
                 f"`save: .` needs an object, but the output is {kind_of(output)}: {preview(output)}; "
                 "name a variable, as in `save: result`"
             )
+
+
+def check_value(value: Json, subject: str) -> None:
+    """Call this before anything walks the whole of a value that expressions have built."""
+    try:
+        check_shape(value)
+    except NotJson as error:
+        raise ExpressionError(error.describe(subject)) from None
 
 
 def differences(before: dict[str, Json], after: dict[str, Json], path: VariablePath = ()) -> Iterator[Change]:

@@ -1,6 +1,8 @@
 """Builds the plan of a document, and finds every problem that its shape and expressions have."""
 
-from fanfold.document.model import JOINS, RESET, Document
+from dataclasses import replace
+
+from fanfold.document.model import JOINS, RESET, STATIC_SPLITS, Document
 from fanfold.errors import Problem
 from fanfold.plan.dominators import Dominators
 from fanfold.plan.model import Plan, PlanEdge, PlanNode
@@ -16,6 +18,17 @@ from fanfold.plan.writes import DiscardChecker, WriteChecker
 def build_plan(document: Document) -> tuple[Plan, list[Problem]]:
     """The plan can be run only if none of the problems is an error."""
     problems: list[Problem] = []
+    plan = _compile(document, problems)
+    # What follows a mistake in the graph cannot be judged, but the rest still is.
+    part, doubtful = plan, document.doubtful
+    while True:
+        if doubtful:
+            part = _compile(_without(part, doubtful), [])
+        if not (doubtful := _check_shape(part, problems)):
+            return plan, list(dict.fromkeys(problems))
+
+
+def _compile(document: Document, problems: list[Problem]) -> Plan:
     plan = _link(document)
     compiler = SettingsCompiler(document, problems)
     for node in plan.nodes.values():
@@ -23,10 +36,29 @@ def build_plan(document: Document) -> tuple[Plan, list[Problem]]:
     for edge in plan.edges:
         compiler.compile_edge(edge)
     note_reads(plan, problems)
-    if rank_nodes(plan, problems) and not document.has_gaps and pair(plan, problems):
-        _analyse_parallel_work(plan, problems)
-        check_reads_in_place(plan, problems)
-    return plan, problems
+    return plan
+
+
+def _check_shape(plan: Plan, problems: list[Problem]) -> set[str]:
+    """Return the ids of the nodes whose place in the graph is wrong, if any."""
+    if misplaced := rank_nodes(plan, problems) or pair(plan, problems):
+        return {node.id for node in misplaced}
+    _analyse_parallel_work(plan, problems)
+    check_reads_in_place(plan, problems)
+    return set()
+
+
+def _without(plan: Plan, ids: set[str]) -> Document:
+    """The plan's document, less these nodes and all that follows them. A split that loses a branch goes too."""
+    dropped, stack = set(), [plan.nodes[node_id] for node_id in ids]
+    while stack:
+        if (node := stack.pop()).id not in dropped:
+            dropped.add(node.id)
+            stack += [edge.target for edge in node.outputs]
+            stack += [edge.source for edge in node.inputs if edge.source.type in STATIC_SPLITS]
+    document = plan.document
+    nodes = {node_id: node for node_id, node in document.nodes.items() if node_id not in dropped}
+    return replace(document, nodes=nodes, edges=[edge for edge in document.edges if edge.target not in dropped])
 
 
 def _link(document: Document) -> Plan:

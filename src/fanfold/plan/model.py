@@ -27,16 +27,16 @@ class Region:
     reaches_join: bool = False
     plain_joins: list[PlanNode] = field(default_factory=list)
     """The joins whose branches part where this region begins."""
+    is_item: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.is_item = self.split is not None and self.split.type in ITEM_SPLITS
 
     def outwards(self) -> Iterator[Region]:
         region: Region | None = self
         while region is not None:
             yield region
             region = region.parent
-
-    @property
-    def is_item(self) -> bool:
-        return self.split is not None and self.split.type in ITEM_SPLITS
 
     @property
     def item_region(self) -> Region:

@@ -7,8 +7,8 @@ from fanfold.errors import Problem
 from fanfold.plan.model import Plan, PlanEdge, PlanNode
 
 
-def rank_nodes(plan: Plan, problems: list[Problem]) -> bool:
-    """Fill in `plan.order` and each node's rank. Return whether the graph is free of cycles."""
+def rank_nodes(plan: Plan, problems: list[Problem]) -> set[PlanNode]:
+    """Fill in `plan.order` and each node's rank. Return the nodes that lie on or after a cycle."""
     nodes = list(plan.nodes.values())
     unsettled = {node: len(node.inputs) + len(node.resets) for node in nodes}
     ready = [node.number for node in nodes if not unsettled[node]]
@@ -27,7 +27,7 @@ def rank_nodes(plan: Plan, problems: list[Problem]) -> bool:
         last_written = max(cycle, key=lambda edge: edge.number)
         fix = "remove an edge; to repeat work, put it after a `loop` node"
         problems.append(plan.document.problem(last_written.location, f"the edges form a cycle: {path}", fix))
-    return not unsettled
+    return set(unsettled)
 
 
 def _cycles(stuck: dict[PlanNode, int]) -> Iterator[list[PlanEdge]]:

@@ -11,8 +11,8 @@ _MAY_STAY_INSIDE = ("join", "merge")
 _ONLY_CLOSES = {"fan_in": "fan_out", "parallel_join": "parallel_fork"}
 
 
-def pair(plan: Plan, problems: list[Problem]) -> bool:
-    """Pair splits with joins and give every node and edge its region. Return whether that worked."""
+def pair(plan: Plan, problems: list[Problem]) -> set[PlanNode]:
+    """Pair splits with joins and give every node and edge its region. Return the nodes that have none."""
     pairing = _Pairing(plan, problems)
     # Later splits first, so that the search for a split's join can step over those nested in it.
     for node in reversed(plan.order):
@@ -20,10 +20,10 @@ def pair(plan: Plan, problems: list[Problem]) -> bool:
             pairing.find_join(node)
     for node in plan.order:
         pairing.place(node)
-    if pairing.is_sound:
+    if not pairing.misplaced:
         _mark_paths_to_joins(plan)
         pairing.check_resets()
-    return pairing.is_sound
+    return pairing.misplaced
 
 
 def describe_region(region: Region) -> str:
@@ -45,11 +45,7 @@ class _Pairing:
     def __init__(self, plan: Plan, problems: list[Problem]) -> None:
         self._plan = plan
         self._problems = problems
-        self._misplaced: set[PlanNode] = set()
-
-    @property
-    def is_sound(self) -> bool:
-        return not self._misplaced
+        self.misplaced: set[PlanNode] = set()
 
     def find_join(self, split: PlanNode) -> None:
         branches = _branch_edges(split)
@@ -89,8 +85,8 @@ class _Pairing:
 
     def place(self, node: PlanNode) -> None:
         node.region = node.inputs[0].region if node.inputs else self._plan.root
-        if any(edge.source in self._misplaced for edge in node.inputs):
-            self._misplaced.add(node)  # The mistake has been reported; what follows from it would mislead.
+        if any(edge.source in self.misplaced for edge in node.inputs):
+            self.misplaced.add(node)  # The mistake has been reported; what follows from it would mislead.
         elif node.type in JOINS:
             self._place_join(node)
         elif node.type == "end":
@@ -107,7 +103,7 @@ class _Pairing:
             self._open_regions(node)
 
     def _open_regions(self, split: PlanNode) -> None:
-        if split not in self._misplaced and len(list(split.region.outwards())) > limits.NESTING_DEPTH:
+        if split not in self.misplaced and len(list(split.region.outwards())) > limits.NESTING_DEPTH:
             message = f"splits are nested more than {limits.NESTING_DEPTH} deep, which is the limit"
             self._refuse(split, message, "close each split with a join before the next one opens")
         for number, edges in enumerate(_branch_edges(split)):
@@ -180,7 +176,7 @@ class _Pairing:
                 )
 
     def _refuse(self, node: PlanNode, message: str, fix: str) -> None:
-        self._misplaced.add(node)
+        self.misplaced.add(node)
         self._problems.append(self._plan.document.problem(node.location, message, fix))
 
 

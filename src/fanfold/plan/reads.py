@@ -62,7 +62,10 @@ def check_reads_in_place(plan: Plan, problems: list[Problem]) -> None:
                 region = edge_regions.get((node, location[:-1]), region)
             elif location[2] in ("label", "while") and read.root in ("item", "index"):
                 continue
-            if fault := reach.judge(node, region, read, is_on_edge=location[0] == "edges"):
+            fault = reach.judge(node, region, read, is_on_edge=location[0] == "edges")
+            if node.type in JOINS and location[0] == "nodes" and location[2] not in ("initial", "step"):
+                fault = fault or reach.judge_before_branches(node, read)
+            if fault:
                 found.append(plan.document.problem(location, *fault))
         problems += dict.fromkeys(found)
 
@@ -100,6 +103,15 @@ class _Reach:
             if gate not in gates and self._only_through(gate, named, reader, is_on_edge):
                 gates.append(gate)
         return None
+
+    def judge_before_branches(self, join: PlanNode, read: Read) -> _Fault | None:
+        """A join's tuning is worked out where its branches part."""
+        named = self._plan.nodes.get(read.path[0]) if read.root in ("output", "tally") else None
+        parting = join.split or join.parting
+        if named is None or (parting and (self._is_upstream(named, parting) or named is join.parting)):
+            return None
+        message = f"this is worked out before the branches start, when ${read.root}.{named.id} does not exist yet"
+        return message, "read a variable, or the output of a node that comes before the branches"
 
     def _is_upstream(self, node: PlanNode, of: PlanNode) -> bool:
         return bool(self._upstream and self._upstream[of.rank] >> node.rank & 1)

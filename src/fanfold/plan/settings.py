@@ -1,11 +1,12 @@
 """Compiles the expressions in a document's settings and conditions."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from fanfold.document.callables import call_name
-from fanfold.document.model import Document, Location
+from fanfold.document.model import JOINS, Document, Location
 from fanfold.errors import Problem
 from fanfold.expr import ExpressionSyntaxError, Template, compile_expression, compile_template
 from fanfold.plan.model import PlanEdge, PlanNode, VariablePath
@@ -22,6 +23,7 @@ REQUEST_SETTINGS = {
 
 _EXPRESSIONS = ("items", "while", "label", "step")
 _TEMPLATES = ("value", "message", "initial", "input", "file", "glob", "to", "errors_to")
+_BARE_NAME = re.compile(r"\$(input|item|index|var|output|tally|secret|run|step)(\.\w+)*")
 _LONGEST_RANGE = 2**62
 
 
@@ -67,6 +69,12 @@ _TUNING: dict[str, Callable[[Json], Any]] = {
 }
 
 
+def check_results_path(path: Json) -> str:
+    if isinstance(path, str) and "\0" not in path and path.lower().endswith((".jsonl", ".ndjson", ".json", ".csv")):
+        return path
+    raise ValueError(f"{preview(path)} must be a path that ends in .jsonl, .json or .csv")
+
+
 def variable_path(dotted: str) -> VariablePath:
     return () if dotted == "." else tuple(dotted.split("."))
 
@@ -90,6 +98,9 @@ class SettingsCompiler:
                 self._keep(node.templates, name, node, compile_, name)
             elif name in _TUNING:
                 self._compile_tuning(node, name)
+        for name in ("to", "errors_to") if node.type in JOINS else ():
+            if name in node.templates and node.templates[name].is_constant:
+                self._parse(check_results_path, node, name)
         for port in node.settings.get("cases", ()):
             self._keep(node.cases, port, node, compile_expression, "cases", port)
         for path in node.settings.get("values", ()):
@@ -105,12 +116,15 @@ class SettingsCompiler:
             return
         if not found[name].is_constant or "{{" in str(node.settings[name]):
             node.tuning.computed[name] = found[name], _TUNING[name]
-            return
+        elif (parsed := self._parse(_TUNING[name], node, name)) is not None:
+            node.tuning.fixed[name] = parsed
+
+    def _parse(self, parse: Callable[[Json], Any], node: PlanNode, name: str) -> Any:
         try:
-            if (parsed := _TUNING[name](node.settings[name])) is not None:
-                node.tuning.fixed[name] = parsed
+            return parse(node.settings[name])
         except ValueError as error:
             self._problems.append(self._document.problem((*node.location, name), f"{name}: {error}"))
+            return None
 
     def _keep(
         self,
@@ -127,6 +141,16 @@ class SettingsCompiler:
         if (template := self._compile(compile_, value, location)) is not None:
             table[key] = template
             node.reads += [(location, read) for read in sorted(template.reads)]
+            if compile_ is not compile_expression:
+                self._warn_of_missing_braces(value, location)
+
+    def _warn_of_missing_braces(self, value: Json, location: Location) -> None:
+        if isinstance(value, str) and _BARE_NAME.fullmatch(value):
+            message, fix = f"{value} is plain text here, not an expression", f'write "{{{{ {value} }}}}"'
+            self._problems.append(self._document.problem(location, message, fix, is_warning=True))
+        elif isinstance(value, dict | list):
+            for key, member in value.items() if isinstance(value, dict) else enumerate(value):
+                self._warn_of_missing_braces(member, (*location, key))
 
     def _compile(self, compile_: Callable[[Json], Template], value: Json, location: Location) -> Template | None:
         try:

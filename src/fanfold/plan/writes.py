@@ -83,7 +83,7 @@ class WriteChecker:
         return over
 
     def _writes_of(self, node: PlanNode) -> list[Write]:
-        reads = [read.path for _, read in node.reads if read.root == "var"]
+        reads = [read.path for location, read in node.reads if read.root == "var" and location[0] == "nodes"]
         writes = [Write(path, any(_overlap(path, read) for read in reads)) for path in node.assignments]
         if node.save is not None:
             writes.append(Write(node.save))

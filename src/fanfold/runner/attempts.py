@@ -4,104 +4,121 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
-import inspect
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any
+from inspect import isawaitable
+from types import CoroutineType
+from typing import Any, Protocol
 
-from fanfold.machine.failures import TIMEOUT
+from fanfold.machine.failures import TIMEOUT, RaisedFault
 from fanfold.machine.requests import Request
 from fanfold.runner.performers import Performer
-from fanfold.runner.pools import Pool
 from fanfold.runner.threads import Threads
 from fanfold.steps.base import StepError, StepInfo, running_step
 from fanfold.steps.python import encode_output, step_error
 from fanfold.values import Json, decode, encode, to_json
 
+_HTTP_TIMEOUT_SECONDS = 60.0
+
+
+def fault_of(error: StepError) -> RaisedFault:
+    return RaisedFault(error.type, error.message, error.details, error.traceback, error.exception)
+
+
+class Host(Protocol):
+    loop: asyncio.AbstractEventLoop
+    threads: Threads
+    context: contextvars.Context
+    """The caller's context variables. Each attempt gets a copy."""
+
+    def attempt_returned(self, attempt: Attempt) -> None: ...
+
+    def attempt_timed_out(self, attempt: Attempt) -> None: ...
+
 
 class Attempt:
     __slots__ = (
         "_alarm",
-        "_context",
-        "_on_end",
-        "_task",
+        "_host",
         "error",
         "follower",
         "info",
         "input",
-        "is_alone",
         "is_given_up",
         "is_running",
         "output",
         "performer",
-        "pool",
         "request",
+        "retry_at",
         "started",
+        "task",
         "tuning",
     )
 
-    def __init__(
-        self, request: Request, performer: Performer, info: StepInfo, on_end: Callable[[Attempt], None]
-    ) -> None:
+    def __init__(self, host: Host, request: Request, performer: Performer, info: StepInfo) -> None:
         self.request = request
         self.performer = performer
         self.info = info
         self.tuning: dict[str, Any] = request.node.tuning.fixed
-        self.pool: Pool | None = None
         self.started = 0.0
-        self.input = b"null"
-        self.output = b"null"
+        self.input = self.output = b"null"
         self.error: StepError | None = None
+        self.retry_at: float | None = None
+        """When the next attempt is due, by the wall clock, if there is to be one."""
         self.is_running = False
         """Its code has not returned yet, whatever has been reported."""
         self.is_given_up = False
         """It was cancelled or timed out, so its own result does not count."""
-        self.is_alone = False
         self.follower: Callable[[], None] | None = None
-        """Starts the next attempt, which had to wait for this one's code to return."""
-        self._on_end = on_end
-        self._task: asyncio.Task[None] | None = None
+        """Queues the next attempt, which had to wait for this one's code to return."""
+        self.task: asyncio.Task[None] | None = None
+        self._host = host
         self._alarm: asyncio.TimerHandle | None = None
 
-    def start(
-        self, argument: Json, context: contextvars.Context, loop: asyncio.AbstractEventLoop, threads: Threads
-    ) -> None:
+    def start(self, argument: Json) -> None:
+        host, performer = self._host, self.performer
         self.is_running = True
-        self._context = context = context.copy()
+        context = host.context.copy()
         context.run(running_step.set, self.info)
-        if self.performer.needs_thread:
-            threads.submit(partial(context.run, self._call_in_thread, argument), self._thread_returned)
+        if performer.needs_thread:
+            host.threads.submit(partial(context.run, self._call_in_thread, argument), self._thread_returned)
         else:
-            self._task = loop.create_task(self._call(argument), context=context)
-
-    def limit_time(
-        self, seconds: float, loop: asyncio.AbstractEventLoop, on_timeout: Callable[[Attempt], None]
-    ) -> None:
-        def time_out() -> None:
-            self.give_up()
-            self.error = StepError(TIMEOUT, f"the step did not finish within {seconds:g} s")
-            on_timeout(self)
-
-        self._alarm = loop.call_later(seconds, time_out)
+            self.task = host.loop.create_task(self._call(argument), context=context)
+        if not performer.announces_start and (self.tuning or self.request.node.type == "http"):
+            self._start_clock()
 
     def give_up(self) -> None:
         self.is_given_up = True
         if self._alarm is not None:
             self._alarm.cancel()
-        if self._task is not None and self._task.cancel():
+        if self.task is not None and self.task.cancel():
             # A task that is cancelled before its first turn never enters its coroutine.
-            self._task.add_done_callback(lambda task: self._end(b"", asyncio.CancelledError()))
+            self.task.add_done_callback(lambda task: self._end(b"", asyncio.CancelledError()))
 
-    @property
-    def task(self) -> asyncio.Task[None] | None:
-        return self._task
+    def fail(self, error: StepError) -> None:
+        secrets = self.performer.secrets
+        self.error = error if secrets is None else secrets.mask_error(error)
 
-    async def _call(self, argument: Json, pending: Awaitable[object] | None = None) -> None:
+    def _start_clock(self) -> None:
+        seconds = self.tuning.get("timeout", _HTTP_TIMEOUT_SECONDS if self.request.node.type == "http" else None)
+        if seconds is not None:
+            self._alarm = self._host.loop.call_later(seconds, self._time_out, seconds)
+
+    def _time_out(self, seconds: float) -> None:
+        self.give_up()
+        self.error = StepError(TIMEOUT, f"the step did not finish within {seconds:g} s")
+        self._host.attempt_timed_out(self)
+
+    async def _call(self, argument: Json, output: Any = None) -> None:
+        performer = self.performer
         try:
-            output = pending or self.performer.invoke(argument, self.performer.by_keyword)
-            if inspect.isawaitable(output):
+            if performer.announces_start:
+                output = performer.invoke(argument, performer.by_keyword, self._start_clock)
+            elif output is None:
+                output = performer.invoke(argument, performer.by_keyword)
+            if type(output) is CoroutineType or isawaitable(output):
                 output = await output
-            encoded = self._encoded(output)
+            encoded = encode_output(output) if performer.secrets is None else self._masked(output)
         except GeneratorExit:
             raise
         except BaseException as error:
@@ -109,29 +126,32 @@ class Attempt:
         else:
             self._end(encoded, None)
 
-    def _call_in_thread(self, argument: Json) -> bytes | Awaitable[object]:
+    def _call_in_thread(self, argument: Json) -> bytes | tuple[Awaitable[object], contextvars.Context]:
         output = self.performer.invoke(argument, self.performer.by_keyword)
-        return output if inspect.isawaitable(output) else self._encoded(output)
+        if hasattr(output, "__await__"):
+            return output, contextvars.copy_context()
+        return encode_output(output) if self.performer.secrets is None else self._masked(output)
 
     def _thread_returned(self, result: Any, error: BaseException | None) -> None:
         if error is not None or type(result) is bytes:
-            self._end(result, error)
-        elif self.is_given_up:
-            getattr(result, "close", bool)()
-            self._end(b"", asyncio.CancelledError())
-        else:  # A plain function, such as a lambda, has handed back a coroutine.
-            self._task = asyncio.get_running_loop().create_task(self._call(None, result), context=self._context)
+            return self._end(result, error)
+        awaitable, context = result  # A plain function, such as a lambda, has handed back a coroutine.
+        if not self.is_given_up:
+            self.task = self._host.loop.create_task(self._call(None, awaitable), context=context)
+            return None
+        if type(awaitable) is CoroutineType:
+            awaitable.close()
+        return self._end(b"", asyncio.CancelledError())
 
-    def _encoded(self, output: object) -> bytes:
-        encoded = encode_output(output)
-        secrets = self.performer.secrets
-        return encoded if secrets is None else encode(to_json(secrets.mask(decode(encoded))))
+    def _masked(self, output: object) -> bytes:
+        assert self.performer.secrets is not None
+        return encode(to_json(self.performer.secrets.mask(decode(encode_output(output)))))
 
     def _end(self, output: bytes, exception: BaseException | None) -> None:
         if not self.is_running:
             return
         self.is_running = False
-        self._task = None
+        self.task = None
         if self._alarm is not None:
             self._alarm.cancel()
             self._alarm = None
@@ -139,8 +159,4 @@ class Attempt:
             self.output = output
         elif self.error is None:
             self.fail(step_error(exception))
-        self._on_end(self)
-
-    def fail(self, error: StepError) -> None:
-        secrets = self.performer.secrets
-        self.error = error if secrets is None else secrets.mask_error(error)
+        self._host.attempt_returned(self)

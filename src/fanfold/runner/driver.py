@@ -10,14 +10,16 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
+from fanfold.errors import Conflict
 from fanfold.machine.failures import TIMEOUT, Fault
 from fanfold.machine.requests import Kind, Request
 from fanfold.records import Ending, Message, Progress, RunError, Status
 from fanfold.runner import clock
 from fanfold.runner.attempts import Attempt
 from fanfold.runner.gateway import Gateway
-from fanfold.runner.job import Job, concurrency_of
+from fanfold.runner.job import Job
 from fanfold.runner.pauses import Pauses
 from fanfold.runner.recorder import Recorder
 from fanfold.runner.replay import History, Replay, read_journal
@@ -25,6 +27,7 @@ from fanfold.runner.reuse import Reuse
 from fanfold.runner.scheduler import Scheduler
 from fanfold.runner.services import Services
 from fanfold.runner.snapshot import snapshot
+from fanfold.runner.transfers import Transfers
 from fanfold.store.store import Claim
 from fanfold.values import encode
 
@@ -45,11 +48,11 @@ class Driver:
         self._recorder = Recorder(self.machine, claim)
         self._pauses = Pauses(self._answer)
         self._has_fixed_slots = bool(job.setup.concurrency or job.plan.document.concurrency)
-        slots = concurrency_of(job.plan, job.setup.concurrency)
-        self._scheduler = Scheduler(self, job.plan, job.performers, services, job.run_id, job.resources, slots)
+        self._scheduler = Scheduler(self, job, services)
+        self._transfers = Transfers(self.machine, Path(job.setup.folder), job.feed, services.threads, self._answer)
         self._reuse: Reuse | None = None
 
-        self._news: deque[Callable[[], None]] = deque()
+        self._news: deque[Attempt | Callable[[], None]] = deque()
         self._wakeup: asyncio.Future[None] | None = None
         self._after_commit: list[Callable[[], None]] = []
         self._slots_to_release = 0
@@ -59,6 +62,7 @@ class Driver:
         self._snapshot_is_due = False
         self._histories: dict[int, History] = {}
         self._suspects_a_crash = False
+        self._asked_to_stop: Ending | None = None
         self._stopped_as: Ending | None = None
 
     # What the engine calls
@@ -66,8 +70,9 @@ class Driver:
     async def drive(self) -> Ending:
         """Go on until the run ends or waits, then give the claim up. Raises `StoreError` if a commit fails."""
         try:
-            if not self.claim.is_new_run:
-                await self._catch_up()
+            if not self.claim.is_new_run and (ending := await self._catch_up()):
+                await self._gateway.leave(self.claim, ending)
+                return ending
             self._gateway.listen(self.claim.run, self._receive)
             if (seconds := self.job.plan.document.timeout) is not None:
                 error = RunError(TIMEOUT, f"the run did not finish within its timeout of {seconds:g} s")
@@ -85,12 +90,17 @@ class Driver:
             if self._reuse is not None:
                 self._reuse.close()
             try:
+                await self._transfers.close()
                 await self._scheduler.close()
             finally:
                 self._gateway.store.release(self.claim)
 
     def stop(self, status: Status, error: RunError | None = None) -> None:
-        self._tell(partial(self._begin_stopping, Ending(status, error=error)))
+        """This may be called from a signal handler."""
+        if self._asked_to_stop is None:
+            self._asked_to_stop = Ending(status, error=error)
+            self._recorder.doubts_failures = True
+            self._loop.call_soon_threadsafe(self._tell, self._begin_stopping)
 
     async def read_messages(self) -> None:
         messages = await self._gateway.call(self._gateway.store.messages, [self.claim.run])
@@ -102,15 +112,15 @@ class Driver:
 
     # News
 
-    def attempt_ended(self, attempt: Attempt, retry_at: float | None, holds_slot: bool) -> None:
+    def attempt_ended(self, attempt: Attempt, holds_slot: bool) -> None:
         self._slots_to_release += holds_slot
-        self._tell(partial(self._recorder.attempt_ended, attempt, retry_at))
+        self._tell(attempt)
 
-    def attempt_starting(self, attempt: Attempt, start: Callable[[], None]) -> None:
+    def attempt_starting(self, attempt: Attempt, is_alone: bool, start: Callable[[], None]) -> None:
         self._after_commit.append(start)
-        self._tell(partial(self._recorder.attempt_starting, attempt))
+        self._tell(partial(self._recorder.attempt_starting, attempt, is_alone))
 
-    def _answer(self, request: Request, started: float, news: Message | Fault | None) -> None:
+    def _answer(self, request: Request, started: float, news: Message | Fault | bytes) -> None:
         self._tell(partial(self._recorder.answer, request, started, news))
 
     def _receive(self, messages: list[Message]) -> None:
@@ -119,7 +129,7 @@ class Driver:
                 self._last_message = message.number
                 self._pauses.signal(message) if message.address else self.stop("cancelled")
 
-    def _tell(self, news: Callable[[], None]) -> None:
+    def _tell(self, news: Attempt | Callable[[], None]) -> None:
         self._news.append(news)
         if self._wakeup is not None:
             if not self._wakeup.done():
@@ -144,10 +154,13 @@ class Driver:
         ending = self._ending() if is_idle else None
         if recorder.entries or ending or self._snapshot_is_due:
             if await self._commit(ending):
+                await self._hand_over()
                 return ending
         elif not is_idle:
             await asyncio.sleep(0)
 
+        if machine.changed_sinks or machine.ended_items:
+            await self._hand_over()
         self._scheduler.release(slots)
         for action in after_commit:
             action()
@@ -164,7 +177,8 @@ class Driver:
         machine, news, reuse = self.machine, self._news, self._reuse
         until = machine.tick + _TICKS_A_TURN
         while news:
-            news.popleft()()
+            latest = news.popleft()
+            self._recorder.attempt_ended(latest) if isinstance(latest, Attempt) else latest()
             machine.advance(until)
         is_idle = machine.advance(until)
         if reuse is None or self._stopped_as is not None:
@@ -196,7 +210,7 @@ class Driver:
 
     def _is_waiting(self) -> bool:
         is_all_waits = 0 < len(self._pauses.waits) == len(self.machine.requests)
-        return is_all_waits and not self._pauses.timers and self._stopped_as is None
+        return is_all_waits and not self._pauses.timers and self._asked_to_stop is None
 
     async def _commit(self, ending: Ending | None) -> bool:
         batch = self._recorder.take_batch()
@@ -213,6 +227,13 @@ class Driver:
             self._snapshot_later()
         return False
 
+    async def _hand_over(self) -> None:
+        """Pass on the rows and items that the machine has finished with."""
+        await self._transfers.spool_rows()
+        if self.job.on_items is not None and (items := self.machine.ended_items):
+            self.machine.ended_items = []
+            await self.job.on_items(items)
+
     def _snapshot_later(self) -> None:
         if self._snapshot_alarm is None:
             self._snapshot_alarm = self._loop.call_later(_SNAPSHOT_SECONDS, self._tell, self._ask_for_snapshot)
@@ -226,26 +247,36 @@ class Driver:
             if request.id not in open_requests:
                 continue
             history = self._histories.pop(request.id, None) if self._histories else None
-            if request.handler is not None or request.node not in scheduler.performers:
+            if request.kind is Kind.READ or request.kind is Kind.WRITE:
+                self._transfers.start(request)
+            elif request.handler is not None or request.node not in self.job.performers:
                 since = history.since if history and history.since else (now, driven)
                 self._pauses.start(request, *since, now, driven)
             elif history is None and not self._suspects_a_crash:
                 scheduler.submit(request)
             else:
                 self._resume_step(request, history or History())
-        self._suspects_a_crash = self._suspects_a_crash and not requests
+        self._suspects_a_crash = self._suspects_a_crash and not scheduler.watched
         if self.machine.widest_split > scheduler.slots and not self._has_fixed_slots:
             scheduler.slots = self.machine.widest_split
         scheduler.fill_slots()
 
     # Resuming and stopping
 
-    async def _catch_up(self) -> None:
+    async def _catch_up(self) -> Ending | None:
+        """Replay the journal. Return an ending if the run is stopped before that is done."""
         gateway, claim = self._gateway, self.claim
         replay = Replay(self.machine, self.job.run_id)
         async for entries in read_journal(gateway, claim.try_key):
-            replay.apply(entries)
+            if self._asked_to_stop is not None:
+                return self._asked_to_stop
+            try:
+                replay.apply(entries)
+            except Conflict:
+                await gateway.leave(claim, Ending(claim.found))
+                raise
             self._recorder.take_batch()  # Its failures are in the store already, and need only be counted.
+            await self._hand_over()
         recorded = await gateway.call(gateway.store.progress, claim.try_key)
         self._reuse = await gateway.call(Reuse.for_run, gateway.store, claim.run)
         self._pauses.driven_seconds = max(replay.driven_seconds, recorded.driven_seconds)
@@ -253,8 +284,11 @@ class Driver:
         self._suspects_a_crash = claim.found == "running"
         self.machine.issued[:] = self.machine.requests.values()
         await self.read_messages()
+        return None
 
     def _resume_step(self, request: Request, history: History) -> None:
+        if (success := history.success) is not None:
+            return self._tell(lambda: self._recorder.reuse(request, success) if request.is_open else None)
         if history.was_alone:
             message = "the process died each time this step ran, even when no other step was running"
             return self._answer(request, clock.now(), Fault("Crashed", message))
@@ -262,9 +296,9 @@ class Driver:
             self._scheduler.watched[request.id] = history.starts >= _DEATHS_BEFORE_ALONE
         return self._scheduler.submit(request, history.attempts + 1, history.retry_at - clock.now())
 
-    def _begin_stopping(self, ending: Ending) -> None:
-        if self._stopped_as is None and self.machine.outcome is None:
-            self._stopped_as = ending
+    def _begin_stopping(self) -> None:
+        if self.machine.outcome is None:
+            self._stopped_as = self._asked_to_stop
             self._recorder.mark_stop(self._pauses.driven_seconds)
             self._scheduler.key_salt += " on_partial"
             self.machine.stop()

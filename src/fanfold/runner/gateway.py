@@ -2,14 +2,16 @@
 
 import asyncio
 import contextlib
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
 from fanfold.errors import StoreError
-from fanfold.records import Message
+from fanfold.records import Ending, Message
+from fanfold.runner import clock
 from fanfold.runner.threads import Threads
-from fanfold.store.store import Batch, Store
+from fanfold.store.store import Batch, Claim, Store
 
 T = TypeVar("T")
 
@@ -36,6 +38,13 @@ class Gateway:
         if not self._is_committing:
             self._commit_waiting()
         return future
+
+    async def leave(self, claim: Claim, ending: Ending) -> None:
+        """Let go of a run without having driven it."""
+        try:
+            await self.commit(Batch(claim, clock.now(), [], ending=ending, last_message=sys.maxsize))
+        finally:
+            self.store.release(claim)
 
     def _commit_waiting(self) -> None:
         group, self._waiting = self._waiting, []

@@ -1,16 +1,23 @@
 """A try of a run, and all that is needed to drive it."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from fanfold.document.inputs import bind_input
+from fanfold.machine.items import Item
 from fanfold.machine.machine import Bounds, Machine
 from fanfold.plan.model import Plan, PlanNode
 from fanfold.records import Setup
 from fanfold.runner.performers import Performer
+from fanfold.runner.transfers import Feed
 from fanfold.values import Json
 
 _DEFAULT_CONCURRENCY = 64
+_NESTED_ITEMS = 10_000
+
+ItemListener = Callable[[list[Item[Json]]], Awaitable[None]]
+"""Is given the items of outermost `for_each` nodes once their ends are on disk. The run waits for it."""
 
 
 @dataclass(slots=True)
@@ -22,6 +29,8 @@ class Job:
     setup: Setup
     performers: dict[PlanNode, Performer]
     resources: Any = None
+    feed: Feed | None = None
+    on_items: ItemListener | None = None
     bound_input: Json = field(init=False)
 
     def __post_init__(self) -> None:
@@ -29,8 +38,11 @@ class Job:
 
     def machine(self, is_survey: bool = False) -> Machine:
         setup = self.setup
-        bounds = Bounds(setup.open_items, max(10_000, setup.open_items), setup.cpus, setup.item_limit, is_survey)
-        return Machine(self.plan, self.run_id, self.bound_input, bounds)
+        nested_items = max(_NESTED_ITEMS, setup.open_items)
+        bounds = Bounds(setup.open_items, nested_items, setup.cpus, setup.item_limit, setup.is_fed, is_survey)
+        machine = Machine(self.plan, self.run_id, self.bound_input, bounds)
+        machine.ended_items = None if self.on_items is None else []
+        return machine
 
 
 def concurrency_of(plan: Plan, given: int | None) -> int:

@@ -9,8 +9,8 @@ from fanfold.records import Message
 from fanfold.runner import clock
 from fanfold.runner.timers import Timers
 
-Answer = Callable[[Request, float, Message | Fault | None], None]
-"""Takes a request, when it began, and its signal or its fault, if any."""
+Answer = Callable[[Request, float, Message | Fault | bytes], None]
+"""Takes a request, when it began, and its signal, fault or output."""
 
 
 class Pauses:
@@ -39,8 +39,8 @@ class Pauses:
         if request.kind is Kind.WAIT:
             seconds = request.argument["timeout"]
             self.waits[request.address] = request, since
-            if request.address in self._signals:
-                return self._deliver(request.address)
+            if self._deliver(request.address):
+                return None
         if seconds is not None:
             self.timers.add(request, self._driven_origin + driven + seconds - (now - since))
         return None
@@ -48,22 +48,27 @@ class Pauses:
     def signal(self, message: Message) -> None:
         """A signal that comes early is kept until its wait starts."""
         self._signals[message.address] = message
-        if message.address in self.waits:
-            self._deliver(message.address)
+        self._deliver(message.address)
 
     def withdraw(self, request: Request) -> None:
         self.timers.discard(request)
         if request.kind is Kind.WAIT:
             self.waits.pop(request.address, None)
 
-    def _deliver(self, address: str) -> None:
-        request, since = self.waits[address]
+    def _deliver(self, address: str) -> bool:
+        if address not in self.waits or address not in self._signals:
+            return False
+        (request, since), message = self.waits[address], self._signals.pop(address)
+        timeout = request.argument["timeout"]
+        if timeout is not None and message.sent > since + timeout:
+            return False  # The time ran out while no process was there to notice.
         self.withdraw(request)
-        self._answer(request, since, self._signals.pop(address))
+        self._answer(request, since, message)
+        return True
 
     def _due(self, request: Request) -> None:
         if request.kind is Kind.WAIT:
             fault = Fault(TIMEOUT, f"no signal came within {request.argument['timeout']:g} s")
             self._answer(request, self.waits.pop(request.address)[1], fault)
         else:
-            self._answer(request, clock.now() - request.argument, None)
+            self._answer(request, clock.now() - request.argument, b"null")

@@ -1,7 +1,9 @@
 """Binds each step node to the code that performs it."""
 
+import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from fanfold.expr import ExpressionError
 from fanfold.machine.frame import View
 from fanfold.machine.requests import Request
 from fanfold.plan.model import Plan, PlanNode
+from fanfold.runner.pools import Pool
 from fanfold.runner.services import Services
 from fanfold.steps.base import StepError, StepInfo
 from fanfold.steps.python import PythonFunction
@@ -24,10 +27,13 @@ _FAKEABLE = (*STEPS, "wait", "delay")
 
 @dataclass(slots=True)
 class Performer:
-    invoke: Callable[[Json, bool], Any]
+    invoke: Callable[..., Any]
     """Takes a request's argument, and whether that holds keywords. Returns the output, or an awaitable of it."""
     needs_thread: bool = False
     by_keyword: bool = False
+    announces_start: bool = False
+    """It may have to wait for a worker, so `invoke` also takes a function to call when the step really starts."""
+    pool: Pool | None = None
     secrets: Secrets | None = None
     """Set if the node's settings read `$secret` or `$step`, and so are worked out for each attempt."""
 
@@ -72,14 +78,16 @@ def make_performers(
                 performers[node] = _fake(node, faked[node], data_folder)
             elif node.type == "python":
                 try:
-                    performers[node] = _python(workflow, plan, node)
+                    performers[node] = _python(workflow, plan, node, services)
                 except StepError as error:
                     message = "\n".join(filter(None, [error.message, error.traceback]))
                     problems.append(plan.document.problem((*node.location, "call"), message))
             elif node.type in STEPS:
                 perform = services.http.request if node.type == "http" else services.commands.run
                 performers[node] = Performer(_given_folder(perform, data_folder))
-            if node in performers and node.reads and any(read.root in ("secret", "step") for _, read in node.reads):
+            if node in performers and "pool" in node.settings:
+                performers[node].pool = services.pools[node.settings["pool"]]
+            if node in performers and node.reads and any(read.is_late for _, read in node.reads):
                 performers[node].secrets = Secrets()
     if problems:
         raise WorkflowError(problems)
@@ -90,13 +98,24 @@ def _given_folder(perform: Callable[[Json, Path], Any], folder: Path) -> Callabl
     return lambda settings, by_keyword: perform(settings, folder)
 
 
-def _python(workflow: Workflow, plan: Plan, node: PlanNode) -> Performer:
+def _python(workflow: Workflow, plan: Plan, node: PlanNode, services: Services) -> Performer:
     call = node.settings["call"]
     key = plan, call if isinstance(call, str) else id(call)
     if key not in workflow.functions:
         workflow.functions[key] = PythonFunction(call, workflow.folders[plan])
-    function = workflow.functions[key]
-    return Performer(function.invoke, not function.is_async, "args" in node.settings)
+    function, by_keyword = workflow.functions[key], "args" in node.settings
+    if node.settings.get("run_in") == "process":
+        from fanfold.steps.processes import ProcessFunction
+
+        invoke = partial(services.processes.run, ProcessFunction(call, workflow.folders[plan]))
+        return Performer(invoke, by_keyword=by_keyword, announces_start=True, pool=services.cores)
+    if node.settings.get("run_in") == "thread" and function.is_async:
+        return Performer(partial(_on_a_loop_of_its_own, function), True, by_keyword)
+    return Performer(function.invoke, not function.is_async, by_keyword)
+
+
+def _on_a_loop_of_its_own(function: PythonFunction, argument: Json, by_keyword: bool) -> Any:
+    return asyncio.run(function.invoke(argument, by_keyword))
 
 
 def _fake(node: PlanNode, fake: Any, folder: Path) -> Performer:

@@ -12,10 +12,13 @@ from fanfold.machine.machine import Machine
 from fanfold.machine.requests import Kind, Request
 from fanfold.records import Entry, Event
 from fanfold.runner.gateway import Gateway
+from fanfold.runner.job import Job
 from fanfold.store.queries import StoredEntry
 from fanfold.values import decode
 
 decode_fault = msgspec.json.Decoder(Fault).decode
+
+_TICKS_AT_ONCE = 2000
 
 
 @dataclass(slots=True)
@@ -29,6 +32,8 @@ class History:
     starts: int = 0
     """How often the process died after this step's current attempt had started."""
     was_alone: bool = False
+    success: Entry | None = None
+    """It finished after the run was stopped."""
 
 
 @dataclass(slots=True)
@@ -41,7 +46,11 @@ class Replay:
     def apply(self, entries: list[StoredEntry]) -> None:
         machine, histories = self.machine, self.histories
         for _, _, address, entry in entries:
-            if entry.is_cleanup or entry.event is Event.LATE:
+            if entry.is_cleanup:
+                continue
+            if entry.event is Event.LATE:
+                if entry.request in machine.requests:
+                    histories[entry.request].success = msgspec.structs.replace(entry, event=Event.DONE)
                 continue
             if machine.tick != entry.tick:
                 machine.advance(entry.tick)
@@ -100,3 +109,18 @@ async def read_journal(gateway: Gateway, try_key: int) -> AsyncIterator[list[Sto
     while entries := await gateway.call(gateway.store.entries, try_key, after):
         after = entries[-1][0]
         yield entries
+
+
+async def replay_items(job: Job, gateway: Gateway, try_key: int) -> None:
+    """Give the items of a run that is over to the job's listener."""
+    assert job.on_items is not None
+    machine = job.machine()
+    replay, pages, is_done = Replay(machine, job.run_id), read_journal(gateway, try_key), False
+    while not is_done:
+        if entries := await anext(pages, None):
+            replay.apply(entries)
+        else:
+            is_done = machine.advance(machine.tick + _TICKS_AT_ONCE)
+        machine.forget_reports()
+        items, machine.ended_items = machine.ended_items, []
+        await job.on_items(items or [])

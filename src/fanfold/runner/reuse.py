@@ -12,6 +12,7 @@ import sqlite3
 import msgspec
 
 from fanfold.machine.requests import Kind, Request
+from fanfold.plan.model import PlanNode
 from fanfold.records import Entry, Event, FailureRecord, Setup
 from fanfold.store.queries import Queries, TryRecord
 from fanfold.values import encode
@@ -63,6 +64,7 @@ class Reuse:
             self._index.execute("DELETE FROM records WHERE is_failure OR is_timeout")
 
     def _add_try(self, store: Queries, record: TryRecord) -> None:
+        self._index.execute("DELETE FROM records WHERE NOT is_usable")
         is_handled = _fates(store, record)
         rows = (
             (
@@ -74,12 +76,9 @@ class Reuse:
             )
             for number, node, address, entry in store.all_entries(record.key)
             if entry.event in (Event.DONE, Event.FAILED, Event.LATE) and not entry.is_cleanup
+            if entry.kind not in (Kind.READ, Kind.WRITE)  # Files are read and written afresh.
         )
         self._index.executemany("INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
-
-    @property
-    def has_matches(self) -> bool:
-        return bool(self._matched)
 
     def offer(self, requests: list[Request]) -> None:
         for request in requests:
@@ -117,7 +116,7 @@ class Reuse:
         unmatched, self._unmatched = self._unmatched, []
         for request in filter(lambda request: request.is_open, unmatched):
             found = None
-            if request.kind is not Kind.TIMEOUT:
+            if request.kind is not Kind.TIMEOUT and not _reads_its_address(request.node):
                 found = self._index.execute(
                     "SELECT origin, body FROM records WHERE node = ? AND fingerprint = ? "
                     "AND is_usable AND NOT is_timeout ORDER BY origin LIMIT 1",
@@ -134,6 +133,10 @@ class Reuse:
 
     def _use(self, origin: int) -> None:
         self._index.execute("DELETE FROM records WHERE origin = ?", (origin,))
+
+
+def _reads_its_address(node: PlanNode) -> bool:
+    return any(read.root == "step" and read.path[:1] in ((), ("address",)) for _, read in node.reads)
 
 
 def _fates(store: Queries, record: TryRecord) -> dict[str, bool]:

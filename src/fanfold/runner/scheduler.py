@@ -3,99 +3,94 @@
 from __future__ import annotations
 
 import asyncio
+import bisect
 import contextvars
-import heapq
 import random
+from collections import deque
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Protocol
+from typing import Protocol
 
 from fanfold.expr import ExpressionError
 from fanfold.machine.failures import EXPRESSION_ERROR
 from fanfold.machine.requests import Kind, Request
-from fanfold.plan.model import Plan, PlanNode
 from fanfold.runner import clock
 from fanfold.runner.attempts import Attempt
-from fanfold.runner.performers import AttemptView, Performer, late_argument
+from fanfold.runner.job import Job, concurrency_of
+from fanfold.runner.performers import AttemptView, late_argument
 from fanfold.runner.pools import Pool
 from fanfold.runner.services import Services
 from fanfold.steps.base import StepError, StepInfo
 from fanfold.values import decode, encode
 
-_HTTP_TIMEOUT_SECONDS = 60.0
 _LONGEST_BACKOFF_SECONDS = 3600.0
 _SECONDS_TO_UNWIND = 5.0
 
-_Queue = list[tuple[tuple[int, ...], int, Attempt]]
-"""A heap in which earlier items come first."""
+_Queue = deque[tuple[tuple[int, ...], int, Attempt]]
+"""Sorted, so that earlier items come first. Most steps arrive in that order, which makes this cheaper than a heap."""
 
 
 class Listener(Protocol):
-    def attempt_ended(self, attempt: Attempt, retry_at: float | None, holds_slot: bool) -> None:
+    def attempt_ended(self, attempt: Attempt, holds_slot: bool) -> None:
         """If it holds a slot, call `release` once this is on disk."""
 
-    def attempt_starting(self, attempt: Attempt, start: Callable[[], None]) -> None:
+    def attempt_starting(self, attempt: Attempt, is_alone: bool, start: Callable[[], None]) -> None:
         """Call `start` once it is on disk that this watched step is starting."""
 
 
 class Scheduler:
-    def __init__(
-        self,
-        listener: Listener,
-        plan: Plan,
-        performers: dict[PlanNode, Performer],
-        services: Services,
-        run_id: str,
-        resources: Any,
-        slots: int,
-    ) -> None:
-        self.performers = performers
-        self.slots = slots
-        self.key_salt = run_id
+    def __init__(self, listener: Listener, job: Job, services: Services) -> None:
+        self.slots = concurrency_of(job.plan, job.setup.concurrency)
+        self.key_salt = job.run_id
         self.watched: dict[int, bool] = {}
         """The steps that may have crashed the process, by request, and whether each must run alone."""
         self.attempts: dict[int, Attempt] = {}
         """The current attempt of each open request."""
+        self.loop = asyncio.get_running_loop()
+        self.threads = services.threads
+        self.context = contextvars.copy_context()
         self._listener = listener
-        self._services = services
-        self._run_id = run_id
-        self._resources = resources
-        self._loop = asyncio.get_running_loop()
-        self._context = contextvars.copy_context()
+        self._job = job
         self._taken = 0
-        self._alone: Attempt | None = None
-        self._queues: dict[Pool | None, _Queue] = {None: []}
+        self._runs_one_alone = False
+        self._queues: dict[Pool | None, _Queue] = {performer.pool: deque() for performer in job.performers.values()}
         self._backoffs: dict[int, asyncio.TimerHandle] = {}
         self._unwinding: dict[Attempt, None] = {}
         self._memberships = [
             (services.pools[name], limits)
-            for each in plan.with_subplans()
-            for name, limits in each.document.pools.items()
+            for plan in job.plan.with_subplans()
+            for name, limits in plan.document.pools.items()
         ]
         for pool, limits in self._memberships:
             pool.join(limits)
-            self._queues[pool] = []
 
     def submit(self, request: Request, number: int = 1, delay: float = 0) -> None:
         """Queue an attempt. Nothing starts before `fill_slots`, so that the earliest items can go first."""
-        node = request.node
-        info = StepInfo(self._run_id, request.address, number, self._resources, request.fingerprint, self.key_salt)
-        attempt = self.attempts[request.id] = Attempt(request, self.performers[node], info, self._ended)
-        if "pool" in node.settings:
-            attempt.pool = self._services.pools[node.settings["pool"]]
-        if (node.tuning.computed or attempt.pool) and not self._tune(attempt):
+        job, node = self._job, request.node
+        performer = job.performers[node]
+        info = StepInfo(job.run_id, request.address, number, job.resources, request.fingerprint, self.key_salt)
+        attempt = self.attempts[request.id] = Attempt(self, request, performer, info)
+        if (node.tuning.computed or performer.pool) and not self._tune(attempt):
             return
         if delay > 0:
-            self._backoffs[request.id] = self._loop.call_later(delay, self._after_backoff, attempt)
+            self._backoffs[request.id] = self.loop.call_later(delay, self._after_backoff, attempt)
         else:
-            heapq.heappush(self._queues[attempt.pool], (request.frame.order, request.id, attempt))
+            self._enqueue(attempt)
+
+    def _enqueue(self, attempt: Attempt) -> None:
+        request = attempt.request
+        queue, place = self._queues[attempt.performer.pool], (request.frame.order, request.id, attempt)
+        if not queue or queue[-1] < place:
+            queue.append(place)
+        else:
+            bisect.insort(queue, place)
 
     def _tune(self, attempt: Attempt) -> bool:
-        view = attempt.request.view
+        view, pool = attempt.request.view, attempt.performer.pool
         try:
             if view is not None:
                 attempt.tuning = view.node.tuning.evaluate(AttemptView(view, attempt.info, attempt.performer.secrets))
-            if attempt.pool and (cost := attempt.tuning.get("cost", 1)) > attempt.pool.largest_cost:
+            if pool and (cost := attempt.tuning.get("cost", 1)) > pool.largest_cost:
                 raise ExpressionError(
                     f"cost: {cost:g} is more than the pool's whole rate, so the step could never start"
                 )
@@ -106,9 +101,8 @@ class Scheduler:
         return attempt.error is None
 
     def _after_backoff(self, attempt: Attempt) -> None:
-        request = attempt.request
-        del self._backoffs[request.id]
-        heapq.heappush(self._queues[attempt.pool], (request.frame.order, request.id, attempt))
+        del self._backoffs[attempt.request.id]
+        self._enqueue(attempt)
         self.fill_slots()
 
     def withdraw(self, request: Request) -> None:
@@ -124,30 +118,29 @@ class Scheduler:
     def release(self, slots: int) -> None:
         self._taken -= slots
         if not self._taken:
-            self._alone = None
+            self._runs_one_alone = False
 
     def fill_slots(self) -> None:
-        while self._taken < self.slots and self._alone is None and (queue := self._next_queue()):
-            attempt = queue[0][2]
-            is_alone = self.watched.get(attempt.request.id) if self.watched else None
+        while self._taken < self.slots and not self._runs_one_alone and (queue := self._next_queue()):
+            _, request_id, attempt = queue[0]
+            is_alone = self.watched.get(request_id)
             if is_alone and self._taken:
                 return
-            heapq.heappop(queue)
+            queue.popleft()
             self._taken += 1
-            if attempt.pool is not None:
-                attempt.pool.enter(attempt.tuning.get("cost", 1))
+            if attempt.performer.pool is not None:
+                attempt.performer.pool.enter(attempt.tuning.get("cost", 1))
             if is_alone is None:
                 self._start(attempt)
             else:
-                attempt.is_alone = is_alone
-                self._alone = attempt if is_alone else None
-                self._listener.attempt_starting(attempt, partial(self._start, attempt))
+                self._runs_one_alone = is_alone
+                self._listener.attempt_starting(attempt, is_alone, partial(self._start, attempt))
 
     def _next_queue(self) -> _Queue | None:
         best = None
         for pool, queue in self._queues.items():
             while queue and queue[0][2].is_given_up:
-                heapq.heappop(queue)
+                queue.popleft()
             if not queue or (best is not None and best[0] < queue[0]):
                 continue
             if pool is None or pool.admits(queue[0][2].tuning.get("cost", 1), self.fill_slots):
@@ -155,42 +148,37 @@ class Scheduler:
         return best
 
     def _start(self, attempt: Attempt) -> None:
-        request, performer = attempt.request, attempt.performer
+        request, secrets = attempt.request, attempt.performer.secrets
         attempt.started = clock.now()
         if attempt.is_given_up:
             attempt.fail(StepError("Cancelled", ""))
-            return self._ended(attempt)
-        argument = request.argument if request.kind is Kind.STEP or not request.view else request.view.input
+            return self.attempt_returned(attempt)
+        view = request.view
+        argument = request.argument if view is None or request.kind is Kind.STEP else view.input
         attempt.input = encode(argument)
-        if performer.secrets is not None and request.view and request.node.templates:
+        if secrets is not None and view is not None and request.node.templates:
             try:
-                argument = decode(
-                    encode(late_argument(request, AttemptView(request.view, attempt.info, performer.secrets)))
-                )
+                argument = decode(encode(late_argument(request, AttemptView(view, attempt.info, secrets))))
             except ExpressionError as error:
                 attempt.fail(StepError(EXPRESSION_ERROR, str(error), is_retryable=False))
-                return self._ended(attempt)
+                return self.attempt_returned(attempt)
         elif type(argument) is dict or type(argument) is list:
             argument = decode(attempt.input)  # The step may change its copy.
-        attempt.start(argument, self._context, self._loop, self._services.threads)
-        seconds = attempt.tuning.get("timeout", _HTTP_TIMEOUT_SECONDS if request.node.type == "http" else None)
-        if seconds is not None:
-            attempt.limit_time(seconds, self._loop, self._timed_out)
-        return None
+        return attempt.start(argument)
 
-    def _timed_out(self, attempt: Attempt) -> None:
+    def attempt_timed_out(self, attempt: Attempt) -> None:
         self._unwinding[attempt] = None
         self._report(attempt, holds_slot=False)
 
-    def _ended(self, attempt: Attempt) -> None:
-        """The attempt's code has returned."""
-        if attempt.pool is not None:
-            attempt.pool.exit(attempt.error.retry_after if attempt.error else None)
+    def attempt_returned(self, attempt: Attempt) -> None:
+        error, pool = attempt.error, attempt.performer.pool
+        if pool is not None:
+            pool.exit(error.retry_after if error and "pool" in attempt.request.node.settings else None)
         if not attempt.is_given_up:
             return self._report(attempt, holds_slot=True)
         self._unwinding.pop(attempt, None)
-        if attempt.error is None:
-            return self._listener.attempt_ended(attempt, None, True)
+        if error is None:
+            return self._listener.attempt_ended(attempt, holds_slot=True)
         self.release(1)
         if attempt.follower is not None:
             attempt.follower()
@@ -200,14 +188,15 @@ class Scheduler:
         request, error, number = attempt.request, attempt.error, attempt.info.attempt
         if error is None or not error.is_retryable or number > attempt.tuning.get("retries", 0):
             del self.attempts[request.id]
-            return self._listener.attempt_ended(attempt, None, holds_slot)
+            return self._listener.attempt_ended(attempt, holds_slot)
         base = attempt.tuning.get("retry_delay", 1.0)
         backoff = min(base * 2 ** min(number - 1, 60), max(base, _LONGEST_BACKOFF_SECONDS))
         delay = max(backoff * random.uniform(1, 1.25), error.retry_after or 0)
-        self._listener.attempt_ended(attempt, clock.now() + delay, holds_slot)
+        attempt.retry_at = clock.now() + delay
+        self._listener.attempt_ended(attempt, holds_slot)
         if attempt.is_running:
-            due = self._loop.time() + delay
-            attempt.follower = lambda: self.submit(request, number + 1, due - self._loop.time())
+            due = self.loop.time() + delay
+            attempt.follower = lambda: self.submit(request, number + 1, due - self.loop.time())
         else:
             self.submit(request, number + 1, delay)
         return None

@@ -6,12 +6,15 @@ from collections import defaultdict
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from fanfold.document.model import PoolLimits
+from fanfold.quantities import count_cpus
 from fanfold.runner.pools import Pool
 from fanfold.runner.threads import Threads
 
 if TYPE_CHECKING:
     from fanfold.steps.command import Commands
     from fanfold.steps.http import HttpClient
+    from fanfold.steps.processes import Processes
 
 
 class Services:
@@ -33,8 +36,21 @@ class Services:
 
         return Commands()
 
+    @cached_property
+    def processes(self) -> Processes:
+        from fanfold.steps.processes import Processes
+
+        return Processes()
+
+    @cached_property
+    def cores(self) -> Pool:
+        """Keeps steps that wait for a worker process from holding slots, but for one in line behind each worker."""
+        pool = Pool()
+        pool.join(PoolLimits(concurrency=2 * count_cpus()))
+        return pool
+
     async def close(self) -> None:
-        for name in ("http", "commands"):
+        for name in ("http", "commands", "processes"):
             if name in vars(self):
                 await getattr(self, name).close()
         self.threads.close()

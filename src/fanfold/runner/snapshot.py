@@ -32,6 +32,7 @@ def snapshot(machine: Machine, running: Iterable[Request], causes: list[Cause], 
         ],
         open_waits=len(waits),
         running=[request.address for request in running[:_MOST_RUNNING]],
+        notes=[f"{address}: {note}" for address, notes in machine.notes.items() for note in notes],
         handled=machine.ledger.handled,
         tolerated=machine.ledger.tolerated,
         skipped_items=sum(
@@ -56,14 +57,12 @@ def _node(meter: Meter, running: int) -> NodeProgress:
         )
     if not (runs.open or runs.done or runs.cancelled or branches.total):
         return NodeProgress(path, node_type, failed=runs.failed, skipped=runs.skipped)
-    is_total_final = runs.open + runs.done + runs.cancelled == 1 and not meter.node.templates.keys() & {
-        "while",
-        "file",
-    }
+    is_total_final = runs.open + runs.done + runs.cancelled == 1 and meter.knows_total
+    estimate = max(meter.estimate, branches.total) if meter.estimate and runs.open else None
     unopened = branches.total - branches.open - branches.done - branches.failed - branches.skipped - branches.cancelled
     return NodeProgress(
         *(path, node_type, branches.done, branches.open, unopened, branches.failed),
-        *(branches.skipped, branches.cancelled, branches.total, is_total_final),
+        *(branches.skipped, branches.cancelled, branches.total, is_total_final, estimate),
     )
 
 

@@ -1,11 +1,15 @@
 """Works out, without running anything, how much of a retry is already answered."""
 
+import contextlib
 from dataclasses import dataclass
+from pathlib import Path
 
-from fanfold.machine.requests import Kind
+from fanfold.machine.requests import Kind, Request
 from fanfold.runner.job import Job
 from fanfold.runner.replay import give_answer
 from fanfold.runner.reuse import Reuse
+from fanfold.runner.transfers import read
+from fanfold.steps.base import StepError
 
 _TICKS_AT_ONCE = 2000
 _MOST_TO_RUN = 50_000
@@ -21,23 +25,27 @@ class RetryPlan:
 
 
 def survey(job: Job, reuse: Reuse) -> RetryPlan:
+    """This blocks."""
     machine = job.machine(is_survey=True)
     reused = 0
-    unanswerable = []
-    is_idle = False
-    while len(machine.requests) < _MOST_TO_RUN or reuse.has_matches:
-        if not reuse.has_matches or len(machine.requests) < _TICKS_AT_ONCE:
-            is_idle = machine.advance(machine.tick + _TICKS_AT_ONCE)
-        reuse.offer(machine.issued)
-        machine.issued.clear()
-        machine.withdrawn.clear()
-        machine.ledger.changed.clear()
-        if (answer := reuse.next_answer()) is not None:
+    to_run: list[Request] = []
+    while len(machine.requests) < _MOST_TO_RUN:
+        if machine.advance(machine.tick + _TICKS_AT_ONCE) and not machine.issued:
+            break
+        while True:
+            reuse.offer(machine.issued)
+            machine.issued.clear()
+            if (answer := reuse.next_answer()) is None:
+                break
             reused += answer[0].kind is Kind.STEP
             give_answer(machine, *answer)
-            is_idle = machine.advance(machine.tick + 10)
-        else:
-            unanswerable += reuse.take_unanswerable()
-            if is_idle:
-                break
-    return RetryPlan(reused, sum(request.kind is Kind.STEP and request.is_open for request in unanswerable))
+            while machine.has_tasks:
+                machine.advance(machine.tick + 1)
+        for request in reuse.take_unanswerable():
+            if request.kind is Kind.STEP:
+                to_run.append(request)
+            elif request.kind is Kind.READ and request.is_open and "feed" not in request.argument:
+                with contextlib.suppress(StepError):  # The retry itself will report it.
+                    machine.answer(request, read(request.argument, Path(job.setup.folder)))
+        machine.forget_reports()
+    return RetryPlan(reused, sum(request.is_open for request in to_run))

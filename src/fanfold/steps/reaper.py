@@ -102,6 +102,20 @@ def kill_families(leaders: Collection[int]) -> None:
             signal_group(group)
 
 
+def kill_descendants() -> None:
+    """Kill every process that this one started, and theirs. They may share its group, so one by one."""
+    children: defaultdict[int, list[int]] = defaultdict(list)
+    with contextlib.suppress(OSError):
+        for process, parent, _, _ in _process_table():
+            children[parent].append(process)
+    pending = children[os.getpid()]
+    while pending:
+        process = pending.pop()
+        pending += children[process]
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.kill(process, signal.SIGKILL)
+
+
 def related_groups(leaders: Collection[int]) -> set[int]:
     """Return the process groups of these processes' descendants, and of all else in their sessions."""
     followers: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)

@@ -44,7 +44,8 @@ class Secrets:
             # A message shows a URL in its normal form, which may differ from the secret before the path.
             url = _URL.fullmatch(value.strip())
             pieces = [piece for piece in (url.groups("") if url else ()) if len(piece) >= _SHORTEST_PART]
-            self._known |= {text: _Secret(text) for text in (value, value.strip(), *lines, *pieces) if text}
+            escaped = json.dumps(value)[1:-1]  # A server may quote a JSON request inside its JSON reply.
+            self._known |= {text: _Secret(text) for text in (value, value.strip(), *lines, *pieces, escaped) if text}
         return value
 
     def mask(self, value: Json) -> Json:

@@ -128,6 +128,10 @@ class Queries:
     def output(self, try_key: int) -> Json:
         return decode(self.database.query("SELECT output FROM tries WHERE key = ?", try_key)[0][0])
 
+    def item_files(self, try_key: int) -> dict[str, str]:
+        """The digest of each, by its path as the workflow gave it."""
+        return dict(self.database.query("SELECT path, sha256 FROM item_files WHERE try_key = ?", try_key))
+
     def progress(self, try_key: int) -> Progress:
         rows = self.database.query("SELECT body FROM progress WHERE try_key = ?", try_key)
         return msgspec.json.decode(rows[0][0], type=Progress) if rows else Progress()
@@ -167,11 +171,11 @@ class Queries:
     def messages(self, runs: Sequence[int], after: int = 0) -> dict[int, list[Message]]:
         """The unused messages of each of the given runs that has any, oldest first."""
         rows = self.database.query(
-            "SELECT run, number, address, data, failure FROM inbox WHERE is_used = 0 AND number > ? "
+            "SELECT run, number, address, sent, data, failure FROM inbox WHERE is_used = 0 AND number > ? "
             f"AND run IN ({','.join(str(int(run)) for run in runs)}) ORDER BY number",
             after,
         )
         found: dict[int, list[Message]] = {}
-        for run, number, address, data, failure in rows:
-            found.setdefault(run, []).append(Message(number, address, Raw(data.encode()), failure))
+        for run, number, address, sent, data, failure in rows:
+            found.setdefault(run, []).append(Message(number, address, sent, Raw(data.encode()), failure))
         return found

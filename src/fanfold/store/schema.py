@@ -33,10 +33,17 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             body TEXT NOT NULL
         )""",
         "CREATE TABLE failures (id INTEGER PRIMARY KEY, address TEXT NOT NULL, cause TEXT, body TEXT NOT NULL)",
+        """CREATE TABLE item_files (
+            try_key INTEGER NOT NULL,
+            path TEXT NOT NULL,
+            sha256 TEXT NOT NULL,
+            PRIMARY KEY (try_key, path)
+        )""",
         """CREATE TABLE inbox (
             run INTEGER NOT NULL,
             address TEXT NOT NULL,
             number INTEGER NOT NULL,
+            sent DOUBLE PRECISION NOT NULL,
             is_used INTEGER NOT NULL,
             data TEXT NOT NULL,
             failure TEXT,

@@ -50,7 +50,10 @@ class Batch:
     time: float
     entries: list[JournalRow]
     failures: list[FailureRecord] = field(default_factory=list)
-    used_signals: list[str] = field(default_factory=list)
+    used_signals: list[Message] = field(default_factory=list)
+    """How each wait that has ended was answered, so that no further signal is taken for it."""
+    item_files: list[tuple[str, str]] = field(default_factory=list)
+    """The path and digest of each file that has been opened for items."""
     progress: Progress | None = None
     ending: Ending | None = None
     last_message: int = 0
@@ -112,7 +115,8 @@ class Store(Queries):
         claim = Claim(run.number, epoch + 1, try_key, last_id or first, status)
         if new is None:
             return claim
-        self.database.query("DELETE FROM inbox WHERE run = ? AND is_used = 1", run.number)
+        # In a new try an index may stand for another item, which an early signal was not meant for.
+        self.database.query("DELETE FROM inbox WHERE run = ? AND (is_used = 1 OR address LIKE ?)", run.number, "%[%")
         self.database.query("UPDATE tries SET status = 'interrupted' WHERE key = ? AND status = 'running'", try_key)
         claim.found = "interrupted"
         return self._add_try(claim, new, now)
@@ -187,11 +191,18 @@ class Store(Queries):
             first = id_range(claim.try_key)[0]
             rows = [(first + each.number, each.address, each.cause, encode(each).decode()) for each in batch.failures]
             database.insert("failures", rows, "ON CONFLICT (id) DO UPDATE SET body = excluded.body")
-        for address in batch.used_signals:
-            database.query("UPDATE inbox SET is_used = 1 WHERE run = ? AND address = ?", claim.run, address)
+        if batch.used_signals:
+            answers = [_inbox_row(claim.run, 0, answer, is_used=True) for answer in batch.used_signals]
+            changes = "is_used = 1, data = excluded.data, failure = excluded.failure"
+            database.insert("inbox", answers, f"ON CONFLICT (run, address) DO UPDATE SET {changes}")
+        if batch.item_files:
+            database.insert(
+                "item_files", [(claim.try_key, *file) for file in batch.item_files], "ON CONFLICT DO NOTHING"
+            )
         if batch.progress is not None:
             row = claim.try_key, encode(batch.progress).decode()
             database.insert("progress", [row], "ON CONFLICT (try_key) DO UPDATE SET body = excluded.body")
+            database.query("UPDATE runs SET updated = ? WHERE number = ?", batch.time, claim.run)
         if ending is None or (ending.status == "waiting" and self.messages([claim.run], batch.last_message)):
             # Whoever left a new message saw an owner, and counts on it to act.
             return False
@@ -204,7 +215,7 @@ class Store(Queries):
 
     # Messages
 
-    def post(self, run: RunRecord, message: Message, now: float) -> Claim | None:
+    def post(self, run: RunRecord, message: Message) -> Claim | None:
         """Leave a message for the run's owner. If it has none, and would go on, become that."""
 
         def work(take: Callable[[int], None]) -> Claim | None:
@@ -215,11 +226,11 @@ class Store(Queries):
                 raise Conflict(f"run {run.id} has already {status}; `fanfold retry {run.id}` goes through it again")
             claim = None
             if status != "cancelled" and not self.database.locks.is_held(run.number):
-                claim = self._claim(take, run, now, None)
+                claim = self._claim(take, run, message.sent, None)
             number = self.database.query("SELECT coalesce(max(number), 0) + 1 FROM inbox WHERE run = ?", run.number)[0][
                 0
             ]
-            row = run.number, message.address, number, 0, bytes(message.data).decode(), message.failure
+            row = _inbox_row(run.number, number, message, is_used=False)
             self.database.insert("inbox", [row], "ON CONFLICT (run, address) DO NOTHING")
             return claim
 
@@ -231,9 +242,7 @@ class Store(Queries):
         )
         for data, failure in earlier:
             if failure != message.failure or not same(decode(data), decode(message.data)):
-                raise Conflict(
-                    f"{message.address} of run {run.id} has already been answered, and a wait takes one signal"
-                )
+                raise Conflict(f"{message.address} of run {run.id} has already been answered or has timed out")
         return bool(earlier) and bool(message.address)
 
     # Pruning
@@ -249,6 +258,7 @@ class Store(Queries):
             for (key,) in database.query("DELETE FROM tries WHERE run = ? RETURNING key", run.number):
                 database.query("DELETE FROM journal WHERE id > ? AND id < ?", *id_range(key))
                 database.query("DELETE FROM failures WHERE id > ? AND id < ?", *id_range(key))
+                database.query("DELETE FROM item_files WHERE try_key = ?", key)
                 database.query("DELETE FROM progress WHERE try_key = ?", key)
             database.query("DELETE FROM inbox WHERE run = ?", run.number)
             database.query("DELETE FROM runs WHERE number = ?", run.number)
@@ -261,3 +271,7 @@ class Store(Queries):
         sql = "DELETE FROM definitions WHERE key NOT IN (SELECT definition FROM tries)"
         self.database.write(lambda: self.database.query(sql))
         self.database.shrink()
+
+
+def _inbox_row(run: int, number: int, message: Message, is_used: bool) -> tuple[object, ...]:
+    return run, message.address, number, message.sent, int(is_used), bytes(message.data).decode(), message.failure

@@ -1,0 +1,101 @@
+"""The files that a join writes. Rows leave the machine as they come; a file appears once, at the end."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from fanfold.expr import ExpressionError
+from fanfold.machine.failures import Fault
+from fanfold.machine.frame import View
+from fanfold.machine.requests import Handler, Kind, Request
+from fanfold.machine.variables import check_value
+from fanfold.plan.settings import check_results_path
+from fanfold.values import Json
+
+if TYPE_CHECKING:
+    from fanfold.machine.machine import Machine
+
+
+class Sink:
+    """The rows of one file."""
+
+    def __init__(self, machine: Machine, view: View, path: str) -> None:
+        self.path = path
+        self.rows: list[Json] = []
+        """For the driver to take away. A replay gives them again, so they are not journaled."""
+        self.is_closed = False
+        self._machine = machine
+        self._view = view
+        self._key = view.frame.prefix + view.node.id, path
+        machine.sinks[self._key] = self
+
+    def add(self, row: Json) -> None:
+        check_value(row, "a row")
+        self.rows.append(row)
+        self._machine.changed_sinks[self] = None
+
+    def publish(self, handler: Handler) -> None:
+        self._machine.changed_sinks[self] = None
+        Request(self._machine, Kind.WRITE, self._view.node, self._view.frame, self.path, "", None, handler)
+
+    def close(self) -> None:
+        if not self.is_closed:
+            self.is_closed = True
+            del self._machine.sinks[self._key]
+            self._machine.changed_sinks[self] = None
+
+
+class JoinFiles:
+    """A join's `to` and `errors_to`."""
+
+    def __init__(self, machine: Machine, view: View) -> None:
+        results_path, errors_path = _path(view, "to"), _path(view, "errors_to")
+        if results_path == errors_path:
+            raise ExpressionError(f"`to` and `errors_to` both name {results_path}; give each its own file")
+        self.results = Sink(machine, view, results_path) if results_path else None
+        self._errors = Sink(machine, view, errors_path) if errors_path else None
+        self._held_errors: dict[int, Json] = {}
+
+    def hold_error(self, number: int, error: Json) -> None:
+        if self._errors is not None:
+            self._held_errors[number] = error
+
+    def write_error(self, number: int) -> None:
+        """Call this for branches in order."""
+        if self._errors is not None and number in self._held_errors:
+            self._errors.add(self._held_errors.pop(number))
+
+    def publish(self, has_succeeded: bool, then: Callable[[Json, Fault | None], None]) -> None:
+        """Write the errors in any case, and the results only on success. `then` gets the results' description."""
+
+        def finish(written: Json, fault: Fault | None) -> None:
+            self.close()
+            then(written and self.results and {"path": self.results.path, **written}, fault)
+
+        def publish_results(_: Json, fault: Fault | None) -> None:
+            if self.results is not None and has_succeeded and fault is None:
+                self.results.publish(finish)
+            else:
+                finish(None, fault)
+
+        if self._errors is None:
+            return publish_results(None, None)
+        try:
+            for number in sorted(self._held_errors):
+                self.write_error(number)
+        except ExpressionError as error:
+            return finish(None, Fault("ExpressionError", str(error)))
+        return self._errors.publish(publish_results)
+
+    def close(self) -> None:
+        for sink in filter(None, (self.results, self._errors)):
+            sink.close()
+
+
+def _path(view: View, setting: str) -> str | None:
+    template = view.node.templates.get(setting)
+    try:
+        return check_results_path(template.evaluate(view)) if template else None
+    except ValueError as error:
+        raise ExpressionError(f"{setting}: {error}") from None
