@@ -1,6 +1,5 @@
 """What is written down about a run. These shapes are part of the store's format."""
 
-import enum
 from typing import Any, Literal
 
 from msgspec import Raw, Struct
@@ -46,8 +45,8 @@ class Setup(Struct, frozen=True, omit_defaults=True):
     rerun_handled: bool = False
 
 
-class Event(enum.StrEnum):
-    """What a journal entry says. Only the first two are answers to the machine."""
+class Event:
+    """What a journal entry says. Only the first two are answers to the machine. Plain text, for speed."""
 
     DONE = "done"
     FAILED = "failed"
@@ -64,7 +63,7 @@ class Event(enum.StrEnum):
 
 
 class Entry(Struct, array_like=True, gc=False):
-    event: Event
+    event: str
     kind: str
     """The kind of request."""
     tick: int

@@ -37,11 +37,11 @@ def gather_steps(entries: Iterable[StoredEntry]) -> dict[str, Step]:
     steps: dict[str, Step] = {}
     of_cleanup: set[str] = set()
     for _, _, address, entry in entries:
-        if entry.kind not in (Kind.STEP, Kind.DELAY, Kind.WAIT) or entry.event is Event.STARTED:
+        if entry.kind not in (Kind.STEP, Kind.DELAY, Kind.WAIT) or entry.event == Event.STARTED:
             continue
         if address not in steps or (address in of_cleanup and not entry.is_cleanup):
             steps[address] = Step(address)
-        (of_cleanup.add if entry.is_cleanup and entry.event is not Event.LATE else of_cleanup.discard)(address)
+        (of_cleanup.add if entry.is_cleanup and entry.event != Event.LATE else of_cleanup.discard)(address)
         step, value = steps[address], decode(entry.output)
         is_success = entry.event in (Event.DONE, Event.LATE)
         step.input, step.label, step.is_reused = decode(entry.input), entry.label, bool(entry.origin)
@@ -53,7 +53,7 @@ def gather_steps(entries: Iterable[StoredEntry]) -> dict[str, Step]:
     return steps
 
 
-_STEP_STATUSES: dict[Event, Literal["succeeded", "failed", "unfinished", "cancelled"]] = {
+_STEP_STATUSES: dict[str, Literal["succeeded", "failed", "unfinished", "cancelled"]] = {
     Event.DONE: "succeeded",
     Event.FAILED: "failed",
     Event.RETRYING: "unfinished",

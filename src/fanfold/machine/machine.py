@@ -130,7 +130,7 @@ class Machine:
             frame.meters[node.number].runs.open -= 1
             if fault is not None:
                 self.fail(node, frame, self.failure(node, frame, fault))
-            elif value is None and request.kind is Kind.DELAY and request.view is not None:
+            elif value is None and request.kind == Kind.DELAY and request.view is not None:
                 self.finish(node, frame, request.view.input)
             else:
                 self.finish(node, frame, value)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import enum
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
@@ -15,7 +14,9 @@ if TYPE_CHECKING:
     from fanfold.machine.machine import Machine
 
 
-class Kind(enum.StrEnum):
+class Kind:
+    """Not an enum, as looking up a member of one is slow in Python 3.11 and this is done for every item."""
+
     STEP = "step"
     """Perform a step. `argument` is its evaluated settings, or a Python function's argument."""
     DELAY = "delay"
@@ -50,7 +51,7 @@ class Request:
     def __init__(
         self,
         machine: Machine,
-        kind: Kind,
+        kind: str,
         node: PlanNode,
         frame: Frame,
         argument: Json,

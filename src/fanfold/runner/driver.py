@@ -149,7 +149,7 @@ class Driver:
         machine.withdrawn.clear()
 
         now, driven = clock.now(), self._pauses.driven_seconds
-        if machine.ledger.changed or any(request.kind is not Kind.STEP for request in requests):
+        if machine.ledger.changed or any(request.kind != Kind.STEP for request in requests):
             recorder.mark_time(now, driven)
         ending = self._ending() if is_idle else None
         if recorder.entries or ending or self._snapshot_is_due:
@@ -247,7 +247,7 @@ class Driver:
             if request.id not in open_requests:
                 continue
             history = self._histories.pop(request.id, None) if self._histories else None
-            if request.kind is Kind.READ or request.kind is Kind.WRITE:
+            if request.kind == Kind.READ or request.kind == Kind.WRITE:
                 self._transfers.start(request)
             elif request.handler is not None or request.node not in self.job.performers:
                 since = history.since if history and history.since else (now, driven)

@@ -33,10 +33,10 @@ class Pauses:
 
     def start(self, request: Request, since: float, since_driven: float, now: float, driven: float) -> None:
         """`since` and `now` are by the wall clock, and the other two are the same moments in time driven."""
-        if request.kind is Kind.TIMEOUT:
+        if request.kind == Kind.TIMEOUT:
             return self.timers.add(request, self._driven_origin + since_driven + request.argument)
         seconds = request.argument
-        if request.kind is Kind.WAIT:
+        if request.kind == Kind.WAIT:
             seconds = request.argument["timeout"]
             self.waits[request.address] = request, since
             if self._deliver(request.address):
@@ -52,7 +52,7 @@ class Pauses:
 
     def withdraw(self, request: Request) -> None:
         self.timers.discard(request)
-        if request.kind is Kind.WAIT:
+        if request.kind == Kind.WAIT:
             self.waits.pop(request.address, None)
 
     def _deliver(self, address: str) -> bool:
@@ -67,7 +67,7 @@ class Pauses:
         return True
 
     def _due(self, request: Request) -> None:
-        if request.kind is Kind.WAIT:
+        if request.kind == Kind.WAIT:
             fault = Fault(TIMEOUT, f"no signal came within {request.argument['timeout']:g} s")
             self._answer(request, self.waits.pop(request.address)[1], fault)
         else:

@@ -58,14 +58,14 @@ class Recorder:
             return None
         if isinstance(news, Message):
             news = bytes(news.data) if news.failure is None else Fault("Failed", news.failure)
-        if request.kind is Kind.WAIT:
+        if request.kind == Kind.WAIT:
             self._close_wait(request, news)
         if isinstance(news, Fault):
             self._add(Event.FAILED, request, started, news.encoded(), encode(request.argument))
             return self._machine.answer(request, None, news)
         self._add(Event.DONE, request, started, news, encode(request.argument))
         value = decode(news)
-        if request.kind is Kind.READ and "file" in request.argument and "sha256" in value and not self._is_cleanup:
+        if request.kind == Kind.READ and "file" in request.argument and "sha256" in value and not self._is_cleanup:
             self._item_files.append((request.argument["file"], value["sha256"]))
         return self._machine.answer(request, value)
 
@@ -79,9 +79,9 @@ class Recorder:
             entry.attempt,
             entry.origin,
         )
-        if request.kind is Kind.WAIT:
+        if request.kind == Kind.WAIT:
             self._close_wait(
-                request, decode_fault(entry.output) if entry.event is Event.FAILED else bytes(entry.output)
+                request, decode_fault(entry.output) if entry.event == Event.FAILED else bytes(entry.output)
             )
         give_answer(self._machine, request, entry)
 
@@ -99,7 +99,7 @@ class Recorder:
         self._is_cleanup, self.doubts_failures = True, False
         self._last_request_before_stop = self._machine.requests_made
 
-    def _add_about_run(self, event: Event, now: float, driven_seconds: float) -> None:
+    def _add_about_run(self, event: str, now: float, driven_seconds: float) -> None:
         if not self._is_cleanup:
             entry = Entry(event, "", self._machine.tick, 0, "", now, now, Raw(encode(driven_seconds)))
             self._claim.last_id += 1
@@ -107,7 +107,7 @@ class Recorder:
 
     def _add(
         self,
-        event: Event,
+        event: str,
         request: Request,
         started: float,
         output: bytes,

@@ -48,7 +48,7 @@ class Replay:
         for _, _, address, entry in entries:
             if entry.is_cleanup:
                 continue
-            if entry.event is Event.LATE:
+            if entry.event == Event.LATE:
                 if entry.request in machine.requests:
                     histories[entry.request].success = msgspec.structs.replace(entry, event=Event.DONE)
                 continue
@@ -60,7 +60,7 @@ class Replay:
                 self._mark_time(entry)
                 continue
             request = machine.requests.get(entry.request)
-            if entry.event is Event.DONE or entry.event is Event.FAILED:
+            if entry.event == Event.DONE or entry.event == Event.FAILED:
                 if request is None or request.fingerprint != entry.fingerprint or request.address != address:
                     raise self.mismatch()
                 if histories:
@@ -76,15 +76,15 @@ class Replay:
     def _mark_time(self, clock_entry: Entry) -> None:
         self.driven_seconds = decode(clock_entry.output)
         for request in self.machine.issued:
-            if request.kind is not Kind.STEP and request.is_open:
+            if request.kind != Kind.STEP and request.is_open:
                 self.histories[request.id].since = clock_entry.started, self.driven_seconds
         self.machine.issued.clear()
-        for history in self.histories.values() if clock_entry.event is Event.STOPPED else ():
+        for history in self.histories.values() if clock_entry.event == Event.STOPPED else ():
             history.starts, history.was_alone = 0, False
 
     @staticmethod
     def _note_attempt(history: History, entry: Entry) -> None:
-        if entry.event is Event.RETRYING:
+        if entry.event == Event.RETRYING:
             history.attempts, history.retry_at = entry.attempt, entry.retry_at
             history.starts, history.was_alone = 0, False
         else:
@@ -98,7 +98,7 @@ class Replay:
 
 
 def give_answer(machine: Machine, request: Request, entry: Entry) -> None:
-    if entry.event is Event.FAILED:
+    if entry.event == Event.FAILED:
         machine.answer(request, None, decode_fault(entry.output))
     else:
         machine.answer(request, decode(entry.output))

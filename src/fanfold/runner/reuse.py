@@ -70,8 +70,8 @@ class Reuse:
             (
                 *(entry.origin or number, address, node, entry.fingerprint),
                 entry.kind == Kind.TIMEOUT,
-                entry.event is Event.FAILED,
-                is_handled.get(address, True) if entry.event is Event.FAILED or entry.kind == Kind.TIMEOUT else True,
+                entry.event == Event.FAILED,
+                is_handled.get(address, True) if entry.event == Event.FAILED or entry.kind == Kind.TIMEOUT else True,
                 encode(entry),
             )
             for number, node, address, entry in store.all_entries(record.key)
@@ -104,7 +104,7 @@ class Reuse:
             if request.is_open:
                 entry = _decode_entry(body)
                 entry.origin = origin
-                entry.event = Event.DONE if entry.event is Event.LATE else entry.event
+                entry.event = Event.DONE if entry.event == Event.LATE else entry.event
                 return request, entry
 
     def take_unanswerable(self) -> list[Request]:
@@ -116,7 +116,7 @@ class Reuse:
         unmatched, self._unmatched = self._unmatched, []
         for request in filter(lambda request: request.is_open, unmatched):
             found = None
-            if request.kind is not Kind.TIMEOUT and not _reads_its_address(request.node):
+            if request.kind != Kind.TIMEOUT and not _reads_its_address(request.node):
                 found = self._index.execute(
                     "SELECT origin, body FROM records WHERE node = ? AND fingerprint = ? "
                     "AND is_usable AND NOT is_timeout ORDER BY origin LIMIT 1",

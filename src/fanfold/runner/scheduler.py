@@ -154,7 +154,7 @@ class Scheduler:
             attempt.fail(StepError("Cancelled", ""))
             return self.attempt_returned(attempt)
         view = request.view
-        argument = request.argument if view is None or request.kind is Kind.STEP else view.input
+        argument = request.argument if view is None or request.kind == Kind.STEP else view.input
         attempt.input = encode(argument)
         if secrets is not None and view is not None and request.node.templates:
             try:

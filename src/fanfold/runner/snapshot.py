@@ -21,7 +21,7 @@ def snapshot(machine: Machine, running: Iterable[Request], causes: list[Cause], 
     running = list(running)
     running_by_node = Counter(request.node_path for request in running)
     meters = list(machine.site.all_meters())
-    waits = [request for request in machine.requests.values() if request.kind is Kind.WAIT]
+    waits = [request for request in machine.requests.values() if request.kind == Kind.WAIT]
     return Progress(
         nodes=[_node(meter, running_by_node.get(meter.path, 0)) for meter in meters],
         causes=causes,

@@ -37,14 +37,14 @@ def survey(job: Job, reuse: Reuse) -> RetryPlan:
             machine.issued.clear()
             if (answer := reuse.next_answer()) is None:
                 break
-            reused += answer[0].kind is Kind.STEP
+            reused += answer[0].kind == Kind.STEP
             give_answer(machine, *answer)
             while machine.has_tasks:
                 machine.advance(machine.tick + 1)
         for request in reuse.take_unanswerable():
-            if request.kind is Kind.STEP:
+            if request.kind == Kind.STEP:
                 to_run.append(request)
-            elif request.kind is Kind.READ and request.is_open and "feed" not in request.argument:
+            elif request.kind == Kind.READ and request.is_open and "feed" not in request.argument:
                 with contextlib.suppress(StepError):  # The retry itself will report it.
                     machine.answer(request, read(request.argument, Path(job.setup.folder)))
         machine.forget_reports()

@@ -72,7 +72,7 @@ class Transfers:
     def start(self, request: Request) -> None:
         argument = request.argument
         future: asyncio.Future[Json]
-        if request.kind is Kind.WRITE:
+        if request.kind == Kind.WRITE:
             sink = self._machine.sinks[request.address, argument]
             future = self._threads.call(partial(_publish, *self._spools.pop(sink)))
         elif "feed" in argument:
