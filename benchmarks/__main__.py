@@ -12,8 +12,9 @@ from benchmarks.cases import COMPARED, COMPARISONS, Case, Result, Results
 from benchmarks.targets import TARGETS
 
 _ROWS = [*dict.fromkeys(target.row for target in TARGETS), "peers"]
-_QUICK_SECONDS = 5
-"""A case whose process takes longer is not repeated."""
+_TIMED_FOR_A_TARGET = {case for target in TARGETS if target.figure == "seconds" for case in target.cases}
+_QUICK_FOR_A_TARGET, _QUICK = 5, 1.5
+"""A case whose process takes more seconds than this is not repeated."""
 
 
 def parse_options() -> argparse.Namespace:
@@ -48,17 +49,18 @@ def measure_all(cases: list[Case], options: argparse.Namespace) -> Results:
             figures = ", ".join(f"{name} {report.figure_text(result, name)}" for name in result.figures)
             print(f"{sized}: {figures}", file=sys.stderr)
             samples[case].append(result)
-            if time.perf_counter() - started < _QUICK_SECONDS and not result.is_capped:
+            most_seconds = _QUICK_FOR_A_TARGET if case in _TIMED_FOR_A_TARGET else _QUICK
+            if time.perf_counter() - started < most_seconds and not result.is_capped:
                 quick.append(case)
         cases = quick
     return {case: median(results) for case, results in samples.items()}
 
 
 def median(results: list[Result]) -> Result:
-    if results[-1].is_capped and len(results) == 1:
+    finished = [result.figures for result in results if not result.is_capped]
+    if not finished:
         return results[0]
-    names = results[0].figures
-    return Result({name: statistics.median(r.figures[name] for r in results if name in r.figures) for name in names})
+    return Result({name: statistics.median(figures[name] for figures in finished) for name in finished[0]})
 
 
 def main() -> int:

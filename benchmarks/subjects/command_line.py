@@ -48,18 +48,13 @@ def check_results(size: int) -> None:
                 raise AssertionError(f"wrong row: {row}")
 
 
-def show() -> tuple[int, float]:
-    """Return how many steps are recorded as done, and how long it took to find out."""
-    report, seconds = fanfold("show", "rows", "--json")
-    return next(node["done"] for node in report["nodes"] if node["node"] == "enrich"), seconds
-
-
 def rows(size: int) -> Figures:
     write_orders(size)
     _, seconds = fanfold(*_RUN_ROWS)
     peak = harness.peak_bytes(resource.RUSAGE_CHILDREN)
     check_results(size)
-    done, show_seconds = show()
+    report, show_seconds = fanfold("show", "rows", "--json")
+    done = next(node["done"] for node in report["nodes"] if node["node"] == "enrich")
     check(done == size, f"`show` counts {done} steps")
     return {"seconds": seconds, "peak": peak, "show_seconds": show_seconds}
 
@@ -69,8 +64,9 @@ def resume(size: int) -> Figures:
     environment = os.environ | {"BENCHMARK_FATAL_ROW": str(int(size * _KILLED_AT))}
     status = subprocess.run([_COMMAND, *_RUN_ROWS], env=environment).returncode
     check(status == -signal.SIGKILL, f"the run was not killed, but exited with {status}")
-    done, _ = show()
-    check(done >= size * _NEARLY_DONE, f"only {done} steps were done when the run was killed")
+    # A killed run's counts lag behind its journal, so ask for a step. Earlier items go first.
+    step, _ = fanfold("show", "rows", f"each[{int(size * _NEARLY_DONE)}]/enrich", "--json")
+    check(step["status"] == "succeeded", f"the run was killed before it was nearly done: {step}")
     _, seconds = fanfold("resume", "rows")
     check_results(size)
     return {"seconds": seconds, "peak": harness.peak_bytes(resource.RUSAGE_CHILDREN)}
