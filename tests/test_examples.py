@@ -1,7 +1,9 @@
 """Runs every example as its reader would, from a copy, and checks what it answers."""
 
 import ast
+import csv
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -102,6 +104,46 @@ def test_enrich_ips(folder):
 
     code, outcome = run("--set", 'ips=["192.0.2.10", "203.0.113.99"]')
     assert (code, outcome["error"]["type"], outcome["error"]["address"]) == (1, "HttpError", "each[1]/lookup")
+
+
+def test_enrich_csv(folder):
+    command = [sys.executable, EXAMPLES / "enrich_csv" / "run.py", "--rows", "430", "--folder", folder.path]
+    finished = subprocess.run(command, env=folder.env, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
+    assert finished.returncode == 0, finished.stderr
+    assert json.loads(finished.stdout) == {"enriched": 427, "failed": 3}
+
+    failed = [json.loads(line) for line in (folder.path / "failed.jsonl").read_text().splitlines()]
+    lost = {row["item"]["id"]: row["node"] for row in failed}
+    assert lost == {"000211": "place", "000398": "company", "000422": "place"}
+
+    customers, enriched = (
+        list(csv.DictReader((folder.path / name).read_text().splitlines()))
+        for name in ("customers.csv", "enriched.csv")
+    )
+    assert enriched == [
+        {
+            **row,
+            "region": ["north", "east", "south", "west"][int(row["postcode"]) % 4],
+            "company": row["vat_number"] and f"Company {int(row['id']) // 2}",
+        }
+        for row in customers
+        if row["id"] not in lost
+    ]
+
+    # There are more businesses than their API takes in a second, so it is the pool that keeps to the limit.
+    busiest, answers = re.search(r"companies: (\d+) .* answers: (.*)", finished.stderr).groups()
+    assert int(busiest) <= 110
+    assert ast.literal_eval(answers) == {200: 213, 404: 1, 503: 2}
+
+
+def test_find_duplicates(run, folder):
+    for name, text in {"b.txt": "same", "old/a.txt": "same", "c.txt": "other", "d.log": "same"}.items():
+        folder.write(f"notes/{name}", text)
+    assert run("find_duplicates", pattern="notes/**/*.txt") == {
+        "files": 3,
+        "copies": [["notes/b.txt", "notes/old/a.txt"]],
+    }
+    assert run("find_duplicates") == {"files": len(list(EXAMPLES.glob("*/*.yaml"))), "copies": []}
 
 
 def test_check_tools(run, folder):

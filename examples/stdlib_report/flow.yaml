@@ -9,7 +9,7 @@ nodes:
   each:     {type: for_each, label: $item.name, concurrency: 8}
   measure:  {type: split}
   lines:    {type: python, call: "steps:count_lines"}
-  syntax:   {type: python, call: "steps:read_syntax"}
+  syntax:   {type: python, call: "steps:read_syntax", run_in: process}
   notes:    {type: python, call: "steps:count_notes"}
   measured: {type: merge}
   totals:

@@ -34,9 +34,8 @@ def count_notes(source: Source):
     return {"notes": len(NOTE.findall(Path(source.path).read_bytes()))}
 
 
-# Parsing holds the interpreter's lock, so a thread gains nothing, and `ast.parse` is not thread-safe in
-# some 3.11 and 3.12 releases. An `async def` step runs on the event loop's thread.
-async def read_syntax(source: Source):
+# Parsing holds the interpreter's lock, so threads would gain nothing: the workflow runs this in processes.
+def read_syntax(source: Source):
     functions, classes, imports = [], 0, set()
     for node in statements(ast.parse(Path(source.path).read_bytes())):
         match node:
