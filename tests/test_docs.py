@@ -36,11 +36,6 @@ SCHEMA = workflow_schema()
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 HEADING = re.compile(r"^#+ (.*)$", re.MULTILINE)
 
-NOT_YET_DOCUMENTED = {
-    *("file", "format", "delimiter", "encoding", "header_line", "glob", "to", "errors_to"),
-    *("pools", "pool", "cost", "run_in"),
-}
-
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -154,11 +149,11 @@ def test_the_reference_has_exactly_the_settings_of(node_type):
     real = set(SCHEMA["$defs"][node_type]["properties"])
     listed = set().union(*own)
     assert listed - real == set()
-    assert real - listed - tables["Every node"] - NOT_YET_DOCUMENTED == set()
+    assert real - listed - tables["Every node"] == set()
 
 
 def test_the_reference_has_exactly_the_top_level_keys():
     listed = settings_by_heading("workflow-file.md")["Top-level keys"]
     real = set(SCHEMA["properties"])
     assert listed - real == set()
-    assert real - listed - NOT_YET_DOCUMENTED == set()
+    assert real - listed == set()
