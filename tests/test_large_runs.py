@@ -247,3 +247,39 @@ def test_stream_and_limit_on_the_command_line(folder):
             (0, "succeeded", 0.3),
         ]
         assert (done.code, lines[1]["error"]["address"]) == (0, "each[2]/nap")
+
+
+@pytest.mark.parametrize("gather", [{"to": "same.csv"}, {"to": "{{ $index }}.csv", "errors_to": "./{{ $index }}.csv"}])
+def test_no_file_is_written_twice(gather):
+    each = {"type": "for_each", "range": 2}
+    flow = chain(outer=each, inner=each, rows={"type": "collect", **gather}, all={"type": "collect"})
+    assert "already writes" in run_timed(flow)[0].error.message
+
+
+def test_a_glob_that_matches_nothing_says_so():
+    run, _ = run_timed(mapped(python(echo), {"glob": "nowhere/*.csv"}))
+    assert (run.output, run.progress.notes) == ([], ["each: no path matches nowhere/*.csv"])
+
+
+@pytest.mark.parametrize("to", ["rows.csv", "out.csv"])
+def test_a_run_may_replace_or_remove_its_own_item_file(folder, to):
+    rows(folder, 1200)
+    flow = chain(
+        each={"type": "for_each", "file": "./rows.csv"},
+        name={"type": "transform", "value": "{{ $item.name }}"},
+        all={"type": "collect", "to": to},
+        tidy=python(lambda: to == "rows.csv" or os.remove("rows.csv")),
+        ask={"type": "wait"},
+    )
+
+    async def scenario():
+        async with fanfold.Engine("none") as engine:
+            return await engine.signal(await engine.run(flow), "ask", "done")
+
+    assert run_virtually(scenario())[0].output == "done"
+
+
+def test_a_rate_counts_from_when_a_worker_process_really_starts_the_step():
+    flow = mapped(python(lambda: time.time(), run_in="process", pool="api"), pools={"api": {"rate": "1/100ms"}})
+    starts = sorted(fanfold.run(flow, list(range(4)), store="none").output)
+    assert starts[-1] - starts[0] >= 0.25

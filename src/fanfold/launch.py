@@ -138,14 +138,15 @@ class Launcher:
             raise Conflict(f"{exists} and was cancelled; `fanfold resume {record.id}` continues it, or {another}")
 
     def _check_item_files(self, record: RunRecord, latest: TryRecord) -> None:
-        for path, recorded in self._store.item_files(latest.key).items():
+        for file in self._store.item_files(latest.key):
             try:
-                change = None if digest(Path(latest.setup.folder, path)) == recorded else "has changed"
+                change = None if digest(Path(latest.setup.folder, file.path)) == file.sha256 else "has changed"
             except StepError:
-                change = "can no longer be read"
+                # A later step may well have moved it away, and the journal holds all that was read.
+                change = None if file.is_read_through else "can no longer be read"
             if change:
                 raise Conflict(
-                    f"{path} {change} since run {record.id} read its items from it; put it back as it was, or use "
+                    f"{file.path} {change} since run {record.id} read its items from it; put it back as it was, or use "
                     f"`fanfold retry {record.id}`, which takes the file as it is now and reuses the recorded steps"
                 )
 
@@ -157,24 +158,27 @@ class Launcher:
             return kept
         return restore(definition)
 
+    async def recorded_job(self, record: RunRecord, kit: Kit, concurrency: int | None = None) -> Job:
+        """The job that a run's latest try was started with."""
+        latest, definition = await self._gateway.call(self._store.latest_try, record)
+        if latest.setup.semantics != SEMANTICS:
+            raise Conflict(
+                f"run {record.id} was started by a version of fanfold that moves differently, so it cannot be "
+                f"resumed; `fanfold retry {record.id}` goes through it again and reuses the recorded steps"
+            )
+        await self._services.threads.call(partial(self._check_item_files, record, latest))
+        kit = self._completed(kit, record, latest, definition, reread=False)
+        self._keep(record.id, kit)
+        setup = msgspec.structs.replace(latest.setup, concurrency=concurrency or latest.setup.concurrency)
+        return self._job(record.id, kit, await self._gateway.call(self._store.input, latest.key), setup)
+
     async def resumed(self, record: RunRecord, claim: Claim, kit: Kit, concurrency: int | None = None) -> Job:
         """Make the job for a run that has been claimed. If that cannot be done, leave the run as it was."""
         try:
-            latest, definition = await self._gateway.call(self._store.latest_try, record)
-            if latest.setup.semantics != SEMANTICS:
-                raise Conflict(
-                    f"run {record.id} was started by a version of fanfold that moves differently, so it cannot be "
-                    f"resumed; `fanfold retry {record.id}` goes through it again and reuses the recorded steps"
-                )
-            await self._services.threads.call(partial(self._check_item_files, record, latest))
-            kit = self._completed(kit, record, latest, definition, reread=False)
-            setup = msgspec.structs.replace(latest.setup, concurrency=concurrency or latest.setup.concurrency)
-            job = self._job(record.id, kit, await self._gateway.call(self._store.input, latest.key), setup)
+            return await self.recorded_job(record, kit, concurrency)
         except Exception:
             await self._gateway.leave(claim, Ending(claim.found))
             raise
-        self._keep(record.id, kit)
-        return job
 
     async def prepare_retry(self, record: RunRecord, kit: Kit, rerun: Sequence[str], handled: bool) -> tuple[Job, Kit]:
         latest, definition = await self._gateway.call(self._store.latest_try, record)
@@ -237,7 +241,17 @@ class Launcher:
     def _job(self, run_id: str, kit: Kit, value: Json, setup: Setup) -> Job:
         assert kit.workflow is not None
         performers = make_performers(kit.workflow, self._services, Path(setup.folder), kit.fakes)
-        return Job(run_id, kit.workflow.plan, value, setup, performers, kit.resources, kit.feed, kit.on_items)
+        return Job(
+            run_id,
+            kit.workflow.plan,
+            value,
+            setup,
+            performers,
+            kit.resources,
+            kit.feed,
+            kit.on_items,
+            kit.workflow.rebuild_output,
+        )
 
     def _keep(self, run_id: str, kit: Kit) -> None:
         self._kits[run_id] = replace(kit.over(self._default_kit), feed=None, on_items=None)

@@ -66,6 +66,8 @@ class Entry(Struct, array_like=True, gc=False):
     event: str
     kind: str
     """The kind of request."""
+    node: str
+    address: str
     tick: int
     request: int
     fingerprint: str
@@ -77,14 +79,10 @@ class Entry(Struct, array_like=True, gc=False):
     attempt: int = 1
     label: str | None = None
     origin: int = 0
-    """The id of the entry in an earlier try that this one reuses."""
+    """Which entry of an earlier try this one reuses."""
     is_cleanup: bool = False
     """It happened after the run was stopped, so neither `resume` nor `retry` heeds it."""
     retry_at: float = 0
-
-
-JournalRow = tuple[int, str, str, str]
-"""An entry's id, its node's path, its address, and the entry as JSON."""
 
 
 class FailureRecord(Struct, frozen=True):
@@ -188,6 +186,14 @@ class Ending(Struct, frozen=True):
     status: Status
     output: str = "null"
     error: RunError | None = None
+
+
+class ItemFile(Struct, frozen=True):
+    """A file that a try takes items from."""
+
+    path: str
+    sha256: str
+    is_read_through: bool
 
 
 class Message(Struct, frozen=True):

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Generator, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar, cast
 
 from fanfold.errors import FanfoldError
 from fanfold.machine.requests import Kind
-from fanfold.records import Event, Progress, RunError, Status
-from fanfold.store.queries import StoredEntry
+from fanfold.records import Entry, Event, Progress, RunError, Status
 from fanfold.values import Json, decode
 
 T = TypeVar("T", covariant=True)
@@ -33,10 +32,11 @@ class Step:
     """Its result was taken over from an earlier try."""
 
 
-def gather_steps(entries: Iterable[StoredEntry]) -> dict[str, Step]:
+def gather_steps(entries: Iterable[Entry]) -> dict[str, Step]:
     steps: dict[str, Step] = {}
     of_cleanup: set[str] = set()
-    for _, _, address, entry in entries:
+    for entry in entries:
+        address = entry.address
         if entry.kind not in (Kind.STEP, Kind.DELAY, Kind.WAIT) or entry.event == Event.STARTED:
             continue
         if address not in steps or (address in of_cleanup and not entry.is_cleanup):
@@ -67,12 +67,19 @@ class Run(Generic[T]):
 
     id: str
     status: Status
-    output: T
-    """The result, once it has succeeded; until then None."""
+    _output: Json = field(repr=False)
     error: RunError | None
     _progress: Callable[[], Progress] = field(repr=False)
-    _entries: Callable[[], Iterable[StoredEntry]] = field(repr=False)
-    _settled: Callable[[Run[Any]], Awaitable[None]] = field(repr=False)
+    _entries: Callable[[], Iterable[Entry]] = field(repr=False)
+    _settle: Callable[[Run[Any]], Awaitable[None]] = field(repr=False)
+    _rebuild: Callable[[Json], Any] | None = field(default=None, repr=False)
+
+    @property
+    def output(self) -> T:
+        """The result, once it has succeeded; until then None."""
+        if self._rebuild is not None and self.status == "succeeded":
+            self._output, self._rebuild = self._rebuild(self._output), None
+        return cast(T, self._output)
 
     @property
     def progress(self) -> Progress:
@@ -89,8 +96,8 @@ class Run(Generic[T]):
         return gather_steps(self._entries())
 
     def __await__(self) -> Generator[Any, None, Run[T]]:
-        yield from self._settled(self).__await__()
         vars(self).pop("_final_steps", None)
+        yield from self._settle(self).__await__()
         return self
 
 

@@ -3,29 +3,26 @@
 import asyncio
 import contextlib
 import contextvars
-import os
 import threading
 from collections.abc import Coroutine
 from typing import Any, TypeVar, Unpack
 
-from fanfold.engine import Engine, Runnable
-from fanfold.options import RunOptions
+from fanfold.engine import Engine
+from fanfold.options import Runnable, RunOptions, StoreLocation
 from fanfold.runs import Run
 
 T = TypeVar("T")
 
 
 async def arun(
-    flow: Runnable, input: Any = None, *, store: str | os.PathLike[str] | None = None, **options: Unpack[RunOptions]
+    flow: Runnable, input: Any = None, *, store: StoreLocation = None, **options: Unpack[RunOptions]
 ) -> Run[Any]:
     """Run a workflow until it ends or waits. `store` is as for `Engine`. Raises `RunFailed` if it fails."""
     async with Engine(store) as engine:
         return await engine.run(flow, input, **options)
 
 
-def run(
-    flow: Runnable, input: Any = None, *, store: str | os.PathLike[str] | None = None, **options: Unpack[RunOptions]
-) -> Run[Any]:
+def run(flow: Runnable, input: Any = None, *, store: StoreLocation = None, **options: Unpack[RunOptions]) -> Run[Any]:
     """Like `arun`, for code that is not async. It also works where a loop is running, as in a notebook."""
     return block_on(arun(flow, input, store=store, **options))
 

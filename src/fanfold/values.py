@@ -69,11 +69,16 @@ def _container_to_json(value: dict[Any, Any] | list[Any], depth: int) -> Json:
         if isinstance(value, list):
             copied = []
             for key, member in enumerate(value):  # noqa: B007 - `key` names the bad member below.
-                copied.append(to_json(member, depth + 1))
+                is_plain = (type(member) is int and member.bit_length() < 64) or (
+                    type(member) is str and member.isascii()
+                )
+                copied.append(member if is_plain else to_json(member, depth + 1))
             return copied
         members = {}
         for key, member in value.items():
-            members[key if type(key) is str and key.isascii() else _key(key)] = to_json(member, depth + 1)
+            members[key if type(key) is str and key.isascii() else _key(key)] = (
+                member if type(member) is str and member.isascii() else to_json(member, depth + 1)
+            )
         return members
     except NotJson as error:
         error.path.insert(0, key if isinstance(value, list) else printable(str(key)))

@@ -29,6 +29,8 @@ class Workflow:
     warnings: list[Problem] = field(default_factory=list, repr=False)
     functions: dict[object, Any] = field(default_factory=dict, repr=False)
     """The Python functions that have been imported for its steps."""
+    rebuild_output: Callable[[Any], Any] | None = field(default=None, repr=False)
+    """Turns the result back into the type that a `Flow` promised."""
 
     @property
     def name(self) -> str:

@@ -26,4 +26,4 @@ def crashing(should_crash, *, after=False):
 
 
 def records(address):
-    return lambda batches: any(row[2] == address for batch in batches for row in batch.entries)
+    return lambda batches: any(entry.address == address for batch in batches for entry in batch.entries)

@@ -20,6 +20,9 @@ StoreOption = Annotated[
     typer.Option(metavar="PATH", help="A SQLite file, or `none`. By default FANFOLD_STORE, or else .fanfold/runs.db."),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+StreamOption = Annotated[
+    bool, typer.Option("--stream", help="Print a JSON line for each outermost item as it ends, not the result.")
+]
 OutcomeOption = Annotated[bool, typer.Option("--json", help="Print {id, status, output, error}, also on failure.")]
 
 

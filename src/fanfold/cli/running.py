@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 from typing import Annotated, Any
 
 import typer
@@ -12,6 +13,7 @@ from fanfold.cli.options import (
     OutcomeOption,
     RunArgument,
     StoreOption,
+    StreamOption,
     command_line,
     open_for_run,
     parse_json,
@@ -37,9 +39,7 @@ def run(
     ] = None,
     concurrency: Annotated[int | None, typer.Option(metavar="N", help="The most steps in flight.")] = None,
     limit: Annotated[int | None, typer.Option(metavar="N", help="Take only the outermost for_each's first N.")] = None,
-    stream: Annotated[
-        bool, typer.Option("--stream", help="Print a JSON line for each of its items as it ends, not the result.")
-    ] = False,
+    stream: StreamOption = False,
     run_id: Annotated[str | None, typer.Option(metavar="ID", help="Name the run. If it exists, continue it.")] = None,
     store: StoreOption = None,
     as_json: OutcomeOption = False,
@@ -56,19 +56,21 @@ def run(
     if not has_items and (stream or limit is not None):
         raise InputError(f"--{'stream' if stream else 'limit'} is for a for_each's items, and {flow} has no for_each")
     session = Session(store, as_json, workflow.definition.folder)
-    options = RunOptions(
-        run_id=run_id, concurrency=concurrency, limit=limit, on_items=session.stream() if stream else None
+    options = RunOptions(run_id=run_id, concurrency=concurrency, limit=limit)
+    session.drive(
+        lambda engine: engine.start(workflow, value, **options | {"on_items": session.stream() if stream else None})
     )
-    session.drive(lambda engine: engine.start(workflow, value, **options))
 
 
-def resume(run: RunArgument, store: StoreOption = None, as_json: OutcomeOption = False) -> None:
+def resume(
+    run: RunArgument, stream: StreamOption = False, store: StoreOption = None, as_json: OutcomeOption = False
+) -> None:
     """Continue a run with the workflow as it was recorded. No recorded step is repeated.
 
     Example: fanfold resume last
     """
     run_id, session = _session_for(run, store, as_json)
-    session.drive(lambda engine: engine.resume(run_id, wait=False))
+    session.drive(lambda engine: engine.resume(run_id, wait=False, on_items=session.stream() if stream else None))
 
 
 def retry(
@@ -78,6 +80,7 @@ def retry(
     ] = None,
     handled: Annotated[bool, typer.Option("--handled", help="Also run again the failures that were handled.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be reused and run.")] = False,
+    stream: StreamOption = False,
     store: StoreOption = None,
     as_json: OutcomeOption = False,
 ) -> None:
@@ -92,7 +95,9 @@ def retry(
         more = ", and then any that follow from those" if plan.to_run else ""
         say(f"run {run_id}: will reuse {counted(plan.reused, 'step')} and run {counted(plan.to_run, 'step')}{more}")
         if not dry_run:
-            return await engine.retry(run_id, rerun=rerun or (), handled=handled, wait=False)
+            return await engine.retry(
+                run_id, rerun=rerun or (), handled=handled, wait=False, on_items=session.stream() if stream else None
+            )
         if as_json:
             print_json({"id": run_id, "reused": plan.reused, "to_run": plan.to_run}, session.output)
         return None
@@ -136,7 +141,7 @@ def cancel(run: RunArgument, store: StoreOption = None, as_json: OutcomeOption =
     run_id, session = _session_for(run, store, as_json)
 
     async def stop() -> Run[Any]:
-        async with Engine(store) as engine:
+        async with session.engine as engine:
             with contextlib.suppress(TimeoutError):
                 return await asyncio.wait_for(engine.cancel(run_id), _SECONDS_TO_STOP)
             raise RunBusy(
@@ -156,5 +161,9 @@ def cancel(run: RunArgument, store: StoreOption = None, as_json: OutcomeOption =
 def _session_for(run: str, store: str | None, as_json: bool) -> tuple[str, Session]:
     with contextlib.closing(open_for_run(store, run)) as opened:
         record = opened.find(run)
-        _, definition = opened.latest_try(record)
-    return record.id, Session(store, as_json, definition.folder)
+        latest, definition = opened.latest_try(record)
+    session = Session(store, as_json, definition.folder)
+    # Relative paths among its data, such as a glob's, must mean to a step what they meant before.
+    with contextlib.suppress(OSError):
+        os.chdir(latest.setup.folder)
+    return record.id, session

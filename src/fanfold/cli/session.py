@@ -7,6 +7,7 @@ import signal
 import sys
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from types import FrameType
 from typing import Any, NoReturn
 
@@ -22,6 +23,7 @@ from fanfold.errors import StoreError
 from fanfold.machine.items import Item
 from fanfold.reports import error_report
 from fanfold.runner.job import ItemListener
+from fanfold.runner.threads import Threads
 from fanfold.runs import Run, RunFailed
 from fanfold.steps.reaper import kill_descendants
 from fanfold.store.store import resolve_location
@@ -34,6 +36,7 @@ Begin = Callable[[Engine], Awaitable[Run[Any] | None]]
 class Session:
     def __init__(self, store: str | None, as_json: bool, code_folder: str) -> None:
         self.output = reserve_output()
+        self.engine = Engine(store)
         self._store = store
         self._as_json = as_json
         self._is_streaming = False
@@ -46,8 +49,10 @@ class Session:
         """Print items as they end, in place of the result."""
 
         async def print_items(items: list[Item[Any]]) -> None:
-            write_output(msgspec.json.Encoder().encode_lines(items), self.output)
+            # Not on the loop, where a slow reader would make steps time out.
+            await thread.call(partial(write_output, msgspec.json.Encoder().encode_lines(items), self.output))
 
+        thread = Threads("stream", most=1)
         self._is_streaming = True
         return print_items
 
@@ -70,7 +75,7 @@ class Session:
         raise typer.Exit(128 + self._signal if self._signal and was_stopped else _EXIT_STATUSES[run.status])
 
     async def _drive(self, begin: Begin) -> bool:
-        async with Engine(self._store) as engine:
+        async with self.engine as engine:
             self._catch_signals(engine)
             self._run = run = await begin(engine)
             if run is None or run.status != "running":

@@ -75,6 +75,7 @@ class Machine:
         """By their join's address and their path."""
         self.changed_sinks: dict[Sink, None] = {}
         """Those with news, for the driver to take away."""
+        self.written_paths: set[str] = set()
         self.ended_items: list[Item[Json]] | None = None
         """Set this to a list to have the items of outermost `for_each` nodes put in it as they end."""
         self.notes: dict[str, list[str]] = {}

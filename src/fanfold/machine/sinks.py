@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -51,8 +52,13 @@ class JoinFiles:
 
     def __init__(self, machine: Machine, view: View) -> None:
         results_path, errors_path = _path(view, "to"), _path(view, "errors_to")
-        if results_path == errors_path:
-            raise ExpressionError(f"`to` and `errors_to` both name {results_path}; give each its own file")
+        for path in map(posixpath.normpath, filter(None, (results_path, errors_path))):
+            if path in machine.written_paths:
+                raise ExpressionError(
+                    f"this run already writes {path}, and writing it twice would lose rows; give each file its own "
+                    'name, inside an item for example with "{{ $index }}"'
+                )
+            machine.written_paths.add(path)
         self.results = Sink(machine, view, results_path) if results_path else None
         self._errors = Sink(machine, view, errors_path) if errors_path else None
         self._held_errors: dict[int, Json] = {}

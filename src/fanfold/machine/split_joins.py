@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from fanfold.machine.machine import Machine
     from fanfold.machine.splits import Opening
 
-_MOST_HELD = 10_000
+MOST_HELD = 10_000
 
 
 class SplitJoin(Join):
@@ -44,9 +44,7 @@ class SplitJoin(Join):
                 yield f"the branch that starts at {frame.prefix}{frame.region.edges[0].target.id}"
 
     def is_backed_up(self) -> bool:
-        """Whether so many results wait behind a slow item that no more should open."""
-        if len(self.held) < _MOST_HELD:
-            return False
+        """With `MOST_HELD` results waiting behind a slow item: whether no more should open."""
         return self.fold.keeps_memory_flat and not self.is_decided and not self.machine.bounds.is_survey
 
     def branch_failing(self, frame: Frame) -> None:

@@ -13,8 +13,8 @@ from fanfold.machine.frame import Frame, View, output_key
 from fanfold.machine.items import describe_item
 from fanfold.machine.requests import Kind, Request
 from fanfold.machine.sources import Source, listed_source, make_source, path_setting
-from fanfold.machine.split_joins import SplitJoin
-from fanfold.machine.streams import NOT_YET, BadItem, ItemStream
+from fanfold.machine.split_joins import MOST_HELD, SplitJoin
+from fanfold.machine.streams import MOST_NOTES, NOT_YET, BadItem, ItemStream
 from fanfold.machine.variables import ABSENT, Variables
 from fanfold.plan.model import PlanNode
 from fanfold.plan.settings import CPUS
@@ -40,6 +40,8 @@ def start_split(machine: Machine, node: PlanNode, frame: Frame, value: Json) -> 
         elif frame.doomed and node in frame.doomed:
             machine.bypass(node, frame, None)
         else:
+            if not paths and len(machine.notes) < MOST_NOTES:
+                machine.notes[frame.prefix + node.id] = [f"no path matches {path_setting(view, 'glob')}"]
             source = listed_source(paths, view, limit, tuning.get("batch"))
             Opening(machine, node, frame, source, tuning, is_nested).begin(view)
 
@@ -142,7 +144,8 @@ class Opening:
         if self._can_open():
             self._open_next()
             # Staying at the front finishes earlier items first; yielding now and then lets other splits move.
-            self._ask_for_turn(is_urgent=self.opened % _OPENINGS_A_TURN > 0)
+            if len(self.open) < self._most_open:
+                self._ask_for_turn(is_urgent=self.opened % _OPENINGS_A_TURN > 0)
 
     def _stream_is_ready(self) -> None:
         self._is_starving = False
@@ -153,7 +156,7 @@ class Opening:
             len(self.open) < self._most_open
             and not self._is_exhausted
             and not self._is_starving
-            and (self.join is None or not self.join.is_backed_up())
+            and (self.join is None or len(self.join.held) < MOST_HELD or not self.join.is_backed_up())
         )
 
     def _ask_for_turn(self, is_urgent: bool = False) -> None:
@@ -204,7 +207,7 @@ class Opening:
         variables = outer.variables if node.type == "loop" else Variables(self.source.variables)
         if self._binding is not None:
             variables.write([((self._binding,), item)])
-        prefix, order = f"{self._stem}{number}]/", (*outer.order, number)
+        prefix, order = f"{self._stem}{number}]/", outer.order + (number,)  # noqa: RUF005 - twice as fast
         return Frame(self, outer.call, node.branches[0], outer, variables, number, item, prefix, order, True)
 
     def _enter(self, frame: Frame, fault: Fault | None = None) -> None:

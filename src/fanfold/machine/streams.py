@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 NOT_YET: Json = object()
 
-_MOST_NOTES = 20
+MOST_NOTES = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,7 +113,7 @@ class ItemStream:
 
     def _report(self, chunk: Json) -> None:
         notes, address = self._machine.notes, self._frame.prefix + self._node.id
-        if chunk["notes"] and (address in notes or len(notes) < _MOST_NOTES):
+        if chunk["notes"] and (address in notes or len(notes) < MOST_NOTES):
             notes[address] = chunk["notes"]
         if (estimate := chunk.get("estimate")) is not None:
             estimate = estimate if self._wanted is None else min(estimate, self._wanted)

@@ -10,9 +10,11 @@ from inspect import isawaitable
 from types import CoroutineType
 from typing import Any, Protocol
 
-from fanfold.machine.failures import TIMEOUT, RaisedFault
-from fanfold.machine.requests import Request
-from fanfold.runner.performers import Performer
+from fanfold.expr import ExpressionError
+from fanfold.machine.failures import EXPRESSION_ERROR, TIMEOUT, RaisedFault
+from fanfold.machine.requests import Kind, Request
+from fanfold.runner import clock
+from fanfold.runner.performers import AttemptView, Performer, late_argument
 from fanfold.runner.threads import Threads
 from fanfold.steps.base import StepError, StepInfo, running_step
 from fanfold.steps.python import encode_output, step_error
@@ -39,6 +41,7 @@ class Host(Protocol):
 class Attempt:
     __slots__ = (
         "_alarm",
+        "_has_spent",
         "_host",
         "error",
         "follower",
@@ -55,12 +58,14 @@ class Attempt:
         "tuning",
     )
 
-    def __init__(self, host: Host, request: Request, performer: Performer, info: StepInfo) -> None:
+    def __init__(
+        self, host: Host, request: Request, performer: Performer, info: StepInfo, tuning: dict[str, Any]
+    ) -> None:
         self.request = request
         self.performer = performer
         self.info = info
-        self.tuning: dict[str, Any] = request.node.tuning.fixed
-        self.started = 0.0
+        self.tuning = tuning
+        self.started = clock.now()
         self.input = self.output = b"null"
         self.error: StepError | None = None
         self.retry_at: float | None = None
@@ -73,19 +78,33 @@ class Attempt:
         """Queues the next attempt, which had to wait for this one's code to return."""
         self.task: asyncio.Task[None] | None = None
         self._host = host
+        self._has_spent = False
         self._alarm: asyncio.TimerHandle | None = None
 
-    def start(self, argument: Json) -> None:
-        host, performer = self._host, self.performer
+    def start(self) -> None:
+        request, performer, host = self.request, self.performer, self._host
         self.is_running = True
+        if self.is_given_up:
+            return self._end(b"", asyncio.CancelledError())
+        view = request.view
+        argument = request.argument if view is None or request.kind == Kind.STEP else view.input
+        self.input = encode(argument)
+        if performer.secrets is not None and view is not None and request.node.templates:
+            try:
+                argument = decode(encode(late_argument(request, AttemptView(view, self.info, performer.secrets))))
+            except ExpressionError as error:
+                return self._end(b"", StepError(EXPRESSION_ERROR, str(error), is_retryable=False))
+        elif type(argument) is dict or type(argument) is list:
+            argument = decode(self.input)  # The step may change its copy.
         context = host.context.copy()
         context.run(running_step.set, self.info)
         if performer.needs_thread:
             host.threads.submit(partial(context.run, self._call_in_thread, argument), self._thread_returned)
         else:
-            self.task = host.loop.create_task(self._call(argument), context=context)
-        if not performer.announces_start and (self.tuning or self.request.node.type == "http"):
-            self._start_clock()
+            self.task = asyncio.Task(self._call(argument), loop=host.loop, context=context)
+        if (self.tuning or performer.pool or request.node.type == "http") and not performer.announces_start:
+            self._really_start()
+        return None
 
     def give_up(self) -> None:
         self.is_given_up = True
@@ -99,7 +118,13 @@ class Attempt:
         secrets = self.performer.secrets
         self.error = error if secrets is None else secrets.mask_error(error)
 
-    def _start_clock(self) -> None:
+    def _spend(self) -> None:
+        if self.performer.pool is not None and not self._has_spent:
+            self._has_spent = True
+            self.performer.pool.spend(self.tuning.get("cost", 1))
+
+    def _really_start(self) -> None:
+        self._spend()
         seconds = self.tuning.get("timeout", _HTTP_TIMEOUT_SECONDS if self.request.node.type == "http" else None)
         if seconds is not None:
             self._alarm = self._host.loop.call_later(seconds, self._time_out, seconds)
@@ -113,7 +138,7 @@ class Attempt:
         performer = self.performer
         try:
             if performer.announces_start:
-                output = performer.invoke(argument, performer.by_keyword, self._start_clock)
+                output = performer.invoke(argument, performer.by_keyword, self._really_start)
             elif output is None:
                 output = performer.invoke(argument, performer.by_keyword)
             if type(output) is CoroutineType or isawaitable(output):
@@ -159,4 +184,6 @@ class Attempt:
             self.output = output
         elif self.error is None:
             self.fail(step_error(exception))
+        if self.performer.pool is not None:
+            self._spend()
         self._host.attempt_returned(self)

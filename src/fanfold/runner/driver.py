@@ -22,7 +22,7 @@ from fanfold.runner.gateway import Gateway
 from fanfold.runner.job import Job
 from fanfold.runner.pauses import Pauses
 from fanfold.runner.recorder import Recorder
-from fanfold.runner.replay import History, Replay, read_journal
+from fanfold.runner.replay import History, Replay
 from fanfold.runner.reuse import Reuse
 from fanfold.runner.scheduler import Scheduler
 from fanfold.runner.services import Services
@@ -43,17 +43,19 @@ class Driver:
         self.job = job
         self.claim = claim
         self.machine = job.machine()
+        self.final_progress: Progress | None = None
         self._gateway = gateway
         self._loop = asyncio.get_running_loop()
         self._recorder = Recorder(self.machine, claim)
         self._pauses = Pauses(self._answer)
         self._has_fixed_slots = bool(job.setup.concurrency or job.plan.document.concurrency)
-        self._scheduler = Scheduler(self, job, services)
+        self._scheduler = Scheduler(self, job, services, self.machine.requests)
         self._transfers = Transfers(self.machine, Path(job.setup.folder), job.feed, services.threads, self._answer)
         self._reuse: Reuse | None = None
 
         self._news: deque[Attempt | Callable[[], None]] = deque()
         self._wakeup: asyncio.Future[None] | None = None
+        self._handing: asyncio.Future[None] | None = None
         self._after_commit: list[Callable[[], None]] = []
         self._slots_to_release = 0
         self._last_message = 0
@@ -85,8 +87,9 @@ class Driver:
         finally:
             self._gateway.stop_listening(self.claim.run, self._receive)
             self._pauses.timers.close()
-            for alarm in filter(None, (self._deadline, self._snapshot_alarm)):
-                alarm.cancel()
+            for pending in (self._deadline, self._snapshot_alarm, self._handing):
+                if pending is not None:
+                    pending.cancel()
             if self._reuse is not None:
                 self._reuse.close()
             try:
@@ -100,7 +103,12 @@ class Driver:
         if self._asked_to_stop is None:
             self._asked_to_stop = Ending(status, error=error)
             self._recorder.doubts_failures = True
-            self._loop.call_soon_threadsafe(self._tell, self._begin_stopping)
+            self._loop.call_soon_threadsafe(self._hear_stop)
+
+    def _hear_stop(self) -> None:
+        if self._handing is not None:
+            self._handing.cancel()  # A listener that has stopped listening must not keep the run from stopping.
+        self._tell(self._begin_stopping)
 
     async def read_messages(self) -> None:
         messages = await self._gateway.call(self._gateway.store.messages, [self.claim.run])
@@ -149,7 +157,7 @@ class Driver:
         machine.withdrawn.clear()
 
         now, driven = clock.now(), self._pauses.driven_seconds
-        if machine.ledger.changed or any(request.kind != Kind.STEP for request in requests):
+        if machine.ledger.changed or {request.kind for request in requests} - {Kind.STEP}:
             recorder.mark_time(now, driven)
         ending = self._ending() if is_idle else None
         if recorder.entries or ending or self._snapshot_is_due:
@@ -217,6 +225,7 @@ class Driver:
         batch.ending, batch.last_message = ending, self._last_message
         if ending or self._snapshot_is_due:
             batch.progress = self.progress()
+            self.final_progress = batch.progress if ending else None
         self._snapshot_is_due = False
         if await self._gateway.commit(batch):
             return True
@@ -232,7 +241,11 @@ class Driver:
         await self._transfers.spool_rows()
         if self.job.on_items is not None and (items := self.machine.ended_items):
             self.machine.ended_items = []
-            await self.job.on_items(items)
+            if self._asked_to_stop is None:
+                self._handing = asyncio.ensure_future(self.job.on_items(items))
+                await asyncio.wait([self._handing])
+                if not self._handing.cancelled():
+                    self._handing.result()
 
     def _snapshot_later(self) -> None:
         if self._snapshot_alarm is None:
@@ -242,24 +255,24 @@ class Driver:
         self._snapshot_alarm, self._snapshot_is_due = None, True
 
     def _dispatch(self, requests: list[Request], now: float, driven: float) -> None:
-        scheduler, open_requests = self._scheduler, self.machine.requests
+        scheduler, is_fresh = self._scheduler, not self._histories and not self._suspects_a_crash
         for request in requests:
-            if request.id not in open_requests:
-                continue
-            history = self._histories.pop(request.id, None) if self._histories else None
-            if request.kind == Kind.READ or request.kind == Kind.WRITE:
-                self._transfers.start(request)
-            elif request.handler is not None or request.node not in self.job.performers:
-                since = history.since if history and history.since else (now, driven)
-                self._pauses.start(request, *since, now, driven)
-            elif history is None and not self._suspects_a_crash:
+            if request.kind == Kind.STEP and is_fresh:
                 scheduler.submit(request)
-            else:
-                self._resume_step(request, history or History())
+            elif request.is_open:
+                self._carry_out(request, self._histories.pop(request.id, History()), now, driven)
         self._suspects_a_crash = self._suspects_a_crash and not scheduler.watched
         if self.machine.widest_split > scheduler.slots and not self._has_fixed_slots:
             scheduler.slots = self.machine.widest_split
         scheduler.fill_slots()
+
+    def _carry_out(self, request: Request, history: History, now: float, driven: float) -> None:
+        if request.kind in (Kind.READ, Kind.WRITE):
+            self._transfers.start(request)
+        elif request.handler is None and request.node in self.job.performers:
+            self._resume_step(request, history)
+        else:
+            self._pauses.start(request, *(history.since or (now, driven)), now, driven)
 
     # Resuming and stopping
 
@@ -267,16 +280,15 @@ class Driver:
         """Replay the journal. Return an ending if the run is stopped before that is done."""
         gateway, claim = self._gateway, self.claim
         replay = Replay(self.machine, self.job.run_id)
-        async for entries in read_journal(gateway, claim.try_key):
-            if self._asked_to_stop is not None:
-                return self._asked_to_stop
-            try:
-                replay.apply(entries)
-            except Conflict:
-                await gateway.leave(claim, Ending(claim.found))
-                raise
-            self._recorder.take_batch()  # Its failures are in the store already, and need only be counted.
-            await self._hand_over()
+        try:
+            async for _ in replay.follow(gateway, claim.try_key):
+                if self._asked_to_stop is not None:
+                    return self._asked_to_stop
+                self._recorder.take_batch()  # Its failures are in the store already, and need only be counted.
+                await self._hand_over()
+        except Conflict:
+            await gateway.leave(claim, Ending(claim.found))
+            raise
         recorded = await gateway.call(gateway.store.progress, claim.try_key)
         self._reuse = await gateway.call(Reuse.for_run, gateway.store, claim.run)
         self._pauses.driven_seconds = max(replay.driven_seconds, recorded.driven_seconds)

@@ -31,6 +31,7 @@ class Job:
     resources: Any = None
     feed: Feed | None = None
     on_items: ItemListener | None = None
+    rebuild_output: Callable[[Json], Any] | None = None
     bound_input: Json = field(init=False)
 
     def __post_init__(self) -> None:

@@ -1,6 +1,7 @@
 """Pools: limits on concurrency and rate that all runs of one engine share."""
 
 import asyncio
+import math
 from collections import deque
 from collections.abc import Callable
 
@@ -17,6 +18,7 @@ class Pool:
         self._concurrency: int | None = None
         self._windows: dict[tuple[float, float], _Window] = {}
         self._running = 0
+        self._held = 0.0
         self._paused_until = 0.0
         self._waiters: dict[Callable[[], None], None] = {}
         self._alarm: asyncio.TimerHandle | None = None
@@ -40,25 +42,34 @@ class Pool:
 
     @property
     def largest_cost(self) -> float:
-        return min((units for units, _ in self._windows), default=float("inf"))
+        return min((units for units, _ in self._windows), default=math.inf)
 
     def admits(self, cost: float, waiter: Callable[[], None]) -> bool:
         """If not, `waiter` is called when that may have changed."""
         if self._concurrency is None or self._running < self._concurrency:
             now = self._loop.time()
-            free_at = max([self._paused_until, *(window.free_at(cost, now) for window in self._windows.values())])
+            free_at = max(
+                [self._paused_until, *(window.free_at(cost + self._held, now) for window in self._windows.values())]
+            )
             if free_at <= now:
                 return True
-            if self._alarm is None or free_at < self._alarm.when():
+            if free_at < (self._alarm.when() if self._alarm else math.inf):
                 self._cancel_alarm()
                 self._alarm = self._loop.call_at(free_at + 1e-6, self._wake)
         self._waiters[waiter] = None
         return False
 
     def enter(self, cost: float) -> None:
+        """Take a place. The cost is held until `spend`, since a step may yet wait for a worker before it starts."""
         self._running += 1
+        self._held += cost
+
+    def spend(self, cost: float) -> None:
+        self._held -= cost
         for window in self._windows.values():
             window.spend(cost, self._loop.time())
+        if self._waiters and self._alarm is None and self._windows:
+            self._alarm = self._loop.call_later(0, self._wake)
 
     def exit(self, pause: float | None) -> None:
         self._running -= 1
@@ -102,7 +113,7 @@ class _Window:
                 break
             excess -= spent
             free_at = expiry
-        return free_at
+        return free_at if excess <= 0 else math.inf
 
     def spend(self, cost: float, now: float) -> None:
         self._spent.append((now + self._seconds, cost))

@@ -1,5 +1,6 @@
 """Gives answers to the machine and writes each in the journal, so that the two cannot differ."""
 
+import os
 import sys
 
 from msgspec import Raw
@@ -7,13 +8,13 @@ from msgspec import Raw
 from fanfold.machine.failures import Fault
 from fanfold.machine.machine import Machine
 from fanfold.machine.requests import Kind, Request
-from fanfold.records import NULL, Entry, Event, FailureRecord, JournalRow, Message
+from fanfold.records import NULL, Entry, Event, ItemFile, Message
 from fanfold.runner import clock
 from fanfold.runner.attempts import Attempt, fault_of
 from fanfold.runner.causes import Causes
 from fanfold.runner.replay import decode_fault, give_answer
 from fanfold.store.store import Batch, Claim
-from fanfold.values import decode, encode
+from fanfold.values import Json, decode, encode
 
 _LONGEST_INPUT = 64 * 1024
 _SHOWN_OF_LONG_INPUT = 1000
@@ -22,14 +23,12 @@ _SHOWN_OF_LONG_INPUT = 1000
 class Recorder:
     def __init__(self, machine: Machine, claim: Claim) -> None:
         self.causes = Causes()
-        self.entries: list[JournalRow] = []
+        self._batch = Batch(claim, 0, [])
+        self.entries = self._batch.entries
         self.doubts_failures = False
         """A stop is on its way. Ctrl-C reaches a step's own children too, and their deaths are not its failure."""
         self._is_cleanup = False
         self._last_request_before_stop = sys.maxsize
-        self._failures: list[FailureRecord] = []
-        self._used_signals: list[Message] = []
-        self._item_files: list[tuple[str, str]] = []
         self._machine = machine
         self._claim = claim
 
@@ -65,9 +64,16 @@ class Recorder:
             return self._machine.answer(request, None, news)
         self._add(Event.DONE, request, started, news, encode(request.argument))
         value = decode(news)
-        if request.kind == Kind.READ and "file" in request.argument and "sha256" in value and not self._is_cleanup:
-            self._item_files.append((request.argument["file"], value["sha256"]))
+        if request.kind == Kind.WRITE:
+            self._batch.written_files.append((os.path.normpath(request.argument), value["sha256"]))
+        elif request.kind == Kind.READ and "file" in request.argument and not self._is_cleanup:
+            self._note_item_file(request.argument, value)
         return self._machine.answer(request, value)
+
+    def _note_item_file(self, argument: Json, chunk: Json) -> None:
+        if argument["cursor"] is None or chunk["cursor"] is None:
+            sha256 = (argument["cursor"] or chunk)["sha256"]
+            self._batch.item_files.append(ItemFile(os.path.normpath(argument["file"]), sha256, chunk["cursor"] is None))
 
     def reuse(self, request: Request, entry: Entry) -> None:
         self._add(
@@ -88,7 +94,7 @@ class Recorder:
     def _close_wait(self, request: Request, answer: Fault | bytes) -> None:
         if not self._is_cleanup:
             parts = (NULL, answer.message) if isinstance(answer, Fault) else (Raw(answer), None)
-            self._used_signals.append(Message(0, request.address, 0, *parts))
+            self._batch.used_signals.append(Message(0, request.address, 0, *parts))
 
     def mark_time(self, now: float, driven_seconds: float) -> None:
         self._add_about_run(Event.CLOCK, now, driven_seconds)
@@ -101,9 +107,9 @@ class Recorder:
 
     def _add_about_run(self, event: str, now: float, driven_seconds: float) -> None:
         if not self._is_cleanup:
-            entry = Entry(event, "", self._machine.tick, 0, "", now, now, Raw(encode(driven_seconds)))
-            self._claim.last_id += 1
-            self.entries.append((self._claim.last_id, "", "", encode(entry).decode()))
+            self.entries.append(
+                Entry(event, "", "", "", self._machine.tick, 0, "", now, now, Raw(encode(driven_seconds)))
+            )
 
     def _add(
         self,
@@ -120,10 +126,12 @@ class Recorder:
             # An input is kept only to be looked at, and one large value may be given to every item.
             start = input[:_SHOWN_OF_LONG_INPUT].decode(errors="ignore")
             input = encode(f"{start}... ({len(input):,} bytes, not kept)")
-        frame, claim = request.frame, self._claim
+        frame = request.frame
         entry = Entry(
             event,
             request.kind,
+            frame.meters[request.node.number].path,
+            request.address,
             self._machine.tick,
             request.id,
             request.fingerprint,
@@ -137,19 +145,16 @@ class Recorder:
             request.id > self._last_request_before_stop,
             retry_at,
         )
-        claim.last_id += 1
-        self.entries.append(
-            (claim.last_id, frame.meters[request.node.number].path, request.address, encode(entry).decode())
-        )
+        self.entries.append(entry)
 
     def take_batch(self) -> Batch:
         self._gather_failures()
-        batch = Batch(self._claim, clock.now(), self.entries, self._failures, self._used_signals, self._item_files)
-        self.entries, self._failures, self._used_signals, self._item_files = [], [], [], []
+        batch, self._batch = self._batch, Batch(self._claim, 0, [])
+        batch.time, self.entries = clock.now(), self._batch.entries
         return batch
 
     def _gather_failures(self) -> None:
         if changed := self._machine.ledger.changed:
             records = [self.causes.record(changed[number]) for number in sorted(changed)]
-            self._failures += () if self._is_cleanup else records
+            self._batch.failures += () if self._is_cleanup else records
             changed.clear()

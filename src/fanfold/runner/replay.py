@@ -1,7 +1,8 @@
 """Rebuilds a machine from its journal, checking at each entry that it asks what it asked before."""
 
+import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field
 
 import msgspec
@@ -13,7 +14,6 @@ from fanfold.machine.requests import Kind, Request
 from fanfold.records import Entry, Event
 from fanfold.runner.gateway import Gateway
 from fanfold.runner.job import Job
-from fanfold.store.queries import StoredEntry
 from fanfold.values import decode
 
 decode_fault = msgspec.json.Decoder(Fault).decode
@@ -43,35 +43,50 @@ class Replay:
     histories: dict[int, History] = field(default_factory=lambda: defaultdict(History))
     driven_seconds: float = 0
 
-    def apply(self, entries: list[StoredEntry]) -> None:
+    async def follow(self, gateway: Gateway, try_key: int) -> AsyncIterator[None]:
+        """Replay a try, yielding now and then so that the caller can take what has piled up."""
+        after: int | None = 0
+        while after is not None:
+            entries, after = await gateway.call(gateway.store.entries, try_key, after)
+            for _ in self._apply(entries):
+                self._tidy()
+                await asyncio.sleep(0)
+                yield
+
+    def _apply(self, entries: list[Entry]) -> Iterator[None]:
         machine, histories = self.machine, self.histories
-        for _, _, address, entry in entries:
+        for entry in entries:
+            event = entry.event
             if entry.is_cleanup:
                 continue
-            if entry.event == Event.LATE:
+            if event == Event.LATE:
                 if entry.request in machine.requests:
                     histories[entry.request].success = msgspec.structs.replace(entry, event=Event.DONE)
                 continue
+            while entry.tick - machine.tick > _TICKS_AT_ONCE and not machine.advance(machine.tick + _TICKS_AT_ONCE):
+                yield
+            machine.advance(entry.tick)
             if machine.tick != entry.tick:
-                machine.advance(entry.tick)
-                if machine.tick != entry.tick:
-                    raise self.mismatch()
-            if not entry.request:
-                self._mark_time(entry)
-                continue
+                raise self._mismatch()
             request = machine.requests.get(entry.request)
-            if entry.event == Event.DONE or entry.event == Event.FAILED:
-                if request is None or request.fingerprint != entry.fingerprint or request.address != address:
-                    raise self.mismatch()
+            if event == Event.DONE or event == Event.FAILED:
+                if request is None or request.fingerprint != entry.fingerprint or request.address != entry.address:
+                    raise self._mismatch()
                 if histories:
                     histories.pop(request.id, None)
                 give_answer(machine, request, entry)
             elif request is not None:
                 self._note_attempt(histories[request.id], entry)
+            elif not entry.request:
+                self._mark_time(entry)
+        yield
+
+    def _tidy(self) -> None:
+        machine = self.machine
         for request in machine.withdrawn:
-            histories.pop(request.id, None)
+            self.histories.pop(request.id, None)
         machine.withdrawn.clear()
-        machine.issued[:] = [request for request in machine.issued if request.id in machine.requests]
+        machine.issued[:] = [request for request in machine.issued if request.kind != Kind.STEP and request.is_open]
 
     def _mark_time(self, clock_entry: Entry) -> None:
         self.driven_seconds = decode(clock_entry.output)
@@ -90,7 +105,7 @@ class Replay:
         else:
             history.starts, history.was_alone = history.starts + 1, decode(entry.output)
 
-    def mismatch(self) -> Conflict:
+    def _mismatch(self) -> Conflict:
         return Conflict(
             f"run {self.run_id} cannot be resumed: its record does not match what this version of fanfold would do; "
             f"`fanfold retry {self.run_id}` goes through it again and reuses the recorded steps"
@@ -104,23 +119,18 @@ def give_answer(machine: Machine, request: Request, entry: Entry) -> None:
         machine.answer(request, decode(entry.output))
 
 
-async def read_journal(gateway: Gateway, try_key: int) -> AsyncIterator[list[StoredEntry]]:
-    after = 0
-    while entries := await gateway.call(gateway.store.entries, try_key, after):
-        after = entries[-1][0]
-        yield entries
-
-
 async def replay_items(job: Job, gateway: Gateway, try_key: int) -> None:
     """Give the items of a run that is over to the job's listener."""
-    assert job.on_items is not None
     machine = job.machine()
-    replay, pages, is_done = Replay(machine, job.run_id), read_journal(gateway, try_key), False
-    while not is_done:
-        if entries := await anext(pages, None):
-            replay.apply(entries)
-        else:
-            is_done = machine.advance(machine.tick + _TICKS_AT_ONCE)
+
+    async def hand_over() -> None:
+        assert job.on_items is not None
         machine.forget_reports()
         items, machine.ended_items = machine.ended_items, []
         await job.on_items(items or [])
+
+    async for _ in Replay(machine, job.run_id).follow(gateway, try_key):
+        await hand_over()
+    while not machine.advance(machine.tick + _TICKS_AT_ONCE):
+        await hand_over()
+    await hand_over()

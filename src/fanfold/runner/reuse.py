@@ -15,6 +15,7 @@ from fanfold.machine.requests import Kind, Request
 from fanfold.plan.model import PlanNode
 from fanfold.records import Entry, Event, FailureRecord, Setup
 from fanfold.store.queries import Queries, TryRecord
+from fanfold.store.schema import id_range
 from fanfold.values import encode
 
 _decode_entry = msgspec.json.Decoder(Entry).decode
@@ -50,7 +51,7 @@ class Reuse:
         if not earlier:
             return None
         reuse = Reuse(store, earlier, latest.setup)
-        for _, _, _, entry in store.all_entries(latest.key):
+        for entry in store.all_entries(latest.key):
             reuse._use(entry.origin)
         return reuse
 
@@ -68,13 +69,15 @@ class Reuse:
         is_handled = _fates(store, record)
         rows = (
             (
-                *(entry.origin or number, address, node, entry.fingerprint),
+                *(entry.origin or number, entry.address, entry.node, entry.fingerprint),
                 entry.kind == Kind.TIMEOUT,
                 entry.event == Event.FAILED,
-                is_handled.get(address, True) if entry.event == Event.FAILED or entry.kind == Kind.TIMEOUT else True,
+                is_handled.get(entry.address, True)
+                if entry.event == Event.FAILED or entry.kind == Kind.TIMEOUT
+                else True,
                 encode(entry),
             )
-            for number, node, address, entry in store.all_entries(record.key)
+            for number, entry in enumerate(store.all_entries(record.key), id_range(record.key)[0] + 1)
             if entry.event in (Event.DONE, Event.FAILED, Event.LATE) and not entry.is_cleanup
             if entry.kind not in (Kind.READ, Kind.WRITE)  # Files are read and written afresh.
         )

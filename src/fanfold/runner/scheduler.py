@@ -7,27 +7,28 @@ import bisect
 import contextvars
 import random
 from collections import deque
-from collections.abc import Callable
-from functools import partial
-from typing import Protocol
+from collections.abc import Callable, Container
+from typing import Any, Protocol
 
 from fanfold.expr import ExpressionError
 from fanfold.machine.failures import EXPRESSION_ERROR
-from fanfold.machine.requests import Kind, Request
+from fanfold.machine.requests import Request
 from fanfold.runner import clock
 from fanfold.runner.attempts import Attempt
 from fanfold.runner.job import Job, concurrency_of
-from fanfold.runner.performers import AttemptView, late_argument
+from fanfold.runner.performers import AttemptView
 from fanfold.runner.pools import Pool
 from fanfold.runner.services import Services
 from fanfold.steps.base import StepError, StepInfo
-from fanfold.values import decode, encode
 
 _LONGEST_BACKOFF_SECONDS = 3600.0
 _SECONDS_TO_UNWIND = 5.0
 
-_Queue = deque[tuple[tuple[int, ...], int, Attempt]]
-"""Sorted, so that earlier items come first. Most steps arrive in that order, which makes this cheaper than a heap."""
+_Queue = deque[tuple[tuple[int, ...], int, Request, int, dict[str, Any]]]
+"""Each step's item order, id, request, attempt number and tuning; sorted, so that earlier items come first.
+
+Most steps arrive in that order, which makes this cheaper than a heap.
+"""
 
 
 class Listener(Protocol):
@@ -39,18 +40,19 @@ class Listener(Protocol):
 
 
 class Scheduler:
-    def __init__(self, listener: Listener, job: Job, services: Services) -> None:
+    def __init__(self, listener: Listener, job: Job, services: Services, open_requests: Container[int]) -> None:
         self.slots = concurrency_of(job.plan, job.setup.concurrency)
         self.key_salt = job.run_id
         self.watched: dict[int, bool] = {}
         """The steps that may have crashed the process, by request, and whether each must run alone."""
         self.attempts: dict[int, Attempt] = {}
-        """The current attempt of each open request."""
+        """The attempts that have a slot, by request."""
         self.loop = asyncio.get_running_loop()
         self.threads = services.threads
         self.context = contextvars.copy_context()
         self._listener = listener
-        self._job = job
+        self._open_requests = open_requests
+        self._performers, self._run_id, self._resources = job.performers, job.run_id, job.resources
         self._taken = 0
         self._runs_one_alone = False
         self._queues: dict[Pool | None, _Queue] = {performer.pool: deque() for performer in job.performers.values()}
@@ -66,46 +68,45 @@ class Scheduler:
 
     def submit(self, request: Request, number: int = 1, delay: float = 0) -> None:
         """Queue an attempt. Nothing starts before `fill_slots`, so that the earliest items can go first."""
-        job, node = self._job, request.node
-        performer = job.performers[node]
-        info = StepInfo(job.run_id, request.address, number, job.resources, request.fingerprint, self.key_salt)
-        attempt = self.attempts[request.id] = Attempt(self, request, performer, info)
-        if (node.tuning.computed or performer.pool) and not self._tune(attempt):
-            return
         if delay > 0:
-            self._backoffs[request.id] = self.loop.call_later(delay, self._after_backoff, attempt)
-        else:
-            self._enqueue(attempt)
+            self._backoffs[request.id] = self.loop.call_later(delay, self._after_backoff, request, number)
+            return
+        node = request.node
+        pool = self._performers[node].pool
+        tuning = self._tune(request, number) if pool or node.tuning.computed else node.tuning.fixed
+        if tuning is not None:
+            queue, place = self._queues[pool], (request.frame.order, request.id, request, number, tuning)
+            if not queue or queue[-1] < place:
+                queue.append(place)
+            else:
+                bisect.insort(queue, place)
 
-    def _enqueue(self, attempt: Attempt) -> None:
-        request = attempt.request
-        queue, place = self._queues[attempt.performer.pool], (request.frame.order, request.id, attempt)
-        if not queue or queue[-1] < place:
-            queue.append(place)
-        else:
-            bisect.insort(queue, place)
-
-    def _tune(self, attempt: Attempt) -> bool:
-        view, pool = attempt.request.view, attempt.performer.pool
+    def _tune(self, request: Request, number: int) -> dict[str, Any] | None:
+        """Return None if that fails, and with it the step."""
+        attempt = self._attempt(request, number, request.node.tuning.fixed)
+        view, performer = request.view, attempt.performer
         try:
             if view is not None:
-                attempt.tuning = view.node.tuning.evaluate(AttemptView(view, attempt.info, attempt.performer.secrets))
-            if pool and (cost := attempt.tuning.get("cost", 1)) > pool.largest_cost:
-                raise ExpressionError(
-                    f"cost: {cost:g} is more than the pool's whole rate, so the step could never start"
-                )
+                attempt.tuning = view.node.tuning.evaluate(AttemptView(view, attempt.info, performer.secrets))
+            if performer.pool and (cost := attempt.tuning.get("cost", 1)) > performer.pool.largest_cost:
+                raise ExpressionError(f"cost: {cost:g} is more than the pool's whole rate, so it could never start")
         except ExpressionError as error:
-            attempt.started = clock.now()
             attempt.fail(StepError(EXPRESSION_ERROR, str(error), is_retryable=False))
-            self._report(attempt, holds_slot=False)
-        return attempt.error is None
+            self._listener.attempt_ended(attempt, False)
+            return None
+        return attempt.tuning
 
-    def _after_backoff(self, attempt: Attempt) -> None:
-        del self._backoffs[attempt.request.id]
-        self._enqueue(attempt)
+    def _attempt(self, request: Request, number: int, tuning: dict[str, Any]) -> Attempt:
+        info = StepInfo(self._run_id, request.address, number, self._resources, request.fingerprint, self.key_salt)
+        return Attempt(self, request, self._performers[request.node], info, tuning)
+
+    def _after_backoff(self, request: Request, number: int) -> None:
+        del self._backoffs[request.id]
+        self.submit(request, number)
         self.fill_slots()
 
     def withdraw(self, request: Request) -> None:
+        """If it is only queued, it is dropped when its turn comes."""
         if backoff := self._backoffs.pop(request.id, None):
             backoff.cancel()
         if attempt := self.attempts.pop(request.id, None):
@@ -122,72 +123,56 @@ class Scheduler:
 
     def fill_slots(self) -> None:
         while self._taken < self.slots and not self._runs_one_alone and (queue := self._next_queue()):
-            _, request_id, attempt = queue[0]
+            _, request_id, request, number, tuning = queue[0]
             is_alone = self.watched.get(request_id)
             if is_alone and self._taken:
                 return
             queue.popleft()
             self._taken += 1
+            attempt = self.attempts[request_id] = self._attempt(request, number, tuning)
             if attempt.performer.pool is not None:
-                attempt.performer.pool.enter(attempt.tuning.get("cost", 1))
+                attempt.performer.pool.enter(tuning.get("cost", 1))
             if is_alone is None:
-                self._start(attempt)
+                attempt.start()
             else:
                 self._runs_one_alone = is_alone
-                self._listener.attempt_starting(attempt, is_alone, partial(self._start, attempt))
+                self._listener.attempt_starting(attempt, is_alone, attempt.start)
 
     def _next_queue(self) -> _Queue | None:
         best = None
         for pool, queue in self._queues.items():
-            while queue and queue[0][2].is_given_up:
+            while queue and queue[0][1] not in self._open_requests:
                 queue.popleft()
             if not queue or (best is not None and best[0] < queue[0]):
                 continue
-            if pool is None or pool.admits(queue[0][2].tuning.get("cost", 1), self.fill_slots):
+            if pool is None or pool.admits(queue[0][4].get("cost", 1), self.fill_slots):
                 best = queue
         return best
 
-    def _start(self, attempt: Attempt) -> None:
-        request, secrets = attempt.request, attempt.performer.secrets
-        attempt.started = clock.now()
-        if attempt.is_given_up:
-            attempt.fail(StepError("Cancelled", ""))
-            return self.attempt_returned(attempt)
-        view = request.view
-        argument = request.argument if view is None or request.kind == Kind.STEP else view.input
-        attempt.input = encode(argument)
-        if secrets is not None and view is not None and request.node.templates:
-            try:
-                argument = decode(encode(late_argument(request, AttemptView(view, attempt.info, secrets))))
-            except ExpressionError as error:
-                attempt.fail(StepError(EXPRESSION_ERROR, str(error), is_retryable=False))
-                return self.attempt_returned(attempt)
-        elif type(argument) is dict or type(argument) is list:
-            argument = decode(attempt.input)  # The step may change its copy.
-        return attempt.start(argument)
-
     def attempt_timed_out(self, attempt: Attempt) -> None:
+        assert attempt.error is not None
         self._unwinding[attempt] = None
-        self._report(attempt, holds_slot=False)
+        self._report(attempt, attempt.error, holds_slot=False)
 
     def attempt_returned(self, attempt: Attempt) -> None:
         error, pool = attempt.error, attempt.performer.pool
         if pool is not None:
             pool.exit(error.retry_after if error and "pool" in attempt.request.node.settings else None)
         if not attempt.is_given_up:
-            return self._report(attempt, holds_slot=True)
+            del self.attempts[attempt.request.id]
+            return self._listener.attempt_ended(attempt, True) if error is None else self._report(attempt, error, True)
         self._unwinding.pop(attempt, None)
         if error is None:
             return self._listener.attempt_ended(attempt, holds_slot=True)
         self.release(1)
+        self.attempts.pop(attempt.request.id, None)
         if attempt.follower is not None:
             attempt.follower()
         return self.fill_slots()
 
-    def _report(self, attempt: Attempt, holds_slot: bool) -> None:
-        request, error, number = attempt.request, attempt.error, attempt.info.attempt
-        if error is None or not error.is_retryable or number > attempt.tuning.get("retries", 0):
-            del self.attempts[request.id]
+    def _report(self, attempt: Attempt, error: StepError, holds_slot: bool) -> None:
+        request, number = attempt.request, attempt.info.attempt
+        if not error.is_retryable or number > attempt.tuning.get("retries", 0):
             return self._listener.attempt_ended(attempt, holds_slot)
         base = attempt.tuning.get("retry_delay", 1.0)
         backoff = min(base * 2 ** min(number - 1, 60), max(base, _LONGEST_BACKOFF_SECONDS))
@@ -203,6 +188,9 @@ class Scheduler:
 
     async def close(self) -> None:
         """Cancel what is left, and give cancelled steps a moment to clean up."""
+        self._open_requests = ()
+        for backoff in self._backoffs.values():
+            backoff.cancel()
         for attempt in list(self.attempts.values()):
             self.withdraw(attempt.request)
         for pool, limits in self._memberships:

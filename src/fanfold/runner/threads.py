@@ -60,15 +60,21 @@ class Threads:
 
     def _work(self) -> None:
         while job := self._jobs.get():
+            self._wake_loop()
             try:
                 self._results.append((job[1], job[0](), None))
             except BaseException as error:
                 self._results.append((job[1], None, error))
             del job
-            if not self._will_deliver:
-                self._will_deliver = True
-                with contextlib.suppress(RuntimeError):  # The loop has closed, and nobody waits any more.
-                    self._loop.call_soon_threadsafe(self._deliver)
+            self._wake_loop()
+
+    def _wake_loop(self) -> None:
+        # Waking the loop hands it the GIL. While jobs are queued, each has a thread on its way that will
+        # come by here before it starts, so a burst of short jobs can finish first and share one commit.
+        if self._results and not self._will_deliver and (self._jobs.empty() or self.unfinished > self._most):
+            self._will_deliver = True
+            with contextlib.suppress(RuntimeError):  # The loop has closed, and nobody waits any more.
+                self._loop.call_soon_threadsafe(self._deliver)
 
     def _deliver(self) -> None:
         self._will_deliver = False

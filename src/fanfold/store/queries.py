@@ -2,20 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import msgspec
 from msgspec import Raw
 
 from fanfold.errors import NotFound, did_you_mean
-from fanfold.records import Definition, Entry, FailureRecord, Message, Progress, RunError, Setup, Status
+from fanfold.records import Definition, Entry, FailureRecord, ItemFile, Message, Progress, RunError, Setup, Status
 from fanfold.store.relocation import relocated
 from fanfold.store.schema import id_range
 from fanfold.store.sqlite import SQLite
-from fanfold.values import Json, decode, printable
+from fanfold.values import Json, decode, encode, printable
 
 LAST = "last"
 
-_decode_entry = msgspec.json.Decoder(Entry).decode
+_ROWS_AT_ONCE = 24
+_decode_entries = msgspec.json.Decoder(list[Entry]).decode
 _RUN = "SELECT number, id, workflow, status, try_key, created, updated FROM runs"
 
 
@@ -38,10 +40,6 @@ class TryRecord:
     started: float
     status: Status
     error: RunError | None
-
-
-StoredEntry = tuple[int, str, str, Entry]
-"""An entry behind its id, its node's path and its address."""
 
 
 class Queries:
@@ -128,27 +126,30 @@ class Queries:
     def output(self, try_key: int) -> Json:
         return decode(self.database.query("SELECT output FROM tries WHERE key = ?", try_key)[0][0])
 
-    def item_files(self, try_key: int) -> dict[str, str]:
-        """The digest of each, by its path as the workflow gave it."""
-        return dict(self.database.query("SELECT path, sha256 FROM item_files WHERE try_key = ?", try_key))
+    def item_files(self, try_key: int) -> list[ItemFile]:
+        rows = self.database.query("SELECT path, sha256, is_read_through FROM item_files WHERE try_key = ?", try_key)
+        return [ItemFile(path, sha256, bool(is_read_through)) for path, sha256, is_read_through in rows]
 
     def progress(self, try_key: int) -> Progress:
         rows = self.database.query("SELECT body FROM progress WHERE try_key = ?", try_key)
         return msgspec.json.decode(rows[0][0], type=Progress) if rows else Progress()
 
-    def entries(self, try_key: int, after: int = 0, most: int = 2000, address: str | None = None) -> list[StoredEntry]:
+    def entries(self, try_key: int, after: int = 0, address: str | None = None) -> tuple[list[Entry], int | None]:
+        """Return some entries in order, and what to pass as `after` for the next, if there may be more."""
         first, end = id_range(try_key)
-        rows = self.database.query(
-            "SELECT id, node, address, body FROM journal WHERE id > ? AND id < ? "
-            f"{'' if address is None else 'AND address = ?'} ORDER BY id LIMIT {int(most)}",
-            *(max(first, after), end, *(() if address is None else (printable(address),))),
-        )
-        return [(number, node, where, _decode_entry(body)) for number, node, where, body in rows]
+        sql, mention = "SELECT id, entries FROM journal WHERE id > ? AND id < ?", []
+        if address is not None:
+            sql, mention = f"{sql} AND instr(entries, ?) > 0", [encode(printable(address)).decode()]
+        rows = self.database.query(f"{sql} ORDER BY id LIMIT {_ROWS_AT_ONCE}", max(first, after), end, *mention)
+        entries = list(chain.from_iterable(_decode_entries(page) for _, page in rows))
+        if address is not None:
+            entries = [entry for entry in entries if entry.address == address]
+        return entries, rows[-1][0] if len(rows) == _ROWS_AT_ONCE else None
 
-    def all_entries(self, try_key: int, address: str | None = None) -> Iterator[StoredEntry]:
-        after = 0
-        while entries := self.entries(try_key, after, address=address):
-            after = entries[-1][0]
+    def all_entries(self, try_key: int, address: str | None = None) -> Iterator[Entry]:
+        after: int | None = 0
+        while after is not None:
+            entries, after = self.entries(try_key, after, address)
             yield from entries
 
     def failures(self, try_key: int, after: int = 0, most: int = 2000, cause: str | None = None) -> list[FailureRecord]:

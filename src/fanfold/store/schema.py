@@ -26,17 +26,14 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         )""",
         "CREATE INDEX tries_of_run ON tries (run)",
         "CREATE TABLE progress (try_key INTEGER PRIMARY KEY, body TEXT NOT NULL)",
-        """CREATE TABLE journal (
-            id INTEGER PRIMARY KEY,
-            node TEXT NOT NULL,
-            address TEXT NOT NULL,
-            body TEXT NOT NULL
-        )""",
+        # A row holds the entries of one commit: a row for each would cost more than all the rest of a small step.
+        "CREATE TABLE journal (id INTEGER PRIMARY KEY, entries TEXT NOT NULL)",
         "CREATE TABLE failures (id INTEGER PRIMARY KEY, address TEXT NOT NULL, cause TEXT, body TEXT NOT NULL)",
         """CREATE TABLE item_files (
             try_key INTEGER NOT NULL,
             path TEXT NOT NULL,
             sha256 TEXT NOT NULL,
+            is_read_through INTEGER NOT NULL,
             PRIMARY KEY (try_key, path)
         )""",
         """CREATE TABLE inbox (
@@ -55,7 +52,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
 
 
 def id_range(try_key: int) -> tuple[int, int]:
-    """The bounds, both excluded, of the ids of a try's journal entries and failures.
+    """The bounds, both excluded, of the ids of a try's rows in `journal` and `failures`.
 
     Packing the try into the id keeps its rows together and in order, with no index to keep up.
     """

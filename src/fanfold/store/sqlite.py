@@ -97,7 +97,7 @@ class SQLite:
 
     def insert(self, table: str, rows: Sequence[Sequence[object]], on_conflict: str = "") -> None:
         """Call this inside `write`."""
-        # One statement for many rows: `executemany` would give up and win back the GIL for each.
+        # One statement for many rows: `executemany` would give up the GIL, and wait to win it back, for each.
         for start in range(0, len(rows), _ROWS_A_STATEMENT):
             some = rows[start : start + _ROWS_A_STATEMENT]
             values = ",".join([f"({','.join('?' * len(some[0]))})"] * len(some))

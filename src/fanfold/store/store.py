@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from fanfold.errors import Conflict, InputError, NotFound, RunBusy, StoreError
-from fanfold.records import FINAL, Ending, FailureRecord, JournalRow, Message, Progress, Setup, Status
+from fanfold.records import FINAL, Ending, Entry, FailureRecord, ItemFile, Message, Progress, Setup, Status
 from fanfold.store.queries import Queries, RunRecord
 from fanfold.store.schema import id_range
 from fanfold.store.sqlite import SQLite
@@ -18,6 +18,8 @@ T = TypeVar("T")
 DEFAULT_LOCATION = ".fanfold/runs.db"
 NO_STORE = "none"
 
+_LARGEST_PAGE = 512 * 1024
+
 
 @dataclass(slots=True)
 class Claim:
@@ -27,7 +29,7 @@ class Claim:
     epoch: int
     try_key: int
     last_id: int
-    """That of the try's latest journal entry."""
+    """That of the try's latest journal row."""
     found: Status = "running"
     """The status that was stored. For a run that existed, `running` means that its process died."""
     is_new_run: bool = False
@@ -48,12 +50,13 @@ class Batch:
 
     claim: Claim
     time: float
-    entries: list[JournalRow]
+    entries: list[Entry]
     failures: list[FailureRecord] = field(default_factory=list)
     used_signals: list[Message] = field(default_factory=list)
     """How each wait that has ended was answered, so that no further signal is taken for it."""
-    item_files: list[tuple[str, str]] = field(default_factory=list)
-    """The path and digest of each file that has been opened for items."""
+    item_files: list[ItemFile] = field(default_factory=list)
+    written_files: list[tuple[str, str]] = field(default_factory=list)
+    """The path and digest of each. An item file that the run itself replaces has not changed behind its back."""
     progress: Progress | None = None
     ending: Ending | None = None
     last_message: int = 0
@@ -186,7 +189,9 @@ class Store(Queries):
         database, claim, ending = self.database, batch.claim, batch.ending
         if database.query("SELECT epoch FROM runs WHERE number = ?", claim.run) != [(claim.epoch,)]:
             return StoreError("another process has taken this run over, so this one has stopped driving it")
-        database.insert("journal", batch.entries)
+        for page in _pages(batch.entries):
+            claim.last_id += 1
+            database.query("INSERT INTO journal VALUES (?, ?)", claim.last_id, page)
         if batch.failures:
             first = id_range(claim.try_key)[0]
             rows = [(first + each.number, each.address, each.cause, encode(each).decode()) for each in batch.failures]
@@ -195,9 +200,13 @@ class Store(Queries):
             answers = [_inbox_row(claim.run, 0, answer, is_used=True) for answer in batch.used_signals]
             changes = "is_used = 1, data = excluded.data, failure = excluded.failure"
             database.insert("inbox", answers, f"ON CONFLICT (run, address) DO UPDATE SET {changes}")
-        if batch.item_files:
-            database.insert(
-                "item_files", [(claim.try_key, *file) for file in batch.item_files], "ON CONFLICT DO NOTHING"
+        for file in batch.item_files:
+            changes = "sha256 = excluded.sha256, is_read_through = excluded.is_read_through"
+            values = claim.try_key, file.path, file.sha256, int(file.is_read_through)
+            database.insert("item_files", [values], f"ON CONFLICT (try_key, path) DO UPDATE SET {changes}")
+        for path, sha256 in batch.written_files:
+            database.query(
+                "UPDATE item_files SET sha256 = ? WHERE try_key = ? AND path = ?", sha256, claim.try_key, path
             )
         if batch.progress is not None:
             row = claim.try_key, encode(batch.progress).decode()
@@ -271,6 +280,15 @@ class Store(Queries):
         sql = "DELETE FROM definitions WHERE key NOT IN (SELECT definition FROM tries)"
         self.database.write(lambda: self.database.query(sql))
         self.database.shrink()
+
+
+def _pages(entries: list[Entry]) -> list[str]:
+    """Encode entries, in several parts if they are large, so that a reader never needs much at once."""
+    encoded = encode(entries)
+    if len(encoded) <= _LARGEST_PAGE or len(entries) == 1:
+        return [encoded.decode()] if entries else []
+    size = max(1, len(entries) * _LARGEST_PAGE // len(encoded))
+    return [encode(entries[start : start + size]).decode() for start in range(0, len(entries), size)]
 
 
 def _inbox_row(run: int, number: int, message: Message, is_used: bool) -> tuple[object, ...]:
