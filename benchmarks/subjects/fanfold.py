@@ -109,7 +109,7 @@ class Subject:
                 "waits": partial(self._map, python(steps.wait_and_double_async), concurrency=AT_ONCE),
                 "threads": partial(self._map, python(steps.double)),
                 "http": partial(self._map, request, concurrency=AT_ONCE),
-                "cpu": partial(self._map, python(f"{steps.__name__}:burn", run_in="process"), concurrency=2),
+                "cpu": partial(self._map, python(f"{steps.__name__}:burn", run_in="process")),
                 "large_results": partial(self._map, python(kilobyte)),
                 "large_variable": self._large_variable,
                 "nested": self._nested,

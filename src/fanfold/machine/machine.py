@@ -87,7 +87,7 @@ class Machine:
         self.openers: deque[Opening | PlainJoin] = deque()
         """Splits that can open a branch. They get a turn when no task is queued, which keeps items lazy."""
         self.starved: OrderedDict[Opening, None] = OrderedDict()
-        """Nested splits that wait for `nested_items` to fall."""
+        """Nested splits that wait for `nested_items` to fall. Each keeps its place until it can open no more."""
         self.nested_items = 0
         self._tasks: deque[tuple[Action, PlanNode, Frame, Json]] = deque()
         self._root = Call(self, self.site, value)
@@ -111,7 +111,7 @@ class Machine:
             elif self.openers or (self.starved and self.nested_items < self.bounds.nested_items):
                 if self.tick >= until:
                     return False
-                (self.openers.popleft() if self.openers else self.starved.popitem(last=False)[0]).take_turn()
+                (self.openers.popleft() if self.openers else next(iter(self.starved))).take_turn()
             else:
                 return True
             self.tick += 1

@@ -91,6 +91,11 @@ class Opening:
         self._runs, self._branches = meter.runs, meter.branches
         self._stem = f"{frame.prefix}{node.id}["
         self._binding: str | None = node.settings.get("as")
+        self._shared_variables: Variables | None = None
+        if node.type == "loop":
+            self._shared_variables = frame.variables
+        elif self.has_items and not node.branches[0].is_written_in:
+            self._shared_variables = Variables(source.variables)
         self._label = node.templates.get("label")
         self._may_fail = source.total is None
         self._is_exhausted = False
@@ -146,6 +151,8 @@ class Opening:
             # Staying at the front finishes earlier items first; yielding now and then lets other splits move.
             if len(self.open) < self._most_open:
                 self._ask_for_turn(is_urgent=self.opened % _OPENINGS_A_TURN > 0)
+        else:
+            self.machine.starved.pop(self, None)
 
     def _stream_is_ready(self) -> None:
         self._is_starving = False
@@ -204,7 +211,7 @@ class Opening:
             frame.label = outer.label
             self.branch_frames[number] = frame
             return frame
-        variables = outer.variables if node.type == "loop" else Variables(self.source.variables)
+        variables = self._shared_variables or Variables(self.source.variables)
         if self._binding is not None:
             variables.write([((self._binding,), item)])
         prefix, order = f"{self._stem}{number}]/", outer.order + (number,)  # noqa: RUF005 - twice as fast

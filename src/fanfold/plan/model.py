@@ -25,6 +25,8 @@ class Region:
     edges: list[PlanEdge] = field(default_factory=list)
     """The edges that lead from the split into this branch."""
     reaches_join: bool = False
+    is_written_in: bool = False
+    """Some node writes its variables."""
     plain_joins: list[PlanNode] = field(default_factory=list)
     """The joins whose branches part where this region begins."""
     is_item: bool = field(init=False)

@@ -91,6 +91,7 @@ class WriteChecker:
             writes.append(Write((node.settings["as"],)))
         if node.type == "for_each" and "as" in node.settings:
             self._written[node.branches[0]][node.settings["as"],] = node
+            node.branches[0].is_written_in = True
         if node.type == "fan_in" and node.split:
             branches = [region for region in node.split.branches if region.reaches_join]
             writes += map(Write, dict.fromkeys(path for region in branches for path in self._written[region]))
@@ -105,6 +106,7 @@ class WriteChecker:
         bit = 1 << position
         self._writers[position] = node, writes
         owner = node.region.variable_region
+        owner.is_written_in = True
         for path, is_update in writes:
             self._written[owner].setdefault(path, node)
             self._at[owner, path, is_update] |= bit
