@@ -7,15 +7,28 @@ from fanfold.errors import Conflict, FanfoldError, Fatal, InputError, NotFound, 
 from fanfold.steps.base import current_step
 
 if TYPE_CHECKING:
+    from fanfold.builder.flow import Failure, Flow, Pool
+    from fanfold.builder.joining import gather, join
     from fanfold.engine import Engine
     from fanfold.machine.items import Item
+    from fanfold.mapping import amap, map, stream
     from fanfold.runs import Run, RunFailed
     from fanfold.shortcuts import arun, run
+    from fanfold.streaming import Stream
     from fanfold.workflow import Workflow, load
 else:
     # The engine is imported on first use: a step in a worker process needs only the names above.
     _MODULES = {
         "Engine": "engine",
+        "Failure": "builder.flow",
+        "Flow": "builder.flow",
+        "Pool": "builder.flow",
+        "Stream": "streaming",
+        "amap": "mapping",
+        "gather": "builder.joining",
+        "join": "builder.joining",
+        "map": "mapping",
+        "stream": "mapping",
         "Item": "machine.items",
         "Run": "runs",
         "RunFailed": "runs",
@@ -38,19 +51,28 @@ else:
 __all__ = [
     "Conflict",
     "Engine",
+    "Failure",
     "FanfoldError",
     "Fatal",
+    "Flow",
     "InputError",
     "Item",
     "NotFound",
+    "Pool",
     "Run",
     "RunBusy",
     "RunFailed",
     "StoreError",
+    "Stream",
     "Workflow",
     "WorkflowError",
+    "amap",
     "arun",
     "current_step",
+    "gather",
+    "join",
     "load",
+    "map",
     "run",
+    "stream",
 ]

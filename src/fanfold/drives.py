@@ -113,7 +113,7 @@ class Drives:
             logger.info("run %s is interrupted: %r", run_id, task.cancelled() or task.exception())
             return
         status = task.result().status
-        logger.info("run %s is %s", run_id, status)
+        logger.info("run %s: %s", run_id, status)
         if status == "succeeded":
             self._launcher.forget(run_id)
         if self._store.database.path is None and status in FINAL and not self.is_closed:
@@ -132,7 +132,7 @@ class Drives:
     async def _await(self, drive: _Drive, run: Run[Any]) -> None:
         ending = await asyncio.shield(drive.task)
         progress, outcome = drive.driver.final_progress or drive.driver.progress(), drive.driver.machine.outcome
-        run.status, run.error, run._output = ending.status, ending.error, decode(ending.output)
+        run.status, run.error, run._output = ending.status, ending.error, decode(ending.output or b"null")
         run._progress, run._settle = lambda: progress, self._follow
         if run.status == "failed":
             raise RunFailed(run) from (

@@ -8,18 +8,21 @@ import logging
 from collections.abc import Sequence
 from functools import partial
 from types import TracebackType
-from typing import Any, Self, Unpack
+from typing import Any, Self, TypeVar, Unpack, overload
 
 from msgspec import Raw
 
 from fanfold.addresses import node_at
+from fanfold.bridge import Bridge
+from fanfold.builder.flow import Flow
 from fanfold.drives import Drives, logger
-from fanfold.errors import Conflict, FanfoldError, InputError, NotFound, RunBusy
-from fanfold.launch import Kit, Launcher, checked_json
-from fanfold.options import Attachments, Runnable, RunOptions, StoreLocation, check_options
+from fanfold.errors import Conflict, FanfoldError, InputError, NotFound, RunBusy, check_options
+from fanfold.launch import Kit, Launcher
+from fanfold.options import Attachments, Runnable, RunOptions, StoreLocation
 from fanfold.records import FINAL, Message, Status
 from fanfold.runner import clock
 from fanfold.runner.gateway import Gateway
+from fanfold.runner.job import ItemListener
 from fanfold.runner.replay import replay_items
 from fanfold.runner.reuse import Reuse
 from fanfold.runner.services import Services
@@ -28,9 +31,11 @@ from fanfold.runner.threads import Threads
 from fanfold.runs import Run, RunFailed
 from fanfold.store.queries import RunRecord
 from fanfold.store.store import Claim, Store, resolve_location
-from fanfold.values import encode, printable
+from fanfold.streaming import Stream, stream_results
+from fanfold.values import checked_json, encode, printable
 from fanfold.workflow import Workflow, load
 
+T = TypeVar("T")
 RunName = Run[Any] | str
 
 
@@ -73,6 +78,10 @@ class Engine:
             await self._services.close()
             await self._gateway.close()
 
+    @overload
+    async def run(self, flow: Flow[T], input: Any = None, **options: Unpack[RunOptions]) -> Run[T]: ...
+    @overload
+    async def run(self, flow: Runnable, input: Any = None, **options: Unpack[RunOptions]) -> Run[Any]: ...
     async def run(self, flow: Runnable, input: Any = None, **options: Unpack[RunOptions]) -> Run[Any]:
         """Run a workflow until it ends or waits. Raises `RunFailed` if it fails.
 
@@ -80,9 +89,25 @@ class Engine:
         """
         return await self._drives.see_through(self._drives.launch(self._start(flow, input, options)))
 
+    @overload
+    async def start(self, flow: Flow[T], input: Any = None, **options: Unpack[RunOptions]) -> Run[T]: ...
+    @overload
+    async def start(self, flow: Runnable, input: Any = None, **options: Unpack[RunOptions]) -> Run[Any]: ...
     async def start(self, flow: Runnable, input: Any = None, **options: Unpack[RunOptions]) -> Run[Any]:
         """Record a run and return it while it goes on. Await the `Run` for its outcome."""
         return await asyncio.shield(self._drives.launch(self._start(flow, input, options)))
+
+    def stream(self, flow: Runnable, input: Any = None, **options: Unpack[RunOptions]) -> Stream[Any]:
+        """Run a workflow, and with `async for` go through the results of its outermost `for_each` as they finish."""
+
+        async def perform(on_items: ItemListener, bridge: Bridge | None) -> None:
+            if bridge is not None:
+                raise InputError("an engine belongs to its event loop, so go through its stream with `async for`")
+            run = await self.run(flow, input, **options | {"on_items": on_items})
+            if run.status != "succeeded":
+                raise Conflict(f"run {run.id} is {run.status}, so its items have not all ended")
+
+        return stream_results(perform)
 
     async def resume(
         self, run: RunName, *, flow: Runnable | None = None, wait: bool = True, **attachments: Unpack[Attachments]
@@ -185,7 +210,9 @@ class Engine:
 
     async def _kit(self, flow: Runnable | None, given: Attachments, known: type) -> Kit:
         check_options(given, known)
-        if flow is not None and not isinstance(flow, Workflow):
+        if isinstance(flow, Flow):
+            flow = flow.workflow
+        elif flow is not None and not isinstance(flow, Workflow):
             flow = await self._services.threads.call(partial(load, flow))
         return Kit(flow, given.get("fakes") or {}, given.get("resources"), on_items=given.get("on_items"))
 
@@ -197,7 +224,7 @@ class Engine:
         job = self._launcher.prepare(
             kit, input, options.get("run_id"), options.get("concurrency"), options.get("limit")
         )
-        created = await self._launcher.create(job, kit)
+        created = await self._launcher.create(job, kit, options.get("retry", False))
         if isinstance(created, Claim):
             return drives.begin(job, created)
         return await self._resume(created, kit, job.setup.concurrency)

@@ -9,8 +9,8 @@ class FanfoldError(Exception):
     """Something was refused. The message says what, where, and the fix."""
 
 
-class InputError(FanfoldError, ValueError):
-    """A run's input or an option is not usable."""
+class InputError(FanfoldError, ValueError, TypeError):
+    """An input, an argument or an option is not usable."""
 
 
 class StoreError(FanfoldError):
@@ -74,3 +74,12 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str | None:
     by_folded = {choice.casefold(): choice for choice in choices}
     nearest = difflib.get_close_matches(word.casefold(), by_folded, n=1)
     return f"did you mean '{by_folded[nearest[0]]}'?" if nearest else None
+
+
+def check_options(options: Iterable[str], known: type) -> None:
+    """Refuse a keyword argument that is not a key of the `TypedDict` `known`."""
+    names = known.__annotations__
+    for name in options:
+        if name not in names:
+            fix = did_you_mean(name, names) or f"use {', '.join(names)}"
+            raise InputError(f"there is no option '{name}' here; {fix}")

@@ -25,12 +25,11 @@ from fanfold.runner.gateway import Gateway
 from fanfold.runner.job import ItemListener, Job, concurrency_of
 from fanfold.runner.performers import make_performers
 from fanfold.runner.services import Services
-from fanfold.runner.transfers import Feed
 from fanfold.steps.base import StepError
 from fanfold.steps.importing import forget_if_edited
 from fanfold.store.queries import LAST, RunRecord, TryRecord
 from fanfold.store.store import Claim, NewTry
-from fanfold.values import Json, NotJson, encode, same, to_json
+from fanfold.values import Json, checked_json, encode, same
 from fanfold.workflow import Workflow, restore
 
 _RUN_ID = re.compile(r"\w[\w.:@=+-]{0,199}")
@@ -45,19 +44,11 @@ class Kit:
     workflow: Workflow | None = None
     fakes: Mapping[str, Any] = field(default_factory=dict)
     resources: Any = None
-    feed: Feed | None = None
     on_items: ItemListener | None = None
 
     def over(self, kept: Kit) -> Kit:
         resources = kept.resources if self.resources is None else self.resources
-        return Kit(self.workflow or kept.workflow, self.fakes or kept.fakes, resources, self.feed, self.on_items)
-
-
-def checked_json(value: object, name: str) -> Json:
-    try:
-        return to_json(value)
-    except NotJson as error:
-        raise InputError(error.describe(name)) from None
+        return Kit(self.workflow or kept.workflow, self.fakes or kept.fakes, resources, self.on_items)
 
 
 def _checked_count(value: int | None, name: str, least: int) -> int | None:
@@ -106,12 +97,12 @@ class Launcher:
             open_items,
             concurrency,
             limit,
-            kit.feed is not None,
+            kit.workflow.feed is not None,
         )
         return self._job(_checked_run_id(run_id), kit.over(self._default_kit), value, setup)
 
-    async def create(self, job: Job, kit: Kit) -> Claim | RunRecord:
-        """Record a new run. If its id is taken, return the run that has it, provided that is the same work."""
+    async def create(self, job: Job, kit: Kit, retries: bool) -> Claim | RunRecord:
+        """Record a new run. If its id is taken, begin a new try with `retries`, or else return the run that has it."""
         assert kit.workflow is not None
         while True:
             new = NewTry(kit.workflow.name, kit.workflow.recorded, job.setup, encode(job.input).decode())
@@ -119,6 +110,11 @@ class Launcher:
                 self._keep(job.run_id, kit)
                 return claim
             if record := await self._gateway.call(self._store.get, job.run_id):
+                latest, _ = await self._gateway.call(self._store.latest_try, record)
+                if latest.setup.is_fed != job.setup.is_fed:
+                    raise Conflict(f"run {record.id} exists, and is another kind of work; give another id")
+                if retries:
+                    return await self.begin_retry(record, job, kit)
                 await self._services.threads.call(partial(self._check_same_work, record, job, kit.workflow))
                 return record
 
@@ -134,7 +130,8 @@ class Launcher:
                 f"{exists}, and the workflow has changed; `fanfold retry {record.id}` takes the change, or {another}"
             )
         self._check_item_files(record, latest)
-        if record.status == "cancelled":
+        # No command can go on with functions that cannot be imported, so running the script again must.
+        if record.status == "cancelled" and definition.is_portable:
             raise Conflict(f"{exists} and was cancelled; `fanfold resume {record.id}` continues it, or {another}")
 
     def _check_item_files(self, record: RunRecord, latest: TryRecord) -> None:
@@ -219,6 +216,8 @@ class Launcher:
 
     def _completed(self, given: Kit, record: RunRecord, latest: TryRecord, definition: Definition, reread: bool) -> Kit:
         kit = given.over(self._kits.get(record.id, self._default_kit))
+        if latest.setup.is_fed:
+            raise Conflict(f"run {record.id} takes its items from a script; run that again with run_id={record.id!r}")
         if given.workflow is not None:
             if not reread and not definition.says_the_same_as(given.workflow.definition):
                 raise Conflict(
@@ -248,13 +247,13 @@ class Launcher:
             setup,
             performers,
             kit.resources,
-            kit.feed,
+            kit.workflow.feed,
             kit.on_items,
             kit.workflow.rebuild_output,
         )
 
     def _keep(self, run_id: str, kit: Kit) -> None:
-        self._kits[run_id] = replace(kit.over(self._default_kit), feed=None, on_items=None)
+        self._kits[run_id] = replace(kit.over(self._default_kit), on_items=None)
         if len(self._kits) > _MOST_KITS_KEPT:
             self._kits.popitem(last=False)
 

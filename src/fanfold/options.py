@@ -4,12 +4,12 @@ import os
 from collections.abc import Mapping
 from typing import Any, TypedDict
 
-from fanfold.errors import InputError, did_you_mean
+from fanfold.builder.flow import Flow
 from fanfold.runner.job import ItemListener
 from fanfold.workflow import Workflow
 
 StoreLocation = str | os.PathLike[str] | None
-Runnable = Workflow | str | os.PathLike[str] | Mapping[str, Any]
+Runnable = Flow[Any] | Workflow | str | os.PathLike[str] | Mapping[str, Any]
 
 
 class Attachments(TypedDict, total=False):
@@ -26,13 +26,9 @@ class Attachments(TypedDict, total=False):
 class RunOptions(Attachments, total=False):
     run_id: str | None
     """An id that exists is resumed, or its outcome returned, if the workflow, input and item files are the same."""
+    retry: bool
+    """If `run_id` exists, go through that run again with this workflow and input, as `Engine.retry` does."""
     concurrency: int | None
     """The most steps in flight."""
     limit: int | None
     """Take only the first items of the outermost `for_each`."""
-
-
-def check_options(options: Mapping[str, object], known: type) -> None:
-    names = known.__annotations__
-    for name in options.keys() - names.keys():
-        raise InputError(f"there is no option '{name}'; {did_you_mean(name, names) or 'use ' + ', '.join(names)}")

@@ -184,7 +184,8 @@ class Ending(Struct, frozen=True):
     """How a process left a run."""
 
     status: Status
-    output: str = "null"
+    output: bytes = b""
+    """The result as JSON, if it succeeded."""
     error: RunError | None = None
 
 

@@ -16,6 +16,7 @@ from typing import Any, TypeAlias
 import msgspec
 
 from fanfold import limits
+from fanfold.errors import InputError
 
 Json: TypeAlias = Any
 
@@ -59,6 +60,14 @@ def to_json(value: object, depth: int = 0) -> Json:
     if type(value) is dict or type(value) is list:
         return _container_to_json(value, depth)
     return to_json(_simplify(value), depth)
+
+
+def checked_json(value: object, name: str) -> Json:
+    """`to_json` for what a caller passes in."""
+    try:
+        return to_json(value)
+    except NotJson as error:
+        raise InputError(error.describe(name)) from None
 
 
 def _container_to_json(value: dict[Any, Any] | list[Any], depth: int) -> Json:

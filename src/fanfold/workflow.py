@@ -1,7 +1,7 @@
 """Loads a workflow, with the sub-workflows that it names, and checks it."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -29,6 +29,8 @@ class Workflow:
     warnings: list[Problem] = field(default_factory=list, repr=False)
     functions: dict[object, Any] = field(default_factory=dict, repr=False)
     """The Python functions that have been imported for its steps."""
+    feed: Callable[[int], Awaitable[Any]] | None = field(default=None, repr=False)
+    """Gives the items of its first `for_each`, for `fanfold.map`."""
     rebuild_output: Callable[[Any], Any] | None = field(default=None, repr=False)
     """Turns the result back into the type that a `Flow` promised."""
 
@@ -46,6 +48,9 @@ class Workflow:
         """Draw the workflow as a Mermaid flowchart."""
         return to_mermaid(self.plan)
 
+    def _repr_markdown_(self) -> str:
+        return f"```mermaid\n{self.mermaid()}\n```"
+
 
 def load(source: str | os.PathLike[str] | Mapping[str, Any]) -> Workflow:
     """Read and check a workflow file, or a dict of the same shape. Imports and runs none of its code.
@@ -57,7 +62,8 @@ def load(source: str | os.PathLike[str] | Mapping[str, Any]) -> Workflow:
     if isinstance(source, Mapping):
         return _Loader(read_text).load_mapping(source, Path.cwd())
     if not isinstance(source, str | os.PathLike):
-        raise InputError(f"a workflow is a file's path or a dict, not {type(source).__name__}")
+        fix = "; to run a function, use fanfold.map or Flow.input().then" if callable(source) else ""
+        raise InputError(f"a workflow is a file's path, a dict or a Flow, not a {type(source).__name__}{fix}")
     return _Loader(read_text).load_main_file(Path(source))
 
 

@@ -83,6 +83,7 @@ def replayed(flow, graph, store, run_id):
     """Forget a finished run's outcome, so that it must be worked out from the recorded winners alone."""
     opened = Store(store)
     opened.database.query("UPDATE runs SET status = 'interrupted' WHERE id = ?", run_id)
+    opened.database.query("DELETE FROM outputs")
     opened.close()
     graph.steps.calls.clear()
     run = drive(flow, graph, store, run_id)

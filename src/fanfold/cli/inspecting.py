@@ -8,11 +8,12 @@ from typing import Annotated, cast, get_args
 import msgspec
 import typer
 
-from fanfold.cli.console import counted, print_json, print_text, say, span, table
+from fanfold.cli.console import counted, print_json, print_text, say, table
 from fanfold.cli.options import JsonOption, RunArgument, StoreOption, open_existing, open_for_run
-from fanfold.cli.progress import node_table, share_ended
+from fanfold.cli.progress import node_table
 from fanfold.cli.summary import cause_lines, error_lines, losses, next_steps, wait_lines
 from fanfold.errors import InputError
+from fanfold.pace import share_ended, span
 from fanfold.quantities import parse_duration
 from fanfold.records import JoinProgress, Progress, RunError, Status
 from fanfold.reports import run_heading, run_report, step_report

@@ -3,8 +3,9 @@
 import textwrap
 from typing import Any
 
-from fanfold.cli.console import counted, span
+from fanfold.cli.console import counted
 from fanfold.cli.options import command_line
+from fanfold.pace import span
 from fanfold.records import Cause, Example, Progress, RunError
 from fanfold.runs import Run
 

@@ -209,7 +209,7 @@ class Driver:
         if machine.outcome is None:
             return Ending("waiting") if self._is_waiting() else None
         if (failure := machine.outcome.failure) is None:
-            return Ending("succeeded", encode(machine.outcome.output).decode())
+            return Ending("succeeded", encode(machine.outcome.output))
         fault = failure.fault
         return Ending(
             "failed",

@@ -1,5 +1,6 @@
 """Gives answers to the machine and writes each in the journal, so that the two cannot differ."""
 
+import logging
 import os
 import sys
 
@@ -15,6 +16,8 @@ from fanfold.runner.causes import Causes
 from fanfold.runner.replay import decode_fault, give_answer
 from fanfold.store.store import Batch, Claim
 from fanfold.values import Json, decode, encode
+
+_logger = logging.getLogger("fanfold")
 
 _LONGEST_INPUT = 64 * 1024
 _SHOWN_OF_LONG_INPUT = 1000
@@ -45,6 +48,14 @@ class Recorder:
             fault, retry_at = fault_of(error), attempt.retry_at
             event = Event.FAILED if retry_at is None else Event.RETRYING
             self._add(event, request, attempt.started, fault.encoded(), attempt.input, number, 0, retry_at or 0)
+            _logger.info(
+                "%s of run %s failed in attempt %d: %s: %s",
+                request.address,
+                machine.run_id,
+                number,
+                fault.type,
+                fault.message,
+            )
             if retry_at is None:
                 machine.answer(request, None, fault)
 

@@ -35,9 +35,11 @@ def rebuilder(parameter: inspect.Parameter, namespace: dict[str, Any]) -> Rebuil
         hint = typing.get_type_hints(holder, namespace, include_extras=True)["hint"]
     except Exception:  # An annotation may be any text, or a name that only a type checker imports.
         return None
-    if not _needs_rebuilding(hint, set()):
-        return None
-    return _validator(parameter.name, hint | None if parameter.default is None else hint)
+    return rebuilder_for(parameter.name, hint, is_optional=parameter.default is None)
+
+
+def rebuilder_for(name: str, hint: Any, is_optional: bool = False) -> Rebuild | None:
+    return _validator(name, hint | None if is_optional else hint) if _needs_rebuilding(hint, set()) else None
 
 
 def _needs_rebuilding(hint: Any, seen: set[int]) -> bool:

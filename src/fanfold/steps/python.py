@@ -34,7 +34,7 @@ class PythonFunction:
     """A user's function, with all that can be known about calling it worked out once."""
 
     def __init__(self, call: str | Callable[..., Any], folder: Path) -> None:
-        self._function = _find(call, folder) if isinstance(call, str) else call
+        self._function = find_function(call, folder) if isinstance(call, str) else call
         layers = list(_layers(self._function))
         self.is_async = any(map(inspect.iscoroutinefunction, layers))
         self._takes_input = True
@@ -42,7 +42,7 @@ class PythonFunction:
         self._rebuild_named: dict[str, Rebuild | None] = {}
         self._rebuild_others: Rebuild | None = None
         if (parameters := _parameters(self._function)) is not None:
-            self._study(parameters, getattr(layers[-1], "__globals__", None) or _module_globals(layers[-1]))
+            self._study(parameters, _namespace(layers[-1]))
         self._rebuilds_keywords = bool(self._rebuild_others) or any(self._rebuild_named.values())
 
     def _study(self, parameters: list[inspect.Parameter], namespace: dict[str, Any]) -> None:
@@ -72,6 +72,15 @@ class PythonFunction:
     def _rebuilt(self, name: str, value: Json) -> Any:
         rebuild = self._rebuild_named.get(name, self._rebuild_others)
         return rebuild(value) if rebuild else value
+
+
+def rebuilder_at(function: Callable[..., Any], position: int) -> Rebuild:
+    """Return what turns JSON into the type of the argument at this position."""
+    *_, innermost = _layers(function)
+    for at, parameter in enumerate(_parameters(function) or ()):
+        if at == position or parameter.kind is parameter.VAR_POSITIONAL:
+            return rebuilder(parameter, _namespace(innermost)) or (lambda value: value)
+    return lambda value: value
 
 
 def step_error(exception: BaseException) -> StepError:
@@ -136,7 +145,7 @@ def _retry_after(exception: BaseException) -> float | None:
     return None
 
 
-def _find(call: str, folder: Path) -> Callable[..., Any]:
+def find_function(call: str, folder: Path) -> Callable[..., Any]:
     module_name, _, path = call.partition(":")
     if not path or not all(re.fullmatch(r"[\w-]+", part) for part in f"{module_name}.{path}".split(".")):
         message = f"'{call}' does not name a function; write module:function, such as steps:fetch"
@@ -207,5 +216,6 @@ def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter] | None:
         return None
 
 
-def _module_globals(function: Any) -> dict[str, Any]:
-    return getattr(sys.modules.get(getattr(function, "__module__", "")), "__dict__", {})
+def _namespace(function: Any) -> dict[str, Any]:
+    module = sys.modules.get(getattr(function, "__module__", ""))
+    return getattr(function, "__globals__", None) or getattr(module, "__dict__", {})

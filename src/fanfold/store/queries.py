@@ -124,7 +124,8 @@ class Queries:
         return decode(self.database.query("SELECT input FROM tries WHERE key = ?", try_key)[0][0])
 
     def output(self, try_key: int) -> Json:
-        return decode(self.database.query("SELECT output FROM tries WHERE key = ?", try_key)[0][0])
+        parts = self.database.query("SELECT part FROM outputs WHERE id > ? AND id < ? ORDER BY id", *id_range(try_key))
+        return decode(b"".join(part for (part,) in parts) or b"null")
 
     def item_files(self, try_key: int) -> list[ItemFile]:
         rows = self.database.query("SELECT path, sha256, is_read_through FROM item_files WHERE try_key = ?", try_key)

@@ -21,10 +21,10 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             started DOUBLE PRECISION NOT NULL,
             status TEXT NOT NULL,
             error TEXT NOT NULL,
-            input TEXT NOT NULL,
-            output TEXT NOT NULL
+            input TEXT NOT NULL
         )""",
         "CREATE INDEX tries_of_run ON tries (run)",
+        "CREATE TABLE outputs (id INTEGER PRIMARY KEY, part BLOB NOT NULL)",
         "CREATE TABLE progress (try_key INTEGER PRIMARY KEY, body TEXT NOT NULL)",
         # A row holds the entries of one commit: a row for each would cost more than all the rest of a small step.
         "CREATE TABLE journal (id INTEGER PRIMARY KEY, entries TEXT NOT NULL)",
@@ -52,7 +52,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
 
 
 def id_range(try_key: int) -> tuple[int, int]:
-    """The bounds, both excluded, of the ids of a try's rows in `journal` and `failures`.
+    """The bounds, both excluded, of the ids of a try's rows in `journal`, `failures` and `outputs`.
 
     Packing the try into the id keeps its rows together and in order, with no index to keep up.
     """

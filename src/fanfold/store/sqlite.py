@@ -29,7 +29,7 @@ _FIXES = {
     "SQLITE_NOTADB": "it is not a fanfold store; name another file with --store",
     "SQLITE_CORRUPT": "the file is damaged; restore it from a backup, or name another file with --store",
     "SQLITE_BUSY": "another program holds it locked; close that program",
-    "SQLITE_TOOBIG": "a run's input and result can each be up to 1 GB; write a large result to a file with `to`",
+    "SQLITE_TOOBIG": "a run's input can be up to 1 GB; read more than that with for_each's `file`",
 }
 _NO_ACCESS = f"check that the file and its folder can be written, {_ELSEWHERE}"
 

@@ -155,8 +155,8 @@ class Store(Queries):
         if not self.database.query("SELECT 1 FROM definitions WHERE key = ?", key):
             self.database.insert("definitions", [new.definition])
         claim.try_key = self.database.query(
-            "INSERT INTO tries (run, definition, setup, started, status, error, input, output) "
-            "VALUES (?, ?, ?, ?, 'running', 'null', ?, 'null') RETURNING key",
+            "INSERT INTO tries (run, definition, setup, started, status, error, input) "
+            "VALUES (?, ?, ?, ?, 'running', 'null', ?) RETURNING key",
             *(claim.run, key, encode(new.setup).decode(), now, new.input),
         )[0][0]
         claim.last_id = id_range(claim.try_key)[0]
@@ -217,9 +217,15 @@ class Store(Queries):
             return False
         database.query("UPDATE runs SET status = ?, updated = ? WHERE number = ?", ending.status, batch.time, claim.run)
         database.query(
-            "UPDATE tries SET status = ?, error = ?, output = ? WHERE key = ?",
-            *(ending.status, encode(ending.error).decode(), ending.output, claim.try_key),
+            "UPDATE tries SET status = ?, error = ? WHERE key = ?",
+            ending.status,
+            encode(ending.error).decode(),
+            claim.try_key,
         )
+        # In parts, since SQLite copies a value twice on its way in, and takes none over 1 GB.
+        output, first = memoryview(ending.output), id_range(claim.try_key)[0]
+        for number, start in enumerate(range(0, len(output), _LARGEST_PAGE), first + 1):
+            database.query("INSERT INTO outputs VALUES (?, ?)", number, output[start : start + _LARGEST_PAGE])
         return True
 
     # Messages
@@ -265,8 +271,8 @@ class Store(Queries):
             if not is_unchanged or database.locks.is_held(run.number):
                 return False
             for (key,) in database.query("DELETE FROM tries WHERE run = ? RETURNING key", run.number):
-                database.query("DELETE FROM journal WHERE id > ? AND id < ?", *id_range(key))
-                database.query("DELETE FROM failures WHERE id > ? AND id < ?", *id_range(key))
+                for table in ("journal", "failures", "outputs"):
+                    database.query(f"DELETE FROM {table} WHERE id > ? AND id < ?", *id_range(key))
                 database.query("DELETE FROM item_files WHERE try_key = ?", key)
                 database.query("DELETE FROM progress WHERE try_key = ?", key)
             database.query("DELETE FROM inbox WHERE run = ?", run.number)

@@ -1,0 +1,74 @@
+"""Lets code that is not async use the engine, on an event loop in a thread of its own.
+
+That needs no signal handler, and works where a loop is already running, as in a notebook.
+"""
+
+import asyncio
+import contextlib
+import contextvars
+import threading
+from collections.abc import Callable, Coroutine, Generator
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class Bridge:
+    def __init__(self) -> None:
+        self._errands: SimpleQueue[tuple[Callable[[], Any], asyncio.Future[Any]] | None] = SimpleQueue()
+
+    async def in_caller(self, function: Callable[[], T]) -> T:
+        """Have the waiting thread call `function`. Its iterators, a database cursor for one, may work nowhere else."""
+        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._errands.put((function, future))
+        return await future
+
+    def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        progress = self.run_in_steps(coroutine)
+        while True:
+            try:
+                next(progress)
+            except StopIteration as end:
+                return end.value  # type: ignore[no-any-return]
+
+    def run_in_steps(self, coroutine: Coroutine[Any, Any, T]) -> Generator[None, None, T]:
+        """Yield after each errand. Closing the generator, like Ctrl-C, cancels the coroutine and waits for it."""
+        loop = asyncio.new_event_loop()
+        task = loop.create_task(coroutine, context=contextvars.copy_context())
+
+        def work() -> None:
+            try:
+                with asyncio.Runner(loop_factory=lambda: loop) as runner:
+                    runner.run(asyncio.wait([task]))
+            finally:
+                self._errands.put(None)
+
+        def tell(callback: Callable[..., object], *arguments: object) -> None:
+            with contextlib.suppress(RuntimeError):  # The loop has closed.
+                loop.call_soon_threadsafe(callback, *arguments)
+
+        thread = threading.Thread(target=work, name="fanfold-loop", daemon=True)
+        thread.start()
+        try:
+            while errand := self._errands.get():
+                try:
+                    tell(_settle, errand[1], errand[0](), None)
+                except Exception as error:
+                    tell(_settle, errand[1], None, error)
+                yield
+        except BaseException:
+            tell(task.cancel)
+            while self._errands.get():  # A second Ctrl-C gives up waiting.
+                pass
+            thread.join()
+            if not task.cancelled():
+                task.exception()  # Whatever it was, the caller has left.
+            raise
+        thread.join()
+        return task.result()
+
+
+def _settle(future: asyncio.Future[Any], result: object, error: Exception | None) -> None:
+    if not future.done():
+        future.set_result(result) if error is None else future.set_exception(error)

@@ -1,0 +1,1 @@
+"""`Flow`: builds, from Python callables, the same documents that workflow files give."""

@@ -1,0 +1,33 @@
+"""Writes a built workflow as the text of a workflow file."""
+
+import re
+from typing import Any
+
+from fanfold.document.callables import call_name, is_importable
+from fanfold.errors import InputError
+
+_SAFELY_BARE = re.compile(r"[A-Za-z_][\w.]*(:[\w.]+| -> [\w.]+)?", re.ASCII)
+
+
+def as_yaml(mapping: dict[str, Any]) -> str:
+    import yaml
+
+    nodes = {}
+    for node_id, node in mapping["nodes"].items():
+        if "call" in node and not is_importable(node["call"]):
+            raise InputError(
+                f"the function of '{node_id}' cannot be imported by name, so a workflow file cannot call it; "
+                "define it with `def` at the top of a module other than the script that is running"
+            )
+        nodes[node_id] = node | {"call": call_name(node["call"])} if "call" in node else node
+
+    class Dumper(yaml.SafeDumper):
+        def ignore_aliases(self, data: Any) -> bool:
+            return True
+
+    def quoted_if_in_doubt(dumper: Dumper, text: str) -> yaml.Node:
+        # PyYAML writes YAML 1.1, in which 1e3 needs no quotes; a workflow file would read a number.
+        return dumper.represent_scalar("tag:yaml.org,2002:str", text, None if _SAFELY_BARE.fullmatch(text) else '"')
+
+    Dumper.add_representer(str, quoted_if_in_doubt)
+    return yaml.dump(mapping | {"nodes": nodes}, Dumper=Dumper, sort_keys=False, allow_unicode=True, width=1000)
