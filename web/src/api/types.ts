@@ -1,0 +1,233 @@
+// The shapes that `fanfold serve` answers with. Every route under /api/ takes `Authorization: Bearer TOKEN`.
+
+export type Json = null | boolean | number | string | Json[] | { [key: string]: Json };
+export type Role = "viewer" | "operator" | "editor";
+export type Status = "running" | "waiting" | "succeeded" | "failed" | "cancelled" | "interrupted";
+
+/** The body of every response that is not 2xx. */
+export interface ApiError {
+  error: { type: string; message: string };
+}
+
+/** POST /login with `{code}`: trades the code in a printed link for a token. */
+export interface Login {
+  token: string;
+}
+
+/** GET /api/me */
+export interface Me {
+  role: Role;
+}
+
+/** GET /api/workflows gives `{workflows}`. */
+export interface WorkflowSummary {
+  /** The file's stem. */
+  name: string;
+  description: string | null;
+  /** A JSON Schema for each input. One without a default is required. */
+  inputs: Record<string, Json>;
+  /** Why it cannot be run, if it cannot. */
+  error: string | null;
+}
+
+/** POST /api/runs with `{workflow, input?, id?, limit?}`, and POST /api/runs/{id}/cancel, resume, retry and signal. */
+export interface Outcome {
+  id: string;
+  status: Status;
+  output: Json;
+  error: { type: string; message: string; address: string | null } | null;
+}
+
+/** POST /api/runs/{id}/retry with `{dry_run: true}`. It takes about 30 µs for each recorded step. */
+export interface RetryPlan {
+  reused: number;
+  to_run: number;
+}
+
+/** Pass `next` as `after` for the following page. */
+export type Page<Name extends string, Row> = Record<Name, Row[]> & { next: string | null };
+
+/** GET /api/runs?workflow&status&limit&after gives `Page<"runs", RunHeading>`, the newest first. */
+export interface RunHeading {
+  id: string;
+  workflow: string;
+  status: Status;
+  created: string;
+  updated: string;
+}
+
+export interface Place {
+  address: string;
+  /** The label of the innermost item, if one is known. */
+  item: string | null;
+}
+
+/** For a for_each or loop these count its items, and `waiting` are those not opened yet. */
+export interface NodeProgress {
+  /** The node's id, behind those of the workflow nodes that lead to it: `sub/step`. */
+  node: string;
+  type: string;
+  done: number;
+  running: number;
+  waiting: number;
+  failed: number;
+  skipped: number;
+  cancelled: number;
+  total: number | null;
+  is_total_final: boolean;
+  /** About how many items there will be, while a file is being read. */
+  estimate: number | null;
+}
+
+export interface Cause {
+  id: string;
+  node: string;
+  type: string;
+  message: string;
+  messages_differ: boolean;
+  traceback: string | null;
+  count: number;
+  examples: Place[];
+}
+
+export interface OpenJoin {
+  address: string;
+  type: string;
+  arrived: number;
+  failed: number;
+  skipped: number;
+  total: number | null;
+  needed: number | null;
+  waiting_for: string[];
+}
+
+/**
+ * GET /api/runs/{id}. With `?output=false`, `output` is null.
+ * GET /api/runs/{id}/events sends the same, without `output`, as a `run` event whenever it changes,
+ * and ends once the run has succeeded, failed or been cancelled.
+ */
+export interface RunReport extends RunHeading, Outcome {
+  /** The start of the result's JSON. */
+  output_preview: string | null;
+  traceback: string | null;
+  tries: { started: string; status: Status; error: Outcome["error"] }[];
+  /** Empty in a run's first moments. */
+  nodes: NodeProgress[];
+  /** By `GraphEdge.number`: how often each edge was skipped or failed instead of delivering. */
+  closed_edges: Record<string, number>;
+  causes: Cause[];
+  joins: OpenJoin[];
+  open_joins: number;
+  waits: (Place & { message: string | null })[];
+  open_waits: number;
+  /** The addresses of some steps in flight. */
+  running: string[];
+  notes: string[];
+  handled: number;
+  tolerated: number;
+  skipped_items: number;
+  driven_seconds: number;
+}
+
+export interface GraphNode {
+  id: string;
+  type: string;
+  description: string | null;
+  settings: Record<string, Json>;
+  /** The id of the innermost for_each or loop whose items this node runs in. */
+  group: string | null;
+  /** For a split the join that closes it, and for a join its split. */
+  partner: string | null;
+}
+
+export interface GraphEdge {
+  number: number;
+  source: string;
+  /** `main`, `error`, a gate's `on_complete`, `on_partial` or `on_timeout`, a case, or a named output. */
+  source_port: string;
+  target: string;
+  target_port: "arrive" | "reset";
+  when: string | null;
+}
+
+/** GET /api/runs/{id}/graph: the workflow of the run's latest try. Every edge leads to a later node. */
+export interface Graph {
+  nodes: GraphNode[];
+  edges: GraphEdge[];
+  layout: Record<string, Json>;
+}
+
+export type ItemStatus = "running" | "done" | "failed" | "skipped";
+
+/**
+ * GET /api/runs/{id}/items?node&status&under&limit&after gives `Page<"items", ItemRow>`.
+ * `node` is a for_each or loop; without it, all of them. `under` is an item's address, for those directly inside it.
+ */
+export interface ItemRow extends Place {
+  node: string;
+  status: ItemStatus;
+}
+
+export type StepStatus = "succeeded" | "failed" | "unfinished" | "cancelled" | "running" | "waiting";
+
+/**
+ * GET /api/runs/{id}/steps?node&status&under&limit&after gives `Page<"steps", StepRow>`: the steps, waits and delays
+ * that succeeded or failed, in the order in which they ended. Other nodes record only their failures.
+ */
+export interface StepRow extends Place {
+  node: string;
+  status: "succeeded" | "failed";
+  /** Seconds since 1970. */
+  started: number;
+  ended: number;
+  attempt: number;
+  is_reused: boolean;
+  input_preview: string;
+  /** The start of the output's JSON, or the error's type and message. */
+  preview: string;
+}
+
+export interface StepError {
+  type: string;
+  message: string;
+  traceback?: string;
+  details?: Record<string, number>;
+}
+
+export interface StepRecord {
+  address: string;
+  status: StepStatus;
+  label: string | null;
+  input: Json;
+  output: Json;
+  error: StepError | null;
+  attempts: { attempt: number; started: string; ended: string; error: StepError | null }[];
+  is_reused: boolean;
+}
+
+/** GET /api/runs/{id}/step?address. It also answers for any other node that failed there. */
+export interface StepReport extends StepRecord {
+  /** An open wait's. */
+  message?: string | null;
+  earlier_tries: StepRecord[];
+}
+
+/** GET /api/runs/{id}/failures?cause&node&under&limit&after gives `Page<"failures", FailureRow>`. */
+export interface FailureRow extends Place {
+  node: string;
+  type: string;
+  message: string;
+  cause: string | null;
+  is_handled: boolean;
+}
+
+/** GET /api/runs/{id}/timeline?under */
+export interface Timeline {
+  /** Every step outside items, and the first few hundred inside. */
+  steps: StepRow[];
+  is_complete: boolean;
+  /** The run's slowest steps, the slowest first. */
+  slowest: (Place & { node: string; started: number; ended: number })[];
+  /** When each node with steps was first and last at work. */
+  spans: { node: string; started: number; ended: number }[];
+}
