@@ -1,4 +1,4 @@
-"""Runs every example as its reader would, from a copy, and checks what it answers."""
+"""Runs every workflow example as its reader would, from a copy, and checks what it answers."""
 
 import ast
 import csv
@@ -15,7 +15,7 @@ import pytest
 from support.command_line import PATIENCE_SECONDS
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
-NAMES = sorted(path.name for path in EXAMPLES.iterdir() if path.is_dir() and not path.name.startswith("."))
+NAMES = sorted(path.parent.name for path in EXAMPLES.glob("*/flow.yaml"))
 
 
 @pytest.fixture
