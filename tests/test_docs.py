@@ -3,7 +3,8 @@
 The fenced blocks of README.md and of each docs/*.md are taken in order, in an empty folder for each page:
 
 - A block whose first line is `# name.ext` is written to that file, for the page's later examples. The line
-  itself is kept only in YAML and Python, where it is a comment.
+  itself is kept only in YAML and Python, where it is a comment. If the name starts with `examples/`, the rest
+  must be exactly that file of the repository.
 - A `yaml` block with a top-level `nodes:` must load without even a warning, or be refused if its name starts
   with `broken`. If the next block under the same heading is `json`, the workflow is run with the input `{}` and
   must give that result. This is on the virtual clock, so show a `command` step through a `console` block.
@@ -14,6 +15,7 @@ The fenced blocks of README.md and of each docs/*.md are taken in order, in an e
 - Other blocks, such as `sh`, are not run.
 """
 
+import inspect
 import json
 import os
 import re
@@ -27,7 +29,12 @@ from support.command_line import PATIENCE_SECONDS
 from support.virtual import run_virtually
 
 import fanfold
+from fanfold.builder.flow import EachOptions, FileOptions, RaceOptions, StepOptions
 from fanfold.document.schema import workflow_schema
+from fanfold.mapping import MapOptions
+from fanfold.options import Attachments, RunOptions
+from fanfold.runs import Step
+from fanfold.steps.base import StepInfo
 from fanfold.values import same
 
 ROOT = Path(__file__).parents[1]
@@ -111,6 +118,13 @@ def test_examples(page, folder, monkeypatch):
             check_program([sys.executable, folder.write("example.py", block.text)], block.answer("text"), folder)
 
 
+def test_the_examples_that_are_shown_are_the_real_files():
+    shown = [block for page in PAGES for block in blocks_of(page) if (block.name or "").startswith("examples/")]
+    assert shown
+    for block in shown:
+        assert block.text.partition("\n")[2] == (ROOT / block.name).read_text(encoding="utf-8"), block.name
+
+
 def anchors_of(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in HEADING.findall(prose_of(page))}
 
@@ -157,3 +171,58 @@ def test_the_reference_has_exactly_the_top_level_keys():
     real = set(SCHEMA["properties"])
     assert listed - real == set()
     assert real - listed == set()
+
+
+def python_names_by_heading():
+    """The names in the first column of each table of the Python reference, each with its parameters."""
+    parts = HEADING.split(prose_of(ROOT / "docs" / "python-reference.md"))
+    found = {}
+    for heading, section in zip(parts[1::2], parts[2::2], strict=True):
+        cells = "".join(re.findall(r"^\| (`.*?`) \|", section, re.MULTILINE))
+        found[heading.strip("`")] = dict(re.findall(r"`(\w+)(?:\((.*?)\))?`", cells))
+    return found
+
+
+def members_of(kind):
+    names = {*kind.__annotations__, *(() if issubclass(kind, dict) else vars(kind))}
+    return {name for name in names if not name.startswith("_")}
+
+
+PYTHON_CLASSES = {
+    name: kind
+    for name in fanfold.__all__
+    if inspect.isclass(kind := getattr(fanfold, name)) and not issubclass(kind, Exception)
+}
+PYTHON_TABLES = {
+    **{name: members_of(kind) for name, kind in PYTHON_CLASSES.items()},
+    "Workflow": members_of(fanfold.Workflow)
+    - {"plan", "definition", "folders", "functions", "feed", "rebuild_output", "recorded"},
+    "Map options": members_of(MapOptions),
+    "Run options": members_of(RunOptions) - members_of(Attachments),
+    "Attachments": members_of(Attachments),
+    "Step options": members_of(StepOptions),
+    "Each options": members_of(EachOptions),
+    "Race options": members_of(RaceOptions),
+    "File options": members_of(FileOptions),
+    "Recorded steps": members_of(Step),
+    "The current step": members_of(StepInfo),
+}
+
+
+def test_the_python_reference_has_exactly_the_public_names():
+    tables = python_names_by_heading()
+    assert {*tables["Functions"], *tables["Exceptions"], *(PYTHON_CLASSES.keys() & tables)} == set(fanfold.__all__)
+
+
+@pytest.mark.parametrize("heading", PYTHON_TABLES)
+def test_the_python_reference_has_exactly_the_members_of(heading):
+    assert set(python_names_by_heading()[heading]) == PYTHON_TABLES[heading]
+
+
+def test_the_python_reference_has_the_real_parameters():
+    tables = python_names_by_heading()
+    for heading, owner in {"Functions": fanfold, **PYTHON_CLASSES}.items():
+        for name, listed in tables[heading].items():
+            if inspect.isfunction(function := getattr(owner, name, None)):
+                real = [parameter for parameter in inspect.signature(function).parameters if parameter != "self"]
+                assert re.findall(r"\w+", listed) == real, f"{heading}: {name}"
