@@ -49,6 +49,7 @@ class Bridge:
                 loop.call_soon_threadsafe(callback, *arguments)
 
         thread = threading.Thread(target=work, name="fanfold-loop", daemon=True)
+        caller = threading.get_ident()
         thread.start()
         try:
             while errand := self._errands.get():
@@ -57,11 +58,12 @@ class Bridge:
                 except Exception as error:
                     tell(_settle, errand[1], None, error)
                 yield
-        except BaseException:
+        except BaseException as leaving:
             tell(task.cancel)
-            while self._errands.get():  # A second Ctrl-C gives up waiting.
-                pass
-            thread.join()
+            if isinstance(leaving, GeneratorExit) and threading.get_ident() != caller:
+                # The collector closes a forgotten generator in any thread, perhaps one that the run needs.
+                raise
+            thread.join()  # A second Ctrl-C gives up waiting.
             if not task.cancelled():
                 task.exception()  # Whatever it was, the caller has left.
             raise

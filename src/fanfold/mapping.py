@@ -5,20 +5,23 @@ import contextlib
 import sys
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
 from fanfold.bridge import Bridge
-from fanfold.builder.flow import Duration
-from fanfold.builder.functions import annotated, check_function, returned_hint, step_name
+from fanfold.builder.functions import check_function, returned_hint, step_name
+from fanfold.builder.options import Duration, settings_of
+from fanfold.builder.shapes import given_items_as_they_were
 from fanfold.drives import logger
 from fanfold.engine import Engine
-from fanfold.errors import Conflict, InputError, WorkflowError, check_options
+from fanfold.errors import Conflict, InputError, WorkflowError
 from fanfold.feeding import Feeder
 from fanfold.options import RunOptions, StoreLocation
 from fanfold.pace import progress_bar
 from fanfold.runner.job import ItemListener
 from fanfold.runs import Run
-from fanfold.steps.arguments import rebuilder_for
+from fanfold.steps.arguments import result_rebuilder
+from fanfold.steps.python import PythonFunction
 from fanfold.streaming import Stream, stream_results
 from fanfold.workflow import load
 
@@ -28,7 +31,7 @@ Items = Iterable[T] | AsyncIterable[T]
 
 
 class MapOptions(TypedDict, total=False):
-    concurrency: int
+    concurrency: int | Literal["cpus"]
     """The most calls in flight; 64 by default."""
     retries: int
     retry_delay: Duration
@@ -82,17 +85,18 @@ class _Mapping:
     def __init__(
         self, user: str, function: Any, items: Items[Any], options: MapOptions, keeps_results: bool = True
     ) -> None:
-        check_options(options, MapOptions)
+        self._options = given = settings_of(options, MapOptions)
         check_function(function, 1, user)
-        self._options = given = {name: value for name, value in options.items() if value is not None}
         self._feeder = Feeder(items, user)
+        if given.get("run_in") == "process":
+            self._feeder.fix_shapes(is_annotated=PythonFunction(function, Path()).rebuilds_input)
         self._name = name = step_name(function)
-        self.rebuild = rebuilder_for("result", returned_hint(function))
+        self.rebuild = result_rebuilder(name, returned_hint(function))
 
         def chosen(*names: str) -> dict[str, Any]:
             return {name: given[name] for name in names if name in given}
 
-        call = annotated(function, [self._feeder.hint], any_function=True)
+        call = function if self._feeder.is_plain else given_items_as_they_were(function, self._feeder.shapes)
         step = {"type": "python", "call": call, **chosen("retries", "retry_delay", "timeout", "run_in")}
         join = {"type": "collect"} if keeps_results else {"type": "gate", "collect_results": False}
         step_id = f"{name}_step" if name in ("each", "results") else name

@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Generic, Literal, TypeVar, cast
 
-from fanfold.errors import FanfoldError
+from fanfold.errors import Conflict, FanfoldError
 from fanfold.machine.requests import Kind
 from fanfold.records import Entry, Event, Progress, RunError, Status
 from fanfold.values import Json, decode
 
 T = TypeVar("T", covariant=True)
+
+RECORDED_KINDS = (Kind.STEP, Kind.DELAY, Kind.WAIT)
 
 
 @dataclass(slots=True)
@@ -37,7 +39,7 @@ def gather_steps(entries: Iterable[Entry]) -> dict[str, Step]:
     of_cleanup: set[str] = set()
     for entry in entries:
         address = entry.address
-        if entry.kind not in (Kind.STEP, Kind.DELAY, Kind.WAIT) or entry.event == Event.STARTED:
+        if entry.kind not in RECORDED_KINDS or entry.event == Event.STARTED:
             continue
         if address not in steps or (address in of_cleanup and not entry.is_cleanup):
             steps[address] = Step(address)
@@ -100,6 +102,22 @@ class Run(Generic[T]):
         yield from self._settle(self).__await__()
         return self
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is the run as it stands now, without its engine."""
+        return _detached, (self.id, self.status, self.output, self.error, self.progress, list(self._entries()))
+
+
+def _detached(
+    id: str, status: Status, output: Any, error: RunError | None, progress: Progress, entries: list[Entry]
+) -> Run[Any]:
+    async def settle(run: Run[Any]) -> None:
+        if run.status == "failed":
+            raise RunFailed(run)
+        if run.status == "running":
+            raise Conflict(f"this is a copy of run {id}, and cannot follow it; await `engine.get({id!r})`")
+
+    return Run(id, status, output, error, lambda: progress, lambda: entries, settle)
+
 
 class RunFailed(FanfoldError):
     """A run has failed. `run` is that run, and `__cause__` the step's own exception, if it was raised here."""
@@ -111,3 +129,6 @@ class RunFailed(FanfoldError):
         item = f" (item {error.item})" if error.item else ""
         super().__init__(f"run {run.id} failed{place}{item}: {error.type}: {error.message}")
         self.run = run
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.run,), vars(self)

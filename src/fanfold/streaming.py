@@ -2,10 +2,13 @@
 
 import asyncio
 import contextlib
+import inspect
+import weakref
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import chain, islice
 from typing import Any, Generic, TypeVar
 
 from fanfold.bridge import Bridge
@@ -46,9 +49,15 @@ class Stream(Generic[T]):
         ended: deque[Item[Json]] = deque()
         running = self._take()(lambda items: bridge.in_caller(partial(ended.extend, items)), bridge)
         with contextlib.closing(bridge.run_in_steps(running)) as steps:
-            for _ in steps:
-                while ended:
-                    yield from self._pick(ended.popleft())
+            first = list(islice(steps, 1))
+            # The latest finalizer runs first, and by now the run's store has made its own.
+            at_exit = weakref.finalize(bridge, _close_if_left, steps)
+            try:
+                for _ in chain(first, steps):
+                    while ended:
+                        yield from self._pick(ended.popleft())
+            finally:
+                at_exit.detach()
 
     async def __aiter__(self) -> AsyncIterator[T]:
         ended: asyncio.Queue[list[Item[Json]] | None] = asyncio.Queue()
@@ -75,6 +84,12 @@ class Stream(Generic[T]):
         if perform is None:
             raise FanfoldError("a stream can be gone through only once; make another")
         return perform
+
+
+def _close_if_left(steps: Generator[None, None, object]) -> None:
+    """Stop a forgotten stream's run while its threads still run; the interpreter would close it only afterwards."""
+    if inspect.getgeneratorstate(steps) == inspect.GEN_SUSPENDED:
+        steps.close()
 
 
 def stream_results(perform: Perform, rebuild: Callable[[Json], U] | None = None) -> Stream[U]:

@@ -6,6 +6,7 @@ import random
 import subprocess
 import sys
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
@@ -91,6 +92,15 @@ def test_values_come_back_as_their_types(folder):
     assert (written["count"], folder.lines("out.csv")) == (2, ["id,name", "2,A", "3,B"])
 
 
+def test_a_body_or_a_fixed_value_tells_a_lambda_its_type(folder):
+    def next_id(row: Flow[Row]) -> Flow[int]:
+        return row.then(lambda row: row.id + 1)
+
+    assert result(Flow.rows(folder.write("rows.csv", "id,name\n1,a\n")).each(next_id)) == [2]
+    assert result(Flow.of([(Path("a.txt"), 1)]).map(lambda pair: pair[0].stem)) == ["a"]
+    assert result(Flow.of({"k": Row(1, "a")}).then(lambda rows: rows["k"].name)) == "a"
+
+
 def test_text_stays_text():
     texts = {"{{ key }}": ["{{ 1 + 1 }}", "{{{", "a }} b {", "$input"]}
     assert result(Flow.of(texts)) == texts
@@ -104,7 +114,7 @@ def test_race_and_quorum():
         both,
         lambda q: q.then(after(0, ValueError())),
         lambda q: q.delay(1).then(after(2, "late")),
-        lambda q: q.delay(50),
+        lambda q: q.delay(timedelta(seconds=50)),
     )
     run, seconds = run_timed(Flow.input().race(*bodies), 0)
     assert (list(run.output), seconds) == ([1, 2], pytest.approx(2))
@@ -235,6 +245,8 @@ def escaped():
         (lambda: Flow.input().catch(str).workflow, "nothing to cover"),
         (lambda: Flow.input().then(str, id="a").then(str, id="a").workflow, "two nodes"),
         (lambda: Flow.input().then(lambda n: n).to_yaml(), "cannot be imported"),
+        (lambda: Flow.input().map(str, tolerate=1), r"use \.each"),
+        (lambda: Flow.input().branch(bool, lambda value: value, Flow.of(1)), "not a Flow"),
         (escaped, "inside a body"),
     ],
 )

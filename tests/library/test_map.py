@@ -1,14 +1,25 @@
 """`fanfold.map`, `amap` and `stream`."""
 
+import array
 import asyncio
 import contextlib
+import copy
+import datetime
+import enum
 import itertools
 import logging
+import pickle
 import sqlite3
+import subprocess
+import sys
 import threading
+from collections import namedtuple
+from collections.abc import Awaitable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+import pydantic
 import pytest
 from support.virtual import run_virtually
 
@@ -60,6 +71,104 @@ def test_items_and_results_keep_their_types():
     assert fanfold.map(lambda path: path.suffix, iter([Path("a.txt")])) == [".txt"]
 
 
+@dataclass
+class Spot(Point):
+    file: Path
+
+    def __post_init__(self):
+        self.x += 1
+
+
+class Model(pydantic.BaseModel):
+    day: datetime.date
+
+
+class Corner(enum.Enum):
+    TOP = (0, 1)
+
+
+Pair = namedtuple("Pair", "left right")
+MIXED = [
+    *(Path("a"), "http://a//b", None, Point(1), Spot(1, Path("b")), {"x": 1}, (), Pair(Path("c"), 1), Corner.TOP),
+    *([Path("d"), Path("e")], {"at": datetime.datetime(2020, 1, 2), "n": 1}, Model(day="2020-01-02")),
+]
+
+
+async def one_by_one(items):
+    for item in items:
+        yield item
+
+
+@pytest.mark.parametrize("make", [list, iter, one_by_one])
+@pytest.mark.parametrize("function", [repr, "{!r}".format, partial(lambda _, item: repr(item), 0)])
+def test_any_callable_gets_each_item_as_it_was_given(function, make):
+    assert fanfold.map(function, make(MIXED), store="none") == [*map(repr, MIXED)]
+
+
+def test_an_annotation_makes_more_of_an_item_but_never_less():
+    async def show(point: Point):
+        return repr(point)
+
+    assert fanfold.map(show, [{"x": 1}, MIXED[4]]) == ["Point(x=1)", repr(MIXED[4])]
+
+
+def test_items_keep_their_types_in_other_processes_or_are_refused():
+    def name(path: Path):
+        return path.name
+
+    in_processes = partial(fanfold.map, run_in="process", concurrency=1)
+    items = [Path("a"), "b", (1,)]
+    assert in_processes(repr, items) == [*map(repr, items)]
+    assert in_processes(name, iter(items[:2])) == ["a", "b"]
+    with pytest.raises(fanfold.RunFailed, match=r"items\[1\] is of a type .* as a list"):
+        in_processes(repr, iter(items))
+
+
+def test_an_iterator_may_change_what_it_has_yielded():
+    def rows():
+        row = {}
+        for row["n"] in range(4):
+            yield row
+
+    assert fanfold.map(lambda row: row["n"], rows()) == [0, 1, 2, 3]
+
+
+def test_an_array_is_asked_for_its_list():
+    class Foreign(array.array):
+        def __iter__(self):
+            return (object() for _ in range(len(self)))
+
+    assert fanfold.map(double, Foreign("i", [1, 2])) == [2, 4]
+
+
+def test_a_result_that_belies_its_annotation_is_not_lost(caplog):
+    def pick(index) -> Awaitable[Point]:
+        return asyncio.sleep(0, [Point(1), None, Spot(1, Path("a"))][index])
+
+    assert fanfold.map(pick, range(3)) == [Point(1), None, {"x": 2, "file": "a"}]
+    assert caplog.text.count("correct the return annotation") == 1
+
+
+def test_coroutines_as_for_gather_are_refused_with_the_fix():
+    with pytest.raises(fanfold.InputError, match="makes the calls itself"):
+        fanfold.map(nap, [nap(0), nap(0)])
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda error: pickle.loads(pickle.dumps(error))])
+def test_a_failure_can_be_copied_and_pickled(duplicate):
+    with pytest.raises(fanfold.RunFailed) as failure:
+        fanfold.map(lambda item: 6 // item, [2, 0])
+    twin = duplicate(failure.value)
+    assert (str(twin), twin.run.error) == (str(failure.value), failure.value.run.error)
+    assert twin.run.steps["each[0]/step"].output == 3
+
+
+def test_a_script_that_forgets_a_stream_still_exits():
+    script = "import fanfold, itertools; left = iter(fanfold.stream(abs, itertools.count())); next(left)"
+    ended = subprocess.run([sys.executable, "-W", "error", "-c", script], capture_output=True, timeout=60)
+    assert (ended.returncode, ended.stderr) == (0, b"")
+
+
 def test_concurrency_rate_retries_and_timeout():
     def seconds(function, items, **options):
         return run_virtually(fanfold.amap(function, items, store="none", **options))[1]
@@ -70,7 +179,9 @@ def test_concurrency_rate_retries_and_timeout():
     assert seconds(nap, [1] * 10, concurrency=5) == pytest.approx(2)
     assert seconds(nap, [1] * 2000, concurrency=2000) == pytest.approx(1)
     assert 4 <= seconds(nap, [0] * 10, rate="2/s") < 4.2
-    assert seconds(slow_at_first, [1], timeout=3, retries=1, retry_delay=0) == pytest.approx(3)
+    assert seconds(
+        slow_at_first, [1], timeout=datetime.timedelta(seconds=3), retries=1, retry_delay=0
+    ) == pytest.approx(3)
 
 
 def test_the_same_run_id_runs_only_what_is_new_or_failed():

@@ -5,17 +5,39 @@ from __future__ import annotations
 import inspect
 import os
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic, Literal, NoReturn, TypedDict, TypeVar, Unpack, overload
+from typing import Any, Generic, NoReturn, TypeVar, Unpack, get_args, get_origin, overload
 
 from fanfold.builder.compiler import compile_flow
-from fanfold.builder.functions import annotated, check_function, either, list_of, member_hint, returned_hint, step_name
+from fanfold.builder.functions import (
+    annotated,
+    check_function,
+    either,
+    hint_of,
+    list_of,
+    member_hint,
+    parameter_hint,
+    returned_hint,
+    step_name,
+)
 from fanfold.builder.operations import Body, Operation
+from fanfold.builder.options import (
+    Duration,
+    EachOptions,
+    FileOptions,
+    FilePath,
+    RaceOptions,
+    StepOptions,
+    Written,
+    as_setting,
+    settings_of,
+)
+from fanfold.builder.options import Failure as Failure
+from fanfold.builder.options import Pool as Pool
 from fanfold.builder.writing import as_yaml
-from fanfold.errors import InputError, check_options
-from fanfold.steps.arguments import rebuilder_for
+from fanfold.errors import InputError
+from fanfold.steps.arguments import result_rebuilder
 from fanfold.values import checked_json
 from fanfold.workflow import Workflow, load
 
@@ -23,65 +45,7 @@ T = TypeVar("T", covariant=True)
 U = TypeVar("U")
 V = TypeVar("V")
 
-Duration = float | str
 Step = Callable[[U], Awaitable[V]] | Callable[[U], V]
-FilePath = str | os.PathLike[str]
-
-
-@dataclass(frozen=True)
-class Pool:
-    """Limits that the steps given this pool share, across all runs of one engine. `rate` is like "20/s"."""
-
-    name: str
-    concurrency: int | None = None
-    rate: str | None = None
-
-
-class StepOptions(TypedDict, total=False):
-    id: str
-    timeout: Duration
-    retries: int
-    retry_delay: Duration
-    pool: Pool
-    cost: float
-    run_in: Literal["thread", "process"]
-
-
-class EachOptions(TypedDict, total=False):
-    id: str
-    concurrency: int | Literal["cpus"]
-    limit: int
-    tolerate: int | str
-    fail_fast: bool
-    timeout: Duration
-    errors_to: FilePath
-
-
-class RaceOptions(TypedDict, total=False):
-    id: str
-    rest: Literal["cancel", "finish"]
-    timeout: Duration
-
-
-class FileOptions(TypedDict, total=False):
-    format: Literal["csv", "tsv", "jsonl", "json", "lines"]
-    delimiter: str
-    encoding: str
-    header_line: int
-
-
-class Failure(TypedDict):
-    """What `catch` and `recover` are told: the exception's class name or fanfold's own, and the failed node's id."""
-
-    type: str
-    message: str
-    node: str
-
-
-class Written(TypedDict):
-    path: str
-    count: int
-    sha256: str
 
 
 class Flow(Generic[T]):
@@ -111,9 +75,8 @@ class Flow(Generic[T]):
     @staticmethod
     def of(value: U) -> Flow[U]:
         """A fixed value."""
-        kinds = {type(member) for member in value} if isinstance(value, list) else set()
-        hint = list_of(kinds.pop()) if len(kinds) == 1 else type(value)
-        return Flow(Operation("constant", "value", settings={"value": checked_json(value, "the value")}, hint=hint))
+        settings = {"value": checked_json(value, "the value")}
+        return Flow(Operation("constant", "value", settings=settings, hint=hint_of(value)))
 
     @overload
     @staticmethod
@@ -124,7 +87,7 @@ class Flow(Generic[T]):
     @staticmethod
     def rows(path: FilePath, kind: Any = Any, **options: Unpack[FileOptions]) -> Flow[list[Any]]:
         """The rows of a CSV, JSON Lines, JSON or text file, each of the type `kind`. `each` reads them as it goes."""
-        settings = {"file": os.fspath(path), **_settings(options, FileOptions)}
+        settings = {"file": os.fspath(path), **settings_of(options, FileOptions)}
         return Flow(Operation("items", "rows", settings=settings, hint=list_of(kind)))
 
     @staticmethod
@@ -144,11 +107,17 @@ class Flow(Generic[T]):
 
     def delay(self, duration: Duration) -> Flow[T]:
         """This value, later."""
-        return Flow(Operation("delay", "delay", [self._operation], {"duration": duration}, hint=self._operation.hint))
+        return Flow(
+            Operation(
+                "delay", "delay", [self._operation], {"duration": as_setting(duration)}, hint=self._operation.hint
+            )
+        )
 
     def wait(self, id: str, message: str | None = None, *, timeout: Duration | None = None) -> Flow[Any]:
         """Once this value exists, wait for a signal to the node `id`, and give its data."""
-        settings = {name: value for name, value in (("message", message), ("timeout", timeout)) if value is not None}
+        settings = {
+            name: as_setting(value) for name, value in (("message", message), ("timeout", timeout)) if value is not None
+        }
         return Flow(Operation("wait", "wait", [self._operation], settings, id=id))
 
     @overload
@@ -176,7 +145,7 @@ class Flow(Generic[T]):
         self, body: Callable[[Flow[Any]], Flow[Any]], *, to: FilePath | None = None, **options: Unpack[EachOptions]
     ) -> Flow[Any]:
         """Run `body` for every item in parallel, and list the results in order; with `to`, write them to that file."""
-        source, settings = self._operation, _settings(options, EachOptions)
+        source, settings = self._operation, settings_of(options, EachOptions)
         if source.hint in (str, bytes):
             raise InputError("each needs a list, but this flow's value is text; split it in a step first")
         each_item = _body(body, member_hint(source.hint), "each")
@@ -193,6 +162,10 @@ class Flow(Generic[T]):
     def map(self: Flow[Sequence[V]], function: Callable[[V], U], **options: Unpack[StepOptions]) -> Flow[list[U]]: ...
     def map(self: Flow[Sequence[Any]], function: Callable[[Any], Any], **options: Unpack[StepOptions]) -> Flow[Any]:
         """`each`, where the body is one step."""
+        for name in options.keys() & (EachOptions.__annotations__.keys() - StepOptions.__annotations__.keys()):
+            raise InputError(
+                f"map takes a step's options; for {name}, use .each(lambda item: item.then(f), {name}=...)"
+            )
         return self.each(lambda item: make_step("map", function, [item], options))
 
     def reduce(self: Flow[Sequence[V]], function: Callable[[U, V], U], initial: U) -> Flow[U]:
@@ -225,7 +198,7 @@ class Flow(Generic[T]):
         if type(count) is not int or not 1 <= count <= len(bodies):
             raise InputError(f"{kind} needs {count!r} of its bodies to arrive, but has {len(bodies)}")
         built = [_body(body, self._operation.hint, kind) for body in bodies]
-        settings = {"rest": "cancel", **_settings(options, RaceOptions), "expected_count": count}
+        settings = {"rest": "cancel", **settings_of(options, RaceOptions), "expected_count": count}
         hint = either([body.result.hint for body in built])
         return Operation(kind, kind, [self._operation], settings, built, hint, options.get("id"))
 
@@ -240,7 +213,8 @@ class Flow(Generic[T]):
     def branch(self, condition: Any, then: Any, otherwise: Any = None) -> Flow[Any]:
         """Pass this value through `then` if the step `condition` holds for it, else through `otherwise`, if given."""
         verdict = make_step("branch", condition, [self], {})._operation
-        bodies = [_body(body, self._operation.hint, "branch") for body in (then, otherwise or (lambda same: same))]
+        otherwise = (lambda same: same) if otherwise is None else otherwise
+        bodies = [_body(body, self._operation.hint, "branch") for body in (then, otherwise)]
         hint = either([body.result.hint for body in bodies])
         return Flow(Operation("branch", "branch", [self._operation, verdict], {}, bodies, hint))
 
@@ -282,7 +256,7 @@ class Flow(Generic[T]):
     def workflow(self) -> Workflow:
         """The checked workflow that gives this value."""
         workflow = load(compile_flow(self._operation, self._name))
-        workflow.rebuild_output = rebuilder_for("output", self._operation.hint)
+        workflow.rebuild_output = result_rebuilder(workflow.name, self._operation.hint)
         return workflow
 
     def to_yaml(self) -> str:
@@ -311,7 +285,7 @@ def make_step(user: str, function: Any, inputs: Sequence[Flow[Any]], options: St
     operations = [operation_of(flow, user) for flow in inputs]
     check_function(function, len(operations), user)
     call = annotated(function, [operation.hint for operation in operations])
-    settings = {"call": call, **_settings(options, StepOptions)}
+    settings = {"call": call, **settings_of(options, StepOptions)}
     return Flow(
         Operation("step", step_name(function), operations, settings, [], returned_hint(function), options.get("id"))
     )
@@ -344,12 +318,10 @@ def _applied(body: Any, flow: Flow[Any], user: str) -> Flow[Any]:
 
 
 def _body(body: Any, hint: Any, user: str) -> Body:
+    declared = parameter_hint(body)
+    if hint is Any and get_origin(declared) is Flow:
+        (hint,) = get_args(declared)
     return Body(lambda parameter: _applied(body, Flow(parameter), user)._operation, hint)
-
-
-def _settings(options: Any, known: type) -> dict[str, Any]:
-    check_options(options, known)
-    return {name: value for name, value in options.items() if name != "id" and value is not None}
 
 
 def _type_names(kind: type[BaseException] | str) -> list[str]:

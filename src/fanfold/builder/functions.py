@@ -4,7 +4,7 @@ import inspect
 import re
 import types
 import typing
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from functools import partial, reduce
 from typing import Any
 
@@ -48,10 +48,35 @@ def returned_hint(function: Any) -> Any:
         function = function.func
     if isinstance(function, type):
         return function
+    hint = _hints(function).get("return", Any)
+    is_awaited = isinstance(origin := typing.get_origin(hint), type) and issubclass(origin, Awaitable)
+    return (Any, *typing.get_args(hint))[-1] if is_awaited else hint
+
+
+def parameter_hint(function: Any) -> Any:
+    """The annotation of the first parameter."""
+    signature = _signature(function) if callable(function) else None
+    return _hints(function).get(next(iter(signature.parameters), ""), Any) if signature else Any
+
+
+def _hints(function: Any) -> dict[str, Any]:
+    while isinstance(function, partial):
+        function = function.func
     try:
-        return typing.get_type_hints(function if inspect.isroutine(function) else function.__call__).get("return", Any)
+        return typing.get_type_hints(function if inspect.isroutine(function) else function.__call__)
     except Exception:  # An annotation may be any text, or a name that only a type checker imports.
-        return Any
+        return {}
+
+
+def hint_of(value: Any) -> Any:
+    """The type of a fixed value, as far as one can stand for all its members."""
+    if type(value) is tuple:
+        return types.GenericAlias(tuple, tuple(map(hint_of, value)))
+    if type(value) not in (list, dict):
+        return type(value)
+    hints = {hint_of(member) for member in (value.values() if type(value) is dict else value) if member is not None}
+    member = hints.pop() | None if len(hints) == 1 else Any
+    return types.GenericAlias(dict, (str, member)) if type(value) is dict else list_of(member)
 
 
 def member_hint(hint: Any) -> Any:
@@ -68,9 +93,9 @@ def either(hints: Sequence[Any]) -> Any:
     return Any if Any in hints else reduce(lambda one, other: typing.Union[one, other], hints)  # noqa: UP007
 
 
-def annotated(function: Any, hints: Sequence[Any], any_function: bool = False) -> Any:
+def annotated(function: Any, hints: Sequence[Any]) -> Any:
     """A lambda cannot say what it takes, so it is given what a type checker infers for it."""
-    if not isinstance(function, types.FunctionType) or not (any_function or function.__name__ == "<lambda>"):
+    if not isinstance(function, types.FunctionType) or function.__name__ != "<lambda>":
         return function
     names = function.__code__.co_varnames[: function.__code__.co_argcount]
     added = {

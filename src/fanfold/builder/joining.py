@@ -4,8 +4,9 @@ from collections.abc import Awaitable, Callable
 from types import GenericAlias
 from typing import Any, TypeVar, Unpack, overload
 
-from fanfold.builder.flow import Flow, StepOptions, make_step, operation_of
+from fanfold.builder.flow import Flow, make_step, operation_of
 from fanfold.builder.operations import Operation
+from fanfold.builder.options import StepOptions
 from fanfold.errors import InputError
 
 A = TypeVar("A")

@@ -4,6 +4,7 @@ import dataclasses
 import datetime
 import enum
 import inspect
+import logging
 import typing
 import uuid
 from collections.abc import Callable
@@ -15,7 +16,7 @@ from typing import Any
 from fanfold.steps.base import StepError
 from fanfold.steps.importing import without_private_names
 from fanfold.steps.text import start_of
-from fanfold.values import Json, encode, preview
+from fanfold.values import Json, encode, preview, to_json
 
 Rebuild = Callable[[Json], Any]
 
@@ -40,6 +41,41 @@ def rebuilder(parameter: inspect.Parameter, namespace: dict[str, Any]) -> Rebuil
 
 def rebuilder_for(name: str, hint: Any, is_optional: bool = False) -> Rebuild | None:
     return _validator(name, hint | None if is_optional else hint) if _needs_rebuilding(hint, set()) else None
+
+
+def result_rebuilder(name: str, hint: Any) -> Rebuild | None:
+    """Like `rebuilder_for`, for work that is done: a result that belies its annotation is not lost, but stays JSON."""
+    if (strictly := rebuilder_for("result", hint)) is None:
+        return None
+    has_warned = False
+
+    def rebuild(value: Json) -> Any:
+        nonlocal has_warned
+        try:
+            rebuilt = strictly(value)
+        except StepError as error:
+            reason = error.message.removeprefix("argument ")
+        else:
+            if not (lost := _lost_fields(value, rebuilt)):
+                return rebuilt
+            reason = f"{type(rebuilt).__name__} has no field '{min(lost)}'"
+        if not has_warned:
+            has_warned = True
+            logging.getLogger("fanfold").warning(
+                "%s: a result is left as JSON; correct the return annotation: %s", name, reason
+            )
+        return to_json(value)
+
+    return rebuild
+
+
+def _lost_fields(value: Json, rebuilt: Any) -> set[str]:
+    """Those that a subclass's instance has beyond the annotated class."""
+    if type(value) is not dict:
+        return set()
+    if dataclasses.is_dataclass(rebuilt):
+        return value.keys() - {field.name for field in dataclasses.fields(rebuilt)}
+    return value.keys() - rebuilt.model_dump(by_alias=True).keys() if hasattr(rebuilt, "model_dump") else set()
 
 
 def _needs_rebuilding(hint: Any, seen: set[int]) -> bool:

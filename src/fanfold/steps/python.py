@@ -56,6 +56,10 @@ class PythonFunction:
             if position == 0 and parameter.kind is not parameter.KEYWORD_ONLY:
                 self._rebuild_input = rebuild
 
+    @property
+    def rebuilds_input(self) -> bool:
+        return self._rebuild_input is not None
+
     def invoke(self, argument: Json, by_keyword: bool) -> Any:
         """Call the function, which may change `argument`, and return whatever it does."""
         if not by_keyword:
