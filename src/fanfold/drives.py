@@ -79,7 +79,7 @@ class Drives:
         return self._live(drive)
 
     async def find(self, name: str) -> RunRecord:
-        return await self._gateway.call(self._store.find, name)
+        return await self._gateway.call(self._store.named, name)
 
     async def view(self, record: RunRecord) -> Run[Any]:
         if self.driver_of(record.id):
@@ -90,7 +90,13 @@ class Drives:
             error, progress = store.tries(record.number)[-1].error, store.progress(record.try_key)
             entries = partial(self._entries, record.id, record.try_key)
             return Run(
-                record.id, record.status, store.output(record.try_key), error, lambda: progress, entries, self._follow
+                record.id,
+                record.status,
+                decode(store.encoded_output(record.try_key)),
+                error,
+                lambda: progress,
+                entries,
+                self._follow,
             )
 
         return await self._gateway.call(read)
@@ -110,7 +116,7 @@ class Drives:
         if self._drives.get(run_id) is drive:
             del self._drives[run_id]
         if task.cancelled() or task.exception():
-            logger.info("run %s is interrupted: %r", run_id, task.cancelled() or task.exception())
+            logger.warning("run %s is interrupted: %r", run_id, task.cancelled() or task.exception())
             return
         status = task.result().status
         logger.info("run %s: %s", run_id, status)

@@ -187,11 +187,11 @@ class Engine:
         return await self.get(record.id)
 
     async def get(self, run: RunName) -> Run[Any]:
-        """Return a run as it stands, by its id, a unique prefix of that, or `last`."""
+        """Return a run as it stands."""
         return await self._drives.view(await self._find(run))
 
     def drives(self, run: RunName) -> bool:
-        """Whether this engine is driving the run, which is named by its whole id."""
+        """Whether this engine is driving the run."""
         return self._drives.driver_of(run if isinstance(run, str) else run.id) is not None
 
     def stop(self, status: Status = "cancelled") -> None:

@@ -58,6 +58,8 @@ class Event:
     """An attempt is about to start. Written only after a crash, to find a step that causes them."""
     CLOCK = "clock"
     """The machine has come this far, and its new timers start now."""
+    LISTED = "listed"
+    """Like `clock`, and the items that have ended so far are in the store."""
     STOPPED = "stopped"
     """The run was stopped in good order, so the steps in flight did not crash it."""
 
@@ -74,7 +76,7 @@ class Entry(Struct, array_like=True, gc=False):
     started: float
     ended: float
     output: Raw = NULL
-    """The value, or the fault. For `clock` and `stopped`, how long the run has been driven."""
+    """The value, or the fault. For an entry about the whole run, how long the run has been driven."""
     input: Raw = NULL
     attempt: int = 1
     label: str | None = None
@@ -149,6 +151,26 @@ class Example(Struct):
     item: str | None
 
 
+class OpenItem(Struct):
+    node: str
+    address: str
+    item: str | None
+
+
+class Span(Struct):
+    """When a node, or one step, was at work."""
+
+    node: str
+    started: float
+    ended: float
+    address: str | None = None
+    item: str | None = None
+
+
+ListedRoll = tuple[str, list[int], list[str | None]]
+"""Items that ended alike: what stands before their indexes in an address, the indexes, and any labels."""
+
+
 class Cause(Struct):
     """Failures of one node with the same type and nearly the same message."""
 
@@ -172,6 +194,11 @@ class Progress(Struct):
     waits: list[WaitProgress] = []
     open_waits: int = 0
     running: list[str] = []
+    open_items: list[OpenItem] = []
+    closed_edges: dict[int, int] = {}
+    """How often each of the main workflow's edges, by number, was skipped or failed."""
+    spans: list[Span] = []
+    slowest: list[Span] = []
     notes: list[str] = []
     """What was skipped in item files."""
     handled: int = 0

@@ -2,21 +2,29 @@
 
 import dataclasses
 import datetime
+from typing import Any
 
 import msgspec
 
 from fanfold.addresses import node_at
 from fanfold.document.model import STEPS
 from fanfold.errors import NotFound
+from fanfold.listings import start_of_json
 from fanfold.records import Progress, RunError
-from fanfold.runs import Step, gather_steps
+from fanfold.runs import Run, Step, gather_steps
 from fanfold.store.queries import Queries, RunRecord
 from fanfold.values import Json
 from fanfold.workflow import restore
 
+_LISTED_APART = ("open_items", "spans", "slowest")
+
 
 def error_report(error: RunError | None) -> Json:
     return error and {"type": error.type, "message": error.message, "address": error.address}
+
+
+def outcome_report(run: Run[Any]) -> Json:
+    return {"id": run.id, "status": run.status, "output": run.output, "error": error_report(run.error)}
 
 
 def run_heading(record: RunRecord) -> Json:
@@ -24,7 +32,7 @@ def run_heading(record: RunRecord) -> Json:
     return {"id": record.id, "workflow": record.workflow, "status": record.status, **times}
 
 
-def run_report(store: Queries, record: RunRecord, every_failure: bool = False) -> Json:
+def run_report(store: Queries, record: RunRecord, every_failure: bool = False, with_output: bool = True) -> Json:
     """The run's outcome, its earlier tries, and how far its latest one has got."""
     tries = store.tries(record.number)
     tries[-1].status = record.status
@@ -35,7 +43,11 @@ def run_report(store: Queries, record: RunRecord, every_failure: bool = False) -
             node.running, node.waiting = 0, node.waiting + node.running
     report = {
         **run_heading(record),
-        "output": store.output(record.try_key),
+        "output": msgspec.Raw(store.encoded_output(record.try_key)) if with_output else None,
+        "output_preview": start_of_json(store.encoded_output(record.try_key, 1), 500)
+        if record.status == "succeeded"
+        else None,
+        "traceback": tries[-1].error and tries[-1].error.traceback,
         "error": error_report(tries[-1].error),
         "tries": [
             {"started": _timestamp(each.started), "status": each.status, "error": error_report(each.error)}
@@ -52,7 +64,8 @@ def run_report(store: Queries, record: RunRecord, every_failure: bool = False) -
 
 
 def progress_report(progress: Progress) -> Json:
-    return msgspec.to_builtins(progress) | {"nodes": [msgspec.structs.asdict(node) for node in progress.nodes]}
+    report = msgspec.structs.asdict(progress) | {"nodes": [msgspec.structs.asdict(node) for node in progress.nodes]}
+    return msgspec.to_builtins({name: part for name, part in report.items() if name not in _LISTED_APART})
 
 
 def step_report(store: Queries, record: RunRecord, address: str) -> Json:

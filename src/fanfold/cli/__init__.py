@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from fanfold.cli import authoring, inspecting, running
+from fanfold.cli import authoring, inspecting, running, serving
 from fanfold.cli.console import OutputError, prepare_streams, say
 from fanfold.errors import FanfoldError, WorkflowError
 
@@ -29,6 +29,7 @@ for command in (
     running.cancel,
     running.signal,
     inspecting.prune,
+    serving.serve,
 ):
     app.command()(command)
 

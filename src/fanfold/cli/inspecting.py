@@ -18,7 +18,7 @@ from fanfold.quantities import parse_duration
 from fanfold.records import JoinProgress, Progress, RunError, Status
 from fanfold.reports import run_heading, run_report, step_report
 from fanfold.runner import clock
-from fanfold.values import Json, encode, preview
+from fanfold.values import Json, encode
 
 
 def runs(
@@ -60,7 +60,7 @@ def show(
     """
     with contextlib.closing(open_for_run(store, run)) as opened:
         record = opened.find(run)
-        report = step_report(opened, record, address) if address else run_report(opened, record, every_failure)
+        report = step_report(opened, record, address) if address else run_report(opened, record, every_failure, as_json)
         error = opened.tries(record.number)[-1].error
     if as_json:
         print_json(report)
@@ -117,7 +117,7 @@ def _run_lines(report: Json, error: RunError | None, store: str | None) -> list[
         progress.notes,
         _join_lines(progress),
         wait_lines(progress),
-        [f"result: {preview(report['output'], 500)}"] if report["status"] == "succeeded" else [],
+        [f"result: {report['output_preview']}"] if report["status"] == "succeeded" else [],
         next_steps(report["id"], report["status"], progress, store),
     ]
     return ["\n\n".join("\n".join(section) for section in sections if section)]

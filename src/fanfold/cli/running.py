@@ -23,7 +23,7 @@ from fanfold.cli.session import Session
 from fanfold.engine import Engine
 from fanfold.errors import InputError, RunBusy
 from fanfold.options import RunOptions
-from fanfold.reports import error_report
+from fanfold.reports import outcome_report
 from fanfold.runs import Run
 from fanfold.workflow import load
 
@@ -127,7 +127,7 @@ def signal(
             return signalled
         say(f"another process drives run {run_id}, and will act on it")
         if as_json:
-            print_json({"id": run_id, "status": "running", "output": None, "error": None}, session.output)
+            print_json(outcome_report(signalled), session.output)
         return None
 
     session.drive(begin)
@@ -154,8 +154,7 @@ def cancel(run: RunArgument, store: StoreOption = None, as_json: OutcomeOption =
     else:
         say(f"run {run_id} has already {stopped.status}, so there is nothing to cancel")
     if as_json:
-        outcome = {"id": run_id, "status": stopped.status, "output": stopped.output}
-        print_json(outcome | {"error": error_report(stopped.error)}, session.output)
+        print_json(outcome_report(stopped), session.output)
 
 
 def _session_for(run: str, store: str | None, as_json: bool) -> tuple[str, Session]:

@@ -21,7 +21,7 @@ from fanfold.cli.summary import closing_summary
 from fanfold.engine import Engine
 from fanfold.errors import StoreError
 from fanfold.machine.items import Item
-from fanfold.reports import error_report
+from fanfold.reports import outcome_report
 from fanfold.runner.job import ItemListener
 from fanfold.runner.threads import Threads
 from fanfold.runs import Run, RunFailed
@@ -67,8 +67,7 @@ class Session:
         is_kept = resolve_location(self._store) is not None
         say(closing_summary(run, time.monotonic() - started if was_driven else None, self._store, is_kept))
         if self._as_json:
-            outcome = {"id": run.id, "status": run.status, "output": run.output, "error": error_report(run.error)}
-            print_json(outcome, self.output)
+            print_json(outcome_report(run), self.output)
         elif run.status == "succeeded" and not self._is_streaming:
             print_json(run.output, self.output)
         was_stopped = self._signal is not None and run.status in ("cancelled", "interrupted")

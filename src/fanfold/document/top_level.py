@@ -55,6 +55,7 @@ def read_workflow(data: Json, findings: Findings) -> None:
     for name, pool in settings.get("pools", {}).items():
         document.pools[name] = _read_pool(name, pool, findings)
 
+    document.layout = settings.get("layout", {})
     nodes = settings.get("nodes")
     if nodes == {}:
         findings.add(("nodes",), "the workflow has no nodes", _SMALLEST_WORKFLOW)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -43,6 +44,8 @@ class Site:
             Meter(node, prefix + node.id, Counts(), Counts() if node.type in SPLITS else None)
             for node in plan.nodes.values()
         ]
+        self.closed_edges: Counter[int] = Counter()
+        """How often each edge, by number, was skipped or failed."""
         self._called: dict[PlanNode, Site] = {}
 
     def called_by(self, node: PlanNode) -> Site:

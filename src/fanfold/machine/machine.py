@@ -27,6 +27,7 @@ from fanfold.machine.joins import Join
 from fanfold.machine.nodes import BEHAVIOURS
 from fanfold.machine.plain_joins import PlainJoin, reset_gate
 from fanfold.machine.requests import Kind, Request
+from fanfold.machine.rolls import Roll
 from fanfold.machine.sinks import Sink
 from fanfold.machine.splits import Opening
 from fanfold.plan.model import Plan, PlanEdge, PlanNode
@@ -80,6 +81,8 @@ class Machine:
         """Set this to a list to have the items of outermost `for_each` nodes put in it as they end."""
         self.notes: dict[str, list[str]] = {}
         """What was skipped in item files, by their split's address."""
+        self.rolls: list[Roll] = []
+        self.open_splits: dict[Opening, None] = {}
         self.open_joins: dict[Join, None] = {}
         self.widest_split = 0
         """The largest `concurrency` that a split has asked for."""
@@ -138,8 +141,15 @@ class Machine:
         if not frame.queued and not frame.work:
             self.end(frame)
 
+    def take_rolls(self) -> list[Roll]:
+        rolls, self.rolls = self.rolls, []
+        for roll in rolls:
+            roll.is_taken = True
+        return rolls
+
     def forget_reports(self) -> None:
         """For a driver that only looks: drop what has piled up to be recorded or carried out."""
+        self.take_rolls()
         self.withdrawn.clear()
         self.ledger.changed.clear()
         while self.changed_sinks:
@@ -313,6 +323,7 @@ class Machine:
     def close(self, edge: PlanEdge, frame: Frame, failure: Failure | None) -> None:
         """Settle an edge as failed, or with no failure as skipped."""
         target = edge.target
+        frame.call.site.closed_edges[edge.number] += 1
         if edge.is_reset or target.split is not None or (target.type == "end" and len(target.inputs) > 1):
             if failure is not None:
                 self.lose(target, frame, failure)

@@ -12,6 +12,7 @@ from fanfold.machine.failures import EXPRESSION_ERROR, Failure, Fault
 from fanfold.machine.frame import Frame, View, output_key
 from fanfold.machine.items import describe_item
 from fanfold.machine.requests import Kind, Request
+from fanfold.machine.rolls import Roll
 from fanfold.machine.sources import Source, listed_source, make_source, path_setting
 from fanfold.machine.split_joins import MOST_HELD, SplitJoin
 from fanfold.machine.streams import MOST_NOTES, NOT_YET, BadItem, ItemStream
@@ -90,6 +91,7 @@ class Opening:
         meter.knows_total = source.total is not None
         self._runs, self._branches = meter.runs, meter.branches
         self._stem = f"{frame.prefix}{node.id}["
+        self._roll = Roll(meter.path, self._stem, is_taken=self.has_items)  # Other branches are never listed.
         self._binding: str | None = node.settings.get("as")
         self._shared_variables: Variables | None = None
         if node.type == "loop":
@@ -122,7 +124,7 @@ class Opening:
 
     def begin(self, view: View) -> None:
         machine, node, frame = self.machine, self.node, self.frame
-        frame.work[self] = None
+        frame.work[self] = machine.open_splits[self] = None
         self._runs.open += 1
         self._branches.total += self.source.total or 0
         machine.start_plain_joins(node.plain_joins, frame, view.input)
@@ -263,20 +265,31 @@ class Opening:
             for failure in frame.handled:
                 self.machine.ledger.mark_handled(failure, False)
                 frame.add_failure(failure)
-        if frame.failures:
-            self._branches.failed += 1
-        elif frame.results or (not is_joined and frame.last_leaf is not ABSENT):
-            self._branches.done += 1
-        else:
-            self._branches.skipped += 1
-        if self.machine.ended_items is not None and self._is_outermost:
-            self.machine.ended_items.append(describe_item(frame, is_joined))
+        self._count_ended(frame, is_joined)
         if is_joined and self.join is not None:
             self.join.branch_ended(frame)
         if not self._is_exhausted:
             self._ask_for_turn()
         elif not self.open:
             self._end()
+
+    def _count_ended(self, frame: Frame, is_joined: bool) -> None:
+        roll = self._roll
+        if roll.is_taken:
+            roll = self._roll = Roll(roll.node, roll.stem)
+            self.machine.rolls.append(roll)
+        if not frame.failures and (frame.results or (not is_joined and frame.last_leaf is not ABSENT)):
+            self._branches.done += 1
+            roll.done.append(frame.number)
+            if frame.label is not None:
+                roll.labels[frame.number] = frame.label
+        else:
+            self._branches.failed += bool(frame.failures)
+            self._branches.skipped += not frame.failures
+            (roll.failed if frame.failures else roll.skipped).append(frame.number)
+            roll.labels[frame.number] = frame.item_name()
+        if self.machine.ended_items is not None and self._is_outermost:
+            self.machine.ended_items.append(describe_item(frame, is_joined))
 
     def _release(self, frame: Frame) -> None:
         del self.open[frame.number]
@@ -299,9 +312,7 @@ class Opening:
     def _drop(self, frame: Frame) -> None:
         self._release(frame)
         if frame.failures:
-            self._branches.failed += 1
-            if self.machine.ended_items is not None and self._is_outermost:
-                self.machine.ended_items.append(describe_item(frame, is_joined=True))
+            self._count_ended(frame, is_joined=True)
         else:
             self._branches.cancelled += 1
 
@@ -333,7 +344,7 @@ class Opening:
         self.machine.starved.pop(self, None)
         if self not in self.frame.work:
             return False
-        del self.frame.work[self]
+        del self.frame.work[self], self.machine.open_splits[self]
         self._runs.open -= 1
         return True
 

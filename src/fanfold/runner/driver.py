@@ -27,6 +27,7 @@ from fanfold.runner.reuse import Reuse
 from fanfold.runner.scheduler import Scheduler
 from fanfold.runner.services import Services
 from fanfold.runner.snapshot import snapshot
+from fanfold.runner.timings import Timings
 from fanfold.runner.transfers import Transfers
 from fanfold.store.store import Claim
 from fanfold.values import encode
@@ -116,7 +117,13 @@ class Driver:
 
     def progress(self) -> Progress:
         running = (attempt.request for attempt in self._scheduler.attempts.values() if attempt.is_running)
-        return snapshot(self.machine, running, self._recorder.causes.commonest_first(), self._pauses.driven_seconds)
+        return snapshot(
+            self.machine,
+            running,
+            self._recorder.causes.commonest_first(),
+            self._recorder.timings,
+            self._pauses.driven_seconds,
+        )
 
     # News
 
@@ -221,6 +228,8 @@ class Driver:
         return is_all_waits and not self._pauses.timers and self._asked_to_stop is None
 
     async def _commit(self, ending: Ending | None) -> bool:
+        if ending or self._snapshot_is_due:
+            self._recorder.list_items(self._pauses.driven_seconds)
         batch = self._recorder.take_batch()
         batch.ending, batch.last_message = ending, self._last_message
         if ending or self._snapshot_is_due:
@@ -292,6 +301,7 @@ class Driver:
         recorded = await gateway.call(gateway.store.progress, claim.try_key)
         self._reuse = await gateway.call(Reuse.for_run, gateway.store, claim.run)
         self._pauses.driven_seconds = max(replay.driven_seconds, recorded.driven_seconds)
+        self._recorder.timings = Timings(recorded)
         self._histories = dict(replay.histories)
         self._suspects_a_crash = claim.found == "running"
         self.machine.issued[:] = self.machine.requests.values()

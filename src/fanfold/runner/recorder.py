@@ -14,6 +14,8 @@ from fanfold.runner import clock
 from fanfold.runner.attempts import Attempt, fault_of
 from fanfold.runner.causes import Causes
 from fanfold.runner.replay import decode_fault, give_answer
+from fanfold.runner.timings import Timings
+from fanfold.store.queries import OUTSIDE_ITEMS
 from fanfold.store.store import Batch, Claim
 from fanfold.values import Json, decode, encode
 
@@ -26,12 +28,14 @@ _SHOWN_OF_LONG_INPUT = 1000
 class Recorder:
     def __init__(self, machine: Machine, claim: Claim) -> None:
         self.causes = Causes()
+        self.timings = Timings()
         self._batch = Batch(claim, 0, [])
         self.entries = self._batch.entries
         self.doubts_failures = False
         """A stop is on its way. Ctrl-C reaches a step's own children too, and their deaths are not its failure."""
         self._is_cleanup = False
         self._last_request_before_stop = sys.maxsize
+        self._orders: list[tuple[int, ...]] = []
         self._machine = machine
         self._claim = claim
 
@@ -110,7 +114,19 @@ class Recorder:
     def mark_time(self, now: float, driven_seconds: float) -> None:
         self._add_about_run(Event.CLOCK, now, driven_seconds)
 
+    def list_items(self, driven_seconds: float) -> None:
+        """Have the items that have ended written down. Not every commit need do so, as a replay makes up for it."""
+        rolls = self._machine.take_rolls()
+        if rolls and not self._is_cleanup:
+            self._add_about_run(Event.LISTED, clock.now(), driven_seconds)
+            for roll in rolls:
+                for status, numbers in (("done", roll.done), ("failed", roll.failed), ("skipped", roll.skipped)):
+                    if numbers:
+                        labels = list(map(roll.labels.get, numbers)) if numbers[0] in roll.labels else []
+                        self._batch.rolls.setdefault((roll.node, status), []).append((roll.stem, numbers, labels))
+
     def mark_stop(self, driven_seconds: float) -> None:
+        self.list_items(driven_seconds)
         self._add_about_run(Event.STOPPED, clock.now(), driven_seconds)
         self._gather_failures()
         self._is_cleanup, self.doubts_failures = True, False
@@ -157,11 +173,17 @@ class Recorder:
             retry_at,
         )
         self.entries.append(entry)
+        self._orders.append(frame.order)
 
     def take_batch(self) -> Batch:
         self._gather_failures()
         batch, self._batch = self._batch, Batch(self._claim, 0, [])
         batch.time, self.entries = clock.now(), self._batch.entries
+        if self._orders:
+            lowest, highest = min(self._orders), max(self._orders)
+            batch.indexes = lowest[0] if lowest else OUTSIDE_ITEMS, highest[0] if highest else OUTSIDE_ITEMS
+            self._orders.clear()
+            self.timings.add(batch.entries)
         return batch
 
     def _gather_failures(self) -> None:

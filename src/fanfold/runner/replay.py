@@ -2,8 +2,9 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 
 import msgspec
 
@@ -45,15 +46,15 @@ class Replay:
 
     async def follow(self, gateway: Gateway, try_key: int) -> AsyncIterator[None]:
         """Replay a try, yielding now and then so that the caller can take what has piled up."""
-        after: int | None = 0
-        while after is not None:
-            entries, after = await gateway.call(gateway.store.entries, try_key, after)
-            for _ in self._apply(entries):
+        start = 0
+        while rows := await gateway.call(gateway.store.journal_page, try_key, start):
+            start = rows[-1][0] + 1
+            for _ in self._apply(chain.from_iterable(entries for _, entries in rows)):
                 self._tidy()
                 await asyncio.sleep(0)
                 yield
 
-    def _apply(self, entries: list[Entry]) -> Iterator[None]:
+    def _apply(self, entries: Iterable[Entry]) -> Iterator[None]:
         machine, histories = self.machine, self.histories
         for entry in entries:
             event = entry.event
@@ -94,6 +95,8 @@ class Replay:
             if request.kind != Kind.STEP and request.is_open:
                 self.histories[request.id].since = clock_entry.started, self.driven_seconds
         self.machine.issued.clear()
+        if clock_entry.event == Event.LISTED:
+            self.machine.take_rolls()
         for history in self.histories.values() if clock_entry.event == Event.STOPPED else ():
             history.starts, history.was_alone = 0, False
 

@@ -9,7 +9,8 @@ from fanfold.machine.counts import Meter
 from fanfold.machine.joins import Join
 from fanfold.machine.machine import Machine
 from fanfold.machine.requests import Kind, Request
-from fanfold.records import Cause, JoinProgress, NodeProgress, Progress, WaitProgress
+from fanfold.records import Cause, JoinProgress, NodeProgress, OpenItem, Progress, WaitProgress
+from fanfold.runner.timings import Timings
 
 _MOST_JOINS = 50
 _MOST_AWAITED = 10
@@ -17,7 +18,9 @@ _MOST_WAITS = 1000
 _MOST_RUNNING = 100
 
 
-def snapshot(machine: Machine, running: Iterable[Request], causes: list[Cause], driven_seconds: float) -> Progress:
+def snapshot(
+    machine: Machine, running: Iterable[Request], causes: list[Cause], timings: Timings, driven_seconds: float
+) -> Progress:
     running = list(running)
     running_by_node = Counter(request.node_path for request in running)
     meters = list(machine.site.all_meters())
@@ -32,6 +35,10 @@ def snapshot(machine: Machine, running: Iterable[Request], causes: list[Cause], 
         ],
         open_waits=len(waits),
         running=[request.address for request in running[:_MOST_RUNNING]],
+        open_items=_open_items(machine),
+        closed_edges=dict(machine.site.closed_edges),
+        spans=list(timings.spans.values()),
+        slowest=timings.slowest,
         notes=[f"{address}: {note}" for address, notes in machine.notes.items() for note in notes],
         handled=machine.ledger.handled,
         tolerated=machine.ledger.tolerated,
@@ -40,6 +47,17 @@ def snapshot(machine: Machine, running: Iterable[Request], causes: list[Cause], 
         ),
         driven_seconds=driven_seconds,
     )
+
+
+def _open_items(machine: Machine) -> list[OpenItem]:
+    by_node: dict[str, list[OpenItem]] = {}
+    for opening in machine.open_splits:
+        if opening.has_items:
+            path = opening.frame.meters[opening.node.number].path
+            listed = by_node.setdefault(path, [])
+            frames = islice(opening.open.values(), _MOST_RUNNING - len(listed))
+            listed += [OpenItem(path, frame.prefix[:-1], frame.item_name()) for frame in frames]
+    return [item for listed in by_node.values() for item in listed]
 
 
 def _node(meter: Meter, running: int) -> NodeProgress:

@@ -1,20 +1,35 @@
 """Questions about the runs in a store. None of them replays a run."""
 
-from collections.abc import Iterator, Sequence
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from typing import Any
 
 import msgspec
 from msgspec import Raw
 
 from fanfold.errors import NotFound, did_you_mean
-from fanfold.records import Definition, Entry, FailureRecord, ItemFile, Message, Progress, RunError, Setup, Status
+from fanfold.records import (
+    Definition,
+    Entry,
+    FailureRecord,
+    ItemFile,
+    ListedRoll,
+    Message,
+    Progress,
+    RunError,
+    Setup,
+    Status,
+)
 from fanfold.store.relocation import relocated
 from fanfold.store.schema import id_range
 from fanfold.store.sqlite import SQLite
-from fanfold.values import Json, decode, encode, printable
+from fanfold.values import Json, decode, printable
 
 LAST = "last"
+OUTSIDE_ITEMS = -1
+"""Stands for the outermost item's index where there is none."""
 
 _ROWS_AT_ONCE = 24
 _decode_entries = msgspec.json.Decoder(list[Entry]).decode
@@ -42,6 +57,23 @@ class TryRecord:
     error: RunError | None
 
 
+@dataclass(frozen=True, slots=True)
+class JournalFilter:
+    """Passes over the journal rows that cannot hold what is wanted. Those that it keeps hold other entries too."""
+
+    mention: str | None = None
+    index: int | None = None
+    """Of an outermost item."""
+    has_failures: bool = False
+
+
+_EVERYTHING = JournalFilter()
+
+
+def outermost_index(address: str) -> int:
+    return int(found[1]) if (found := re.search(r"\[(\d{1,18})\]", address)) else OUTSIDE_ITEMS
+
+
 class Queries:
     def __init__(self, database: SQLite) -> None:
         self.database = database
@@ -64,20 +96,29 @@ class Queries:
             raise NotFound(
                 f"'{name}' begins several run ids ({', '.join(run.id for run in found[:5])}); give more of it"
             )
-        if not found:
-            nearest = did_you_mean(name, (run.id for run in self.runs(200)))
+        if not found and (nearest := did_you_mean(name, (run.id for run in self.runs(200)))):
+            raise NotFound(f"there is no run '{name}'; {nearest}")
+        return found[0] if found else self.named(name)
+
+    def named(self, run_id: str) -> RunRecord:
+        if (found := self.get(printable(run_id))) is None:
             place = f"in {self.database.path}" if self.database.path else "(with store `none`, nothing is kept)"
-            raise NotFound(f"there is no run '{name}' {place}; {nearest or '`fanfold runs` lists them'}")
-        return found[0]
+            raise NotFound(f"there is no run '{printable(run_id)}' {place}; `fanfold runs` lists them")
+        return found
 
     def runs(
-        self, most: int | None = None, workflow: str | None = None, status: Status | None = None
+        self,
+        most: int | None = None,
+        workflow: str | None = None,
+        status: Status | None = None,
+        below: int | None = None,
     ) -> list[RunRecord]:
         """The newest first."""
         # An interrupted run may still be stored as running, so those are told apart after reading.
         may_differ = status in ("running", "interrupted")
         conditions: dict[str, object] = {
             "workflow = ?": workflow,
+            "number < ?": below,
             "status IN (?, 'running')" if may_differ else "status = ?": status,
         }
         given = {sql: value for sql, value in conditions.items() if value is not None}
@@ -123,9 +164,8 @@ class Queries:
     def input(self, try_key: int) -> Json:
         return decode(self.database.query("SELECT input FROM tries WHERE key = ?", try_key)[0][0])
 
-    def output(self, try_key: int) -> Json:
-        parts = self.database.query("SELECT part FROM outputs WHERE id > ? AND id < ? ORDER BY id", *id_range(try_key))
-        return decode(b"".join(part for (part,) in parts) or b"null")
+    def encoded_output(self, try_key: int, most_parts: int = 2**31) -> bytes:
+        return b"".join(part for (part,) in self._select("part FROM outputs", try_key, 0, {}, most_parts)) or b"null"
 
     def item_files(self, try_key: int) -> list[ItemFile]:
         rows = self.database.query("SELECT path, sha256, is_read_through FROM item_files WHERE try_key = ?", try_key)
@@ -135,39 +175,69 @@ class Queries:
         rows = self.database.query("SELECT body FROM progress WHERE try_key = ?", try_key)
         return msgspec.json.decode(rows[0][0], type=Progress) if rows else Progress()
 
-    def entries(self, try_key: int, after: int = 0, address: str | None = None) -> tuple[list[Entry], int | None]:
-        """Return some entries in order, and what to pass as `after` for the next, if there may be more."""
-        first, end = id_range(try_key)
-        sql, mention = "SELECT id, entries FROM journal WHERE id > ? AND id < ?", []
-        if address is not None:
-            sql, mention = f"{sql} AND instr(entries, ?) > 0", [encode(printable(address)).decode()]
-        rows = self.database.query(f"{sql} ORDER BY id LIMIT {_ROWS_AT_ONCE}", max(first, after), end, *mention)
-        entries = list(chain.from_iterable(_decode_entries(page) for _, page in rows))
-        if address is not None:
-            entries = [entry for entry in entries if entry.address == address]
-        return entries, rows[-1][0] if len(rows) == _ROWS_AT_ONCE else None
+    def journal_page(
+        self, try_key: int, start: int, wanted: JournalFilter = _EVERYTHING
+    ) -> list[tuple[int, list[Entry]]]:
+        """Some journal rows, from the id `start` on, each behind its id."""
+        index = wanted.index
+        conditions = {
+            "lowest <= ?": index,
+            "highest >= ?": index,
+            "has_failures = ?": wanted.has_failures or None,
+            "instr(entries, ?) > 0": wanted.mention and printable(wanted.mention),
+        }
+        rows = self._select("id, entries FROM journal", try_key, start, conditions, _ROWS_AT_ONCE)
+        return [(row_id, _decode_entries(page)) for row_id, page in rows]
+
+    def journal_rows(
+        self, try_key: int, start: int = 0, wanted: JournalFilter = _EVERYTHING
+    ) -> Iterator[tuple[int, list[Entry]]]:
+        while rows := self.journal_page(try_key, start, wanted):
+            yield from rows
+            if len(rows) < _ROWS_AT_ONCE:
+                return
+            start = rows[-1][0] + 1
 
     def all_entries(self, try_key: int, address: str | None = None) -> Iterator[Entry]:
-        after: int | None = 0
-        while after is not None:
-            entries, after = self.entries(try_key, after, address)
-            yield from entries
+        wanted = JournalFilter(json.dumps(address), outermost_index(address)) if address else _EVERYTHING
+        for _, entries in self.journal_rows(try_key, 0, wanted):
+            yield from (entry for entry in entries if entry.address == address) if address else entries
 
-    def failures(self, try_key: int, after: int = 0, most: int = 2000, cause: str | None = None) -> list[FailureRecord]:
+    def rolls(
+        self, try_key: int, start: int, node: str | None, status: str | None, under: str | None
+    ) -> Iterator[tuple[int, str, str, list[ListedRoll]]]:
+        """The rows that list ended items, from the id `start` on: each one's id, node, status and rolls."""
+        conditions = {"node = ?": node, "status = ?": status, "instr(rolls, ?) > 0": under and f'"{under}/'}
+        while rows := self._select("id, node, status, rolls FROM items", try_key, start, conditions, 1):
+            [(start, row_node, row_status, rolls)] = rows
+            yield start, row_node, row_status, msgspec.json.decode(rolls, type=list[ListedRoll])
+            start += 1
+
+    def failures(
+        self,
+        try_key: int,
+        after: int = 0,
+        most: int = 2000,
+        cause: str | None = None,
+        node: str | None = None,
+        under: str | None = None,
+    ) -> list[FailureRecord]:
         """Those numbered above `after`, in the order in which they happened."""
-        first, end = id_range(try_key)
-        rows = self.database.query(
-            "SELECT body FROM failures WHERE id > ? AND id < ? "
-            f"{'' if cause is None else 'AND cause = ?'} ORDER BY id LIMIT {int(most)}",
-            *(first + after, end, *(() if cause is None else (cause,))),
-        )
+        conditions = {"cause = ?": cause, "node = ?": node, "instr(address || '/', ?) = 1": under and f"{under}/"}
+        rows = self._select("body FROM failures", try_key, id_range(try_key)[0] + after + 1, conditions, most)
         return [msgspec.json.decode(body, type=FailureRecord) for (body,) in rows]
 
-    def failure_at(self, try_key: int, address: str) -> FailureRecord | None:
-        rows = self.database.query(
-            "SELECT body FROM failures WHERE id > ? AND id < ? AND address = ? LIMIT 1",
-            *(*id_range(try_key), printable(address)),
+    def _select(self, source: str, try_key: int, start: int, conditions: Mapping[str, object], most: int) -> list[Any]:
+        """A try's rows from the id `start` on. A condition whose value is None is left out."""
+        first, end = id_range(try_key)
+        given = {sql: int(value) if value is True else value for sql, value in conditions.items() if value is not None}
+        where = " AND ".join(["id >= ? AND id < ?", *given])
+        return self.database.query(
+            f"SELECT {source} WHERE {where} ORDER BY id LIMIT {int(most)}", max(first, start), end, *given.values()
         )
+
+    def failure_at(self, try_key: int, address: str) -> FailureRecord | None:
+        rows = self._select("body FROM failures", try_key, 0, {"address = ?": printable(address)}, 1)
         return msgspec.json.decode(rows[0][0], type=FailureRecord) if rows else None
 
     def messages(self, runs: Sequence[int], after: int = 0) -> dict[int, list[Message]]:

@@ -27,8 +27,22 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE TABLE outputs (id INTEGER PRIMARY KEY, part BLOB NOT NULL)",
         "CREATE TABLE progress (try_key INTEGER PRIMARY KEY, body TEXT NOT NULL)",
         # A row holds the entries of one commit: a row for each would cost more than all the rest of a small step.
-        "CREATE TABLE journal (id INTEGER PRIMARY KEY, entries TEXT NOT NULL)",
-        "CREATE TABLE failures (id INTEGER PRIMARY KEY, address TEXT NOT NULL, cause TEXT, body TEXT NOT NULL)",
+        # The other columns let a reader pass over most rows: the range of their outermost items, and any failure.
+        """CREATE TABLE journal (
+            id INTEGER PRIMARY KEY,
+            lowest INTEGER NOT NULL,
+            highest INTEGER NOT NULL,
+            has_failures INTEGER NOT NULL,
+            entries TEXT NOT NULL
+        )""",
+        "CREATE TABLE items (id INTEGER PRIMARY KEY, node TEXT NOT NULL, status TEXT NOT NULL, rolls TEXT NOT NULL)",
+        """CREATE TABLE failures (
+            id INTEGER PRIMARY KEY,
+            node TEXT NOT NULL,
+            address TEXT NOT NULL,
+            cause TEXT,
+            body TEXT NOT NULL
+        )""",
         """CREATE TABLE item_files (
             try_key INTEGER NOT NULL,
             path TEXT NOT NULL,
@@ -52,7 +66,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
 
 
 def id_range(try_key: int) -> tuple[int, int]:
-    """The bounds, both excluded, of the ids of a try's rows in `journal`, `failures` and `outputs`.
+    """The bounds, both excluded, of the ids of a try's rows in `journal`, `items`, `failures` and `outputs`.
 
     Packing the try into the id keeps its rows together and in order, with no index to keep up.
     """

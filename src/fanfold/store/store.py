@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from fanfold.errors import Conflict, InputError, NotFound, RunBusy, StoreError
-from fanfold.records import FINAL, Ending, Entry, FailureRecord, ItemFile, Message, Progress, Setup, Status
-from fanfold.store.queries import Queries, RunRecord
+from fanfold.records import FINAL, Ending, Entry, FailureRecord, ItemFile, ListedRoll, Message, Progress, Setup, Status
+from fanfold.store.queries import OUTSIDE_ITEMS, Queries, RunRecord
 from fanfold.store.schema import id_range
 from fanfold.store.sqlite import SQLite
 from fanfold.values import decode, encode, same
@@ -57,6 +57,10 @@ class Batch:
     item_files: list[ItemFile] = field(default_factory=list)
     written_files: list[tuple[str, str]] = field(default_factory=list)
     """The path and digest of each. An item file that the run itself replaces has not changed behind its back."""
+    indexes: tuple[int, int] = (OUTSIDE_ITEMS, OUTSIDE_ITEMS)
+    """The lowest and the highest outermost item that its entries are about."""
+    rolls: dict[tuple[str, str], list[ListedRoll]] = field(default_factory=dict)
+    """By node and status."""
     progress: Progress | None = None
     ending: Ending | None = None
     last_message: int = 0
@@ -189,12 +193,19 @@ class Store(Queries):
         database, claim, ending = self.database, batch.claim, batch.ending
         if database.query("SELECT epoch FROM runs WHERE number = ?", claim.run) != [(claim.epoch,)]:
             return StoreError("another process has taken this run over, so this one has stopped driving it")
+        for (node, status), rolls in batch.rolls.items():
+            claim.last_id += 1
+            database.query("INSERT INTO items VALUES (?, ?, ?, ?)", claim.last_id, node, status, encode(rolls).decode())
         for page in _pages(batch.entries):
             claim.last_id += 1
-            database.query("INSERT INTO journal VALUES (?, ?)", claim.last_id, page)
+            row = claim.last_id, *batch.indexes, int(bool(batch.failures)), page
+            database.query("INSERT INTO journal VALUES (?, ?, ?, ?, ?)", *row)
         if batch.failures:
             first = id_range(claim.try_key)[0]
-            rows = [(first + each.number, each.address, each.cause, encode(each).decode()) for each in batch.failures]
+            rows = [
+                (first + each.number, each.node, each.address, each.cause, encode(each).decode())
+                for each in batch.failures
+            ]
             database.insert("failures", rows, "ON CONFLICT (id) DO UPDATE SET body = excluded.body")
         if batch.used_signals:
             answers = [_inbox_row(claim.run, 0, answer, is_used=True) for answer in batch.used_signals]
@@ -209,8 +220,8 @@ class Store(Queries):
                 "UPDATE item_files SET sha256 = ? WHERE try_key = ? AND path = ?", sha256, claim.try_key, path
             )
         if batch.progress is not None:
-            row = claim.try_key, encode(batch.progress).decode()
-            database.insert("progress", [row], "ON CONFLICT (try_key) DO UPDATE SET body = excluded.body")
+            snapshot = claim.try_key, encode(batch.progress).decode()
+            database.insert("progress", [snapshot], "ON CONFLICT (try_key) DO UPDATE SET body = excluded.body")
             database.query("UPDATE runs SET updated = ? WHERE number = ?", batch.time, claim.run)
         if ending is None or (ending.status == "waiting" and self.messages([claim.run], batch.last_message)):
             # Whoever left a new message saw an owner, and counts on it to act.
@@ -271,7 +282,7 @@ class Store(Queries):
             if not is_unchanged or database.locks.is_held(run.number):
                 return False
             for (key,) in database.query("DELETE FROM tries WHERE run = ? RETURNING key", run.number):
-                for table in ("journal", "failures", "outputs"):
+                for table in ("journal", "items", "failures", "outputs"):
                     database.query(f"DELETE FROM {table} WHERE id > ? AND id < ?", *id_range(key))
                 database.query("DELETE FROM item_files WHERE try_key = ?", key)
                 database.query("DELETE FROM progress WHERE try_key = ?", key)

@@ -1,0 +1,34 @@
+"""The command that serves a folder of workflows."""
+
+import asyncio
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fanfold.cli.console import reserve_output, say
+from fanfold.cli.options import StoreOption
+from fanfold.steps.reaper import kill_descendants
+
+
+def serve(
+    folder: Annotated[Path, typer.Argument(metavar="[FOLDER]", help="Where the workflow files are.")] = Path(),
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="The port; 0 takes any free one.")] = 8470,
+    allow_host: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Another name by which it is reached. Repeatable.")
+    ] = None,
+    store: StoreOption = None,
+) -> None:
+    """Serve a folder's workflows through a web page and an HTTP API, and drive their runs.
+
+    Example: fanfold serve flows --port 8470
+    """
+    from fanfold.server.serving import serve as serve_folder
+
+    reserve_output()
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
+    signal = asyncio.run(serve_folder(folder, host, port, allow_host or (), store, say))
+    kill_descendants()
+    raise typer.Exit(128 + signal if signal else 1)

@@ -1,0 +1,80 @@
+"""What routes work with, and the role that each needs."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from queue import LifoQueue
+from typing import Annotated, Any
+
+from fastapi import Depends, HTTPException, Request
+
+from fanfold.engine import Engine
+from fanfold.plan.model import Plan
+from fanfold.server.access import Role
+from fanfold.server.folder import WorkflowFolder
+from fanfold.store.queries import RunRecord
+from fanfold.store.store import Store
+from fanfold.workflow import restore
+
+_READERS = 4
+_MOST_PLANS_KEPT = 32
+
+
+class Readers:
+    """A few connections for reading, so that looking at runs never holds up their commits."""
+
+    def __init__(self, path: Path) -> None:
+        self._free: LifoQueue[Store] = LifoQueue()
+        for _ in range(_READERS):
+            self._free.put(Store(path))
+
+    @contextlib.contextmanager
+    def borrow(self) -> Iterator[Store]:
+        store = self._free.get()
+        try:
+            yield store
+        finally:
+            self._free.put(store)
+
+    def close(self) -> None:
+        for _ in range(_READERS):
+            self._free.get().close()
+
+
+@dataclass
+class Served:
+    engine: Engine
+    folder: WorkflowFolder
+    readers: Readers = field(init=False)
+    is_closing: bool = False
+    _plans: dict[str, Plan] = field(default_factory=dict)
+
+    def plan_of(self, store: Store, run: RunRecord) -> Plan:
+        """The plan of a run's latest try. This blocks."""
+        key = store.tries(run.number)[-1].definition
+        if (plan := self._plans.get(key)) is None:
+            if len(self._plans) >= _MOST_PLANS_KEPT:
+                self._plans.clear()
+            plan = self._plans[key] = restore(store.latest_try(run)[1]).plan
+        return plan
+
+
+async def _served(request: Request) -> Served:
+    served: Served = request.app.state.served
+    return served
+
+
+Context = Annotated[Served, Depends(_served)]
+
+
+def needs(role: Role) -> Any:
+    async def check(request: Request) -> None:
+        if request.scope["role"] < role:
+            raise HTTPException(
+                403, f"this takes the role {role.name}, and the token's is {request.scope['role'].name}"
+            )
+
+    return Depends(check)

@@ -1,0 +1,77 @@
+"""Runs the server: its socket, its engine, and an orderly end."""
+
+import contextlib
+import os
+import socket
+from collections.abc import Callable, Collection
+from pathlib import Path
+from types import FrameType
+
+import uvicorn
+
+from fanfold.engine import Engine
+from fanfold.errors import InputError
+from fanfold.server.access import Tokens
+from fanfold.server.app import make_app
+from fanfold.server.context import Readers, Served
+from fanfold.server.folder import WorkflowFolder
+from fanfold.store.store import resolve_location
+
+_SECONDS_FOR_REQUESTS = 35
+"""A little more than `on_partial` gets, so that a request that waits for a run is still answered."""
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, served: Served) -> None:
+        super().__init__(config)
+        self.signal: int | None = None
+        self._served = served
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        if self.signal is not None:
+            os._exit(128 + sig)
+        # Event streams, and requests that wait for a run, would otherwise keep the server from ending.
+        self.signal, self.should_exit, self._served.is_closing = sig, True, True
+        self._served.engine.stop("interrupted")
+
+
+async def serve(
+    folder: Path, host: str, port: int, allowed_hosts: Collection[str], store: str | None, say: Callable[[str], None]
+) -> int | None:
+    """Serve until a signal says to stop, and return its number."""
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder; name the one that holds your workflow files")
+    if (location := resolve_location(store)) is None:
+        raise InputError("a server needs a store to show runs from; give --store a file's path")
+    tokens = Tokens(os.environ)
+    served = Served(Engine(store, recover=True), WorkflowFolder(folder))
+    config = uvicorn.Config(
+        make_app(served, tokens, [host, *allowed_hosts]),
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_graceful_shutdown=_SECONDS_FOR_REQUESTS,
+    )
+    server = _Server(config, served)
+    with _listening(host, port) as listener, server.capture_signals():
+        async with served.engine:
+            with contextlib.closing(Readers(location)) as served.readers:
+                shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+                address = f"{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}"
+                say(f"serving {served.folder.path}; open http://{address}/#{tokens.link_fragment}")
+                await server.serve([listener])
+    return server.signal
+
+
+def _listening(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
+        )
+    except OSError as error:
+        raise InputError(f"cannot listen on {host}:{port}: {error.strerror}; choose another --host or --port") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Connections inherit it.
+    return listener

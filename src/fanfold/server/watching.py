@@ -1,0 +1,150 @@
+"""The routes that only look at runs."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
+
+from fanfold import listings
+from fanfold.errors import FanfoldError
+from fanfold.plan.outline import outline
+from fanfold.records import Status
+from fanfold.reports import run_heading, run_report, step_report
+from fanfold.server.context import Context, Served
+from fanfold.server.responses import json_response
+from fanfold.values import Json, encode
+
+router = APIRouter(prefix="/api/runs", tags=["runs"])
+
+Limit = Annotated[int, Query(ge=1, le=1000, description="The most rows in a page.")]
+After = Annotated[str | None, Query(description="The `next` of the page before.")]
+Node = Annotated[str | None, Query(description="A node's id; inside a sub-workflow, as in `sub/step`.")]
+Under = Annotated[str | None, Query(description="An item's address, such as `each[17]`.")]
+
+_POLL_SECONDS = 0.2
+_POLLS_BETWEEN_PINGS = 50
+
+
+@router.get("")
+def list_runs(
+    served: Context,
+    workflow: str | None = None,
+    status: Status | None = None,
+    limit: Limit = 100,
+    after: Annotated[int | None, Query(ge=0, lt=2**62, description="The `next` of the page before.")] = None,
+) -> Response:
+    """Every run in the store, the newest first: `{runs, next}`."""
+    if workflow is not None:  # A file may give its runs a name other than its stem.
+        workflow = next((each["run_name"] for each in served.folder.summaries() if each["name"] == workflow), workflow)
+    with served.readers.borrow() as store:
+        found = store.runs(limit + 1, workflow, status, below=after)
+    following = str(found[limit - 1].number) if len(found) > limit else None
+    return json_response({"runs": list(map(run_heading, found[:limit])), "next": following})
+
+
+@router.get("/{id}")
+def get_run(served: Context, id: str, output: bool = True) -> Response:
+    """`{id, status, output, error}`, with counts for each node, failures by cause, open joins and open waits."""
+    return json_response(_report(served, id, output))
+
+
+@router.get("/{id}/events", response_class=StreamingResponse, responses={200: {"content": {"text/event-stream": {}}}})
+async def watch_run(served: Context, id: str) -> Response:
+    """A `run` event with the report, less `output`, whenever that changes, until the run ends or is cancelled."""
+    first = await run_in_threadpool(_report, served, id, False)
+
+    async def events() -> AsyncIterator[bytes]:
+        report, sent, quiet_polls = first, None, 0
+        while not served.is_closing:
+            quiet_polls += 1
+            if report != sent:
+                sent, quiet_polls = report, 0
+                yield b"event: run\ndata: %s\n\n" % encode(report)
+            elif quiet_polls % _POLLS_BETWEEN_PINGS == 0:
+                yield b": still here\n\n"
+            if report["status"] in ("succeeded", "failed", "cancelled"):
+                return
+            await asyncio.sleep(_POLL_SECONDS)
+            try:
+                report = await run_in_threadpool(_report, served, first["id"], False)
+            except FanfoldError:  # It was pruned, or the store is gone; asking again will say which.
+                return
+
+    return StreamingResponse(events(), media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
+
+
+@router.get("/{id}/graph")
+def get_graph(served: Context, id: str) -> Response:
+    """The nodes and edges of the workflow that the run's latest try uses."""
+    with served.readers.borrow() as store:
+        return json_response(outline(served.plan_of(store, store.named(id))))
+
+
+@router.get("/{id}/items")
+def list_items(
+    served: Context,
+    id: str,
+    node: Node = None,
+    status: Literal["running", "done", "failed", "skipped"] | None = None,
+    under: Under = None,
+    limit: Limit = 100,
+    after: After = None,
+) -> Response:
+    """The items of `for_each` and `loop` nodes, in the order in which they ended: `{items, next}`."""
+    with served.readers.borrow() as store:
+        return json_response(listings.list_items(store, store.named(id), node, status, under, limit, after))
+
+
+@router.get("/{id}/steps")
+def list_steps(
+    served: Context,
+    id: str,
+    node: Node = None,
+    status: Literal["succeeded", "failed"] | None = None,
+    under: Under = None,
+    limit: Limit = 100,
+    after: After = None,
+) -> Response:
+    """The steps, waits and delays that have ended, in that order: `{steps, next}`."""
+    with served.readers.borrow() as store:
+        run = store.named(id)
+        named = served.plan_of(store, run).nodes.get(node) if node else None
+        is_outside_items = named is not None and not named.region.item_region.is_item
+        return json_response(listings.list_steps(store, run, node, status, under, limit, after, is_outside_items))
+
+
+@router.get("/{id}/step")
+def get_step(served: Context, id: str, address: str) -> Response:
+    """One step's input, attempts, error and output."""
+    with served.readers.borrow() as store:
+        return json_response(step_report(store, store.named(id), address))
+
+
+@router.get("/{id}/failures")
+def list_failures(
+    served: Context,
+    id: str,
+    cause: Annotated[str | None, Query(description="The id of one of the report's `causes`.")] = None,
+    node: Node = None,
+    under: Under = None,
+    limit: Limit = 100,
+    after: After = None,
+) -> Response:
+    """The failures of any node, in the order in which they happened: `{failures, next}`."""
+    with served.readers.borrow() as store:
+        return json_response(listings.list_failures(store, store.named(id), cause, node, under, limit, after))
+
+
+@router.get("/{id}/timeline")
+def get_timeline(served: Context, id: str, under: Under = None) -> Response:
+    """When steps ran, when each node was at work, and the slowest steps."""
+    with served.readers.borrow() as store:
+        return json_response(listings.timeline(store, store.named(id), under))
+
+
+def _report(served: Served, name: str, with_output: bool) -> Json:
+    with served.readers.borrow() as store:
+        return run_report(store, store.named(name), with_output=with_output)

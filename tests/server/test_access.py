@@ -1,0 +1,92 @@
+"""Nobody gets in who should not."""
+
+import contextlib
+import socket
+
+import pytest
+from support.command_line import Folder
+from support.serving import TOKENS, Server
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with contextlib.closing(Folder(tmp_path_factory.mktemp("served"))) as folder:
+        folder.write("flows/hello.yaml", "nodes: {go: {type: start}}")
+        (folder.path / "flows/linked.yaml").symlink_to(folder.write("outside.yaml", "nodes: {go: {type: start}}"))
+        yield Server(folder, "flows", "--allow-host", "flows.example")
+
+
+def routes(server):
+    paths = server.ask("GET", "/openapi.json", token=None).json["paths"]
+    found = [(method.upper(), path.format(id="r", name="hello")) for path in paths for method in paths[path]]
+    assert len(found) >= 16
+    assert all(path.startswith("/api/") for _, path in found)
+    return found
+
+
+@pytest.mark.parametrize("token", [None, "wrong", TOKENS["editor"][:-1], "é"])
+def test_every_route_needs_a_token(server, token):
+    for method, path in [*routes(server), ("GET", "/api/unknown"), ("GET", f"/api/me?token={TOKENS['editor']}")]:
+        answer = server.ask(method, path, {}, token)
+        assert (answer.status, answer.json["error"]["type"]) == (401, "Unauthorized"), path
+
+
+@pytest.mark.parametrize("role", TOKENS)
+def test_every_route_needs_its_role(server, role):
+    assert server.ask("GET", "/api/me", token=TOKENS[role]).json == {"role": role}
+    for method, path in routes(server):
+        needed = "viewer" if method == "GET" else "operator" if path.startswith("/api/runs") else "editor"
+        is_refused = server.ask(method, path, {}, TOKENS[role]).status == 403
+        assert is_refused == (list(TOKENS).index(role) < list(TOKENS).index(needed)), (method, path)
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"Host": "elsewhere.example"}, 403),
+        ({"Host": "localhost.elsewhere.example:80"}, 403),
+        ({"Host": "192.0.2.7"}, 403),
+        ({"Origin": "http://elsewhere.example"}, 403),
+        ({"Origin": "http://127.0.0.1:1"}, 403),
+        ({"Origin": "null"}, 403),
+        ({"Host": "localhost:9000", "Origin": "http://localhost:9000"}, 200),
+        ({"Host": "flows.example", "Origin": "https://flows.example"}, 200),
+    ],
+)
+def test_foreign_hosts_and_origins_are_refused(server, headers, status):
+    for path in ("/api/me", "/openapi.json"):
+        answer = server.ask("GET", path, headers=headers)
+        assert (answer.status, answer.headers["Access-Control-Allow-Origin"]) == (status, None)
+        assert "default-src 'none'; script-src 'self';" in answer.headers["Content-Security-Policy"]
+
+
+def test_it_listens_on_loopback_alone(server):
+    with socket.socket() as other, pytest.raises(ConnectionRefusedError):
+        other.connect(("127.0.0.2", server.port))
+
+
+@pytest.mark.parametrize("body", [b" " * 11_000_000, iter([b" " * 1_000_000] * 11)], ids=["announced", "chunked"])
+def test_an_oversized_body(server, body):
+    assert server.ask("POST", "/api/runs", body).status == 413
+
+
+@pytest.mark.parametrize("workflow", ["../outside", "linked", "hello.yaml", "nodes: {a: {type: start}}", "\0"])
+def test_only_a_name_in_the_folder_can_be_run(server, workflow):
+    assert server.ask("POST", "/api/runs", {"workflow": workflow}).status == 404
+
+
+def test_the_link_logs_in_without_showing_a_configured_token(server):
+    code = server.link.partition("#code=")[2]
+    assert server.ask("POST", "/login", {"code": "guess"}, token=None).status == 401
+    assert server.ask("GET", "/api/me", token=code).status == 401
+    token = server.ask("POST", "/login", {"code": code}, token=None).json["token"]
+    assert server.ask("GET", "/api/me", token=token).json == {"role": "editor"}
+    assert not [secret for secret in (*TOKENS.values(), token) if secret in server.log]
+
+
+def test_with_no_token_given_one_is_made(folder):
+    server = Server(folder, environment={"FANFOLD_TOKEN": " "})
+    assert server.ask("GET", "/api/me", token=server.link.partition("#token=")[2]).json == {"role": "editor"}
+    assert server.ask("GET", "/api/me", token=" ").status == 401
+    taken = folder.fanfold("serve", "--port", server.port)
+    assert (taken.code, "--port" in taken.err) == (2, True)
