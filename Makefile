@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint bench
+.PHONY: setup demo test lint bench page
 
 setup: .venv/installed
 
@@ -24,3 +24,11 @@ lint: setup
 # make bench ARGS="map-100k --no-peers" measures a part; see docs/benchmarks.md.
 bench: setup
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# Rebuilds the committed web page from web/. Needs Node 20.19 or later.
+page: web/node_modules/.package-lock.json
+	npm --prefix web run lint
+	npm --prefix web run build
+
+web/node_modules/.package-lock.json: web/package-lock.json
+	npm --prefix web ci

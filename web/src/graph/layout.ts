@@ -1,0 +1,67 @@
+// Places a graph's nodes from top to bottom, with a frame around each for_each or loop and its body.
+
+import dagre from "@dagrejs/dagre";
+import type { Rect, XYPosition } from "@xyflow/react";
+import type { Graph, GraphEdge, GraphNode } from "../api/types";
+import { hasItems } from "./nodeKinds";
+
+export interface Route {
+  bends: XYPosition[];
+  label: XYPosition;
+}
+
+export interface Layout {
+  nodes: Map<string, Rect>;
+  /** By the id of the for_each or loop. */
+  frames: Map<string, Rect>;
+  /** By the edge's number. */
+  routes: Map<number, Route>;
+}
+
+const LABEL = { characterWidth: 6.7, padding: 16, widest: 220, height: 20 };
+
+export const sizeOf = (node: GraphNode) =>
+  hasItems(node.type) ? { width: 440, height: 104 } : { width: 224, height: 62 };
+
+export function edgeLabel(edge: GraphEdge) {
+  const port = edge.source_port === "main" ? null : edge.source_port;
+  const reset = edge.target_port === "reset" ? "→ reset" : null;
+  return [port, edge.when && `if ${edge.when}`, reset].filter(Boolean).join(" ");
+}
+
+export function layOut({ nodes, edges }: Pick<Graph, "nodes" | "edges">): Layout {
+  const graph = new dagre.graphlib.Graph({ compound: true, multigraph: true });
+  const splits = nodes.filter((node) => hasItems(node.type));
+  // dagre puts the borders of frames on ranks of their own, which adds to every gap.
+  graph.setGraph({ rankdir: "TB", nodesep: 28, edgesep: 20, ranksep: splits.length ? 22 : 44 });
+
+  for (const split of splits) graph.setNode(`frame:${split.id}`, {});
+  for (const node of nodes) {
+    graph.setNode(`node:${node.id}`, sizeOf(node));
+    if (hasItems(node.type)) graph.setParent(`node:${node.id}`, `frame:${node.id}`);
+    if (node.group) graph.setParent(`${hasItems(node.type) ? "frame" : "node"}:${node.id}`, `frame:${node.group}`);
+  }
+  const keyOf = (edge: GraphEdge) => ({ v: `node:${edge.source}`, w: `node:${edge.target}`, name: `${edge.number}` });
+  for (const edge of edges) graph.setEdge(keyOf(edge), labelSize(edgeLabel(edge)));
+  dagre.layout(graph);
+
+  const rectOf = (key: string): Rect => {
+    const { x, y, width, height } = graph.node(key);
+    return { x: x - width / 2, y: y - height / 2, width, height };
+  };
+  const routeOf = (edge: GraphEdge): Route => {
+    const { points, x = 0, y = 0 } = graph.edge(keyOf(edge));
+    return { bends: points.slice(1, -1), label: { x, y } };
+  };
+  return {
+    nodes: new Map(nodes.map(({ id }) => [id, rectOf(`node:${id}`)])),
+    frames: new Map(splits.map(({ id }) => [id, rectOf(`frame:${id}`)])),
+    routes: new Map(edges.map((edge) => [edge.number, routeOf(edge)])),
+  };
+}
+
+function labelSize(text: string) {
+  if (!text) return {};
+  const width = Math.min(text.length * LABEL.characterWidth + LABEL.padding, LABEL.widest);
+  return { width, height: LABEL.height, labelpos: "c" };
+}

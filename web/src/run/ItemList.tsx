@@ -1,0 +1,56 @@
+// Lists items by label. One opens in place, with its steps, failures and nested items.
+
+import { ChevronDown, ChevronRight } from "lucide-react";
+import { Link } from "wouter";
+import { type Query, runPath } from "../api/client";
+import { useRows } from "../api/queries";
+import type { ItemRow } from "../api/types";
+import { Paged } from "../ui/Paged";
+import { StateIcon } from "../ui/State";
+import { useRun } from "./context";
+import { FailureList, RunningList, StepList } from "./StepLists";
+
+export function ItemList({ filter, empty }: { filter: Query & { under?: string }; empty?: string }) {
+  const items = useRows<ItemRow>(runPath(useRun().run.id, "/items"), "items", filter);
+  return (
+    <Paged rows={items} empty={empty}>
+      {(rows) => (
+        <ul className="rows">
+          {rows.map((item) => (
+            <Item key={item.address} item={item} parent={filter.under} />
+          ))}
+        </ul>
+      )}
+    </Paged>
+  );
+}
+
+function Item({ item, parent }: { item: ItemRow; parent: string | undefined }) {
+  const { run, view, changed } = useRun();
+  const under = item.address;
+  const isOpen = `${view.item}/`.startsWith(`${under}/`);
+  return (
+    <li>
+      <Link className="list-row" href={changed({ item: isOpen ? parent : under })} aria-expanded={isOpen} replace>
+        <StateIcon state={item.status} isAlone />
+        <span className="clip" title={item.item ?? undefined}>
+          {item.item ?? item.address}
+        </span>
+        <small className="row">
+          {item.item && item.address} {isOpen ? <ChevronDown /> : <ChevronRight />}
+        </small>
+      </Link>
+      {isOpen && (
+        <div className="nested">
+          <FailureList filter={{ under }} />
+          <ItemList filter={{ under }} />
+          <RunningList addresses={run.running.filter((address) => address.startsWith(`${under}/`))} />
+          <StepList filter={{ under, status: "succeeded" }} />
+          <Link className="aside-link" href={changed({ tab: "timeline", under })}>
+            Timeline of this item
+          </Link>
+        </div>
+      )}
+    </li>
+  );
+}

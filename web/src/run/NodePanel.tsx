@@ -1,0 +1,93 @@
+// One node: its counts, what they count, and its settings.
+
+import { Link } from "wouter";
+import type { GraphNode, NodeProgress } from "../api/types";
+import { hasItems, isRecorded } from "../graph/nodeKinds";
+import { JsonView } from "../ui/JsonView";
+import { Section } from "../ui/Section";
+import { StateBadge } from "../ui/State";
+import { Causes } from "./Causes";
+import { useRun } from "./context";
+import { Counts } from "./Counts";
+import { ItemBar } from "./ItemBar";
+import { ItemList } from "./ItemList";
+import { Joins } from "./Joins";
+import { stateOf } from "./progress";
+import { FailureList, RunningList, StepList } from "./StepLists";
+import { Waits } from "./Waits";
+
+const pathOf = (address: string) => address.replaceAll(/[^/]+\[\d+\]\//g, "");
+
+export function NodePanel({ path, definition }: { path: string; definition: GraphNode | undefined }) {
+  const { run, view, panel } = useRun();
+  const node = run.nodes.find((each) => each.node === path);
+  if (!node) return <p className="empty">This run has no counts for such a node.</p>;
+  const inner = run.nodes.filter((each) => each.node.startsWith(`${path}/`));
+  return (
+    <>
+      <div className="section">
+        <p className="row">
+          <StateBadge state={stateOf(node, run)} /> <span className="tag">{node.type}</span>
+          {definition?.partner && (
+            <span className="quiet">
+              paired with <Link href={panel({ node: definition.partner })}>{definition.partner}</Link>
+            </span>
+          )}
+        </p>
+        {definition?.description && <p>{definition.description}</p>}
+        {hasItems(node.type) && <ItemBar node={node} />}
+        <Counts node={node} />
+      </div>
+      <Waits waits={run.waits.filter(({ address }) => pathOf(address) === path)} />
+      <Joins joins={run.joins.filter(({ address }) => pathOf(address) === path)} />
+      {!view.status && <Causes causes={run.causes.filter((cause) => cause.node === path)} />}
+      <Listing node={node} status={view.status} />
+      {inner.length > 0 && (
+        <Section title="Nodes inside">
+          {inner.map((each) => (
+            <div className="row" key={each.node}>
+              <Link href={panel({ node: each.node })}>{each.node}</Link> <Counts node={each} />
+            </div>
+          ))}
+        </Section>
+      )}
+      {definition && Object.keys(definition.settings).length > 0 && (
+        <Section title="Settings">
+          <JsonView value={definition.settings} name={path} />
+        </Section>
+      )}
+    </>
+  );
+}
+
+function Listing({ node: { node, type, total }, status }: { node: NodeProgress; status: string | undefined }) {
+  const { run } = useRun();
+  const empty = "There are none.";
+  // A for_each with no total failed by itself, before it had any item.
+  if (hasItems(type) && total !== null) {
+    return (
+      <Section title={status ? `Items: ${status}` : "Items"}>
+        <ItemList filter={{ node, status }} empty={empty} />
+      </Section>
+    );
+  }
+  if (status === "failed") {
+    return (
+      <Section title="Failures">
+        <FailureList filter={{ node }} empty={empty} />
+      </Section>
+    );
+  }
+  if (!isRecorded(type)) return null;
+  if (status === "waiting") {
+    if (type === "wait") return null;
+    return <p className="empty">These wait for a free slot, a pool, their next attempt or the end of a delay.</p>;
+  }
+  const running = status === "done" ? [] : run.running.filter((address) => pathOf(address) === node);
+  return (
+    <Section title={status ? `Steps: ${status}` : "Steps"}>
+      <RunningList addresses={status ? running : running.slice(0, 5)} />
+      {status !== "running" && <StepList filter={{ node, status: status && "succeeded" }} empty="None has ended." />}
+    </Section>
+  );
+}

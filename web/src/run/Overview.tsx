@@ -1,0 +1,95 @@
+// What needs attention in a run, and how it ended.
+
+import { useQuery } from "@tanstack/react-query";
+import { Link } from "wouter";
+import { get, runPath } from "../api/client";
+import type { RunReport } from "../api/types";
+import { counted, moment } from "../ui/format";
+import { JsonView } from "../ui/JsonView";
+import { Problem } from "../ui/Problem";
+import { Section } from "../ui/Section";
+import { StateBadge } from "../ui/State";
+import { Causes } from "./Causes";
+import { useRun } from "./context";
+import { ErrorView } from "./ErrorView";
+import { Joins } from "./Joins";
+import { RunningSteps } from "./StepLists";
+import { Waits } from "./Waits";
+
+export function Overview() {
+  const { run, panel } = useRun();
+  const notes = [
+    run.tolerated && `${counted(run.tolerated, "failure")} tolerated.`,
+    run.handled && `${counted(run.handled, "failure")} handled.`,
+    run.skipped_items && `${counted(run.skipped_items, "item")} skipped.`,
+    ...run.notes,
+  ].filter(Boolean);
+  return (
+    <>
+      <Waits waits={run.waits} total={run.open_waits} />
+      {run.error && (
+        <Section title="Why it ended">
+          <ErrorView error={{ ...run.error, traceback: run.traceback ?? undefined }} />
+          {run.error.address && (
+            <p className="quiet">
+              at <Link href={panel({ step: run.error.address })}>{run.error.address}</Link>
+            </p>
+          )}
+        </Section>
+      )}
+      <Causes causes={run.causes} />
+      {run.status === "succeeded" && <Result />}
+      <Joins joins={run.joins} total={run.open_joins} />
+      <RunningSteps addresses={run.running} />
+      {notes.length > 0 && (
+        <Section title="Notes">
+          {notes.map((note, place) => (
+            <p key={place}>{note}</p>
+          ))}
+        </Section>
+      )}
+      {run.tries.length > 1 && (
+        <Section title="Tries">
+          {run.tries.map((each, place) => (
+            <p className="row" key={place} title={each.error?.message}>
+              Try {place + 1} <StateBadge state={each.status} />
+              <span className="quiet push">{moment(each.started)}</span>
+            </p>
+          ))}
+        </Section>
+      )}
+    </>
+  );
+}
+
+function Result() {
+  const { run } = useRun();
+  const preview = run.output_preview ?? "null";
+  // A result may be hundreds of megabytes, so it is read only on request, unless the preview holds all of it.
+  const whole = useQuery({
+    queryKey: ["result", run.id, run.created, run.tries.length],
+    queryFn: ({ signal }) => get<RunReport>(runPath(run.id), {}, signal),
+    enabled: isJson(preview),
+    staleTime: Infinity,
+  });
+  return (
+    <Section title="Result">
+      {whole.data ? <JsonView value={whole.data.output} name={run.id} /> : <pre>{preview}</pre>}
+      <Problem error={whole.error} />
+      {!whole.data && !whole.isEnabled && (
+        <button className="more" disabled={whole.isFetching} onClick={() => void whole.refetch()}>
+          Show the whole result
+        </button>
+      )}
+    </Section>
+  );
+}
+
+function isJson(text: string) {
+  try {
+    JSON.parse(text);
+    return true;
+  } catch {
+    return false;
+  }
+}

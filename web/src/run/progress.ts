@@ -1,0 +1,43 @@
+// Reads the state of nodes and edges from a run's counts.
+
+import type { Graph, NodeProgress, RunReport } from "../api/types";
+import type { State } from "../ui/State";
+import { finishedOf } from "./pace";
+
+export function stateOf(node: NodeProgress | undefined, run: RunReport): State {
+  if (!node) return "unreached";
+  const isLive = run.status === "running" || run.status === "waiting";
+  if (node.running || node.waiting) {
+    if (!isLive) return "unfinished";
+    return node.running && run.status === "running" ? "running" : "waiting";
+  }
+  if (node.failed) return "failed";
+  if (node.done || node.total !== null) return "done";
+  if (node.cancelled) return "cancelled";
+  return node.skipped ? "skipped" : "unreached";
+}
+
+/** The numbers of the edges that have settled and never delivered, and the nodes that only those lead to. */
+export function untaken(graph: Graph, run: RunReport) {
+  const progress = new Map(run.nodes.map((node) => [node.node, node]));
+  const leaving = Map.groupBy(graph.edges, (edge) => edge.source);
+  const entering = Map.groupBy(graph.edges, (edge) => edge.target);
+  const edges = new Set<number>();
+  const nodes = new Set<string>();
+  for (const { id } of graph.nodes) {
+    const node = progress.get(id);
+    const state = stateOf(node, run);
+    // The nodes inside a split that was skipped are never counted.
+    const isCutOff = state === "unreached" && entering.get(id)?.every((edge) => edges.has(edge.number));
+    if (isCutOff || state === "skipped") nodes.add(id);
+    // The edges of a for_each or loop settle as each item opens.
+    const settled = node ? finishedOf(node) + (node.total === null ? 0 : node.running) : 0;
+    const hadNoItems = node?.total === 0 && node.is_total_final;
+    for (const edge of leaving.get(id) ?? []) {
+      const closed = run.closed_edges[edge.number] ?? 0;
+      const isUnusedErrorPort = node?.total != null && edge.source_port === "error" && closed > 0;
+      if (nodes.has(id) || hadNoItems || isUnusedErrorPort || (closed > 0 && closed >= settled)) edges.add(edge.number);
+    }
+  }
+  return { edges, nodes };
+}
