@@ -29,7 +29,7 @@ from support.command_line import PATIENCE_SECONDS
 from support.virtual import run_virtually
 
 import fanfold
-from fanfold.builder.flow import EachOptions, FileOptions, RaceOptions, StepOptions
+from fanfold.builder.options import EachOptions, FileOptions, RaceOptions, StepOptions
 from fanfold.document.schema import workflow_schema
 from fanfold.mapping import MapOptions
 from fanfold.options import Attachments, RunOptions

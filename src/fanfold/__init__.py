@@ -7,8 +7,9 @@ from fanfold.errors import Conflict, FanfoldError, Fatal, InputError, NotFound, 
 from fanfold.steps.base import current_step
 
 if TYPE_CHECKING:
-    from fanfold.builder.flow import Failure, Flow, Pool
+    from fanfold.builder.flow import Flow
     from fanfold.builder.joining import gather, join
+    from fanfold.builder.options import Failure, Pool
     from fanfold.engine import Engine
     from fanfold.machine.items import Item
     from fanfold.mapping import amap, map, stream
@@ -20,9 +21,9 @@ else:
     # The engine is imported on first use: a step in a worker process needs only the names above.
     _MODULES = {
         "Engine": "engine",
-        "Failure": "builder.flow",
+        "Failure": "builder.options",
         "Flow": "builder.flow",
-        "Pool": "builder.flow",
+        "Pool": "builder.options",
         "Stream": "streaming",
         "amap": "mapping",
         "gather": "builder.joining",

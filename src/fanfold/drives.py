@@ -141,8 +141,8 @@ class Drives:
         run.status, run.error, run._output = ending.status, ending.error, decode(ending.output or b"null")
         run._progress, run._settle = lambda: progress, self._follow
         if run.status == "failed":
-            raise RunFailed(run) from (
-                getattr(outcome.failure.fault, "exception", None) if outcome and outcome.failure else None
+            raise _failure(
+                run, getattr(outcome.failure.fault, "exception", None) if outcome and outcome.failure else None
             )
 
     async def _follow(self, run: Run[Any]) -> None:
@@ -156,7 +156,7 @@ class Drives:
                 break
             await asyncio.sleep(_POLL_SECONDS)
         if run.status == "failed":
-            raise RunFailed(run)
+            raise _failure(run, None)
         return None
 
     def _entries(self, run_id: str, try_key: int) -> Iterator[Entry]:
@@ -166,3 +166,11 @@ class Drives:
             if store.get(run_id) is None:
                 raise NotFound(f"run {run_id} is no longer in the store")
             yield from store.all_entries(try_key)
+
+
+def _failure(run: Run[Any], cause: BaseException | None) -> RunFailed:
+    failure = RunFailed(run)
+    failure.__cause__ = cause
+    if cause is None and run.error and run.error.traceback:  # It was raised in another process.
+        failure.add_note(run.error.traceback)
+    return failure

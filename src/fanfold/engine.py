@@ -55,9 +55,12 @@ class Engine:
 
     async def __aenter__(self) -> Self:
         thread = Threads("store", most=1)
+        opening = thread.call(partial(Store, self._path))
         try:
-            self._store = await thread.call(partial(Store, self._path))
+            self._store = await asyncio.shield(opening)
         except BaseException:
+            with contextlib.suppress(Exception):  # If this was cancelled, the store opens all the same.
+                await thread.call((await opening).close)
             thread.close()
             raise
         self._gateway = Gateway(self._store, thread)
@@ -221,9 +224,7 @@ class Engine:
         if flow is None:
             raise InputError("there is nothing to run; give a workflow, or its file's path")
         kit = await self._kit(flow, options, RunOptions)
-        job = self._launcher.prepare(
-            kit, input, options.get("run_id"), options.get("concurrency"), options.get("limit")
-        )
+        job = self._launcher.prepare(kit, input, options)
         created = await self._launcher.create(job, kit, options.get("retry", False))
         if isinstance(created, Claim):
             return drives.begin(job, created)

@@ -18,6 +18,7 @@ from fanfold.addresses import node_at_path
 from fanfold.errors import Conflict, InputError
 from fanfold.files.items import digest
 from fanfold.machine.machine import SEMANTICS
+from fanfold.options import RunOptions
 from fanfold.quantities import count_cpus, parse_count
 from fanfold.records import Definition, Ending, Setup
 from fanfold.runner import clock
@@ -81,25 +82,24 @@ class Launcher:
     def forget(self, run_id: str) -> None:
         self._kits.pop(run_id, None)
 
-    def prepare(self, kit: Kit, value: object, run_id: str | None, concurrency: int | None, limit: int | None) -> Job:
+    def prepare(self, kit: Kit, value: object, options: RunOptions) -> Job:
         """Check everything about a new run, before anything is recorded."""
         assert kit.workflow is not None
         plan = kit.workflow.plan
         value = checked_json({} if value is None else value, "the input")
-        concurrency = _checked_count(concurrency, "concurrency", 1)
-        open_items = max(_OPEN_ITEMS, concurrency_of(plan, concurrency))
-        limit = _checked_count(limit, "limit", 0)
+        concurrency = _checked_count(options.get("concurrency"), "concurrency", 1)
         setup = Setup(
             SEMANTICS,
             os.getcwd(),
             self._store.folder,
             count_cpus(),
-            open_items,
-            concurrency,
-            limit,
-            kit.workflow.feed is not None,
+            open_items=max(_OPEN_ITEMS, concurrency_of(plan, concurrency)),
+            concurrency=concurrency,
+            item_limit=_checked_count(options.get("limit"), "limit", 0),
+            is_fed=kit.workflow.feed is not None,
+            is_sampled=bool(options.get("sample")),
         )
-        return self._job(_checked_run_id(run_id), kit.over(self._default_kit), value, setup)
+        return self._job(_checked_run_id(options.get("run_id")), kit.over(self._default_kit), value, setup)
 
     async def create(self, job: Job, kit: Kit, retries: bool) -> Claim | RunRecord:
         """Record a new run. If its id is taken, begin a new try with `retries`, or else return the run that has it."""

@@ -32,3 +32,5 @@ class RunOptions(Attachments, total=False):
     """The most steps in flight."""
     limit: int | None
     """Take only the first items of the outermost `for_each`."""
+    sample: bool
+    """Also record the start of each node's latest output, as `run.progress.samples`."""

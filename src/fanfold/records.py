@@ -41,6 +41,7 @@ class Setup(Struct, frozen=True, omit_defaults=True):
     item_limit: int | None = None
     is_fed: bool = False
     """Its items come from the caller, so only the caller can go on with it."""
+    is_sampled: bool = False
     rerun: tuple[str, ...] = ()
     rerun_handled: bool = False
 
@@ -199,6 +200,8 @@ class Progress(Struct):
     """How often each of the main workflow's edges, by number, was skipped or failed."""
     spans: list[Span] = []
     slowest: list[Span] = []
+    samples: dict[str, str] = {}
+    """If they were asked for: the start of each node's latest output, as JSON."""
     notes: list[str] = []
     """What was skipped in item files."""
     handled: int = 0

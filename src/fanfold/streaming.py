@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import chain, islice
 from typing import Any, Generic, TypeVar
 
 from fanfold.bridge import Bridge
@@ -49,11 +48,9 @@ class Stream(Generic[T]):
         ended: deque[Item[Json]] = deque()
         running = self._take()(lambda items: bridge.in_caller(partial(ended.extend, items)), bridge)
         with contextlib.closing(bridge.run_in_steps(running)) as steps:
-            first = list(islice(steps, 1))
-            # The latest finalizer runs first, and by now the run's store has made its own.
             at_exit = weakref.finalize(bridge, _close_if_left, steps)
             try:
-                for _ in chain(first, steps):
+                for _ in steps:
                     while ended:
                         yield from self._pick(ended.popleft())
             finally:

@@ -2,10 +2,14 @@
 
 import asyncio
 import contextvars
+import datetime
+import itertools
 import logging
+import operator
 import signal
 import sqlite3
 import threading
+from functools import partial
 
 import pytest
 from support.crashes import crashing, records
@@ -165,3 +169,34 @@ def test_misuse_raises_with_the_fix(call, said, monkeypatch):
 
 def test_every_public_name_has_a_docstring():
     assert [name for name in fanfold.__all__ if not getattr(fanfold, name).__doc__] == []
+
+
+def test_a_bare_fake_of_a_flows_step_gets_its_values_typed_and_in_order():
+    def later(day: datetime.date, days: int) -> datetime.date:
+        raise AssertionError
+
+    def weekday(day: datetime.date) -> int:
+        raise AssertionError
+
+    flow = fanfold.join(later, fanfold.Flow.input(), fanfold.Flow.of(1)).then(weekday)
+    fakes = {"later": lambda a, b: a.replace(day=a.day + b), "weekday": lambda a: a.day}
+    assert run_timed(flow, "2030-01-01", fakes=fakes)[0].output == 2
+
+
+def test_other_fixed_arguments_are_other_calls(tmp_path):
+    for factor, item in itertools.product((2, 3), (1, (1,))):
+        assert fanfold.map(partial(operator.mul, factor), [item], run_id="r", store=tmp_path / "runs.db") == [
+            factor * (item if item == 1 else [1])
+        ]
+
+
+def test_a_failure_in_another_process_shows_its_traceback():
+    with pytest.raises(fanfold.RunFailed) as failure:
+        fanfold.map(lambda item: 1 / item, [0], run_in="process", store="none")
+    assert "test_engine.py" in failure.value.__notes__[0]
+
+
+def test_samples_of_every_nodes_output():
+    flow = mapped({"type": "transform", "value": "{{ $item * 2 }}"})
+    assert run_timed(flow, [1, 2], sample=True)[0].progress.samples == {"each": "2", "work": "4", "all": "[2, 4]"}
+    assert run_timed(flow, [1, 2])[0].progress.samples == {}

@@ -25,6 +25,7 @@ from fanfold.builder.operations import Body, Operation
 from fanfold.builder.options import (
     Duration,
     EachOptions,
+    Failure,
     FileOptions,
     FilePath,
     RaceOptions,
@@ -33,8 +34,6 @@ from fanfold.builder.options import (
     as_setting,
     settings_of,
 )
-from fanfold.builder.options import Failure as Failure
-from fanfold.builder.options import Pool as Pool
 from fanfold.builder.writing import as_yaml
 from fanfold.errors import InputError
 from fanfold.steps.arguments import result_rebuilder

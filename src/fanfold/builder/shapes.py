@@ -134,4 +134,5 @@ def given_items_as_they_were(function: Callable[[Any], Any], shapes: Shapes) -> 
 
     step = call_and_await if PythonFunction(function, Path()).is_async else call
     step.__module__, _, step.__qualname__ = call_name(function).partition(":")
+    vars(step)["stands_for"] = function
     return step

@@ -16,6 +16,15 @@ def call_name(call: Any) -> str:
     return f"{getattr(named, '__module__', None) or 'builtins'}:{re.sub(r'[<>]', '', named.__qualname__)}"
 
 
+def fixed_arguments(call: Any) -> str:
+    """The plain arguments that a `partial` has fixed. Like a step's `args`, they tell one call from another."""
+    call = getattr(call, "stands_for", call)
+    if not isinstance(call, partial):
+        return ""
+    fixed = [*enumerate(call.args), *sorted(call.keywords.items())]
+    return repr([(name, value) for name, value in fixed if value is None or type(value) in (str, int, float, bool)])
+
+
 def is_importable(call: Any) -> bool:
     """Whether another process could find this very function by its name."""
     if isinstance(call, str):

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from fanfold.document.model import SPLITS
+from fanfold.machine.variables import ABSENT
 from fanfold.plan.model import Plan, PlanNode
+from fanfold.values import Json
 
 
 @dataclass(eq=False, slots=True)
@@ -28,6 +30,8 @@ class Meter:
     """The node's id behind those of the `workflow` nodes that lead to it."""
     runs: Counts
     branches: Counts | None
+    latest_output: Json = ABSENT
+    """Kept only for a driver that samples."""
     knows_total: bool = True
     """Its source says beforehand how many branches there are."""
     estimate: int = 0

@@ -81,6 +81,7 @@ class Machine:
         """Set this to a list to have the items of outermost `for_each` nodes put in it as they end."""
         self.notes: dict[str, list[str]] = {}
         """What was skipped in item files, by their split's address."""
+        self.is_sampled = False
         self.rolls: list[Roll] = []
         self.open_splits: dict[Opening, None] = {}
         self.open_joins: dict[Join, None] = {}
@@ -198,7 +199,10 @@ class Machine:
                 frame.variables.save(node.save, output)
             except ExpressionError as error:
                 return self.fail(node, frame, self.failure(node, frame, Fault(EXPRESSION_ERROR, str(error))))
-        frame.meters[node.number].runs.done += 1
+        meter = frame.meters[node.number]
+        meter.runs.done += 1
+        if self.is_sampled:
+            meter.latest_output = output
         if node.is_read:
             frame.notes[output_key(node.id)] = output
         if node.plain_joins:

@@ -235,6 +235,8 @@ class Opening:
             return machine.lose(node, frame, machine.failure(node, frame, fault))
         if node.is_read:
             frame.notes[output_key(node.id)] = item
+        if machine.is_sampled:
+            frame.meters[node.number].latest_output = item
         if region.plain_joins:
             machine.start_plain_joins(region.plain_joins, frame, item)
         for edge in region.edges:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from fanfold.document.callables import call_name
+from fanfold.document.callables import call_name, fixed_arguments
 from fanfold.document.model import JOINS, Document, Location
 from fanfold.errors import Problem
 from fanfold.expr import ExpressionSyntaxError, Template, compile_expression, compile_template
@@ -107,7 +107,8 @@ class SettingsCompiler:
             self._keep(node.assignments, variable_path(path), node, compile_template, "values", path)
         if "save" in node.settings:
             node.save = variable_path(node.settings["save"])
-        node.identity = f"{node.type} {call_name(node.settings.get('call', ''))} {'args' in node.settings} ".encode()
+        call = node.settings.get("call", "")
+        node.identity = f"{node.type} {call_name(call)}{fixed_arguments(call)} {'args' in node.settings} ".encode()
 
     def _compile_tuning(self, node: PlanNode, name: str) -> None:
         found: dict[str, Template] = {}

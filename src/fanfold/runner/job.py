@@ -43,6 +43,7 @@ class Job:
         bounds = Bounds(setup.open_items, nested_items, setup.cpus, setup.item_limit, setup.is_fed, is_survey)
         machine = Machine(self.plan, self.run_id, self.bound_input, bounds)
         machine.ended_items = None if self.on_items is None else []
+        machine.is_sampled = setup.is_sampled
         return machine
 
 

@@ -1,6 +1,7 @@
 """Binds each step node to the code that performs it."""
 
 import asyncio
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -17,7 +18,7 @@ from fanfold.plan.model import Plan, PlanNode
 from fanfold.runner.pools import Pool
 from fanfold.runner.services import Services
 from fanfold.steps.base import StepError, StepInfo
-from fanfold.steps.python import PythonFunction
+from fanfold.steps.python import PythonFunction, rebuilder_at
 from fanfold.steps.secrets import Secrets
 from fanfold.values import Json
 from fanfold.workflow import Workflow
@@ -123,8 +124,28 @@ def _fake(node: PlanNode, fake: Any, folder: Path) -> Performer:
         return Performer(lambda argument, by_keyword: _raise(fake))
     if not callable(fake):
         return Performer(lambda argument, by_keyword: fake)
-    function = PythonFunction(fake, folder)
-    return Performer(function.invoke, not function.is_async, "args" in node.settings)
+    function, real = PythonFunction(fake, folder), node.settings.get("call")
+    names = node.settings.get("args", ())
+    if not callable(real) or not isinstance(names, dict | tuple) or _is_annotated(fake):
+        return Performer(function.invoke, not function.is_async, "args" in node.settings)
+    # A bare fake of a Flow's step is given what the real function would be, in the same order.
+    rebuilds = [rebuilder_at(real, position) for position in range(len(names) or 1)]
+
+    def invoke(argument: Json, by_keyword: bool) -> Any:
+        if not by_keyword:
+            return function.invoke(rebuilds[0](argument), False)
+        values = {name: rebuild(argument[name]) for name, rebuild in zip(names, rebuilds, strict=True)}
+        parameters = inspect.signature(fake).parameters
+        takes_names = values.keys() <= parameters.keys() or any(
+            each.kind is each.VAR_KEYWORD for each in parameters.values()
+        )
+        return fake(**values) if takes_names else fake(*values.values())
+
+    return Performer(invoke, not function.is_async, bool(names))
+
+
+def _is_annotated(function: Any) -> bool:
+    return not inspect.isfunction(function) or bool(function.__annotations__.keys() - {"return"})
 
 
 def _raise(error: BaseException) -> None:

@@ -9,8 +9,10 @@ from fanfold.machine.counts import Meter
 from fanfold.machine.joins import Join
 from fanfold.machine.machine import Machine
 from fanfold.machine.requests import Kind, Request
+from fanfold.machine.variables import ABSENT
 from fanfold.records import Cause, JoinProgress, NodeProgress, OpenItem, Progress, WaitProgress
 from fanfold.runner.timings import Timings
+from fanfold.values import preview
 
 _MOST_JOINS = 50
 _MOST_AWAITED = 10
@@ -39,6 +41,7 @@ def snapshot(
         closed_edges=dict(machine.site.closed_edges),
         spans=list(timings.spans.values()),
         slowest=timings.slowest,
+        samples={each.path: preview(each.latest_output, 500) for each in meters if each.latest_output is not ABSENT},
         notes=[f"{address}: {note}" for address, notes in machine.notes.items() for note in notes],
         handled=machine.ledger.handled,
         tolerated=machine.ledger.tolerated,

@@ -48,6 +48,7 @@ class SQLite:
                 path or "", timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
             )
             self._close_connection = weakref.finalize(self, self._connection.close)
+            self._close_connection.atexit = False  # Another thread may be committing as the process exits.
             try:
                 self._set_up()
             except BaseException:
