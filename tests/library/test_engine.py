@@ -193,7 +193,7 @@ def test_other_fixed_arguments_are_other_calls(tmp_path):
 def test_a_failure_in_another_process_shows_its_traceback():
     with pytest.raises(fanfold.RunFailed) as failure:
         fanfold.map(lambda item: 1 / item, [0], run_in="process", store="none")
-    assert "test_engine.py" in failure.value.__notes__[0]
+    assert "in <lambda>" in failure.value.__notes__[0]
 
 
 def test_samples_of_every_nodes_output():
