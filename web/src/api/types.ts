@@ -23,6 +23,8 @@ export interface Me {
 export interface WorkflowSummary {
   /** The file's stem. */
   name: string;
+  /** What its runs have as their `workflow`. */
+  run_name: string;
   description: string | null;
   /** A JSON Schema for each input. One without a default is required. */
   inputs: Record<string, Json>;

@@ -5,12 +5,13 @@ import type { Route } from "./layout";
 
 export type Routed = Edge<{ route: Route; text: string; isDimmed: boolean }, "routed">;
 
+const EASE = 18;
 const ARROW = { length: 6, halfWidth: 4 };
 
 export function RoutedEdge({ sourceX, sourceY, targetX, targetY, data }: EdgeProps<Routed>) {
   const { route, text, isDimmed } = data!;
   const end = { x: targetX, y: targetY - ARROW.length };
-  const bends = text ? route.bends : route.bends.length > 3 ? route.bends.slice(1, -1) : [];
+  const bends = text && route.bends.length === 1 ? route.bends : eased(route.bends);
   return (
     <g className="edge" data-dimmed={isDimmed}>
       <BaseEdge path={curveThrough({ x: sourceX, y: sourceY }, [...bends, end])} interactionWidth={0} />
@@ -32,6 +33,16 @@ export function RoutedEdge({ sourceX, sourceY, targetX, targetY, data }: EdgePro
       )}
     </g>
   );
+}
+
+/** The first and last bends lie halfway between two ranks. Moving them inwards gives the curve the whole gap. */
+function eased(bends: XYPosition[]) {
+  if (bends.length === 1) return [];
+  if (bends.length === 2) return bends;
+  return bends.map(({ x, y }, place) => {
+    if (place === 0) return { x, y: Math.min(y + EASE, bends[1]!.y) };
+    return { x, y: place === bends.length - 1 ? Math.max(y - EASE, bends[place - 1]!.y) : y };
+  });
 }
 
 /** Passes every point heading straight down. */

@@ -32,8 +32,7 @@ export function edgeLabel(edge: GraphEdge) {
 export function layOut({ nodes, edges }: Pick<Graph, "nodes" | "edges">): Layout {
   const graph = new dagre.graphlib.Graph({ compound: true, multigraph: true });
   const splits = nodes.filter((node) => hasItems(node.type));
-  // dagre puts the borders of frames on ranks of their own, which adds to every gap.
-  graph.setGraph({ rankdir: "TB", nodesep: 28, edgesep: 20, ranksep: splits.length ? 22 : 44 });
+  graph.setGraph({ rankdir: "TB", nodesep: 28, edgesep: 20, ranksep: 38 });
 
   for (const split of splits) graph.setNode(`frame:${split.id}`, {});
   for (const node of nodes) {
@@ -42,7 +41,8 @@ export function layOut({ nodes, edges }: Pick<Graph, "nodes" | "edges">): Layout
     if (node.group) graph.setParent(`${hasItems(node.type) ? "frame" : "node"}:${node.id}`, `frame:${node.group}`);
   }
   const keyOf = (edge: GraphEdge) => ({ v: `node:${edge.source}`, w: `node:${edge.target}`, name: `${edge.number}` });
-  for (const edge of edges) graph.setEdge(keyOf(edge), labelSize(edgeLabel(edge)));
+  // dagre puts the edge that it is given last on the left, and branches should read in edge order.
+  for (const edge of edges.toReversed()) graph.setEdge(keyOf(edge), labelSize(edgeLabel(edge)));
   dagre.layout(graph);
 
   const rectOf = (key: string): Rect => {

@@ -28,16 +28,17 @@ export function ItemList({ filter, empty }: { filter: Query & { under?: string }
 function Item({ item, parent }: { item: ItemRow; parent: string | undefined }) {
   const { run, view, changed } = useRun();
   const under = item.address;
+  const place = parent ? under.slice(parent.length + 1) : under;
   const isOpen = `${view.item}/`.startsWith(`${under}/`);
   return (
     <li>
       <Link className="list-row" href={changed({ item: isOpen ? parent : under })} aria-expanded={isOpen} replace>
         <StateIcon state={item.status} isAlone />
         <span className="clip" title={item.item ?? undefined}>
-          {item.item ?? item.address}
+          {item.item ?? place}
         </span>
         <small className="row">
-          {item.item && item.address} {isOpen ? <ChevronDown /> : <ChevronRight />}
+          {item.item && place} {isOpen ? <ChevronDown /> : <ChevronRight />}
         </small>
       </Link>
       {isOpen && (

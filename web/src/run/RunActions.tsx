@@ -1,7 +1,7 @@
 // Cancel, resume and retry, for those who may.
 
 import { useQuery } from "@tanstack/react-query";
-import { Play, RotateCw, Square } from "lucide-react";
+import { Ban, Play, RotateCw } from "lucide-react";
 import { useState } from "react";
 import { runPath, send } from "../api/client";
 import { useMayOperate } from "../api/queries";
@@ -31,7 +31,7 @@ function Cancel() {
     <>
       <Problem error={cancel.error} />
       <button disabled={cancel.isPending || cancel.isSuccess} onClick={() => cancel.mutate(() => ({}))}>
-        <Square /> {cancel.isSuccess ? "Cancelling…" : "Cancel"}
+        <Ban /> {cancel.isSuccess ? "Cancelling…" : "Cancel"}
       </button>
     </>
   );

@@ -14,7 +14,7 @@ import { RunNode } from "./RunNode";
 const MOST = { nodes: 500, edges: 1500 };
 const NODE_TYPES = { run: RunNode, frame: () => <div className="frame" /> };
 const EDGE_TYPES = { routed: RoutedEdge };
-const FIT = { padding: 0.08, maxZoom: 1.1 };
+const FIT = { padding: "24px", maxZoom: 1.1 } as const;
 
 export function RunGraph({ graph }: { graph: Graph }) {
   if (graph.nodes.length <= MOST.nodes && graph.edges.length <= MOST.edges) return <Drawing graph={graph} />;

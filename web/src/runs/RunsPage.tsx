@@ -18,7 +18,7 @@ export function RunsPage() {
   const [, navigate] = useLocation();
   const filter = { workflow: search.get("workflow") ?? "", status: search.get("status") ?? "" };
   const runs = useRows<RunHeading>("/api/runs", "runs", filter, REFRESH_MS);
-  const served = useWorkflows().data?.workflows.map(({ name }) => name) ?? [];
+  const served = useWorkflows().data?.workflows.map(({ run_name }) => run_name) ?? [];
   const workflows = new Set([...served, ...(runs.data ?? []).map((run) => run.workflow), filter.workflow]);
   const narrow = (change: Query) => navigate(withQuery("/runs", { ...filter, ...change }));
 

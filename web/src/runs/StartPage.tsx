@@ -11,7 +11,12 @@ export function StartPage() {
   const [search] = useSearchParams();
   const [, navigate] = useLocation();
   const { data, error } = useWorkflows();
-  const workflow = data?.workflows.find(({ name }) => name === search.get("workflow")) ?? data?.workflows[0];
+  const wanted = search.get("workflow");
+  const workflows = data?.workflows ?? [];
+  const workflow =
+    workflows.find(({ name }) => name === wanted) ??
+    workflows.find(({ run_name }) => run_name === wanted) ??
+    workflows[0];
 
   return (
     <main className="sheet narrow">
