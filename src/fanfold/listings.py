@@ -1,17 +1,21 @@
 """Lists a run's items, steps and failures a page at a time, at a cost that hardly depends on the run's size."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
 import msgspec
 
+from fanfold.addresses import node_at_path
+from fanfold.document.model import STEPS
 from fanfold.errors import InputError
+from fanfold.plan.model import Plan, PlanNode
 from fanfold.records import Entry, Event
 from fanfold.runs import RECORDED_KINDS
 from fanfold.store.queries import OUTSIDE_ITEMS, JournalFilter, Queries, RunRecord, outermost_index
-from fanfold.values import Json, decode
+from fanfold.values import Json, decode, encode
+
+RECORDED_TYPES = (*STEPS, "wait", "delay")
 
 _PREVIEW_BYTES = 200
 _STEPS_IN_A_TIMELINE = 300
@@ -59,17 +63,37 @@ def list_items(
 def list_steps(
     store: Queries,
     run: RunRecord,
+    plan: Plan,
     node: str | None,
     status: str | None,
     under: str | None,
     most: int,
     after: str | None,
-    is_outside_items: bool = False,
 ) -> Json:
     start = _parse_cursor(after)
+    if node is not None and node_at_path(plan, node, "node").type not in RECORDED_TYPES:
+        return _page("steps", (), start, most)
+    is_outside_items = node is not None and node in plan.nodes and _is_outside_items(plan.nodes[node])
+    return _steps(store, run, most, start, node, status, under, is_outside_items)
+
+
+def _is_outside_items(node: PlanNode) -> bool:
+    return not node.region.item_region.is_item
+
+
+def _steps(
+    store: Queries,
+    run: RunRecord,
+    most: int,
+    start: tuple[int, int] = (0, 0),
+    node: str | None = None,
+    status: str | None = None,
+    under: str | None = None,
+    is_outside_items: bool = False,
+) -> Json:
     events = {"succeeded": [Event.DONE], "failed": [Event.FAILED]}.get(status or "", [Event.DONE, Event.FAILED])
     wanted = JournalFilter(
-        mention=json.dumps(f"{under}/")[:-1] if under else node and json.dumps(node),
+        mention=encode(f"{under}/").decode()[:-1] if under else node and encode(node).decode(),
         index=OUTSIDE_ITEMS if is_outside_items else outermost_index(under) if under and "[" in under else None,
         has_failures=status == "failed",
     )
@@ -95,11 +119,12 @@ def list_failures(
     )
 
 
-def timeline(store: Queries, run: RunRecord, under: str | None) -> Json:
-    page = list_steps(store, run, None, None, under, _STEPS_IN_A_TIMELINE, None)
+def timeline(store: Queries, run: RunRecord, plan: Plan, under: str | None) -> Json:
+    page = _steps(store, run, _STEPS_IN_A_TIMELINE, under=under)
     steps, progress = page["steps"], store.progress(run.try_key)
-    if page["next"] and under is None:
-        outside = list_steps(store, run, None, None, None, _STEPS_IN_A_TIMELINE, None, is_outside_items=True)
+    recording = (node for node in plan.nodes.values() if node.type in RECORDED_TYPES or node.subplan)
+    if page["next"] and under is None and any(map(_is_outside_items, recording)):
+        outside = _steps(store, run, _STEPS_IN_A_TIMELINE, is_outside_items=True)
         steps = [step for step in steps if "[" in step["address"]] + outside["steps"]
     return {
         "steps": steps,

@@ -7,9 +7,8 @@ from typing import Any
 import msgspec
 
 from fanfold.addresses import node_at
-from fanfold.document.model import STEPS
 from fanfold.errors import NotFound
-from fanfold.listings import start_of_json
+from fanfold.listings import RECORDED_TYPES, start_of_json
 from fanfold.records import Progress, RunError
 from fanfold.runs import Run, Step, gather_steps
 from fanfold.store.queries import Queries, RunRecord
@@ -96,7 +95,7 @@ def _unrecorded_step(store: Queries, record: RunRecord, address: str, is_known: 
         return Step(address)
     plan = restore(store.latest_try(record)[1]).plan
     node = node_at(plan, address, store.progress(record.try_key))
-    if node.type not in (*STEPS, "wait", "delay"):
+    if node.type not in RECORDED_TYPES:
         raise NotFound(
             f"'{address}' is a {node.type}, and only steps, waits and delays have their output recorded; "
             f"`fanfold show {record.id}` has the counts of every node"

@@ -90,3 +90,17 @@ def test_with_no_token_given_one_is_made(folder):
     assert server.ask("GET", "/api/me", token=" ").status == 401
     taken = folder.fanfold("serve", "--port", server.port)
     assert (taken.code, "--port" in taken.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "environment", "complaint"),
+    [
+        (["--host", ""], {}, "is not a host"),
+        (["--allow-host", "https://flows.example"], {}, "is not a host"),
+        ([], {"FANFOLD_TOKEN": "clé-5d1c"}, "FANFOLD_TOKEN cannot be sent"),
+        ([], {"FANFOLD_TOKEN": "same", "FANFOLD_VIEWER_TOKEN": "same"}, "must all differ"),
+    ],
+)
+def test_settings_that_cannot_do_what_was_meant_are_refused(folder, arguments, environment, complaint):
+    refused = folder.fanfold("serve", "--port", 0, *arguments, env=folder.env | environment)
+    assert (refused.code, complaint in refused.err) == (2, True)

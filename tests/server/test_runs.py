@@ -5,6 +5,7 @@ import json
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
+import jsonschema
 import pytest
 from support.command_line import wait_until
 from support.serving import TOKENS, Server
@@ -87,12 +88,84 @@ def test_starting_and_what_is_refused(server):
         ("GET", "/api/runs/onc/events", None, 404),
         ("GET", "/api/runs/once/steps?after=x", None, 422),
         ("GET", "/api/runs?status=lost", None, 422),
+        *(("GET", f"/api/runs/once/{rows}?node=chek", None, 404) for rows in ("items", "steps", "failures")),
         ("GET", "/api/nothing", None, 404),
         ("DELETE", "/api/runs", None, 405),
     ]:
         answer = server.ask(method, path, body)
         assert (answer.status, bool(answer.json["error"]["message"])) == (status, True), (path, body)
+    assert "at character 14" in server.ask("POST", "/api/runs", b'{"workflow": grid}').json["error"]["message"]
+    assert len(server.ask("POST", "/api/runs", {"workflow": "ask", "id": "x" * 10**6}).body) < 30_000
     assert "Traceback" not in server.log
+
+
+def test_answers_are_as_described(server):
+    described = server.ask("GET", "/openapi.json").json
+    for path, body, query, status in [
+        ("/api/runs", {"workflow": "held"}, {}, "201"),
+        ("/api/runs", {"workflow": "grid", "id": "r"}, {"wait": "true"}, "200"),
+        ("/api/runs", {"workflow": 1}, {}, "4XX"),
+        ("/api/runs/{id}/retry", {"dry_run": True}, {}, "200"),
+        ("/api/runs/{id}/signal", {"address": "nowhere"}, {}, "4XX"),
+    ]:
+        answer, responses = server.ask("POST", path.format(id="r"), body, **query), described["paths"][path]["post"]
+        assert status in (str(answer.status), f"{answer.status // 100}XX")
+        schema = responses["responses"][status]["content"]["application/json"]["schema"]
+        assert schema
+        jsonschema.validate(answer.json, schema | {"components": described["components"]})
+    assert "422" not in described["paths"]["/api/runs/{id}/steps"]["get"]["responses"]
+
+
+def test_simultaneous_starts_with_one_id_are_one_run(server):
+    with ThreadPoolExecutor(12) as clients:
+        for run_id in "abcde":
+            new = {"workflow": "ask", "id": run_id}
+            outcomes = clients.map(lambda body: server.post("/api/runs", body, wait="true"), [new] * 12)
+            assert {outcome["status"] for outcome in outcomes} == {"waiting"}
+    assert len(server.get("/api/runs")["runs"]) == 5
+
+
+def wait_for_held(server, run_id):
+    connection = server.connect()
+    headers = {"Authorization": f"Bearer {TOKENS['operator']}", "Content-Type": "application/json"}
+    connection.request("POST", "/api/runs?wait=true", json.dumps({"workflow": "held", "id": run_id}), headers)
+    wait_until(lambda: server.ask("GET", f"/api/runs/{run_id}").status == 200)
+    return contextlib.closing(connection)
+
+
+def test_a_run_outlives_the_client_that_waited_for_it(server, folder):
+    with wait_for_held(server, "r"):
+        wait_until(lambda: len(folder.lines("calls")) == 5)
+    assert server.get("/api/runs/r")["status"] == "running"
+    folder.write("go", "")
+    assert server.report_once("r", "succeeded")["output"] == [0, 1, 2, 3, 4]
+
+
+def test_ctrl_c_answers_those_who_wait_whoever_drives_the_run(server, folder):
+    folder.start("run", "held.yaml", "--run-id", "other")
+    wait_until(lambda: folder.lines("calls"))
+    assert server.post("/api/runs", {"workflow": "held", "id": "other"})["status"] == "running"
+    with wait_for_held(server, "other") as other, wait_for_held(server, "own") as own:
+        server.process.send_signal(signal.SIGINT)
+        assert [json.load(each.getresponse())["status"] for each in (other, own)] == ["running", "interrupted"]
+    assert (server.process.wait(20), "Traceback" in server.log) == (130, False)
+
+
+def test_steps_are_listed_whatever_the_letters_of_their_nodes(server, folder):
+    nodes = "{größen: {type: for_each, items: [[]]}, zähle: {type: python, call: 'builtins:len'}}"
+    folder.write("count.yaml", f"nodes: {nodes}\nedges: [größen -> zähle]")
+    server.post("/api/runs", {"workflow": "count", "id": "r"}, wait="true")
+    for query in ({"node": "zähle"}, {"under": "größen[0]"}, {"node": "", "under": "", "after": ""}):
+        assert [step["address"] for step in server.get("/api/runs/r/steps", **query)["steps"]] == ["größen[0]/zähle"]
+
+
+def test_a_long_timeline_keeps_the_steps_outside_items(server, folder):
+    nodes = {"each": {"type": "for_each", "range": 400}, "text": {"type": "python", "call": "builtins:str"}}
+    nodes |= {"all": {"type": "collect"}, "count": {"type": "python", "call": "builtins:len"}}
+    folder.write("long.json", json.dumps({"nodes": nodes, "edges": ["each -> text -> all -> count"]}))
+    server.post("/api/runs", {"workflow": "long", "id": "r"}, wait="true")
+    timeline = server.get("/api/runs/r/timeline")
+    assert (timeline["is_complete"], len(timeline["steps"]), timeline["steps"][-1]["preview"]) == (False, 301, "400")
 
 
 def test_finding_what_failed_and_mending_it(server, folder):

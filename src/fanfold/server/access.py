@@ -30,6 +30,9 @@ _VARIABLES = {
 class Tokens:
     def __init__(self, environment: Mapping[str, str]) -> None:
         given = {name: token for name in _VARIABLES if (token := environment.get(name, "").strip())}
+        for name, token in given.items():
+            if not (token.isascii() and token.isprintable()):
+                raise InputError(f"{name} cannot be sent in a header; use only printable ASCII characters")
         if len(set(given.values())) < len(given):
             raise InputError(f"{' and '.join(given)} must all differ, or a token would have two roles")
         self._roles = [(_digest(token), _VARIABLES[name]) for name, token in given.items()]
@@ -38,7 +41,7 @@ class Tokens:
         if editor := given.get("FANFOLD_TOKEN"):
             # Output often ends up in logs, so the link holds a short-lived code and never the configured token.
             # What the code buys is derived from that token, so the page stays logged in across restarts.
-            self._page_token = hmac.new(editor.encode(errors="replace"), b"fanfold page", "sha256").hexdigest()
+            self._page_token = hmac.new(editor.encode(), b"fanfold page", "sha256").hexdigest()
             self.link_fragment = f"code={self._code}"
         else:
             self._page_token = secrets.token_urlsafe(24)

@@ -2,19 +2,21 @@
 
 import asyncio
 import contextlib
+from collections.abc import Awaitable
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Query, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, ConfigDict, Field
 
+from fanfold.errors import RunBusy
 from fanfold.reports import outcome_report
 from fanfold.runs import Run, RunFailed
 from fanfold.server.access import Role
-from fanfold.server.context import Context, needs
-from fanfold.server.responses import json_response
+from fanfold.server.context import Context, Served, needs
+from fanfold.server.responses import REFUSALS, Outcome, json_response
 
-router = APIRouter(prefix="/api/runs", tags=["runs"], dependencies=[needs(Role.operator)])
+router = APIRouter(prefix="/api/runs", tags=["runs"], dependencies=[needs(Role.operator)], responses=REFUSALS)
 
 Wait = Annotated[bool, Query(description="Answer only once the run has ended, or waits for a signal.")]
 
@@ -44,29 +46,43 @@ class Signal(Fields):
     fail: str | None = Field(None, description="Fail the wait with this message instead.")
 
 
-@router.post("", status_code=201)
+class RetryPlan(BaseModel):
+    reused: int
+    to_run: int
+
+
+@router.post(
+    "",
+    status_code=201,
+    response_model=Outcome,
+    response_description="The run is under way.",
+    responses={200: {"model": Outcome, "description": "The run has ended, has been stopped, or waits for a signal."}},
+)
 async def start_run(served: Context, new: NewRun, wait: Wait = False) -> Response:
     """Start a run and answer `{id, status, output, error}`: with 201 while it goes on, and 200 once it has stopped."""
     workflow = await run_in_threadpool(served.folder.load, new.workflow)
-    run = await served.engine.start(workflow, new.input, run_id=new.id, limit=new.limit)
-    return await _outcome(run, wait, status_if_running=201)
+    try:
+        run = await served.engine.start(workflow, new.input, run_id=new.id, limit=new.limit)
+    except RunBusy:  # It is the same work, and another request or process got there first.
+        assert new.id is not None
+        run = await served.engine.get(new.id)
+    return await _outcome(served, run, wait, status_if_running=201)
 
 
-@router.post("/{id}/cancel")
+@router.post("/{id}/cancel", response_model=Outcome)
 async def cancel_run(served: Context, id: str, wait: Wait = False) -> Response:
     """Stop a run, whichever process drives it. It may still be `running` its `on_partial` work when this answers."""
-    with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(served.engine.cancel(id), None if wait else _SECONDS_TO_STOP)
-    return await _outcome(await served.engine.get(id), wait=False)
+    await _wait_for(served, id, served.engine.cancel(id), None if wait else _SECONDS_TO_STOP)
+    return await _outcome(served, await served.engine.get(id), wait=False)
 
 
-@router.post("/{id}/resume")
+@router.post("/{id}/resume", response_model=Outcome)
 async def resume_run(served: Context, id: str, wait: Wait = False) -> Response:
     """Go on with a run as it was recorded."""
-    return await _outcome(await served.engine.resume(id, wait=False), wait)
+    return await _outcome(served, await served.engine.resume(id, wait=False), wait)
 
 
-@router.post("/{id}/retry")
+@router.post("/{id}/retry", response_model=Outcome | RetryPlan)
 async def retry_run(
     served: Context, id: str, retry: Annotated[Retry | None, Body()] = None, wait: Wait = False
 ) -> Response:
@@ -74,18 +90,31 @@ async def retry_run(
     retry = retry or Retry(rerun=[], handled=False, dry_run=False)
     if retry.dry_run:
         return json_response(await served.engine.plan_retry(id, rerun=retry.rerun, handled=retry.handled))
-    return await _outcome(await served.engine.retry(id, rerun=retry.rerun, handled=retry.handled, wait=False), wait)
+    run = await served.engine.retry(id, rerun=retry.rerun, handled=retry.handled, wait=False)
+    return await _outcome(served, run, wait)
 
 
-@router.post("/{id}/signal")
+@router.post("/{id}/signal", response_model=Outcome)
 async def signal_run(served: Context, id: str, signal: Signal, wait: Wait = False) -> Response:
     """Answer a `wait`, or fail it."""
     run = await served.engine.signal(id, signal.address, signal.data, fail=signal.fail, wait=False)
-    return await _outcome(run, wait)
+    return await _outcome(served, run, wait)
 
 
-async def _outcome(run: Run[Any], wait: bool, status_if_running: int = 200) -> Response:
+async def _outcome(served: Served, run: Run[Any], wait: bool, status_if_running: int = 200) -> Response:
     if wait:
         with contextlib.suppress(RunFailed):
-            await run
+            await _wait_for(served, run.id, run)
     return json_response(outcome_report(run), status_if_running if run.status == "running" else 200)
+
+
+async def _wait_for(served: Served, run_id: str, work: Awaitable[object], seconds: float | None = None) -> None:
+    """A server that is closing stops its own runs, and cannot wait for those that other processes drive."""
+    task, closing = asyncio.ensure_future(work), asyncio.ensure_future(served.closing.wait())
+    try:
+        await asyncio.wait([task, closing], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        if task.done() or (closing.done() and served.engine.drives(run_id)):
+            await task
+    finally:
+        task.cancel()
+        closing.cancel()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -49,7 +50,7 @@ class Served:
     engine: Engine
     folder: WorkflowFolder
     readers: Readers = field(init=False)
-    is_closing: bool = False
+    closing: asyncio.Event = field(default_factory=asyncio.Event)
     _plans: dict[str, Plan] = field(default_factory=dict)
 
     def plan_of(self, store: Store, run: RunRecord) -> Plan:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import socket
 from collections.abc import Callable, Collection
 from pathlib import Path
@@ -19,6 +20,7 @@ from fanfold.store.store import resolve_location
 
 _SECONDS_FOR_REQUESTS = 35
 """A little more than `on_partial` gets, so that a request that waits for a run is still answered."""
+_HOST = re.compile(r"[\w.:%\[\]-]+", re.ASCII)
 
 
 class _Server(uvicorn.Server):
@@ -30,9 +32,14 @@ class _Server(uvicorn.Server):
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         if self.signal is not None:
             os._exit(128 + sig)
-        # Event streams, and requests that wait for a run, would otherwise keep the server from ending.
-        self.signal, self.should_exit, self._served.is_closing = sig, True, True
+        self.signal, self.should_exit = sig, True
         self._served.engine.stop("interrupted")
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        # Event streams, and requests that wait for a run, would otherwise keep the server from ending.
+        self._served.engine.stop("interrupted")  # Runs may have started since the signal.
+        self._served.closing.set()
+        await super().shutdown(sockets)
 
 
 async def serve(
@@ -43,6 +50,9 @@ async def serve(
         raise InputError(f"{folder} is not a folder; name the one that holds your workflow files")
     if (location := resolve_location(store)) is None:
         raise InputError("a server needs a store to show runs from; give --store a file's path")
+    for name in (host, *allowed_hosts):
+        if not _HOST.fullmatch(name):  # To a socket, an empty one would mean every address.
+            raise InputError(f"'{name}' is not a host; give only a name or an address, such as flows.example.com")
     tokens = Tokens(os.environ)
     served = Served(Engine(store, recover=True), WorkflowFolder(folder))
     config = uvicorn.Config(

@@ -7,22 +7,27 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
+from pydantic import AfterValidator
 
 from fanfold import listings
+from fanfold.addresses import node_at_path
 from fanfold.errors import FanfoldError
 from fanfold.plan.outline import outline
 from fanfold.records import Status
 from fanfold.reports import run_heading, run_report, step_report
 from fanfold.server.context import Context, Served
-from fanfold.server.responses import json_response
+from fanfold.server.responses import REFUSALS, json_response
+from fanfold.store.queries import RunRecord
+from fanfold.store.store import Store
 from fanfold.values import Json, encode
 
-router = APIRouter(prefix="/api/runs", tags=["runs"])
+router = APIRouter(prefix="/api/runs", tags=["runs"], responses=REFUSALS)
 
+Filter = Annotated[str | None, AfterValidator(lambda text: text or None)]
 Limit = Annotated[int, Query(ge=1, le=1000, description="The most rows in a page.")]
-After = Annotated[str | None, Query(description="The `next` of the page before.")]
-Node = Annotated[str | None, Query(description="A node's id; inside a sub-workflow, as in `sub/step`.")]
-Under = Annotated[str | None, Query(description="An item's address, such as `each[17]`.")]
+After = Annotated[Filter, Query(description="The `next` of the page before.")]
+Node = Annotated[Filter, Query(description="A node's id; inside a sub-workflow, as in `sub/step`.")]
+Under = Annotated[Filter, Query(description="An item's address, such as `each[17]`.")]
 
 _POLL_SECONDS = 0.2
 _POLLS_BETWEEN_PINGS = 50
@@ -31,7 +36,7 @@ _POLLS_BETWEEN_PINGS = 50
 @router.get("")
 def list_runs(
     served: Context,
-    workflow: str | None = None,
+    workflow: Filter = None,
     status: Status | None = None,
     limit: Limit = 100,
     after: Annotated[int | None, Query(ge=0, lt=2**62, description="The `next` of the page before.")] = None,
@@ -58,7 +63,7 @@ async def watch_run(served: Context, id: str) -> Response:
 
     async def events() -> AsyncIterator[bytes]:
         report, sent, quiet_polls = first, None, 0
-        while not served.is_closing:
+        while not served.closing.is_set():
             quiet_polls += 1
             if report != sent:
                 sent, quiet_polls = report, 0
@@ -95,7 +100,9 @@ def list_items(
 ) -> Response:
     """The items of `for_each` and `loop` nodes, in the order in which they ended: `{items, next}`."""
     with served.readers.borrow() as store:
-        return json_response(listings.list_items(store, store.named(id), node, status, under, limit, after))
+        return json_response(
+            listings.list_items(store, _run_with(served, store, id, node), node, status, under, limit, after)
+        )
 
 
 @router.get("/{id}/steps")
@@ -111,9 +118,8 @@ def list_steps(
     """The steps, waits and delays that have ended, in that order: `{steps, next}`."""
     with served.readers.borrow() as store:
         run = store.named(id)
-        named = served.plan_of(store, run).nodes.get(node) if node else None
-        is_outside_items = named is not None and not named.region.item_region.is_item
-        return json_response(listings.list_steps(store, run, node, status, under, limit, after, is_outside_items))
+        plan = served.plan_of(store, run)
+        return json_response(listings.list_steps(store, run, plan, node, status, under, limit, after))
 
 
 @router.get("/{id}/step")
@@ -127,7 +133,7 @@ def get_step(served: Context, id: str, address: str) -> Response:
 def list_failures(
     served: Context,
     id: str,
-    cause: Annotated[str | None, Query(description="The id of one of the report's `causes`.")] = None,
+    cause: Annotated[Filter, Query(description="The id of one of the report's `causes`.")] = None,
     node: Node = None,
     under: Under = None,
     limit: Limit = 100,
@@ -135,14 +141,24 @@ def list_failures(
 ) -> Response:
     """The failures of any node, in the order in which they happened: `{failures, next}`."""
     with served.readers.borrow() as store:
-        return json_response(listings.list_failures(store, store.named(id), cause, node, under, limit, after))
+        run = _run_with(served, store, id, node)
+        return json_response(listings.list_failures(store, run, cause, node, under, limit, after))
 
 
 @router.get("/{id}/timeline")
 def get_timeline(served: Context, id: str, under: Under = None) -> Response:
     """When steps ran, when each node was at work, and the slowest steps."""
     with served.readers.borrow() as store:
-        return json_response(listings.timeline(store, store.named(id), under))
+        run = store.named(id)
+        return json_response(listings.timeline(store, run, served.plan_of(store, run), under))
+
+
+def _run_with(served: Served, store: Store, name: str, node: str | None) -> RunRecord:
+    """A misspelt node is refused, since an empty list would pass for an answer."""
+    run = store.named(name)
+    if node is not None:
+        node_at_path(served.plan_of(store, run), node, "node")
+    return run
 
 
 def _report(served: Served, name: str, with_output: bool) -> Json:
