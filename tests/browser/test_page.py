@@ -287,3 +287,13 @@ def test_the_theme_follows_the_system_until_it_is_switched(page, server):
     page.get_by_role("button", name="Switch light and dark").click()
     page.reload()
     expect(page.locator("html")).to_have_css("background-color", light)
+
+
+def test_a_graph_that_would_take_long_to_lay_out_is_listed(page, server, folder):
+    names = [f"n{number}" for number in range(400)]
+    nodes = {name: {"type": "transform", "value": 1} for name in [*names, "handler"]}
+    edges = [" -> ".join(names), *(f"{name}.error -> handler" for name in names)]
+    folder.write("long.json", json.dumps({"nodes": nodes, "edges": edges}))
+    watch(page, server, "long")
+    expect(page.get_by_text("too large to draw")).to_be_visible()
+    expect(page.get_by_role("row", name="n0 transform")).to_contain_text("1 done")

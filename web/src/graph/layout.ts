@@ -18,6 +18,7 @@ export interface Layout {
   routes: Map<number, Route>;
 }
 
+const MOST = { nodes: 500, ranksPassed: 5000 };
 const LABEL = { characterWidth: 6.7, padding: 16, widest: 220, height: 20 };
 
 export const sizeOf = (node: GraphNode) =>
@@ -27,6 +28,21 @@ export function edgeLabel(edge: GraphEdge) {
   const port = edge.source_port === "main" ? null : edge.source_port;
   const reset = edge.target_port === "reset" ? "→ reset" : null;
   return [port, edge.when && `if ${edge.when}`, reset].filter(Boolean).join(" ");
+}
+
+/** Whether `layOut` takes about a second at most. Its work grows with the ranks that edges pass through. */
+export function isQuickToLayOut({ nodes, edges }: Pick<Graph, "nodes" | "edges">) {
+  if (nodes.length > MOST.nodes) return false;
+  const entering = Map.groupBy(edges, (edge) => edge.target);
+  const ranks = new Map<string, number>();
+  let passed = 0;
+  for (const { id } of nodes) {
+    const above = (entering.get(id) ?? []).map((edge) => ranks.get(edge.source) ?? 0);
+    const rank = Math.max(0, ...above) + 1;
+    ranks.set(id, rank);
+    passed += above.reduce((sum, source) => sum + rank - source, 0);
+  }
+  return passed <= MOST.ranksPassed;
 }
 
 export function layOut({ nodes, edges }: Pick<Graph, "nodes" | "edges">): Layout {

@@ -3,21 +3,19 @@
 import { Background, Controls, type Node, ReactFlow } from "@xyflow/react";
 import { useMemo } from "react";
 import type { Graph } from "../api/types";
-import { edgeLabel, layOut } from "../graph/layout";
+import { edgeLabel, isQuickToLayOut, layOut } from "../graph/layout";
 import { type Routed, RoutedEdge } from "../graph/RoutedEdge";
 import { useRun } from "./context";
 import { NodeTable } from "./NodeTable";
 import { untaken } from "./progress";
 import { RunNode } from "./RunNode";
 
-/** Past these the layout takes seconds, and the drawing says less than the table. */
-const MOST = { nodes: 500, edges: 1500 };
 const NODE_TYPES = { run: RunNode, frame: () => <div className="frame" /> };
 const EDGE_TYPES = { routed: RoutedEdge };
 const FIT = { padding: "24px", maxZoom: 1.1 } as const;
 
 export function RunGraph({ graph }: { graph: Graph }) {
-  if (graph.nodes.length <= MOST.nodes && graph.edges.length <= MOST.edges) return <Drawing graph={graph} />;
+  if (isQuickToLayOut(graph)) return <Drawing graph={graph} />;
   return <NodeTable note="This workflow is too large to draw, so its nodes are listed." />;
 }
 
