@@ -41,7 +41,7 @@ def figure_text(result: Result | None, figure: str) -> str:
 
 def _judged(target: Target, results: Results) -> list[str]:
     sources = " ÷ ".join(figure_text(results.get(case), target.figure) for case in target.cases)
-    if not all(case in results for case in target.cases):
+    if not all(case in results and target.figure in results[case].figures for case in target.cases):
         return ["not measured", sources, "", ""]
     is_ratio = len(target.cases) == 2
     values = [results[case].figures[target.figure] for case in target.cases]

@@ -13,6 +13,7 @@ from benchmarks.cases import (
     FORK_JOIN,
     LANGGRAPH,
     MAP,
+    SERVER,
     WAITS,
     Case,
     Subject,
@@ -26,7 +27,7 @@ class Target:
     title: str
     cases: tuple[Case, ...]
     """One, or a numerator and a denominator."""
-    must: float
+    must: float | None
     aim: float | None = None
     figure: str = "seconds"
     is_speed_up: bool = False
@@ -57,6 +58,14 @@ _MILLION, _TENTH = Case(COMMAND_LINE, "rows", 1_000_000), Case(COMMAND_LINE, "ro
 _RESUME = Case(COMMAND_LINE, "resume", 1_000_000)
 _START_UP = Case(COMMAND_LINE, "start_up", 5), Case(LANGGRAPH, "start_up", 5)
 _HUGE = (Case(FANFOLD, "beside_huge", 100_000_000),)
+_SERVED = {
+    "report": "API on that run: its report, its graph, the list of runs",
+    "lists": "API: a page of its items, steps or failures",
+    "timeline": "API: its timeline",
+    "item": "API: inside its first, middle or last item",
+    "click": "Page: from a click on that run to its counts",
+    "load": "Page: from loading that run's URL to its counts",
+}
 
 TARGETS = (
     Target("map-100k", "Map of 100,000: time ÷ the floor's", _against(FLOOR, "map", 100_000), 4, 2),
@@ -76,6 +85,8 @@ TARGETS = (
     Target("rows", "1,000,000 rows ÷ 100,000: peak memory", (_MILLION, _TENTH), 1.3, figure="peak"),
     Target("resume", "Resume of that run when nearly done: time ÷ a whole pass", (_RESUME, _MILLION), 0.5, 0.1),
     Target("show", "`fanfold show` of that run, whole process", (_MILLION,), 1, figure="show_seconds"),
+    *(Target("serve", title, (_MILLION,), 0.2, figure=f"{name}_seconds") for name, title in _SERVED.items()),
+    Target("serve", "200 runs at once over HTTP, until all have finished", (Case(SERVER, "many_runs", 200),), None),
     Target("start-up", "`fanfold run` of one node: time ÷ `import langgraph.graph`", _START_UP, 1, 0.5),
     Target("stalled", "100,000 items ÷ 10,000, awaiting a retry: peak memory", _tenfold("retrying"), 1.3, None, "peak"),
     Target("stalled", "The same, awaiting a rate limit", _tenfold("rate_limited"), 1.3, figure="peak"),

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from benchmarks.subjects import harness, steps
+from benchmarks.subjects import harness, serve, steps
 from benchmarks.subjects.harness import Figures, check
 
 _COMMAND = Path(sys.executable).with_name("fanfold")
@@ -56,7 +56,7 @@ def rows(size: int) -> Figures:
     report, show_seconds = fanfold("show", "rows", "--json")
     done = next(node["done"] for node in report["nodes"] if node["node"] == "enrich")
     check(done == size, f"`show` counts {done} steps")
-    return {"seconds": seconds, "peak": peak, "show_seconds": show_seconds}
+    return {"seconds": seconds, "peak": peak, "show_seconds": show_seconds, **serve.look_at_rows(size)}
 
 
 def resume(size: int) -> Figures:
