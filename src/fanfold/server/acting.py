@@ -32,6 +32,7 @@ class NewRun(Fields):
     input: Any = Field({}, description="Any JSON.")
     id: str | None = Field(None, description="Sending the same id, workflow and input again starts no second run.")
     limit: int | None = Field(None, ge=0, description="Take only the first items of the outermost for_each.")
+    sample: bool = Field(False, description="Keep the start of each node's latest output, for `/outputs`.")
 
 
 class Retry(Fields):
@@ -62,7 +63,7 @@ async def start_run(served: Context, new: NewRun, wait: Wait = False) -> Respons
     """Start a run and answer `{id, status, output, error}`: with 201 while it goes on, and 200 once it has stopped."""
     workflow = await run_in_threadpool(served.folder.load, new.workflow)
     try:
-        run = await served.engine.start(workflow, new.input, run_id=new.id, limit=new.limit)
+        run = await served.engine.start(workflow, new.input, run_id=new.id, limit=new.limit, sample=new.sample)
     except RunBusy:  # It is the same work, and another request or process got there first.
         assert new.id is not None
         run = await served.engine.get(new.id)

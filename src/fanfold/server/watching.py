@@ -88,6 +88,13 @@ def get_graph(served: Context, id: str) -> Response:
         return json_response(outline(served.plan_of(store, store.named(id))))
 
 
+@router.get("/{id}/outputs")
+def get_outputs(served: Context, id: str) -> Response:
+    """For a run started with `sample`, the start of the JSON that each node last gave: `{outputs}`."""
+    with served.readers.borrow() as store:
+        return json_response({"outputs": store.progress(store.named(id).try_key).samples})
+
+
 @router.get("/{id}/items")
 def list_items(
     served: Context,
