@@ -122,7 +122,7 @@ class Drives:
         logger.info("run %s: %s", run_id, status)
         if status == "succeeded":
             self._launcher.forget(run_id)
-        if self._store.database.path is None and status in FINAL and not self.is_closed:
+        if self._store.database.location is None and status in FINAL and not self.is_closed:
             self._private_runs.append(run_id)
             if len(self._private_runs) > _MOST_PRIVATE_RUNS:
                 store, oldest = self._store, self._private_runs.popleft()
@@ -161,8 +161,8 @@ class Drives:
 
     def _entries(self, run_id: str, try_key: int) -> Iterator[Entry]:
         with contextlib.ExitStack() as stack:
-            path = self._store.database.path
-            store = self._store if path is None else stack.enter_context(contextlib.closing(Store(path)))
+            location = self._store.database.location
+            store = self._store if location is None else stack.enter_context(contextlib.closing(Store(location)))
             if store.get(run_id) is None:
                 raise NotFound(f"run {run_id} is no longer in the store")
             yield from store.all_entries(try_key)

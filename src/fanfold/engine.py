@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import logging
 from collections.abc import Sequence
 from functools import partial
 from types import TracebackType
@@ -15,11 +14,12 @@ from msgspec import Raw
 from fanfold.addresses import node_at
 from fanfold.bridge import Bridge
 from fanfold.builder.flow import Flow
-from fanfold.drives import Drives, logger
+from fanfold.drives import Drives
 from fanfold.errors import Conflict, FanfoldError, InputError, NotFound, RunBusy, check_options
 from fanfold.launch import Kit, Launcher
 from fanfold.options import Attachments, Runnable, RunOptions, StoreLocation
 from fanfold.records import FINAL, Message, Status
+from fanfold.recovery import Recovery
 from fanfold.runner import clock
 from fanfold.runner.gateway import Gateway
 from fanfold.runner.job import ItemListener
@@ -29,8 +29,9 @@ from fanfold.runner.services import Services
 from fanfold.runner.survey import RetryPlan, survey
 from fanfold.runner.threads import Threads
 from fanfold.runs import Run, RunFailed
+from fanfold.store.location import PostgresUrl, resolve_location
 from fanfold.store.queries import RunRecord
-from fanfold.store.store import Claim, Store, resolve_location
+from fanfold.store.store import Claim, Store
 from fanfold.streaming import Stream, stream_results
 from fanfold.values import checked_json, encode, printable
 from fanfold.workflow import Workflow, load
@@ -42,20 +43,22 @@ RunName = Run[Any] | str
 class Engine:
     """Runs workflows. Use it as `async with Engine() as engine`.
 
-    `store` is a SQLite file's path, or "none" to keep nothing; by default `FANFOLD_STORE`, or else
-    `.fanfold/runs.db`. `resources` is what steps read as `current_step().resources`. With `recover`,
-    interrupted runs are resumed on entry. Runs still under way on exit are left `interrupted`.
+    `store` is a SQLite file's path, a `postgresql://` URL, or "none" to keep nothing; by default `FANFOLD_STORE`,
+    or else `.fanfold/runs.db`. `resources` is what steps read as `current_step().resources`. With `recover`,
+    interrupted runs are resumed on entry and, in PostgreSQL, from then on.
+    Runs still under way on exit are left `interrupted`.
     """
 
     def __init__(self, store: StoreLocation = None, *, resources: Any = None, recover: bool = False) -> None:
-        self._path = resolve_location(store)
+        self._location = resolve_location(store)
         self._resources = resources
         self._recover = recover
         self._opened: Drives | None = None
+        self._watch: asyncio.Future[None] | None = None
 
     async def __aenter__(self) -> Self:
         thread = Threads("store", most=1)
-        opening = thread.call(partial(Store, self._path))
+        opening = thread.call(partial(Store, self._location))
         try:
             self._store = await asyncio.shield(opening)
         except BaseException:
@@ -68,13 +71,20 @@ class Engine:
         self._launcher = Launcher(self._gateway, self._services, self._resources)
         self._opened = Drives(self._gateway, self._services, self._launcher)
         if self._recover:
-            await self._resume_interrupted()
+            recovery = Recovery(
+                self._gateway, lambda record: asyncio.shield(self._drives.launch(self._resume(record, Kit())))
+            )
+            await recovery.resume_all()
+            if isinstance(self._location, PostgresUrl):
+                self._watch = asyncio.ensure_future(recovery.keep_watch())
         return self
 
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         try:
+            if self._watch is not None and self._watch.cancel():
+                await asyncio.wait([self._watch])
             await self._drives.close()
         finally:
             self._opened = None
@@ -240,13 +250,6 @@ class Engine:
         run = await self.get(record.id)
         run._rebuild = kit.workflow.rebuild_output if kit.workflow else run._rebuild
         return run
-
-    async def _resume_interrupted(self) -> None:
-        for record in reversed(await self._gateway.call(self._store.runs, None, None, "interrupted")):
-            try:
-                await self._drives.launch(self._resume(record, Kit()))
-            except FanfoldError as error:
-                logger.log(logging.DEBUG if isinstance(error, RunBusy) else logging.WARNING, "%s", error)
 
     async def _post(self, record: RunRecord, message: Message) -> Run[Any] | None:
         """Return the run if this engine has taken it up to act on the message."""

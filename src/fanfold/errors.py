@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 class FanfoldError(Exception):
@@ -45,6 +45,8 @@ class Problem:
     text: str | None = None
     """The offending line of the file."""
     is_warning: bool = False
+    location: tuple[str | int, ...] = field(default=(), compare=False)
+    """The keys and indexes that lead to what it is about, such as `("nodes", "fetch", "url")`."""
 
     def __str__(self) -> str:
         place = ":".join(str(part) for part in (self.file, self.line) if part)
@@ -83,3 +85,10 @@ def check_options(options: Iterable[str], known: type) -> None:
         if name not in names:
             fix = did_you_mean(name, names) or f"use {', '.join(names)}"
             raise InputError(f"there is no option '{name}' here; {fix}")
+
+
+def missing_extra(feature: str, extra: str) -> InputError:
+    return InputError(
+        f"{feature} needs fanfold's `{extra}` extra, which is not installed; "
+        f"in fanfold's source folder, run: pip install '.[{extra}]'"
+    )

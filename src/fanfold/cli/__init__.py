@@ -9,6 +9,7 @@ import typer
 from fanfold.cli import authoring, inspecting, running, serving
 from fanfold.cli.console import OutputError, prepare_streams, say
 from fanfold.errors import FanfoldError, WorkflowError
+from fanfold.store.location import without_password
 
 app = typer.Typer(
     help="Run workflows whose heart is parallel work: fan out, fold back.",
@@ -51,5 +52,5 @@ def _for_the_same_store(message: str) -> str:
     words = [part for word in sys.argv[1:] for part in (word.split("=", 1) if word.startswith("--store=") else [word])]
     if "--store" not in words[:-1]:
         return message
-    option = shlex.join(words[words.index("--store") :][:2])
+    option = shlex.join(["--store", without_password(words[words.index("--store") + 1])])
     return re.sub(r"`(fanfold [^`]+)`", lambda command: f"`{command[1]} {option}`", message)

@@ -10,14 +10,18 @@ import typer
 
 from fanfold import limits
 from fanfold.errors import InputError, NotFound
-from fanfold.store.store import Store, resolve_location
+from fanfold.store.location import PostgresUrl, resolve_location, without_password
+from fanfold.store.store import Store
 from fanfold.values import Json, kind_of
 
 FlowArgument = Annotated[Path, typer.Argument(metavar="FLOW", help="A workflow file.")]
 RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, a unique prefix of it, or `last`.")]
 StoreOption = Annotated[
     str | None,
-    typer.Option(metavar="PATH", help="A SQLite file, or `none`. By default FANFOLD_STORE, or else .fanfold/runs.db."),
+    typer.Option(
+        metavar="WHERE",
+        help="A SQLite file, a postgresql:// URL, or `none`. By default FANFOLD_STORE, or else .fanfold/runs.db.",
+    ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 StreamOption = Annotated[
@@ -28,13 +32,13 @@ OutcomeOption = Annotated[bool, typer.Option("--json", help="Print {id, status, 
 
 def command_line(store: str | None, *words: str) -> str:
     """A command that the user can paste, for the same store."""
-    return shlex.join(["fanfold", *words, *(("--store", store) if store else ())])
+    return shlex.join(["fanfold", *words, *(("--store", without_password(store)) if store else ())])
 
 
 def open_existing(store: str | None) -> Store | None:
     """Looking at runs must not leave a new store behind."""
-    path = resolve_location(store)
-    return Store(path) if path is not None and path.exists() else None
+    location = resolve_location(store)
+    return Store(location) if isinstance(location, PostgresUrl) or (location and location.exists()) else None
 
 
 def open_for_run(store: str | None, run: str) -> Store:

@@ -26,7 +26,7 @@ from fanfold.runner.job import ItemListener
 from fanfold.runner.threads import Threads
 from fanfold.runs import Run, RunFailed
 from fanfold.steps.reaper import kill_descendants
-from fanfold.store.store import resolve_location
+from fanfold.store.location import resolve_location
 
 _EXIT_STATUSES = {"succeeded": 0, "failed": 1, "interrupted": 1, "cancelled": 3, "waiting": 4}
 

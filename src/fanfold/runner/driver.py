@@ -76,7 +76,7 @@ class Driver:
             if not self.claim.is_new_run and (ending := await self._catch_up()):
                 await self._gateway.leave(self.claim, ending)
                 return ending
-            self._gateway.listen(self.claim.run, self._receive)
+            self._gateway.listen(self.claim.run, self)
             if (seconds := self.job.plan.document.timeout) is not None:
                 error = RunError(TIMEOUT, f"the run did not finish within its timeout of {seconds:g} s")
                 self._deadline = self._loop.call_later(
@@ -86,7 +86,7 @@ class Driver:
                 pass
             return ending
         finally:
-            self._gateway.stop_listening(self.claim.run, self._receive)
+            self._gateway.stop_listening(self.claim.run, self)
             self._pauses.timers.close()
             for pending in (self._deadline, self._snapshot_alarm, self._handing):
                 if pending is not None:
@@ -97,7 +97,7 @@ class Driver:
                 await self._transfers.close()
                 await self._scheduler.close()
             finally:
-                self._gateway.store.release(self.claim)
+                await self._gateway.release(self.claim)
 
     def stop(self, status: Status, error: RunError | None = None) -> None:
         """This may be called from a signal handler."""
@@ -113,7 +113,7 @@ class Driver:
 
     async def read_messages(self) -> None:
         messages = await self._gateway.call(self._gateway.store.messages, [self.claim.run])
-        self._receive(messages.get(self.claim.run, []))
+        self.receive(messages.get(self.claim.run, []))
 
     def progress(self) -> Progress:
         running = (attempt.request for attempt in self._scheduler.attempts.values() if attempt.is_running)
@@ -138,7 +138,10 @@ class Driver:
     def _answer(self, request: Request, started: float, news: Message | Fault | bytes) -> None:
         self._tell(partial(self._recorder.answer, request, started, news))
 
-    def _receive(self, messages: list[Message]) -> None:
+    def doubt_claim(self) -> None:
+        self._snapshot_later()  # Any commit finds out.
+
+    def receive(self, messages: list[Message]) -> None:
         for message in messages:
             if message.number > self._last_message:
                 self._last_message = message.number

@@ -5,7 +5,7 @@ import contextlib
 import sys
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from fanfold.errors import StoreError
 from fanfold.records import Ending, Message
@@ -18,6 +18,13 @@ T = TypeVar("T")
 _POLL_SECONDS = 0.1
 
 
+class Listener(Protocol):
+    def receive(self, messages: list[Message]) -> None: ...
+
+    def doubt_claim(self) -> None:
+        """The run's lock was lost for a while, so another process may have taken the run."""
+
+
 class Gateway:
     def __init__(self, store: Store, thread: Threads) -> None:
         self.store = store
@@ -25,7 +32,8 @@ class Gateway:
         self._loop = asyncio.get_running_loop()
         self._waiting: list[tuple[Batch, asyncio.Future[bool]]] = []
         self._is_committing = False
-        self._listeners: dict[int, Callable[[list[Message]], None]] = {}
+        self._listeners: dict[int, Listener] = {}
+        self._reconnections = 0
         self._next_poll: asyncio.TimerHandle | None = None
 
     def call(self, function: Callable[..., T], *arguments: object) -> asyncio.Future[T]:
@@ -44,7 +52,11 @@ class Gateway:
         try:
             await self.commit(Batch(claim, clock.now(), [], ending=ending, last_message=sys.maxsize))
         finally:
-            self.store.release(claim)
+            await self.release(claim)
+
+    async def release(self, claim: Claim) -> None:
+        if claim.is_held:
+            await self.call(self.store.release, claim)
 
     def _commit_waiting(self) -> None:
         group, self._waiting = self._waiting, []
@@ -61,22 +73,26 @@ class Gateway:
         if self._waiting:
             self._commit_waiting()
 
-    def listen(self, run: int, listener: Callable[[list[Message]], None]) -> None:
+    def listen(self, run: int, listener: Listener) -> None:
         """Pass a run's unused messages to `listener`, again and again, until `stop_listening`."""
         self._listeners[run] = listener
         self._poll_later()
 
-    def stop_listening(self, run: int, listener: Callable[[list[Message]], None]) -> None:
-        if self._listeners.get(run) == listener:
+    def stop_listening(self, run: int, listener: Listener) -> None:
+        if self._listeners.get(run) is listener:
             del self._listeners[run]
 
     def _poll_later(self) -> None:
         # A private store has no other process to hear from.
-        if self._next_poll is None and self._listeners and self.store.database.path is not None:
+        if self._next_poll is None and self._listeners and self.store.database.location is not None:
             self._next_poll = self._loop.call_later(_POLL_SECONDS, self._poll)
 
     def _poll(self) -> None:
         listeners = dict(self._listeners)
+        if self._reconnections != self.store.database.reconnections:
+            self._reconnections = self.store.database.reconnections
+            for listener in listeners.values():
+                listener.doubt_claim()
 
         def read() -> dict[int, list[Message]]:
             with contextlib.suppress(StoreError):  # The next commit will report it.
@@ -86,7 +102,7 @@ class Gateway:
         def deliver(messages: dict[int, list[Message]], error: BaseException | None) -> None:
             self._next_poll = None
             for run, found in messages.items():
-                listeners[run](found)
+                listeners[run].receive(found)
             self._poll_later()
 
         self._thread.submit(read, deliver)
@@ -95,5 +111,5 @@ class Gateway:
         if self._next_poll is not None:
             self._next_poll.cancel()
         # A private store lives on for as long as a `Run` can still read its steps.
-        await self.call(self.store.close if self.store.database.path else lambda: None)
+        await self.call(self.store.close if self.store.database.location else lambda: None)
         self._thread.close()

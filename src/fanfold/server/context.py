@@ -6,7 +6,6 @@ import asyncio
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from queue import LifoQueue
 from typing import Annotated, Any
 
@@ -16,6 +15,7 @@ from fanfold.engine import Engine
 from fanfold.plan.model import Plan
 from fanfold.server.access import Role
 from fanfold.server.folder import WorkflowFolder
+from fanfold.store.location import Location
 from fanfold.store.queries import RunRecord
 from fanfold.store.store import Store
 from fanfold.workflow import restore
@@ -27,10 +27,10 @@ _MOST_PLANS_KEPT = 32
 class Readers:
     """A few connections for reading, so that looking at runs never holds up their commits."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, location: Location) -> None:
         self._free: LifoQueue[Store] = LifoQueue()
         for _ in range(_READERS):
-            self._free.put(Store(path))
+            self._free.put(Store(location))
 
     @contextlib.contextmanager
     def borrow(self) -> Iterator[Store]:

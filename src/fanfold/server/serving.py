@@ -16,7 +16,7 @@ from fanfold.server.access import Tokens
 from fanfold.server.app import make_app
 from fanfold.server.context import Readers, Served
 from fanfold.server.folder import WorkflowFolder
-from fanfold.store.store import resolve_location
+from fanfold.store.location import resolve_location
 
 _SECONDS_FOR_REQUESTS = 35
 """A little more than `on_partial` gets, so that a request that waits for a run is still answered."""
@@ -49,7 +49,7 @@ async def serve(
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder; name the one that holds your workflow files")
     if (location := resolve_location(store)) is None:
-        raise InputError("a server needs a store to show runs from; give --store a file's path")
+        raise InputError("a server needs a store to show runs from; give --store a file's path or a PostgreSQL URL")
     for name in (host, *allowed_hosts):
         if not _HOST.fullmatch(name):  # To a socket, an empty one would mean every address.
             raise InputError(f"'{name}' is not a host; give only a name or an address, such as flows.example.com")

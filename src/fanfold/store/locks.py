@@ -31,8 +31,8 @@ class Locks:
     def end_writing(self) -> None:
         self._writing.release()
 
-    def take(self, run: int) -> bool:
-        """Call this while writing."""
+    def take(self, run: int, is_being_left: bool = False) -> bool:
+        """An owner lets go before it stops writing, so there is never any to wait for."""
         is_free = run not in self._held
         self._held.add(run)
         return is_free
@@ -75,7 +75,7 @@ class LockFile(Locks):
         fcntl.lockf(self._descriptor, fcntl.LOCK_UN, 1, _WRITING)
         super().end_writing()
 
-    def take(self, run: int) -> bool:
+    def take(self, run: int, is_being_left: bool = False) -> bool:
         try:
             fcntl.lockf(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, run)
         except (BlockingIOError, PermissionError):

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -22,9 +23,9 @@ from fanfold.records import (
     Setup,
     Status,
 )
+from fanfold.store.database import Database
 from fanfold.store.relocation import relocated
 from fanfold.store.schema import id_range
-from fanfold.store.sqlite import SQLite
 from fanfold.values import Json, decode, printable
 
 LAST = "last"
@@ -75,9 +76,9 @@ def outermost_index(address: str) -> int:
 
 
 class Queries:
-    def __init__(self, database: SQLite) -> None:
+    def __init__(self, database: Database) -> None:
         self.database = database
-        self.folder = str(database.path.parent) if database.path else ""
+        self.folder = str(database.location.parent) if isinstance(database.location, Path) else ""
 
     def get(self, run_id: str) -> RunRecord | None:
         found = self._runs("WHERE id = ?", run_id)
@@ -102,7 +103,7 @@ class Queries:
 
     def named(self, run_id: str) -> RunRecord:
         if (found := self.get(printable(run_id))) is None:
-            place = f"in {self.database.path}" if self.database.path else "(with store `none`, nothing is kept)"
+            place = f"in {self.database.location}" if self.database.location else "(with store `none`, nothing is kept)"
             raise NotFound(f"there is no run '{printable(run_id)}' {place}; `fanfold runs` lists them")
         return found
 

@@ -16,7 +16,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         """CREATE TABLE tries (
             key INTEGER PRIMARY KEY,
             run INTEGER NOT NULL,
-            definition TEXT NOT NULL,
+            definition TEXT NOT NULL REFERENCES definitions (key),
             setup TEXT NOT NULL,
             started DOUBLE PRECISION NOT NULL,
             status TEXT NOT NULL,

@@ -6,12 +6,12 @@ import sqlite3
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Sequence
-from itertools import chain
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 from fanfold.errors import StoreError
+from fanfold.store.database import Database, RunLocks
 from fanfold.store.locks import LockFile, Locks
 from fanfold.store.schema import MIGRATIONS
 
@@ -19,7 +19,6 @@ T = TypeVar("T")
 
 _APPLICATION_ID = int.from_bytes(b"FNFD")
 _OWN_FOLDER = ".fanfold"
-_ROWS_A_STATEMENT = 128
 _BUSY_SECONDS = 30
 
 _ELSEWHERE = "or choose another place with --store"
@@ -34,12 +33,12 @@ _FIXES = {
 _NO_ACCESS = f"check that the file and its folder can be written, {_ELSEWHERE}"
 
 
-class SQLite:
+class SQLite(Database):
     """With no path, a private database that vanishes with this object."""
 
     def __init__(self, path: Path | None) -> None:
-        self.path = path
-        self.locks = Locks()
+        self.location = self.path = path
+        self._locks = Locks()
         self._in_use = threading.RLock()
         try:
             if path is not None:
@@ -57,10 +56,14 @@ class SQLite:
         except (sqlite3.Error, OSError) as error:
             raise self._explained(error, "open") from None
 
+    @property
+    def locks(self) -> RunLocks:
+        return self._locks
+
     def _set_up(self) -> None:
         version = self._version()
         if self.path is not None:
-            self.locks = LockFile.open(Path(f"{os.path.realpath(self.path)}-lock"))
+            self._locks = LockFile.open(Path(f"{os.path.realpath(self.path)}-lock"))
             self._connection.execute("PRAGMA synchronous = FULL")
             if sys.platform == "darwin":  # There, fsync alone leaves data in the drive's cache.
                 self._connection.execute("PRAGMA fullfsync = ON")
@@ -76,15 +79,11 @@ class SQLite:
         ).fetchone()
         if application != _APPLICATION_ID and (application or tables):
             raise StoreError(f"{self.path} is some other program's database, not a fanfold store; name another file")
-        if version > len(MIGRATIONS):
-            raise StoreError(
-                f"the store {self.path} was written by a newer version of fanfold (format {version}, "
-                f"and this one reads up to {len(MIGRATIONS)}); upgrade fanfold, {_ELSEWHERE}"
-            )
+        self.pending_migrations(version)
         return int(version)
 
     def _migrate(self) -> None:
-        for statement in chain.from_iterable(MIGRATIONS[self._version() :]):
+        for statement in self.pending_migrations(self._version()):
             self._connection.execute(statement)
         self._connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
         self._connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
@@ -96,17 +95,7 @@ class SQLite:
             except sqlite3.Error as error:
                 raise self._explained(error, "write to" if self._connection.in_transaction else "read") from None
 
-    def insert(self, table: str, rows: Sequence[Sequence[object]], on_conflict: str = "") -> None:
-        """Call this inside `write`."""
-        # One statement for many rows: `executemany` would give up the GIL, and wait to win it back, for each.
-        for start in range(0, len(rows), _ROWS_A_STATEMENT):
-            some = rows[start : start + _ROWS_A_STATEMENT]
-            values = ",".join([f"({','.join('?' * len(some[0]))})"] * len(some))
-            self._connection.execute(f"INSERT INTO {table} VALUES {values} {on_conflict}", [*chain(*some)])
-
     def write(self, work: Callable[[], T], then: Callable[[T], None] | None = None) -> T:
-        """Do `work` in one transaction that is on disk when this returns. `then` runs before any other writer."""
-
         def transaction() -> T:
             self._connection.execute("BEGIN IMMEDIATE")
             try:
@@ -129,11 +118,11 @@ class SQLite:
         # SQLite before 3.51.3 can, rarely, corrupt its log if one connection checkpoints while another
         # commits. Checkpoints happen in COMMIT and on closing, so one lock around both rules that out.
         with self._in_use:
-            self.locks.begin_writing()
+            self._locks.begin_writing()
             try:
                 return work()
             finally:
-                self.locks.end_writing()
+                self._locks.end_writing()
 
     def shrink(self) -> None:
         try:
@@ -144,7 +133,7 @@ class SQLite:
     def close(self) -> None:
         if self._close_connection.alive:
             self._while_writing(self._close_connection)
-            self.locks.close()
+            self._locks.close()
 
     def _explained(self, error: Exception, action: str) -> StoreError:
         code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])

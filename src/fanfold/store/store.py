@@ -1,22 +1,20 @@
 """Changes to the store. Whoever drives a run holds a claim on it, and every commit checks that."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TypeVar
 
-from fanfold.errors import Conflict, InputError, NotFound, RunBusy, StoreError
+from fanfold.errors import Conflict, NotFound, RunBusy, StoreError, missing_extra
 from fanfold.records import FINAL, Ending, Entry, FailureRecord, ItemFile, ListedRoll, Message, Progress, Setup, Status
+from fanfold.store.database import Database
+from fanfold.store.location import Location, PostgresUrl
 from fanfold.store.queries import OUTSIDE_ITEMS, Queries, RunRecord
 from fanfold.store.schema import id_range
 from fanfold.store.sqlite import SQLite
 from fanfold.values import decode, encode, same
 
 T = TypeVar("T")
-
-DEFAULT_LOCATION = ".fanfold/runs.db"
-NO_STORE = "none"
+_Take = Callable[[int, bool], None]
 
 _LARGEST_PAGE = 512 * 1024
 
@@ -67,18 +65,19 @@ class Batch:
     """The number of the latest message that the owner has seen."""
 
 
-def resolve_location(location: str | os.PathLike[str] | None) -> Path | None:
-    """Return the store's file, or None if nothing is to be kept."""
-    text = os.fspath(location) if location is not None else os.environ.get("FANFOLD_STORE") or DEFAULT_LOCATION
-    if "://" in text or not text:
-        shown = f"a {text.partition('://')[0]}:// URL" if text else "empty"
-        raise InputError(f"the store is {shown}; give the path of a SQLite file, or `none`")
-    return None if text == NO_STORE else Path(os.path.abspath(os.path.expanduser(text)))
+def _open(location: Location) -> Database:
+    if not isinstance(location, PostgresUrl):
+        return SQLite(location)
+    try:
+        from fanfold.store.postgres import Postgres
+    except ImportError:
+        raise missing_extra("a PostgreSQL store", "postgres") from None
+    return Postgres(location)
 
 
 class Store(Queries):
-    def __init__(self, path: Path | None) -> None:
-        super().__init__(SQLite(path))
+    def __init__(self, location: Location) -> None:
+        super().__init__(_open(location))
 
     def close(self) -> None:
         self.database.close()
@@ -88,7 +87,7 @@ class Store(Queries):
     def create(self, run_id: str, new: NewTry, now: float) -> Claim | None:
         """Record a new run and claim it. Return None if the id is taken."""
 
-        def work(take: Callable[[int], None]) -> Claim | None:
+        def work(take: _Take) -> Claim | None:
             created = self.database.query(
                 "INSERT INTO runs (id, workflow, status, epoch, try_key, created, updated) "
                 "VALUES (?, ?, 'running', 1, 0, ?, ?) ON CONFLICT (id) DO NOTHING RETURNING number",
@@ -96,20 +95,28 @@ class Store(Queries):
             )
             if not created:
                 return None
-            take(created[0][0])
+            take(created[0][0], False)
             return self._add_try(Claim(created[0][0], 1, 0, 0, is_new_run=True), new, now)
 
         return self._claiming(work, run_id)
 
     def claim(self, run: RunRecord, now: float, new: NewTry | None = None) -> Claim | None:
-        """Claim a run, to go on with its try or to begin a new one. Return None if the try is over."""
-        return self._claiming(lambda take: self._claim(take, run, now, new), run.id)
+        """Claim a run, to go on with its try or to begin a new one. Return None if the try is over.
 
-    def _claim(self, take: Callable[[int], None], run: RunRecord, now: float, new: NewTry | None) -> Claim | None:
+        Also if it was interrupted when `run` was read, and has been cancelled since.
+        """
+
+        def work(take: _Take) -> Claim | None:
+            is_cancelled_since = run.status == "interrupted" and new is None and self._state(run)[0] == "cancelled"
+            return None if is_cancelled_since else self._claim(take, run, now, new)
+
+        return self._claiming(work, run.id)
+
+    def _claim(self, take: _Take, run: RunRecord, now: float, new: NewTry | None) -> Claim | None:
         status, epoch, try_key = self._state(run)
         if new is None and status in FINAL:
             return None
-        take(run.number)
+        take(run.number, status != "running")
         self.database.query(
             "UPDATE runs SET status = 'running', epoch = ?, updated = ? WHERE number = ?",
             epoch + 1,
@@ -130,34 +137,43 @@ class Store(Queries):
 
     def _state(self, run: RunRecord) -> tuple[Status, int, int]:
         found = self.database.query(
-            "SELECT status, epoch, try_key FROM runs WHERE number = ? AND id = ?", run.number, run.id
+            "SELECT status, epoch, try_key FROM runs WHERE number = ? AND id = ?" + self.database.for_update,
+            run.number,
+            run.id,
         )
         if not found:
             raise NotFound(f"run {run.id} has just been pruned")
         return found[0]  # type: ignore[no-any-return]
 
-    def _claiming(self, work: Callable[[Callable[[int], None]], T], run_id: str) -> T:
+    def _claiming(self, work: Callable[[_Take], T], run_id: str) -> T:
         taken: list[int] = []
 
-        def take(run: int) -> None:
-            if not self.database.locks.take(run):
+        def take(run: int, is_being_left: bool) -> None:
+            if not self.database.locks.take(run, is_being_left):
                 raise RunBusy(
                     f"run {run_id} is being driven by another process or engine; "
                     f"watch it with `fanfold show {run_id}`, or stop it with `fanfold cancel {run_id}`"
                 )
             taken.append(run)
 
+        def let_go() -> None:
+            while taken:
+                self.database.locks.release(taken.pop())
+
+        def attempt() -> T:
+            let_go()
+            return work(take)
+
         try:
-            return self.database.write(lambda: work(take))
+            return self.database.write(attempt)
         except BaseException:
-            for run in taken:
-                self.database.locks.release(run)
+            let_go()
             raise
 
     def _add_try(self, claim: Claim, new: NewTry, now: float) -> Claim:
         key = new.definition[0]
         if not self.database.query("SELECT 1 FROM definitions WHERE key = ?", key):
-            self.database.insert("definitions", [new.definition])
+            self.database.insert("definitions", [new.definition], "ON CONFLICT DO NOTHING")
         claim.try_key = self.database.query(
             "INSERT INTO tries (run, definition, setup, started, status, error, input) "
             "VALUES (?, ?, ?, ?, 'running', 'null', ?) RETURNING key",
@@ -191,7 +207,9 @@ class Store(Queries):
 
     def _write(self, batch: Batch) -> bool | StoreError:
         database, claim, ending = self.database, batch.claim, batch.ending
-        if database.query("SELECT epoch FROM runs WHERE number = ?", claim.run) != [(claim.epoch,)]:
+        if database.query("SELECT epoch FROM runs WHERE number = ?" + database.for_update, claim.run) != [
+            (claim.epoch,)
+        ]:
             return StoreError("another process has taken this run over, so this one has stopped driving it")
         for (node, status), rolls in batch.rolls.items():
             claim.last_id += 1
@@ -204,7 +222,7 @@ class Store(Queries):
             first = id_range(claim.try_key)[0]
             rows = [
                 (first + each.number, each.node, each.address, each.cause, encode(each).decode())
-                for each in batch.failures
+                for each in {failure.number: failure for failure in batch.failures}.values()
             ]
             database.insert("failures", rows, "ON CONFLICT (id) DO UPDATE SET body = excluded.body")
         if batch.used_signals:
@@ -244,14 +262,14 @@ class Store(Queries):
     def post(self, run: RunRecord, message: Message) -> Claim | None:
         """Leave a message for the run's owner. If it has none, and would go on, become that."""
 
-        def work(take: Callable[[int], None]) -> Claim | None:
+        def work(take: _Take) -> Claim | None:
             status = self._state(run)[0]
             if self._is_repeat(run, message) and status in FINAL:
                 return None
             if status in FINAL:
                 raise Conflict(f"run {run.id} has already {status}; `fanfold retry {run.id}` goes through it again")
             claim = None
-            if status != "cancelled" and not self.database.locks.is_held(run.number):
+            if status != "cancelled" and (status != "running" or not self.database.locks.is_held(run.number)):
                 claim = self._claim(take, run, message.sent, None)
             number = self.database.query("SELECT coalesce(max(number), 0) + 1 FROM inbox WHERE run = ?", run.number)[0][
                 0
@@ -278,7 +296,9 @@ class Store(Queries):
         database = self.database
 
         def work() -> bool:
-            is_unchanged = database.query("SELECT 1 FROM runs WHERE id = ? AND updated = ?", run.id, run.updated)
+            is_unchanged = database.query(
+                "SELECT 1 FROM runs WHERE id = ? AND updated = ?" + database.for_update, run.id, run.updated
+            )
             if not is_unchanged or database.locks.is_held(run.number):
                 return False
             for (key,) in database.query("DELETE FROM tries WHERE run = ? RETURNING key", run.number):
