@@ -157,6 +157,7 @@ def test_steps_are_listed_whatever_the_letters_of_their_nodes(server, folder):
     server.post("/api/runs", {"workflow": "count", "id": "r"}, wait="true")
     for query in ({"node": "zähle"}, {"under": "größen[0]"}, {"node": "", "under": "", "after": ""}):
         assert [step["address"] for step in server.get("/api/runs/r/steps", **query)["steps"]] == ["größen[0]/zähle"]
+    assert server.get("/api/runs/r/step", address="größen[0]/zähle")["output"] == 0
 
 
 def test_a_long_timeline_keeps_the_steps_outside_items(server, folder):

@@ -173,7 +173,8 @@ class Recorder:
             retry_at,
         )
         self.entries.append(entry)
-        self._orders.append(frame.order)
+        if request.kind != Kind.READ:  # Chunks are large, and nobody looks one up by its item.
+            self._orders.append(frame.order)
 
     def take_batch(self) -> Batch:
         self._gather_failures()
@@ -183,6 +184,7 @@ class Recorder:
             lowest, highest = min(self._orders), max(self._orders)
             batch.indexes = lowest[0] if lowest else OUTSIDE_ITEMS, highest[0] if highest else OUTSIDE_ITEMS
             self._orders.clear()
+        if batch.entries:
             self.timings.add(batch.entries)
         return batch
 

@@ -200,7 +200,9 @@ class Queries:
             start = rows[-1][0] + 1
 
     def all_entries(self, try_key: int, address: str | None = None) -> Iterator[Entry]:
-        wanted = JournalFilter(json.dumps(address), outermost_index(address)) if address else _EVERYTHING
+        wanted = (
+            JournalFilter(json.dumps(address, ensure_ascii=False), outermost_index(address)) if address else _EVERYTHING
+        )
         for _, entries in self.journal_rows(try_key, 0, wanted):
             yield from (entry for entry in entries if entry.address == address) if address else entries
 

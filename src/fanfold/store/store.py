@@ -55,8 +55,8 @@ class Batch:
     item_files: list[ItemFile] = field(default_factory=list)
     written_files: list[tuple[str, str]] = field(default_factory=list)
     """The path and digest of each. An item file that the run itself replaces has not changed behind its back."""
-    indexes: tuple[int, int] = (OUTSIDE_ITEMS, OUTSIDE_ITEMS)
-    """The lowest and the highest outermost item that its entries are about."""
+    indexes: tuple[int, int] = (0, OUTSIDE_ITEMS)
+    """The lowest and the highest outermost item that its entries are about. By default, an empty range."""
     rolls: dict[tuple[str, str], list[ListedRoll]] = field(default_factory=dict)
     """By node and status."""
     progress: Progress | None = None
