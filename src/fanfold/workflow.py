@@ -77,6 +77,13 @@ def restore(definition: Definition, *, reread: bool = False) -> Workflow:
     return loader.load_main_file(Path(definition.path))
 
 
+def check_unsaved(document: Document, problems: list[Problem], path: Path) -> tuple[Plan, list[Problem]]:
+    """Check a document, read with these problems, as if it were saved at `path`. Gives its plan even if unsound."""
+    from fanfold.document.reader import read_text
+
+    return _Loader(read_text).check_unsaved(document, problems, path)
+
+
 class _Loader:
     def __init__(self, read: Callable[[Path], str]) -> None:
         self._read = read
@@ -111,9 +118,17 @@ class _Loader:
         )
         return Workflow(plan, definition, self._folders, self._problems)
 
-    def _raise_errors(self) -> None:
+    def check_unsaved(self, document: Document, problems: list[Problem], path: Path) -> tuple[Plan, list[Problem]]:
+        plan = self._build(document, problems, path.parent, [os.path.abspath(path)])
+        self._sort_problems()
+        return plan, self._problems
+
+    def _sort_problems(self) -> None:
         files = {file: number for number, file in enumerate(dict.fromkeys(p.file for p in self._problems))}
         self._problems.sort(key=lambda problem: (files[problem.file], problem.line or 0))
+
+    def _raise_errors(self) -> None:
+        self._sort_problems()
         if not all(problem.is_warning for problem in self._problems):
             raise WorkflowError(self._problems)
 

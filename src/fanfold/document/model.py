@@ -74,4 +74,4 @@ class Document:
     def problem(self, location: Location, message: str, fix: str | None = None, *, is_warning: bool = False) -> Problem:
         line, text = self.locate(location) or (None, None)
         node = str(location[1]) if len(location) > 1 and location[0] == "nodes" else None
-        return Problem(message, fix, self.file, line, node, text, is_warning)
+        return Problem(message, fix, self.file, line, node, text, is_warning, location)

@@ -19,6 +19,10 @@ _SAVE_AS_UTF8 = "save the file with the encoding UTF-8"
 
 def read_text(path: Path) -> str:
     """Return a workflow file's text, or raise `WorkflowError`."""
+    return decode(read_bytes(path), str(path))
+
+
+def read_bytes(path: Path) -> bytes:
     file = str(path)
     try:
         with path.open("rb") as stream:
@@ -30,7 +34,13 @@ def read_text(path: Path) -> str:
     except OSError as error:
         message = f"the file cannot be read: {error.strerror}"
         raise _refusal(message, "check the path and its permissions", file) from None
+    except ValueError:
+        raise _refusal("this is not a file's name", "remove the NUL or other unprintable character", file) from None
     _check_size(len(content), file)
+    return content
+
+
+def decode(content: bytes, file: str) -> str:
     try:
         return content.decode()
     except UnicodeDecodeError as error:
@@ -40,6 +50,11 @@ def read_text(path: Path) -> str:
 
 def parse_text(text: str, file: str) -> tuple[Document, list[Problem]]:
     """Read YAML or JSON. Raises `WorkflowError` only if no document can be made of it."""
+    return parse_tree(read_tree(text, file))
+
+
+def read_tree(text: str, file: str) -> Tree:
+    """Read YAML or JSON as plain data. Raises `WorkflowError` for a mistake that reading cannot go on from."""
     try:
         _check_size(len(text.encode()), file)
     except UnicodeEncodeError as error:
@@ -51,8 +66,12 @@ def parse_text(text: str, file: str) -> tuple[Document, list[Problem]]:
     tree = Tree(text.removeprefix("\ufeff"), findings)
     document.locate = tree.locate
     read_syntax(tree, must_be_json=path.suffix.lower() == ".json")
-    read_workflow(tree.root, findings)
-    return document, findings.problems()
+    return tree
+
+
+def parse_tree(tree: Tree) -> tuple[Document, list[Problem]]:
+    read_workflow(tree.root, tree.findings)
+    return tree.findings.document, tree.findings.problems()
 
 
 def parse_mapping(data: Mapping[str, Any]) -> tuple[Document, list[Problem]]:

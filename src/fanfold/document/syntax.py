@@ -26,7 +26,7 @@ _NUMBER = re.compile(
     r"|[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)"
 )
 _LONGEST_NUMBER = 3000
-_JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|\r\n?|[\n{}\[\]]|[^\s,:{}\[\]]+')
+JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|\r\n?|[\n{}\[\]]|[^\s,:{}\[\]]+')
 # YAML 1.2 reads the last three as ordinary characters, but the parser would break the line there.
 _UNREADABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffe\uffff\u2028\u2029]")
 
@@ -52,10 +52,29 @@ _QUOTED = re.compile(r"""(?<![^\s\[{,])("(?:[^"\\]|\\.)*"|'[^']*')""")
 
 def read_syntax(tree: Tree, *, must_be_json: bool) -> None:
     """Fill `tree` from its text, or raise `WorkflowError`."""
-    if _is_json(tree, must_be_json):
+    tree.is_json = _is_json(tree, must_be_json)
+    if tree.is_json:
         _read_json(tree)
     else:
         _read_yaml(tree)
+
+
+def plain_value(text: str) -> Json:
+    """Give unquoted text its type, by the core schema of YAML 1.2. `ValueError` for a number that JSON cannot hold."""
+    match = _NUMBER.fullmatch(text)
+    if match is None:
+        return _WORDS.get(text, text)
+    if len(text) <= _LONGEST_NUMBER:
+        if match["decimal"] or match["prefixed"]:
+            return int(text, 10 if match["decimal"] else 0)
+        if match["float"] and math.isfinite(number := float(text)):
+            return number
+    raise ValueError(text)
+
+
+def reads_as_text(text: str) -> bool:
+    """Whether `text`, where YAML allows it without quotes, is taken for text with no complaint."""
+    return not (text in _WORDS or _NUMBER.fullmatch(text) or text[0] in _CURLY_QUOTES + _ODD_SPACES)
 
 
 def _is_json(tree: Tree, must_be_json: bool) -> bool:
@@ -78,7 +97,7 @@ def _is_json(tree: Tree, must_be_json: bool) -> bool:
 
 def _read_json(tree: Tree) -> None:
     line = 1
-    for match in _JSON_TOKEN.finditer(tree.text):
+    for match in JSON_TOKEN.finditer(tree.text):
         token = match[0]
         if token[0] == '"':
             text = _json_text(tree, token, line)
@@ -167,17 +186,11 @@ def _read_scalar(tree: Tree, event: Any, line: int) -> None:
 
 
 def _plain_value(tree: Tree, text: str, line: int) -> Json:
-    """Give unquoted text its type, by the core schema of YAML 1.2."""
-    match = _NUMBER.fullmatch(text)
-    if match is None:
-        return _WORDS.get(text, text)
-    if len(text) <= _LONGEST_NUMBER:
-        if match["decimal"] or match["prefixed"]:
-            return int(text, 10 if match["decimal"] else 0)
-        if match["float"] and math.isfinite(number := float(text)):
-            return number
-    _reject_number(tree, text, line)
-    return None
+    try:
+        return plain_value(text)
+    except ValueError:
+        _reject_number(tree, text, line)
+        return None
 
 
 def _reject_number(tree: Tree, text: str, line: int) -> None:

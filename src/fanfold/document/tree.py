@@ -52,8 +52,9 @@ class Tree:
     def __init__(self, text: str, findings: Findings) -> None:
         self.text = text
         self.root: Json = None
+        self.is_json = False
         self._root_line = 1
-        self._findings = findings
+        self.findings = findings
         self._open: list[_Container] = []
         self._lines_by_id: dict[int, tuple[Json, Any]] = {}
         self._anchors: dict[str, _Value] = {}
@@ -73,7 +74,7 @@ class Tree:
             mapping.merged.remove(key)
         elif key in mapping.data:
             message = f"{quote(key)} is written twice; the first is on line {mapping.lines[key]}"
-            self._findings.add(self._location(), message, "remove or rename one", line=self.line(line))
+            self.findings.add(self._location(), message, "remove or rename one", line=self.line(line))
             mapping.key = None
 
     def scalar(self, data: Json, size: int, line: int, anchor: str | None = None) -> None:
@@ -112,19 +113,19 @@ class Tree:
             return  # An unquoted {{ }}, which has a message of its own.
         location = self._location()
         before = self.lines[line - 1][max(column - 80, 0) : column].rstrip()
-        if before and not before.endswith(":") and not self._findings.is_unreadable(location):
+        if before and not before.endswith(":") and not self.findings.is_unreadable(location):
             message = f"{quote(key)} has no colon, so YAML reads it as a key whose value is null"
             fix = "if it is the end of the value before, put that whole value in quotes; or else add : null"
-            self._findings.add(location, message, fix, line=self.line(line), is_warning=True)
+            self.findings.add(location, message, fix, line=self.line(line), is_warning=True)
 
     def reject(self, line: int, message: str, fix: str) -> None:
         """Report that the value being read is not what its author meant."""
         location = self._location()
-        self._findings.add(location, message, fix, line=self.line(line))
-        self._findings.mark_unreadable(location)
+        self.findings.add(location, message, fix, line=self.line(line))
+        self.findings.mark_unreadable(location)
 
     def refusal(self, line: int, message: str, fix: str) -> WorkflowError:
-        return self._findings.refusal(self._location(), message, fix, line=self.line(line))
+        return self.findings.refusal(self._location(), message, fix, line=self.line(line))
 
     def too_deep(self, line: int) -> WorkflowError:
         message = f"a value is nested more than {limits.VALUE_DEPTH} deep, which is the limit"
@@ -195,7 +196,7 @@ class Tree:
             self.root, self._root_line = data, line
         elif data is not None:
             message = "a second YAML document starts here, and a file holds one workflow"
-            self._findings.add((), message, "remove the ---, or use two files", line=self.line(line))
+            self.findings.add((), message, "remove the ---, or use two files", line=self.line(line))
 
     def _place_key(self, mapping: _Container, data: Json, line: int) -> None:
         if type(data) is str:

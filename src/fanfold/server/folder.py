@@ -1,13 +1,33 @@
-"""The workflows in the served folder. A name is only ever looked up among its files, never joined to a path."""
+"""The workflows in the served folder. A name is looked up among its files; only a plain word can name a new one."""
 
+import os
+import re
+import threading
+from collections.abc import Callable
+from hashlib import sha256
 from pathlib import Path
 
-from fanfold.errors import NotFound, WorkflowError, did_you_mean
+from fanfold.document.reader import read_bytes
+from fanfold.editing.drafts import is_meant_as_workflow
+from fanfold.errors import Conflict, InputError, NotFound, StoreError, WorkflowError, did_you_mean
+from fanfold.files.atomic import replacing
 from fanfold.steps.importing import forget_if_edited
 from fanfold.values import Json, printable
 from fanfold.workflow import Workflow, load
 
 SUFFIXES = (".yaml", ".yml", ".json")
+
+_NEW_NAME = re.compile(r"\w([\w -]{0,58}[\w-])?")
+_SIGN_OF_JSON_WORKFLOW = b'"nodes"'
+_BYTES_SEARCHED = 64 * 1024
+
+
+class ChangedOnDisk(Conflict):
+    """A save was based on another version than the one on disk."""
+
+
+def version_of(content: bytes | None) -> str | None:
+    return None if content is None else sha256(content).hexdigest()
 
 
 class WorkflowFolder:
@@ -16,6 +36,7 @@ class WorkflowFolder:
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
         self._summaries: dict[Path, tuple[object, Json]] = {}
+        self._saving = threading.Lock()
 
     def files(self) -> dict[str, Path]:
         found: dict[str, Path] = {}
@@ -31,7 +52,7 @@ class WorkflowFolder:
             if not (real.is_file() and real.is_relative_to(self.path) and real.suffix in SUFFIXES):
                 return False
             with real.open("rb") as file:  # JSON files beside workflows are mostly data.
-                return path.suffix != ".json" or b'"nodes"' in file.read(64 * 1024)
+                return path.suffix != ".json" or _SIGN_OF_JSON_WORKFLOW in file.read(_BYTES_SEARCHED)
         except (OSError, RuntimeError):
             return False
 
@@ -41,6 +62,35 @@ class WorkflowFolder:
             fix = did_you_mean(name[:200], files) or "a workflow is named by its file's stem"
             raise NotFound(f"there is no workflow '{name[:200]}' in the served folder; {fix}")
         return files[name]
+
+    def read(self, name: str) -> tuple[Path, bytes]:
+        """A workflow's file and its bytes. Other YAML and JSON, which may hold secrets, is refused."""
+        path = self.file(name)
+        content = read_bytes(path)
+        if not is_meant_as_workflow(content):
+            raise InputError(f"{path.name} is not a workflow, as it has no `nodes`; only workflows can be edited")
+        return path, content
+
+    def save(self, name: str, version: str | None, edit: Callable[[Path, bytes], bytes]) -> tuple[Path, bytes]:
+        """Replace a workflow's bytes with what `edit` makes of them. With no `version`, make a new file."""
+        with self._saving:
+            path, before = self.read(name) if name in self.files() else (self._new_file(name), None)
+            _check_version(path, before, version)
+            after = edit(path, before or b"")
+            if after != before:
+                _write(path, after, version)
+            return path, after
+
+    def _new_file(self, name: str) -> Path:
+        if not _NEW_NAME.fullmatch(name):
+            fix = "use up to 60 letters, digits, spaces, _ and -, with no folder or extension"
+            raise InputError(f"'{name[:200]}' cannot name a new workflow; {fix}")
+        path = self.path / f"{name}.yaml"
+        # Names that differ only in case are one file on macOS, so a repository cannot hold both.
+        twins = [file for stem, file in self.files().items() if stem.casefold() == name.casefold()]
+        if twins or os.path.lexists(path):
+            raise InputError(f"the name '{name}' is taken by {(twins or [path])[0].name}; choose another")
+        return path
 
     def load(self, name: str) -> Workflow:
         """The workflow and its code, as they are on disk now."""
@@ -65,3 +115,24 @@ class WorkflowFolder:
                 summary["error"] = printable(str(error))
             self._summaries[path] = stamp, summary
         return summary
+
+
+def _check_version(path: Path, content: bytes | None, version: str | None) -> None:
+    if version_of(content) != version:
+        what = "has been deleted" if content is None else "exists already" if version is None else "has changed on disk"
+        raise ChangedOnDisk(f"{path.name} {what}, so nothing was saved; compare the two versions, or use another name")
+
+
+def _write(path: Path, content: bytes, version: str | None) -> None:
+    would_be_listed = path.suffix != ".json" or _SIGN_OF_JSON_WORKFLOW in content[:_BYTES_SEARCHED]
+    if not (would_be_listed and is_meant_as_workflow(content)):
+        raise InputError("this is not a workflow, so it could not be opened again; give it a mapping called `nodes`")
+    if version is not None and not os.access(path, os.W_OK):
+        raise InputError(f"{path.name} is read-only; change its permissions, or save under another name")
+    try:
+        with replacing(path) as file:
+            file.write(content)
+            # Other processes that save this file now wait, so none can come between this look and the replacement.
+            _check_version(path, read_bytes(path) if path.exists() else None, version)
+    except OSError as error:
+        raise StoreError(f"{path.name} cannot be saved, and is as it was: {error.strerror}") from None

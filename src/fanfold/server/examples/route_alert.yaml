@@ -1,0 +1,1 @@
+../../../../examples/route_alert/flow.yaml
