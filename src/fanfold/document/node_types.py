@@ -187,6 +187,9 @@ class Python(_Step):
     call: kinds.Call = required("The function, as module:function.")
     args: kinds.Members = optional("Keyword arguments to pass instead of $input.")
     run_in: kinds.RunIn = optional("Where the function runs.", "thread")
+    cpus: kinds.LiteralAmount = optional("On Ray, the cores that one call needs.", 1)
+    gpus: kinds.LiteralAmount = optional("On Ray, the GPUs that one call needs.", 0)
+    memory: kinds.Size = optional("On Ray, the memory that one call needs: bytes, or text such as 2GB.")
 
 
 class Http(_Step):

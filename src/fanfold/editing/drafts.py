@@ -1,8 +1,10 @@
 """Checks a workflow's text as `fanfold check` would if it were saved, and places each problem for an editor."""
 
 import os
+from collections.abc import Collection
 from pathlib import Path
 
+from fanfold.document.model import Location
 from fanfold.document.reader import decode, parse_tree, read_tree
 from fanfold.document.settings import spellings
 from fanfold.document.spelling import snake_case
@@ -10,6 +12,9 @@ from fanfold.document.top_level import WorkflowSettings
 from fanfold.document.tree import Tree
 from fanfold.editing.rewrite import document_of, rewrite_tree
 from fanfold.errors import Problem, WorkflowError, did_you_mean
+from fanfold.plan.model import PlanNode
+from fanfold.plan.order import rank_nodes
+from fanfold.plan.pairing import pair
 from fanfold.values import Json, printable
 from fanfold.workflow import check_unsaved
 
@@ -57,20 +62,41 @@ def _checked(text: str, tree: Tree, path: Path) -> dict[str, Json]:
         plan, problems = check_unsaved(*parse_tree(tree), path)
     except WorkflowError as error:
         return _draft(text, document, error.problems, path)
-    joins = {node.id: node.join.id for node in plan.nodes.values() if node.join}
-    return _draft(text, document, problems, path) | {"joins": joins}
+    # The check leaves out what follows a mistake, but a drawing should not lose its pairs while one is typed.
+    if plan.document.doubtful and not rank_nodes(plan, []):
+        pair(plan, [])
+    return _draft(text, document, problems, path, plan.nodes.values())
 
 
-def _draft(text: str, document: Json, problems: list[Problem], path: Path) -> dict[str, Json]:
-    return {"text": text, "document": document, "problems": [_placed(each, path) for each in problems], "joins": {}}
+def _draft(
+    text: str, document: Json, problems: list[Problem], path: Path, nodes: Collection[PlanNode] = ()
+) -> dict[str, Json]:
+    callers = _callers(nodes, path)
+    return {
+        "text": text,
+        "document": document,
+        "problems": [_placed(problem, path, callers) for problem in problems],
+        "joins": {node.id: node.join.id for node in nodes if node.join},
+    }
 
 
-def _placed(problem: Problem, path: Path) -> Json:
+def _callers(nodes: Collection[PlanNode], path: Path) -> dict[str | None, Location]:
+    """For each sub-workflow's file, at any depth, the first setting that leads to it."""
+    callers: dict[str | None, Location] = {}
+    for node in nodes:
+        if node.type == "workflow" and "file" in node.settings:
+            plans = node.subplan.with_subplans() if node.subplan else []
+            for file in (str(path.parent / node.settings["file"]), *(plan.document.file for plan in plans)):
+                callers.setdefault(file, (*node.location, "file"))
+    return callers
+
+
+def _placed(problem: Problem, path: Path, callers: dict[str | None, Location]) -> Json:
     message, line, location = problem.message, problem.line, problem.location
     if problem.file and problem.file != str(path):
         file = os.path.relpath(problem.file, path.parent)
         parts = (f"{file}:{line}" if line else file, problem.node and f"node '{problem.node}'", message)
-        message, line, location = ": ".join(filter(None, parts)), None, ()
+        message, line, location = ": ".join(filter(None, parts)), None, callers.get(problem.file, ())
     heading, member, setting = (*location, None, None, None)[:3]
     return {
         "message": printable(message),

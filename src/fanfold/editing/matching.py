@@ -124,7 +124,7 @@ def _javascript_order(keys: Iterable[str]) -> list[str]:
 
 def _pair_equals(old: dict[Json, Json], new: dict[Json, Json]) -> dict[Json, Json]:
     """For each place in `new`, a place in `old` that has the same value, each used once."""
-    places: dict[deque[Json]] = defaultdict(deque)
+    places: dict[object, deque[Json]] = defaultdict(deque)
     for place, value in old.items():
         places[_signature(value)].append(place)
     return {place: equals.popleft() for place, value in new.items() if (equals := places.get(_signature(value)))}

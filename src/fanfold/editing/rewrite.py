@@ -47,24 +47,23 @@ def document_of(tree: Tree) -> dict[str, Json] | None:
     """What a text says, unless reading dropped a part of it, as it does a key written twice."""
     if not all(problem.is_warning for problem in tree.findings.problems()):
         return None
-    data = {} if tree.root is None else tree.root
-    return data if isinstance(data, dict) else None
+    return {} if tree.root is None else tree.root if type(tree.root) is dict else None
 
 
 def _in_usual_order(document: dict[str, Json]) -> dict[str, Json]:
     """This decides only where new headings go."""
     try:
-        document = to_json(document, depth=-SETTING_DEPTH)
+        checked: dict[str, Json] = to_json(document, depth=-SETTING_DEPTH)
     except NotJson as error:
         raise InputError(error.describe("the document")) from None
-    return {key: document[key] for key in ("$schema", *spellings(WorkflowSettings)) if key in document} | document
+    return {key: checked[key] for key in ("$schema", *spellings(WorkflowSettings)) if key in checked} | checked
 
 
 def _candidates(text: str, document: dict[str, Json], is_json: bool) -> Iterator[str]:
     outline = Outline(text, is_json)
     # A block scalar can swallow a comment or a blank line that comes to follow it. Text in quotes cannot.
-    for keeps_block_scalars in (True, False):
-        spliced = Splicer(outline, keeps_block_scalars).text_for(document)
+    for adds, keeps in ((True, True), (False, True), (False, False)):
+        spliced = Splicer(outline, adds_block_scalars=adds, keeps_block_scalars=keeps).text_for(document)
         if outline.text != text and outline.root:
             yield spliced.removesuffix(outline.newline)
         yield spliced

@@ -5,6 +5,7 @@ The text is built from its start to its end, so the anchors that an alias can us
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 from fanfold.editing.lines import assemble, divide
@@ -24,10 +25,10 @@ class _Wanted(NamedTuple):
 
 
 class Splicer:
-    def __init__(self, outline: Outline, keeps_block_scalars: bool) -> None:
+    def __init__(self, outline: Outline, *, adds_block_scalars: bool, keeps_block_scalars: bool) -> None:
         self._outline = outline
         self._text = outline.text
-        self._writer = Writer(outline, keeps_block_scalars)
+        self._writer = Writer(outline, adds_block_scalars)
         self._keeps_block_scalars = keeps_block_scalars
         self._anchors: dict[str | None, Json] = {}
 
@@ -142,7 +143,7 @@ class Splicer:
                 else:
                     rest = text[entry.end : extent.stop]
                     rest = rest.partition(",")[2] if rest.lstrip(" \t").startswith(",") else rest
-                    piece += self._flow_entry(entry, each.value, inner) + "," * needs_comma + rest
+                    piece += _joined([self._flow_entry(entry, each.value, inner), "," * needs_comma + rest])
             pieces.append((each.source, piece))
         lines = assemble(extents, pieces, outline.newline)
         if follows_dash:
@@ -234,8 +235,8 @@ class Splicer:
             else:
                 parts += [self._flow_entry(entries[each.source], each.value, inner), gaps.get(each.source, usual)]
         if "#" in parts[-1]:
-            return "".join(parts) + closing.lstrip(" ,")
-        return "".join(parts[:-1]) + closing
+            return _joined([*parts, closing.lstrip(" ,")])
+        return _joined([*parts[:-1], closing])
 
     def _flow_entry(self, entry: Entry, value: Json, place: Place) -> str:
         span, head = entry.value, self._head(entry, place)
@@ -274,3 +275,9 @@ class Splicer:
     def _define(self, span: Span, value: Json, place: Place) -> None:
         if span.anchor and span.style != ALIAS:
             self._anchors[span.anchor] = restored(span.data, value, place.is_ordered)
+
+
+def _joined(parts: Sequence[str]) -> str:
+    """The parser refuses a colon directly before a comma or a bracket, as a key with no value could end up."""
+    pairs = pairwise([*parts, ""])
+    return "".join(part + " " * (part.endswith(":") and after.startswith((",", "}", "]"))) for part, after in pairs)

@@ -12,7 +12,7 @@ from fanfold.values import Json
 _WIDTH = 120
 _NEVER_PLAIN = re.compile(r"""^[ ?:,\[\]{}#&*!|>'"%@`]|^-( |$)|^---|^\.\.\.|^<<$|: | #|[: ]$""")
 _NOT_PLAIN_IN_FLOW = re.compile(r"[,\[\]{}?:]")
-_FOLDING_POINT = re.compile(r"(.{60,}?\S) (?=\S)")
+_FOLDING_POINT = re.compile(r"(.{60,120}?\S) (?=\S)")
 
 
 @dataclass(frozen=True, slots=True)

@@ -135,4 +135,4 @@ def _write(path: Path, content: bytes, version: str | None) -> None:
             # Other processes that save this file now wait, so none can come between this look and the replacement.
             _check_version(path, read_bytes(path) if path.exists() else None, version)
     except OSError as error:
-        raise StoreError(f"{path.name} cannot be saved, and is as it was: {error.strerror}") from None
+        raise StoreError(f"{path.name} cannot be saved: {error.strerror}") from None
