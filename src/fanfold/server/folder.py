@@ -87,8 +87,10 @@ class WorkflowFolder:
             raise InputError(f"'{name[:200]}' cannot name a new workflow; {fix}")
         path = self.path / f"{name}.yaml"
         # Names that differ only in case are one file on macOS, so a repository cannot hold both.
-        twins = [file for stem, file in self.files().items() if stem.casefold() == name.casefold()]
-        if twins or os.path.lexists(path):
+        is_taken, files = os.path.lexists(path), self.files()
+        twins = [file for stem, file in files.items() if stem.casefold() == name.casefold()]
+        # If another process has only just made this very workflow, that is a conflict, which writing finds.
+        if (twins or is_taken) and files.get(name) != path:
             raise InputError(f"the name '{name}' is taken by {(twins or [path])[0].name}; choose another")
         return path
 
