@@ -10,6 +10,7 @@ export class Refusal extends Error {
   constructor(
     readonly status: number,
     message: string,
+    readonly body: unknown,
   ) {
     super(message);
   }
@@ -23,6 +24,8 @@ export function withQuery(path: string, query: Query = {}) {
 
 export const runPath = (id: string, rest = "") => `/api/runs/${encodeURIComponent(id)}${rest}`;
 
+export const workflowPath = (name: string) => `/api/workflows/${encodeURIComponent(name)}`;
+
 export async function request(path: string, init: RequestInit = {}, token = getToken()) {
   const headers = new Headers(init.headers);
   if (token) headers.set("Authorization", `Bearer ${token}`);
@@ -32,7 +35,11 @@ export async function request(path: string, init: RequestInit = {}, token = getT
   if (response.ok) return response;
   if (response.status === 401 && token === getToken()) setToken(null);
   const body: Partial<ApiError> | null = await response.json().catch(() => null);
-  throw new Refusal(response.status, body?.error?.message ?? `The server answered with status ${response.status}.`);
+  throw new Refusal(
+    response.status,
+    body?.error?.message ?? `The server answered with status ${response.status}.`,
+    body,
+  );
 }
 
 export async function get<Answer>(path: string, query?: Query, signal?: AbortSignal) {

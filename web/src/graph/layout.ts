@@ -45,14 +45,14 @@ export function isQuickToLayOut({ nodes, edges }: Pick<Graph, "nodes" | "edges">
   return passed <= MOST.ranksPassed;
 }
 
-export function layOut({ nodes, edges }: Pick<Graph, "nodes" | "edges">): Layout {
+export function layOut({ nodes, edges }: Pick<Graph, "nodes" | "edges">, measure = sizeOf): Layout {
   const graph = new dagre.graphlib.Graph({ compound: true, multigraph: true });
   const splits = nodes.filter((node) => hasItems(node.type));
   graph.setGraph({ rankdir: "TB", nodesep: 28, edgesep: 20, ranksep: 38 });
 
   for (const split of splits) graph.setNode(`frame:${split.id}`, {});
   for (const node of nodes) {
-    graph.setNode(`node:${node.id}`, sizeOf(node));
+    graph.setNode(`node:${node.id}`, measure(node));
     if (hasItems(node.type)) graph.setParent(`node:${node.id}`, `frame:${node.id}`);
     if (node.group) graph.setParent(`${hasItems(node.type) ? "frame" : "node"}:${node.id}`, `frame:${node.group}`);
   }

@@ -7,7 +7,10 @@ import { setToken } from "../api/token";
 import logo from "./logo.svg";
 import { ThemeSwitch } from "./ThemeSwitch";
 
-const SECTIONS = [{ path: "/runs", name: "Runs" }];
+const SECTIONS = [
+  { path: "/runs", name: "Runs" },
+  { path: "/workflows", name: "Workflows" },
+];
 
 export function TopBar() {
   const [location] = useLocation();

@@ -1,0 +1,201 @@
+// The panel for what is selected: a node, an edge, several of them, or else the workflow.
+
+import { ArrowDown, ArrowUp, Copy, Trash2 } from "lucide-react";
+import { memo } from "react";
+import type { Problem, WorkflowDocument } from "../api/editing";
+import type { Actions } from "./actions";
+import { setSetting } from "./model/changes";
+import { asMapping, keyOf, nodesOf, snakeCase, typeOf, withKey } from "./model/document";
+import type { Drawing } from "./model/drawing";
+import { setCondition, swapWires, upstreamOf, type Wire } from "./model/edges";
+import { JOINS } from "./model/ports";
+import { partOf, type Schema, schemaOfType } from "./model/schema";
+import { NameInput } from "./NameInput";
+import { ProblemNotes } from "./Problems";
+import { Setting } from "./Setting";
+
+interface Props {
+  document: WorkflowDocument;
+  drawing: Drawing;
+  schema: Schema;
+  selection: string[];
+  /** By the id of a node or an edge. */
+  problems: Map<string, Problem[]>;
+  outputs: Map<string, string>;
+  actions: Actions;
+  isReadOnly: boolean;
+}
+
+/** These are edited on the canvas, or are not about the workflow. */
+const DRAWN = ["nodes", "edges", "layout", "$schema"];
+/** Every node has these, so they come after its own. */
+const COMMON = ["fail_fast", "save", "description"];
+
+export const Details = memo(function Details(props: Props) {
+  const { selection, drawing, actions, isReadOnly } = props;
+  const [id] = selection;
+  const wire = drawing.wires.find((each) => each.id === id);
+  return (
+    <fieldset className="details" disabled={isReadOnly}>
+      {!id && <WorkflowDetails {...props} />}
+      {selection.length > 1 && (
+        <div className="entry">
+          <h2>{selection.length} selected</h2>
+          <Buttons actions={actions} canCopy />
+        </div>
+      )}
+      {id &&
+        selection.length === 1 &&
+        (wire ? <EdgeDetails {...props} wire={wire} /> : <NodeDetails {...props} id={id} />)}
+    </fieldset>
+  );
+});
+
+function Buttons({ actions, canCopy }: { actions: Actions; canCopy?: boolean }) {
+  return (
+    <span className="entry push">
+      {canCopy && (
+        <button className="icon-button" aria-label="Duplicate" title="Duplicate (Ctrl+D)" onClick={actions.duplicate}>
+          <Copy />
+        </button>
+      )}
+      <button className="icon-button" aria-label="Delete" title="Delete (Del)" onClick={actions.remove}>
+        <Trash2 />
+      </button>
+    </span>
+  );
+}
+
+function WorkflowDetails({ document, schema, actions, isReadOnly }: Props) {
+  const settings = Object.entries(schema.properties ?? {}).filter(([name]) => !DRAWN.includes(name));
+  return (
+    <>
+      <p className="quiet">These are the workflow’s settings. Select a node or an edge to see its own.</p>
+      {settings.map(([name, setting]) => (
+        <Setting
+          key={name}
+          name={name}
+          schema={setting}
+          value={document[name]}
+          onChange={(value) => actions.edit((before) => withKey(before, name, value), name)}
+          readable={() => []}
+          problems={[]}
+          isReadOnly={isReadOnly}
+        />
+      ))}
+    </>
+  );
+}
+
+function NodeDetails({
+  id,
+  document,
+  drawing,
+  schema,
+  problems,
+  outputs,
+  actions,
+  isReadOnly,
+}: Props & { id: string }) {
+  const node = asMapping(nodesOf(document)[id]);
+  const type = typeOf(node);
+  const { description, properties = {}, required = [] } = schemaOfType(schema, type);
+  const own = problems.get(id) ?? [];
+  const settingOf = (problem: Problem) => snakeCase(problem.setting ?? "");
+  const order = (name: string) => (required.includes(name) ? -1 : COMMON.indexOf(name) + 1);
+  const names = Object.keys(properties)
+    .filter((name) => name !== "type")
+    .toSorted((one, other) => order(one) - order(other));
+  const leaving = drawing.wires.filter((wire) => wire.source === id && wire.sourcePort !== "error");
+  const entering = drawing.wires.filter((wire) => wire.target === id && wire.targetPort === "arrive");
+  return (
+    <>
+      <div className="entry">
+        <NameInput
+          label="Node id"
+          name={id}
+          isId
+          taken={Object.keys(nodesOf(document))}
+          onRename={(to) => actions.rename(id, to)}
+        />
+        <span className="tag">{type}</span>
+        <Buttons actions={actions} canCopy />
+      </div>
+      <small>{description}</small>
+      <ProblemNotes problems={own.filter((problem) => !names.includes(settingOf(problem)))} />
+      {outputs.has(id) && (
+        <div className="field">
+          Output in the last run <pre>{outputs.get(id)}</pre>
+        </div>
+      )}
+      {type !== "switch" && <Order title="Order of branches" wires={leaving} actions={actions} />}
+      {JOINS.has(type) && <Order title="Order of incoming edges" wires={entering} actions={actions} />}
+      {names.map((name) => (
+        <Setting
+          key={name}
+          name={name}
+          schema={properties[name]!}
+          value={node[keyOf(node, name)]}
+          onChange={(value) => actions.edit(setSetting(id, name, value), `${id}.${name}`)}
+          readable={() => upstreamOf(drawing.wires, id)}
+          problems={own.filter((problem) => settingOf(problem) === name)}
+          isRequired={required.includes(name)}
+          isReadOnly={isReadOnly}
+        />
+      ))}
+    </>
+  );
+}
+
+function Order({ title, wires, actions }: { title: string; wires: Wire[]; actions: Actions }) {
+  if (wires.length < 2) return null;
+  const mover = (wire: Wire, other: Wire | undefined, way: "up" | "down") => (
+    <button
+      className="icon-button"
+      aria-label={`Move ${wire.from} → ${wire.to} ${way}`}
+      title={`Move ${way}`}
+      disabled={!other}
+      onClick={() => actions.edit(swapWires(wire.id, other!.id))}
+    >
+      {way === "up" ? <ArrowUp /> : <ArrowDown />}
+    </button>
+  );
+  return (
+    <div className="field order">
+      {title}
+      {wires.map((wire, place) => (
+        <div className="entry" key={wire.id}>
+          <span className="tag">{place}</span>
+          <code className="clip">
+            {wire.from} → {wire.to}
+          </code>
+          {mover(wire, wires[place - 1], "up")}
+          {mover(wire, wires[place + 1], "down")}
+        </div>
+      ))}
+    </div>
+  );
+}
+
+function EdgeDetails({ wire, drawing, schema, problems, actions, isReadOnly }: Props & { wire: Wire }) {
+  const condition = partOf(schema.properties?.edges).anyOf?.find((form) => form.properties)?.properties?.when;
+  return (
+    <>
+      <div className="entry">
+        <h2>
+          {wire.from} → {wire.to}
+        </h2>
+        <Buttons actions={actions} />
+      </div>
+      <Setting
+        name="when"
+        schema={condition ?? {}}
+        value={wire.when}
+        onChange={(when) => actions.edit(setCondition(wire.id, when), wire.id)}
+        readable={() => [wire.source, ...upstreamOf(drawing.wires, wire.source)]}
+        problems={problems.get(wire.id) ?? []}
+        isReadOnly={isReadOnly}
+      />
+    </>
+  );
+}

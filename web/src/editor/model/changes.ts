@@ -1,0 +1,112 @@
+// What can be done to a document's nodes.
+
+import type { XYPosition } from "@xyflow/react";
+import type { Json } from "../../api/types";
+import { asList, asMapping, type Change, isMapping, keyOf, nodesOf, renameKey } from "./document";
+import { snakeCase, typeOf, withKey } from "./document";
+import { nodeOf, portOf, replaceWires, respellEnds, wiresOf, withEdges } from "./edges";
+import { namedPorts } from "./ports";
+import { renamer } from "./references";
+import { isExpression, partOf, type Schema, schemaOfType } from "./schema";
+
+export type Positions = Map<string, XYPosition>;
+
+export function place(positions: Positions): Change {
+  return (document) => {
+    const layout = new Map(Object.entries(asMapping(document.layout)));
+    for (const [id, position] of positions) {
+      const [x, y] = [Math.round(position.x), Math.round(position.y)];
+      const before = layout.get(id);
+      if (Object.hasOwn(nodesOf(document), id)) layout.set(id, isMapping(before) ? { ...before, x, y } : [x, y]);
+    }
+    return layout.size ? { ...document, layout: Object.fromEntries(layout) } : document;
+  };
+}
+
+export function addNode(id: string, type: string): Change {
+  return (document) => ({ ...document, nodes: { ...nodesOf(document), [id]: { type } } });
+}
+
+/** Removes nodes, with their edges, and edges. */
+export function remove(ids: string[]): Change {
+  const doomed = new Set(ids);
+  const without = (mapping: Json | undefined) =>
+    Object.fromEntries(Object.entries(asMapping(mapping)).filter(([id]) => !doomed.has(id)));
+  return (document) => {
+    const rest = replaceWires(document, (wire) =>
+      [wire.id, wire.source, wire.target].some((id) => doomed.has(id)) ? null : wire,
+    );
+    const layout = without(rest.layout);
+    return withKey({ ...rest, nodes: without(rest.nodes) }, "layout", Object.keys(layout).length ? layout : undefined);
+  };
+}
+
+/** Edges follow a port that is renamed. */
+export function setSetting(id: string, name: string, value: Json | undefined): Change {
+  return (document) => {
+    const nodes = nodesOf(document);
+    if (!Object.hasOwn(nodes, id)) return document;
+    const before = asMapping(nodes[id]);
+    const after = withKey(before, keyOf(before, name), value);
+    const changed = { ...document, nodes: { ...nodes, [id]: after } };
+    const lost = namedPorts(before).filter((port) => !namedPorts(after).includes(port));
+    const gained = namedPorts(after).filter((port) => !namedPorts(before).includes(port));
+    if (lost.length !== 1 || gained.length !== 1) return changed;
+    const isLost = (end: string) => nodeOf(end) === id && snakeCase(portOf(end) ?? "") === snakeCase(lost[0]!);
+    return respellEnds(changed, (end) => (isLost(end) ? `${id}.${gained[0]}` : end));
+  };
+}
+
+export function rename(from: string, to: string, schema: Schema): Change {
+  return (document) => {
+    const nodes = nodesOf(document);
+    const joins = wiresOf(document).filter((wire) => wire.source === from && typeOf(nodes[wire.target]) === "join");
+    const follow = renamer(
+      from,
+      to,
+      joins.map((wire) => wire.target),
+    );
+    const followed = Object.entries(nodes).map(([id, node]) => [id, followInNode(node, follow, schema)]);
+    const renamed = respellEnds(document, (end) => (nodeOf(end) === from ? to + end.slice(from.length) : end));
+    const edges = asList(renamed.edges).map((entry) =>
+      isMapping(entry) && entry.when ? { ...entry, when: follow(entry.when, true) } : entry,
+    );
+    return {
+      ...renamed,
+      nodes: renameKey(Object.fromEntries(followed), from, to),
+      ...(edges.length > 0 && { edges }),
+      ...(isMapping(document.layout) && { layout: renameKey(document.layout, from, to) }),
+    };
+  };
+}
+
+function followInNode(node: Json, follow: ReturnType<typeof renamer>, schema: Schema): Json {
+  if (!isMapping(node)) return node;
+  const { properties } = schemaOfType(schema, typeOf(node));
+  const settings = Object.entries(node).map(([key, value]) => {
+    const setting = properties?.[snakeCase(key)];
+    return [key, key === "description" ? value : follow(value, isExpression(setting), isExpression(partOf(setting)))];
+  });
+  return Object.fromEntries(settings);
+}
+
+/** Copies nodes under new ids, with the edges among them. The copies read one another. */
+export function duplicate(copies: Map<string, string>, schema: Schema): Change {
+  const follows = [...copies].map(([from, to]) => renamer(from, to, []));
+  const copyEnd = (end: string) => copies.get(nodeOf(end)) + end.slice(nodeOf(end).length);
+  return (document) => {
+    const nodes = nodesOf(document);
+    const added = [...copies].map(([from, to]) => [
+      to,
+      follows.reduce((node, follow) => followInNode(node, follow, schema), nodes[from] ?? null),
+    ]);
+    const edges = wiresOf(document)
+      .filter((wire) => copies.has(wire.source) && copies.has(wire.target))
+      .map(({ from, to, when }) => ({
+        from: copyEnd(from),
+        to: copyEnd(to),
+        when: when && follows.reduce<Json>((text, follow) => follow(text, true), when),
+      }));
+    return withEdges({ ...document, nodes: { ...nodes, ...Object.fromEntries(added) } }, edges);
+  };
+}

@@ -1,0 +1,65 @@
+// Reads what the editor needs from the JSON Schema of a workflow file.
+
+import { parseJson } from "../../api/json";
+import type { Json } from "../../api/types";
+
+export interface Schema {
+  type?: string | string[];
+  description?: string;
+  default?: Json;
+  enum?: Json[];
+  anyOf?: Schema[];
+  items?: Schema;
+  uniqueItems?: boolean;
+  required?: string[];
+  properties?: Record<string, Schema>;
+  additionalProperties?: Schema | boolean;
+  $defs?: Record<string, Schema>;
+  "x-expression"?: boolean;
+}
+
+export const schemaOfType = (schema: Schema, type: string): Schema => schema.$defs?.[type] ?? {};
+export const isExpression = (schema: Schema | undefined) => schema?.["x-expression"] === true;
+export const choicesOf = (schema: Schema) => formsOf(schema).flatMap((form) => form.enum ?? []);
+
+const formsOf = (schema: Schema) => schema.anyOf ?? [schema];
+const typesOf = (schema: Schema) => formsOf(schema).flatMap((form) => form.type ?? []);
+
+/** The schema of a list's items, or of a mapping's values. */
+export function partOf(schema: Schema | undefined): Schema {
+  const parts = formsOf(schema ?? {}).map((form) => form.items ?? form.additionalProperties);
+  return parts.find((part) => typeof part === "object") ?? {};
+}
+
+export function controlFor(schema: Schema) {
+  const types = typesOf(schema);
+  if (schema.type === "boolean") return "choice";
+  if (choicesOf(schema).length && types.every((type) => type === "string")) return "choice";
+  if (isExpression(schema) || types.includes("integer")) return "text";
+  if (types.includes("array")) return "list";
+  return types.includes("object") ? "mapping" : "text";
+}
+
+const isText = (schema: Schema) => [schema.type].flat()[0] === "string";
+
+/** A field's text is JSON if it can be and the setting takes more than text. Empty is not set. */
+export function readValue(schema: Schema, text: string): Json | undefined {
+  if (!text) return undefined;
+  if (isText(schema) && !(typesOf(schema).includes("array") && text.startsWith("["))) return text;
+  try {
+    return parseJson<Json>(text);
+  } catch {
+    return text;
+  }
+}
+
+export function showValue(schema: Schema, value: Json | undefined) {
+  if (value === undefined) return "";
+  if (typeof value === "string" && (isText(schema) || readValue(schema, value) === value)) return value;
+  const line = JSON.stringify(value);
+  return line.length > 48 ? JSON.stringify(value, null, 2) : line;
+}
+
+/** Whether the text looks meant as a list or an object, yet is taken as text. */
+export const isBrokenJson = (schema: Schema, value: Json | undefined) =>
+  !isText(schema) && typeof value === "string" && /^\s*(\[|\{(?!\{))/.test(value);

@@ -1,0 +1,133 @@
+// Lists the served folder's workflows, and starts a new one.
+
+import { useMutation } from "@tanstack/react-query";
+import { Plus } from "lucide-react";
+import { useState } from "react";
+import { Link, useLocation } from "wouter";
+import { Refusal, send, withQuery, workflowPath } from "../api/client";
+import type { Example } from "../api/editing";
+import { useAnswer, useRole, useWorkflows } from "../api/queries";
+import { readUnsaved } from "../editor/unsaved";
+import { Problem } from "../ui/Problem";
+
+const EMPTY: Example = { name: "Empty", description: "A blank canvas.", text: "nodes:\n" };
+
+const editorUrl = (name: string) => withQuery("/workflows/edit", { name });
+
+export function WorkflowsPage() {
+  const { data, error } = useWorkflows();
+  const role = useRole();
+  const [isAdding, setAdding] = useState(false);
+  return (
+    <main className="sheet">
+      <title>Workflows · fanfold</title>
+      <div className="row">
+        <h1>Workflows</h1>
+        {role === "editor" && !isAdding && (
+          <button className="primary push" onClick={() => setAdding(true)}>
+            <Plus /> New workflow
+          </button>
+        )}
+        {role && role !== "editor" && <span className="quiet push">Changing a workflow takes the editor role.</span>}
+      </div>
+      {isAdding && <NewWorkflow onCancel={() => setAdding(false)} />}
+      <Problem error={error} />
+      {data?.workflows.length === 0 && <p className="empty">The served folder has no workflow files yet.</p>}
+      {data && data.workflows.length > 0 && (
+        <div className="table-frame">
+          <table>
+            <thead>
+              <tr>
+                <th>Name</th>
+                <th>Description</th>
+                <th>State</th>
+              </tr>
+            </thead>
+            <tbody>
+              {data.workflows.map(({ name, description, error: fault }) => (
+                <tr key={name}>
+                  <td>
+                    <Link className="cover" href={editorUrl(name)}>
+                      {name}
+                    </Link>
+                  </td>
+                  <td className="quiet">{description}</td>
+                  <td>
+                    {fault && (
+                      <span className="badge" data-state="failed">
+                        has problems
+                      </span>
+                    )}{" "}
+                    {readUnsaved(name) && (
+                      <span className="badge" data-state="waiting">
+                        unsaved changes
+                      </span>
+                    )}
+                  </td>
+                </tr>
+              ))}
+            </tbody>
+          </table>
+        </div>
+      )}
+    </main>
+  );
+}
+
+function NewWorkflow({ onCancel }: { onCancel: () => void }) {
+  const [, navigate] = useLocation();
+  const examples = useAnswer<{ examples: Example[] }>("/api/examples");
+  const starts = [EMPTY, ...(examples.data?.examples ?? [])];
+  const create = useMutation({
+    async mutationFn(form: FormData) {
+      const name = (form.get("name") as string).trim();
+      await send("PUT", workflowPath(name), { version: null, text: starts[Number(form.get("start"))]!.text }).catch(
+        (error) => {
+          throw error instanceof Refusal && error.status === 409
+            ? new Error(`There is already a workflow named ${name}.`)
+            : error;
+        },
+      );
+      return name;
+    },
+    onSuccess: (name) => navigate(editorUrl(name)),
+  });
+  return (
+    <form
+      className="card form"
+      onSubmit={(event) => {
+        event.preventDefault();
+        create.mutate(new FormData(event.currentTarget));
+      }}
+    >
+      <label className="field">
+        Name
+        <input
+          name="name"
+          required
+          pattern="[^\/\\]*[^\/\\\s][^\/\\]*"
+          title="A file's name, with no slash"
+          placeholder="my_workflow"
+        />
+      </label>
+      <div className="starts" role="radiogroup" aria-label="Start from">
+        {starts.map(({ name, description }, place) => (
+          <label key={name}>
+            <input type="radio" name="start" value={place} defaultChecked={!place} />
+            {name}
+            <small>{description}</small>
+          </label>
+        ))}
+      </div>
+      <Problem error={create.error ?? examples.error} />
+      <div className="row">
+        <button className="primary" disabled={create.isPending}>
+          Create
+        </button>
+        <button type="button" onClick={onCancel}>
+          Cancel
+        </button>
+      </div>
+    </form>
+  );
+}
