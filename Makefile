@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint bench page
+.PHONY: setup extras demo test lint bench page
 
 setup: .venv/installed
 
@@ -10,19 +10,26 @@ setup: .venv/installed
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@
 
+# Without these, the tests of PostgreSQL and Ray are skipped.
+extras: .venv/extras
+
+.venv/extras: .venv/installed
+	$(BIN)/python -m pip install --quiet --editable '.[postgres,ray]'
+	touch $@
+
 demo: setup
 	$(BIN)/fanfold run examples/stdlib_report/flow.yaml
 
 test: setup
-	$(BIN)/python -m pytest -q -n auto
+	$(BIN)/python -m pytest -q -rs -n auto --dist loadgroup
 
-lint: setup
+lint: extras
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
 # make bench ARGS="map-100k --no-peers" measures a part; see docs/benchmarks.md.
-bench: setup
+bench: extras
 	$(BIN)/python -m benchmarks $(ARGS)
 
 # Rebuilds the committed web page from web/. Needs Node 20.19 or later.

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import os
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from types import TracebackType
 from typing import Any, Self, TypeVar, Unpack, overload
 
@@ -16,8 +18,8 @@ from fanfold.bridge import Bridge
 from fanfold.builder.flow import Flow
 from fanfold.drives import Drives
 from fanfold.errors import Conflict, FanfoldError, InputError, NotFound, RunBusy, check_options
-from fanfold.launch import Kit, Launcher
-from fanfold.options import Attachments, Runnable, RunOptions, StoreLocation
+from fanfold.launch import Kit, Launcher, checked_run_in
+from fanfold.options import Attachments, RunIn, Runnable, RunOptions, StoreLocation
 from fanfold.records import FINAL, Message, Status
 from fanfold.recovery import Recovery
 from fanfold.runner import clock
@@ -46,10 +48,21 @@ class Engine:
     `store` is a SQLite file's path, a `postgresql://` URL, or "none" to keep nothing; by default `FANFOLD_STORE`,
     or else `.fanfold/runs.db`. `resources` is what steps read as `current_step().resources`. With `recover`,
     interrupted runs are resumed on entry and, in PostgreSQL, from then on.
-    Runs still under way on exit are left `interrupted`.
+    `ray` is the address of the cluster for `run_in: ray`, by default `FANFOLD_RAY`; `run_in` overrides every
+    Python step's. Runs still under way on exit are left `interrupted`.
     """
 
-    def __init__(self, store: StoreLocation = None, *, resources: Any = None, recover: bool = False) -> None:
+    def __init__(
+        self,
+        store: StoreLocation = None,
+        *,
+        resources: Any = None,
+        recover: bool = False,
+        ray: str | None = None,
+        run_in: RunIn | None = None,
+    ) -> None:
+        self._ray = ray or os.environ.get("FANFOLD_RAY")
+        self._run_in = checked_run_in(run_in)
         self._location = resolve_location(store)
         self._resources = resources
         self._recover = recover
@@ -67,8 +80,8 @@ class Engine:
             thread.close()
             raise
         self._gateway = Gateway(self._store, thread)
-        self._services = Services()
-        self._launcher = Launcher(self._gateway, self._services, self._resources)
+        self._services = Services(self._location if isinstance(self._location, Path) else None)
+        self._launcher = Launcher(self._gateway, self._services, self._resources, self._ray, self._run_in)
         self._opened = Drives(self._gateway, self._services, self._launcher)
         if self._recover:
             recovery = Recovery(

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
@@ -18,7 +18,7 @@ from fanfold.addresses import node_at_path
 from fanfold.errors import Conflict, InputError
 from fanfold.files.items import digest
 from fanfold.machine.machine import SEMANTICS
-from fanfold.options import RunOptions
+from fanfold.options import RunIn, RunOptions
 from fanfold.quantities import count_cpus, parse_count
 from fanfold.records import Definition, Ending, Setup
 from fanfold.runner import clock
@@ -70,8 +70,25 @@ def _checked_run_id(run_id: object) -> str:
     return run_id
 
 
+def checked_run_in(run_in: RunIn | None) -> RunIn | None:
+    if run_in not in (None, *get_args(RunIn)):
+        raise InputError(f"run_in: {run_in!r} is not a place to run steps; write thread, process or ray")
+    return run_in
+
+
+async def _connect(job: Job) -> Job:
+    for performer in job.performers.values():
+        if performer.connect is not None:
+            await performer.connect()
+    return job
+
+
 class Launcher:
-    def __init__(self, gateway: Gateway, services: Services, resources: Any) -> None:
+    def __init__(
+        self, gateway: Gateway, services: Services, resources: Any, ray: str | None, run_in: RunIn | None
+    ) -> None:
+        self._ray = ray
+        self._run_in = run_in
         self._gateway = gateway
         self._store = gateway.store
         self._services = services
@@ -98,12 +115,15 @@ class Launcher:
             item_limit=_checked_count(options.get("limit"), "limit", 0),
             is_fed=kit.workflow.feed is not None,
             is_sampled=bool(options.get("sample")),
+            ray=options.get("ray") or self._ray,
+            run_in=checked_run_in(options.get("run_in")) or self._run_in,
         )
         return self._job(_checked_run_id(options.get("run_id")), kit.over(self._default_kit), value, setup)
 
     async def create(self, job: Job, kit: Kit, retries: bool) -> Claim | RunRecord:
         """Record a new run. If its id is taken, begin a new try with `retries`, or else return the run that has it."""
         assert kit.workflow is not None
+        await _connect(job)
         while True:
             new = NewTry(kit.workflow.name, kit.workflow.recorded, job.setup, encode(job.input).decode())
             if claim := await self._gateway.call(self._store.create, job.run_id, new, clock.now()):
@@ -166,13 +186,13 @@ class Launcher:
         await self._services.threads.call(partial(self._check_item_files, record, latest))
         kit = self._completed(kit, record, latest, definition, reread=False)
         self._keep(record.id, kit)
-        setup = msgspec.structs.replace(latest.setup, concurrency=concurrency or latest.setup.concurrency)
+        setup = msgspec.structs.replace(self._placed(latest.setup), concurrency=concurrency or latest.setup.concurrency)
         return self._job(record.id, kit, await self._gateway.call(self._store.input, latest.key), setup)
 
     async def resumed(self, record: RunRecord, claim: Claim, kit: Kit, concurrency: int | None = None) -> Job:
         """Make the job for a run that has been claimed. If that cannot be done, leave the run as it was."""
         try:
-            return await self.recorded_job(record, kit, concurrency)
+            return await _connect(await self.recorded_job(record, kit, concurrency))
         except Exception:
             await self._gateway.leave(claim, Ending(claim.found))
             raise
@@ -197,7 +217,7 @@ class Launcher:
                 )
         value = await self._gateway.call(self._store.input, latest.key)
         setup = msgspec.structs.replace(
-            latest.setup,
+            self._placed(latest.setup),
             semantics=SEMANTICS,
             cpus=count_cpus(),
             open_items=max(_OPEN_ITEMS, concurrency_of(plan, latest.setup.concurrency)),
@@ -208,11 +228,16 @@ class Launcher:
 
     async def begin_retry(self, record: RunRecord, job: Job, kit: Kit) -> Claim:
         assert kit.workflow is not None
+        await _connect(job)
         new = NewTry(kit.workflow.name, kit.workflow.recorded, job.setup, encode(job.input).decode())
         claim = await self._gateway.call(self._store.claim, record, clock.now(), new)
         assert claim is not None
         self._keep(record.id, kit)
         return claim
+
+    def _placed(self, setup: Setup) -> Setup:
+        """A run's steps go on where they began, unless this engine was told otherwise."""
+        return msgspec.structs.replace(setup, ray=self._ray or setup.ray, run_in=self._run_in or setup.run_in)
 
     def _completed(self, given: Kit, record: RunRecord, latest: TryRecord, definition: Definition, reread: bool) -> Kit:
         kit = given.over(self._kits.get(record.id, self._default_kit))
@@ -239,7 +264,7 @@ class Launcher:
 
     def _job(self, run_id: str, kit: Kit, value: Json, setup: Setup) -> Job:
         assert kit.workflow is not None
-        performers = make_performers(kit.workflow, self._services, Path(setup.folder), kit.fakes)
+        performers = make_performers(kit.workflow, self._services, setup, kit.fakes)
         return Job(
             run_id,
             kit.workflow.plan,

@@ -42,7 +42,12 @@ class MapOptions(TypedDict, total=False):
     tolerate: int | str
     """How many items may fail: a count, a share such as "5%", or "all". They give no result."""
     fail_fast: bool
-    run_in: Literal["thread", "process"]
+    run_in: Literal["thread", "process", "ray"]
+    ray: str
+    """The address of the cluster for `run_in="ray"`."""
+    cpus: float
+    gpus: float
+    memory: int | str
     progress: bool
     """Show a bar on standard error. By default, only if that is a terminal or a notebook."""
     run_id: str
@@ -88,7 +93,7 @@ class _Mapping:
         self._options = given = settings_of(options, MapOptions)
         check_function(function, 1, user)
         self._feeder = Feeder(items, user)
-        if given.get("run_in") == "process":
+        if given.get("run_in") in ("process", "ray"):
             self._feeder.fix_shapes(is_annotated=PythonFunction(function, Path()).rebuilds_input)
         self._name = name = step_name(function)
         self.rebuild = result_rebuilder(name, returned_hint(function))
@@ -97,7 +102,11 @@ class _Mapping:
             return {name: given[name] for name in names if name in given}
 
         call = function if self._feeder.is_plain else given_items_as_they_were(function, self._feeder.shapes)
-        step = {"type": "python", "call": call, **chosen("retries", "retry_delay", "timeout", "run_in")}
+        step = {
+            "type": "python",
+            "call": call,
+            **chosen("retries", "retry_delay", "timeout", "run_in", "cpus", "gpus", "memory"),
+        }
         join = {"type": "collect"} if keeps_results else {"type": "gate", "collect_results": False}
         step_id = f"{name}_step" if name in ("each", "results") else name
         workflow = {
@@ -125,7 +134,7 @@ class _Mapping:
             run_id=given.get("run_id"), resources=given.get("resources"), on_items=on_items, retry=True
         )
         is_watched = sys.stderr is not None and (sys.stderr.isatty() or "ipykernel" in type(sys.stderr).__module__)
-        async with contextlib.aclosing(self._feeder), Engine(given.get("store")) as engine:
+        async with contextlib.aclosing(self._feeder), Engine(given.get("store"), ray=given.get("ray")) as engine:
             run = await engine.start(self._workflow, **options)
             try:
                 with progress_bar(run, self._name) if given.get("progress", is_watched) else contextlib.nullcontext():

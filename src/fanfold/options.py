@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 from fanfold.builder.flow import Flow
 from fanfold.runner.job import ItemListener
 from fanfold.workflow import Workflow
 
 StoreLocation = str | os.PathLike[str] | None
+RunIn = Literal["thread", "process", "ray"]
 Runnable = Flow[Any] | Workflow | str | os.PathLike[str] | Mapping[str, Any]
 
 
@@ -32,5 +33,9 @@ class RunOptions(Attachments, total=False):
     """The most steps in flight."""
     limit: int | None
     """Take only the first items of the outermost `for_each`."""
+    ray: str | None
+    """The address of the Ray cluster, if it is not the engine's."""
+    run_in: RunIn | None
+    """Where every Python step runs, whatever its node says."""
     sample: bool
     """Also record the start of each node's latest output, as `run.progress.samples`."""

@@ -1,4 +1,4 @@
-"""Durations, counts, shares and rates, as users write them. Each parser raises `ValueError`."""
+"""Durations, counts, sizes, shares and rates, as users write them. Each parser raises `ValueError`."""
 
 import os
 import re
@@ -12,6 +12,7 @@ _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION = re.compile(rf"{_NUMBER} ?(ms|s|m|h|d)?")
 _RATE = re.compile(rf"{_NUMBER} ?/ ?{_NUMBER}? ?(ms|s|m|h|d)")
 _SHARE = re.compile(rf"{_NUMBER} ?%")
+_SIZE = re.compile(rf"{_NUMBER} ?([kmgt])(i?)b?", re.IGNORECASE)
 _LONGEST_SECONDS = 1e11
 
 
@@ -31,6 +32,15 @@ def parse_count(value: Json, least: int | None = 0) -> int:
     if type(value) is int and (least is None or value >= least):
         return value
     raise ValueError(f"{preview(value)} is not a whole number" + ("" if least is None else f" of at least {least}"))
+
+
+def parse_size(value: Json) -> int:
+    """Return bytes."""
+    if type(value) in (int, float) and 1 <= value <= 1e14:
+        return int(value)
+    if isinstance(value, str) and (match := _SIZE.fullmatch(value.strip())):
+        return parse_size(float(match[1]) * (1024 if match[3] else 1000) ** ("kmgt".index(match[2].lower()) + 1))
+    raise ValueError(f"{preview(value)} is not an amount of memory; write bytes, or text such as 500MB or 2GiB")
 
 
 def count_cpus() -> int:

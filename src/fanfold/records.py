@@ -42,6 +42,9 @@ class Setup(Struct, frozen=True, omit_defaults=True):
     is_fed: bool = False
     """Its items come from the caller, so only the caller can go on with it."""
     is_sampled: bool = False
+    ray: str | None = None
+    run_in: str | None = None
+    """Where every Python step runs, whatever its node says."""
     rerun: tuple[str, ...] = ()
     rerun_handled: bool = False
 

@@ -27,7 +27,10 @@ class StepOptions(TypedDict, total=False):
     retry_delay: Duration
     pool: Pool
     cost: float
-    run_in: Literal["thread", "process"]
+    run_in: Literal["thread", "process", "ray"]
+    cpus: float
+    gpus: float
+    memory: int | str
 
 
 class EachOptions(TypedDict, total=False):

@@ -4,7 +4,7 @@ import json
 import shlex
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -22,6 +22,13 @@ StoreOption = Annotated[
         metavar="WHERE",
         help="A SQLite file, a postgresql:// URL, or `none`. By default FANFOLD_STORE, or else .fanfold/runs.db.",
     ),
+]
+RayOption = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="The Ray cluster's head, as HOST:PORT. By default FANFOLD_RAY.")
+]
+RunInOption = Annotated[
+    Literal["thread", "process", "ray"] | None,
+    typer.Option(metavar="PLACE", help="Run every Python step in a thread, a process or ray, whatever its node says."),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 StreamOption = Annotated[

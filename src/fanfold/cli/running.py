@@ -11,7 +11,9 @@ from fanfold.cli.console import counted, print_json, say
 from fanfold.cli.options import (
     FlowArgument,
     OutcomeOption,
+    RayOption,
     RunArgument,
+    RunInOption,
     StoreOption,
     StreamOption,
     command_line,
@@ -22,7 +24,7 @@ from fanfold.cli.options import (
 from fanfold.cli.session import Session
 from fanfold.engine import Engine
 from fanfold.errors import InputError, RunBusy
-from fanfold.options import RunOptions
+from fanfold.options import RunIn, RunOptions
 from fanfold.reports import outcome_report
 from fanfold.runs import Run
 from fanfold.workflow import load
@@ -42,6 +44,8 @@ def run(
     stream: StreamOption = False,
     run_id: Annotated[str | None, typer.Option(metavar="ID", help="Name the run. If it exists, continue it.")] = None,
     store: StoreOption = None,
+    ray: RayOption = None,
+    run_in: RunInOption = None,
     as_json: OutcomeOption = False,
 ) -> None:
     """Check a workflow, run it, and print its result.
@@ -55,7 +59,7 @@ def run(
     has_items = any(node.type == "for_each" for plan in workflow.plan.with_subplans() for node in plan.order)
     if not has_items and (stream or limit is not None):
         raise InputError(f"--{'stream' if stream else 'limit'} is for a for_each's items, and {flow} has no for_each")
-    session = Session(store, as_json, workflow.definition.folder)
+    session = Session(store, as_json, workflow.definition.folder, ray, run_in)
     options = RunOptions(run_id=run_id, concurrency=concurrency, limit=limit)
     session.drive(
         lambda engine: engine.start(workflow, value, **options | {"on_items": session.stream() if stream else None})
@@ -63,13 +67,18 @@ def run(
 
 
 def resume(
-    run: RunArgument, stream: StreamOption = False, store: StoreOption = None, as_json: OutcomeOption = False
+    run: RunArgument,
+    stream: StreamOption = False,
+    store: StoreOption = None,
+    ray: RayOption = None,
+    run_in: RunInOption = None,
+    as_json: OutcomeOption = False,
 ) -> None:
     """Continue a run with the workflow as it was recorded. No recorded step is repeated.
 
     Example: fanfold resume last
     """
-    run_id, session = _session_for(run, store, as_json)
+    run_id, session = _session_for(run, store, as_json, ray, run_in)
     session.drive(lambda engine: engine.resume(run_id, wait=False, on_items=session.stream() if stream else None))
 
 
@@ -82,13 +91,15 @@ def retry(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be reused and run.")] = False,
     stream: StreamOption = False,
     store: StoreOption = None,
+    ray: RayOption = None,
+    run_in: RunInOption = None,
     as_json: OutcomeOption = False,
 ) -> None:
     """Go through a run again with its workflow file as it is now, reusing the steps that succeeded.
 
     Example: fanfold retry last --rerun parse
     """
-    run_id, session = _session_for(run, store, as_json)
+    run_id, session = _session_for(run, store, as_json, ray, run_in)
 
     async def begin(engine: Engine) -> Run[Any] | None:
         plan = await engine.plan_retry(run_id, rerun=rerun or (), handled=handled)
@@ -111,6 +122,8 @@ def signal(
     data: Annotated[str | None, typer.Option(metavar="JSON", help="The wait's output.")] = None,
     fail: Annotated[str | None, typer.Option(metavar="MESSAGE", help="Fail the wait instead.")] = None,
     store: StoreOption = None,
+    ray: RayOption = None,
+    run_in: RunInOption = None,
     as_json: OutcomeOption = False,
 ) -> None:
     """Answer a wait, and drive the run on if no process does.
@@ -118,7 +131,7 @@ def signal(
     Example: fanfold signal last 'each[2]/approve' --data '{"by": "finance"}'
     """
     value = None if data is None else parse_json(data, "--data")
-    run_id, session = _session_for(run, store, as_json)
+    run_id, session = _session_for(run, store, as_json, ray, run_in)
 
     async def begin(engine: Engine) -> Run[Any] | None:
         signalled = await engine.signal(run_id, address, value, fail=fail, wait=False)
@@ -157,11 +170,13 @@ def cancel(run: RunArgument, store: StoreOption = None, as_json: OutcomeOption =
         print_json(outcome_report(stopped), session.output)
 
 
-def _session_for(run: str, store: str | None, as_json: bool) -> tuple[str, Session]:
+def _session_for(
+    run: str, store: str | None, as_json: bool, ray: str | None = None, run_in: RunIn | None = None
+) -> tuple[str, Session]:
     with contextlib.closing(open_for_run(store, run)) as opened:
         record = opened.find(run)
         latest, definition = opened.latest_try(record)
-    session = Session(store, as_json, definition.folder)
+    session = Session(store, as_json, definition.folder, ray, run_in)
     # Relative paths among its data, such as a glob's, must mean to a step what they meant before.
     with contextlib.suppress(OSError):
         os.chdir(latest.setup.folder)

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from fanfold.cli.console import reserve_output, say
-from fanfold.cli.options import StoreOption
+from fanfold.cli.options import RayOption, RunInOption, StoreOption
 from fanfold.steps.reaper import kill_descendants
 
 
@@ -20,6 +20,8 @@ def serve(
         list[str] | None, typer.Option(metavar="NAME", help="Another name by which it is reached. Repeatable.")
     ] = None,
     store: StoreOption = None,
+    ray: RayOption = None,
+    run_in: RunInOption = None,
 ) -> None:
     """Serve a folder's workflows through a web page and an HTTP API, and drive their runs.
 
@@ -29,6 +31,6 @@ def serve(
 
     reserve_output()
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
-    signal = asyncio.run(serve_folder(folder, host, port, allow_host or (), store, say))
+    signal = asyncio.run(serve_folder(folder, host, port, allow_host or (), store, ray, run_in, say))
     kill_descendants()
     raise typer.Exit(128 + signal if signal else 1)

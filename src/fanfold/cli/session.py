@@ -21,6 +21,7 @@ from fanfold.cli.summary import closing_summary
 from fanfold.engine import Engine
 from fanfold.errors import StoreError
 from fanfold.machine.items import Item
+from fanfold.options import RunIn
 from fanfold.reports import outcome_report
 from fanfold.runner.job import ItemListener
 from fanfold.runner.threads import Threads
@@ -34,9 +35,11 @@ Begin = Callable[[Engine], Awaitable[Run[Any] | None]]
 
 
 class Session:
-    def __init__(self, store: str | None, as_json: bool, code_folder: str) -> None:
+    def __init__(
+        self, store: str | None, as_json: bool, code_folder: str, ray: str | None, run_in: RunIn | None
+    ) -> None:
         self.output = reserve_output()
-        self.engine = Engine(store)
+        self.engine = Engine(store, ray=ray, run_in=run_in)
         self._store = store
         self._as_json = as_json
         self._is_streaming = False

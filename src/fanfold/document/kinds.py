@@ -96,14 +96,6 @@ def _amount(value: Json) -> Json:
     return value
 
 
-def _size(value: Json) -> Json:
-    try:
-        parse_size(value)
-    except ValueError as error:
-        raise Unfit(*str(error).rsplit("; ", 1)) from None
-    return value
-
-
 def _choice(*choices: str) -> Check:
     by_folded = {choice.lower(): choice for choice in choices}
 
@@ -374,7 +366,9 @@ GateRest = Annotated[Any, *_one_of("finish", "cancel")]
 Call = Annotated[Any, PlainValidator(_call), _schema({"type": "string", "pattern": "^[^:]+:[^:]+$"})]
 RunIn = Annotated[Any, *_one_of("thread", "process", "ray")]
 LiteralAmount = Annotated[Any, PlainValidator(_amount), _schema({"type": "number", "minimum": 0})]
-Size = Annotated[Any, PlainValidator(_size), _schema({"type": "number", "minimum": 1}, {"type": "string"})]
+Size = Annotated[
+    Any, PlainValidator(_quantity(quantities.parse_size)), _schema({"type": "number", "minimum": 1}, {"type": "string"})
+]
 Method = Annotated[Any, _or_template(_choice(*_METHODS)), _schema(*_any_case(*_METHODS), _TEMPLATE_SCHEMA)]
 Parse = Annotated[Any, *_one_of("text", "lines", "json")]
 Argv = Annotated[

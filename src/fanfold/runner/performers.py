@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,6 +15,8 @@ from fanfold.expr import ExpressionError
 from fanfold.machine.frame import View
 from fanfold.machine.requests import Request
 from fanfold.plan.model import Plan, PlanNode
+from fanfold.quantities import parse_size
+from fanfold.records import Setup
 from fanfold.runner.pools import Pool
 from fanfold.runner.services import Services
 from fanfold.steps.base import StepError, StepInfo
@@ -34,6 +36,8 @@ class Performer:
     by_keyword: bool = False
     announces_start: bool = False
     """It may have to wait for a worker, so `invoke` also takes a function to call when the step really starts."""
+    connect: Callable[[], Awaitable[object]] | None = None
+    """Reaches the place where it runs, so that a wrong address is refused before the run begins."""
     pool: Pool | None = None
     secrets: Secrets | None = None
     """Set if the node's settings read `$secret` or `$step`, and so are worked out for each attempt."""
@@ -67,10 +71,10 @@ def late_argument(request: Request, view: AttemptView) -> Json:
 
 
 def make_performers(
-    workflow: Workflow, services: Services, data_folder: Path, fakes: Mapping[str, Any]
+    workflow: Workflow, services: Services, setup: Setup, fakes: Mapping[str, Any]
 ) -> dict[PlanNode, Performer]:
     """Raises `WorkflowError` if a function cannot be imported: better now than halfway through a run."""
-    faked = _faked_nodes(workflow.plan, fakes)
+    faked, data_folder = _faked_nodes(workflow.plan, fakes), Path(setup.folder)
     performers = {}
     problems = []
     for plan in workflow.plan.with_subplans():
@@ -79,7 +83,7 @@ def make_performers(
                 performers[node] = _fake(node, faked[node], data_folder)
             elif node.type == "python":
                 try:
-                    performers[node] = _python(workflow, plan, node, services)
+                    performers[node] = _python(workflow, plan, node, services, setup)
                 except StepError as error:
                     message = "\n".join(filter(None, [error.message, error.traceback]))
                     problems.append(plan.document.problem((*node.location, "call"), message))
@@ -99,20 +103,43 @@ def _given_folder(perform: Callable[[Json, Path], Any], folder: Path) -> Callabl
     return lambda settings, by_keyword: perform(settings, folder)
 
 
-def _python(workflow: Workflow, plan: Plan, node: PlanNode, services: Services) -> Performer:
-    call = node.settings["call"]
+def _python(workflow: Workflow, plan: Plan, node: PlanNode, services: Services, setup: Setup) -> Performer:
+    call, run_in = node.settings["call"], setup.run_in or node.settings.get("run_in")
+    if run_in == "ray":
+        return _on_ray(node, workflow.folders[plan], services, setup.ray)
     key = plan, call if isinstance(call, str) else id(call)
     if key not in workflow.functions:
         workflow.functions[key] = PythonFunction(call, workflow.folders[plan])
     function, by_keyword = workflow.functions[key], "args" in node.settings
-    if node.settings.get("run_in") == "process":
+    if run_in == "process":
         from fanfold.steps.processes import ProcessFunction
 
         invoke = partial(services.processes.run, ProcessFunction(call, workflow.folders[plan]))
         return Performer(invoke, by_keyword=by_keyword, announces_start=True, pool=services.cores)
-    if node.settings.get("run_in") == "thread" and function.is_async:
+    if "run_in" in node.settings and function.is_async:
         return Performer(partial(_on_a_loop_of_its_own, function), True, by_keyword)
     return Performer(function.invoke, not function.is_async, by_keyword)
+
+
+def _on_ray(node: PlanNode, folder: Path, services: Services, address: str | None) -> Performer:
+    """The function is not imported here, as only the cluster may have what it needs."""
+    from fanfold.steps.cluster.clusters import Target
+    from fanfold.steps.cluster.wire import Function
+    from fanfold.steps.processes import ProcessFunction
+
+    if not address:
+        raise InputError(
+            f"'{node.id}' runs on Ray, and no cluster is named; give --ray ADDRESS or set FANFOLD_RAY, "
+            "or run it here with --run-in process"
+        )
+    settings, target = node.settings, Target(address, folder)
+    memory = parse_size(settings["memory"]) if "memory" in settings else None
+    function = Function(
+        ProcessFunction(settings["call"], folder).call, settings.get("cpus"), settings.get("gpus"), memory
+    )
+    invoke = partial(services.clusters.run, target, function, "timeout" in settings or "pool" in settings)
+    connect = partial(services.clusters.join, target)
+    return Performer(invoke, by_keyword="args" in settings, announces_start=True, connect=connect)
 
 
 def _on_a_loop_of_its_own(function: PythonFunction, argument: Json, by_keyword: bool) -> Any:

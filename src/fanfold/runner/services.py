@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fanfold.document.model import PoolLimits
@@ -12,6 +13,7 @@ from fanfold.runner.pools import Pool
 from fanfold.runner.threads import Threads
 
 if TYPE_CHECKING:
+    from fanfold.steps.cluster.clusters import Clusters
     from fanfold.steps.command import Commands
     from fanfold.steps.http import HttpClient
     from fanfold.steps.processes import Processes
@@ -20,7 +22,8 @@ if TYPE_CHECKING:
 class Services:
     """Each is imported and made when first needed, as that takes time."""
 
-    def __init__(self) -> None:
+    def __init__(self, store_file: Path | None) -> None:
+        self._store_file = store_file
         self.threads = Threads("step")
         self.pools: dict[str, Pool] = defaultdict(Pool)
 
@@ -43,6 +46,12 @@ class Services:
         return Processes()
 
     @cached_property
+    def clusters(self) -> Clusters:
+        from fanfold.steps.cluster.clusters import Clusters
+
+        return Clusters(self._store_file, self.threads.call)
+
+    @cached_property
     def cores(self) -> Pool:
         """Keeps steps that wait for a worker process from holding slots, but for one in line behind each worker."""
         pool = Pool()
@@ -50,7 +59,7 @@ class Services:
         return pool
 
     async def close(self) -> None:
-        for name in ("http", "commands", "processes"):
+        for name in ("http", "commands", "processes", "clusters"):
             if name in vars(self):
                 await getattr(self, name).close()
         self.threads.close()

@@ -12,6 +12,7 @@ import uvicorn
 
 from fanfold.engine import Engine
 from fanfold.errors import InputError
+from fanfold.options import RunIn
 from fanfold.server.access import Tokens
 from fanfold.server.app import make_app
 from fanfold.server.context import Readers, Served
@@ -43,7 +44,14 @@ class _Server(uvicorn.Server):
 
 
 async def serve(
-    folder: Path, host: str, port: int, allowed_hosts: Collection[str], store: str | None, say: Callable[[str], None]
+    folder: Path,
+    host: str,
+    port: int,
+    allowed_hosts: Collection[str],
+    store: str | None,
+    ray: str | None,
+    run_in: RunIn | None,
+    say: Callable[[str], None],
 ) -> int | None:
     """Serve until a signal says to stop, and return its number."""
     if not folder.is_dir():
@@ -54,7 +62,7 @@ async def serve(
         if not _HOST.fullmatch(name):  # To a socket, an empty one would mean every address.
             raise InputError(f"'{name}' is not a host; give only a name or an address, such as flows.example.com")
     tokens = Tokens(os.environ)
-    served = Served(Engine(store, recover=True), WorkflowFolder(folder))
+    served = Served(Engine(store, recover=True, ray=ray, run_in=run_in), WorkflowFolder(folder))
     config = uvicorn.Config(
         make_app(served, tokens, [host, *allowed_hosts]),
         lifespan="off",

@@ -11,6 +11,7 @@ import functools
 import importlib
 import importlib.util
 import io
+import os
 import pickle
 import sys
 import typing
@@ -150,4 +151,6 @@ class _Finder:
         file, folders = self._places[name]
         if file is None:
             return ModuleSpec(name, None, is_package=True)
+        if not os.path.exists(file):  # This is another machine.
+            return None
         return importlib.util.spec_from_file_location(name, file, submodule_search_locations=folders)

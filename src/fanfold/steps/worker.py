@@ -32,7 +32,7 @@ def serve(descriptor: int) -> None:
     pid = os.getpid()
     atexit.register(_kill_strays, pid)  # First in, so it runs after the steps' own handlers.
     with (
-        contextlib.closing(_Functions()) as functions,
+        contextlib.closing(Functions()) as functions,
         contextlib.suppress(ConnectionError),
         open(descriptor, "rb") as requests,
         open(descriptor, "wb", closefd=False) as replies,
@@ -53,7 +53,7 @@ def _kill_strays(pid: int) -> None:
             signal_group(group)
 
 
-class _Functions:
+class Functions:
     def __init__(self) -> None:
         self._loaded: dict[int, PythonFunction] = {}
         self._cleanup = contextlib.ExitStack()
@@ -61,11 +61,25 @@ class _Functions:
     def answer(self, kind: bytes, body: bytes) -> bytes:
         try:
             if kind == messages.CALL:
-                return messages.frame(messages.OUTPUT, Context().run(self._call, body))
+                return messages.frame(messages.OUTPUT, self.call(body))
             self._load(messages.Load(*pickle.loads(body)))
             return messages.frame(messages.OUTPUT, b"null")
         except BaseException as exception:
             return messages.frame(messages.ERROR, messages.encode_error(step_error(exception)))
+
+    def __contains__(self, key: int) -> bool:
+        return key in self._loaded
+
+    def add(self, key: int, call: str | bytes, folder: Path) -> None:
+        if isinstance(call, str):
+            self._loaded[key] = PythonFunction(call, folder)
+        else:
+            from fanfold.steps.parcels import unpack
+
+            self._loaded[key] = PythonFunction(unpack(call), folder)
+
+    def call(self, body: bytes) -> bytes:
+        return Context().run(self._call, body)
 
     def close(self) -> None:
         self._cleanup.close()
@@ -76,12 +90,7 @@ class _Functions:
         _adopt_surroundings(load)
         folder = Path(load.folder)
         forget_if_edited(folder)
-        if isinstance(load.call, str):
-            self._loaded[load.key] = PythonFunction(load.call, folder)
-        else:
-            from fanfold.steps.parcels import unpack
-
-            self._loaded[load.key] = PythonFunction(unpack(load.call), folder)
+        self.add(load.key, load.call, folder)
 
     def _call(self, body: bytes) -> bytes:
         key, argument, by_keyword, identity = decode(body)
@@ -135,6 +144,6 @@ class _StepInWorker(StepInfo):
     @property
     def resources(self) -> Any:
         raise FanfoldError(
-            "current_step().resources cannot be read with `run_in: process`, as resources stay in the engine's "
-            "process; make what the step needs in its own module, or use `run_in: thread`"
+            "current_step().resources cannot be read with `run_in: process` or `ray`, as resources stay in the "
+            "engine's process; make what the step needs in its own module, or use `run_in: thread`"
         )

@@ -1,0 +1,118 @@
+"""The relay's process: Ray's driver for one folder. It ends with the engine, and its tasks end with it."""
+
+import asyncio
+import logging
+import pickle
+import socket
+import sys
+import time
+from typing import Any
+
+import ray
+
+from fanfold.steps import messages
+from fanfold.steps.base import StepError
+from fanfold.steps.cluster import task, wire
+
+_SECONDS_FOR_PRINTS = 2
+"""Ray forwards prints a little after the result, and drops them if the driver has left."""
+
+
+class _Relay:
+    def __init__(self, writer: asyncio.StreamWriter) -> None:
+        self._writer = writer
+        self._home = ""
+        self._functions: dict[int, tuple[Any, Any, Any]] = {}
+        self._calls: dict[int, tuple[Any, asyncio.Task[None]]] = {}
+        self.printed_at = -float("inf")
+
+    def connect(self, to: wire.Connect) -> None:
+        self._home = to.folder
+        try:
+            shipped = {"working_dir": to.folder, "excludes": to.excludes}
+            ray.init(to.address, runtime_env=shipped, logging_level=logging.ERROR)
+        except Exception as exception:
+            self._fail(0, StepError("Crashed", str(exception)))
+        else:
+            wire.send(self._writer, messages.OUTPUT, 0, b"null")
+
+    def define(self, number: int, function: wire.Function) -> None:
+        asked = {"num_cpus": function.cpus, "num_gpus": function.gpus, "memory": function.memory}
+        options: dict[str, Any] = {name: amount for name, amount in asked.items() if amount is not None}
+        remote = ray.remote(max_retries=0, **options)  # The journal owns the attempts.
+        call = function.call if isinstance(function.call, str) else ray.put(function.call)
+        self._functions[number] = call, remote(task.perform), remote(task.announce_and_perform)
+
+    def call(self, number: int, body: bytes, is_watched: bool) -> None:
+        (function,) = wire.FUNCTION_NUMBER.unpack_from(body)
+        call, plain, watched = self._functions[function]
+        try:
+            sent = (watched if is_watched else plain).remote(
+                call, self._home, function, body[wire.FUNCTION_NUMBER.size :]
+            )
+        except ValueError as exception:  # Such as `gpus: 1.5`.
+            self._fail(number, StepError("ValueError", f"Ray refuses the step: {exception}", is_retryable=False))
+        else:
+            self._calls[number] = sent, asyncio.create_task(self._follow(number, sent, is_watched))
+
+    def cancel(self, number: int) -> None:
+        if number in self._calls:
+            ray.cancel(self._calls[number][0], force=True)
+
+    def cancel_all(self) -> None:
+        for number in self._calls:
+            self.cancel(number)
+
+    async def _follow(self, number: int, sent: Any, is_watched: bool) -> None:
+        try:
+            if is_watched:
+                await (await anext(sent))
+                wire.send(self._writer, wire.STARTED, number)
+                sent = await anext(sent)
+            kind, body, has_printed = await sent
+        except Exception as exception:
+            self._fail(number, _loss(exception))
+            has_printed = True
+        else:
+            wire.send(self._writer, kind, number, body)
+        del self._calls[number]
+        if has_printed:
+            self.printed_at = time.monotonic()
+
+    def _fail(self, number: int, error: StepError) -> None:
+        wire.send(self._writer, messages.ERROR, number, messages.encode_error(error))
+
+
+def _loss(exception: Exception) -> StepError:
+    """A step's own errors come back as replies, so this one is Ray's."""
+    if isinstance(exception, ray.exceptions.RayTaskError):
+        message = (
+            f"Ray's worker cannot load fanfold ({str(exception).strip().splitlines()[-1]}); "
+            "install the same version of it on every machine of the cluster"
+        )
+        return StepError("Crashed", message, is_retryable=False)
+    # Ray's own words hold ids, which would keep the failures from being grouped.
+    message = f"the step's worker or its machine was lost before the function returned ({type(exception).__name__})"
+    return StepError("Crashed", message, traceback=f"{exception}\n")
+
+
+async def _serve(descriptor: int) -> None:
+    reader, writer = await asyncio.open_connection(sock=socket.socket(fileno=descriptor))
+    relay = _Relay(writer)
+    while message := await wire.receive(reader):
+        kind, number, body = message
+        if kind == wire.CONNECT:
+            relay.connect(pickle.loads(body))
+        elif kind == wire.DEFINE:
+            relay.define(number, pickle.loads(body))
+        elif kind == wire.CANCEL:
+            relay.cancel(number)
+        else:
+            relay.call(number, body, kind == wire.WATCHED_CALL)
+    relay.cancel_all()
+    await asyncio.sleep(max(0, relay.printed_at + _SECONDS_FOR_PRINTS - time.monotonic()))
+    writer.close()
+
+
+if __name__ == "__main__":
+    asyncio.run(_serve(int(sys.argv[1])))
