@@ -52,6 +52,8 @@ export class Buffer {
   #redos: string[] = [];
   #burst: { kind?: string; time: number } = { time: 0 };
   #exchange: Promise<void> | null = null;
+  /** Saves take turns, or the second would conflict with the first. */
+  #saving = Promise.resolve(true);
   #timer: number | undefined;
   #listeners = new Set<() => void>();
 
@@ -101,7 +103,9 @@ export class Buffer {
   redo = () => this.#travel(this.#redos, this.#undos);
 
   /** Says whether the file now holds the text. */
-  save = async () => {
+  save = () => (this.#saving = this.#saving.then(() => this.#save()));
+
+  async #save() {
     await this.#settle();
     if (this.#queue.length && this.state.error) return false;
     const text = this.#text;
@@ -114,7 +118,7 @@ export class Buffer {
       this.#publish(isConflict ? { conflict: error.body as SaveConflict } : { error: error as Error });
       return false;
     }
-  };
+  }
 
   /** Either way, the version that was not chosen is one undo away. */
   resolve = async (choice: "mine" | "theirs" | "later") => {
@@ -167,10 +171,11 @@ export class Buffer {
       const document = base ? edits.reduce((before, { change }) => change(before), base) : undefined;
       const draft = await send<Draft>("POST", "/api/drafts", { name: this.name, text, document }).catch((error) => {
         // An edit that the server refuses would hold up all later ones.
-        if (error instanceof Refusal && base) this.#accept(this.#checked, edits.length);
-        throw error;
+        if (!(error instanceof Refusal && base)) throw error;
+        this.#accept(this.#checked, edits.length);
+        this.#publish({ error });
       });
-      if (this.#text !== text) continue;
+      if (!draft || this.#text !== text) continue;
       if (base) this.#replaceText(draft.text, kind);
       this.#accept({ ...draft, text: this.#text }, edits.length);
       this.#publish({ error: null });

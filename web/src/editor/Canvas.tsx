@@ -9,12 +9,15 @@ import { isSame } from "./model/document";
 import { CARD } from "./model/drawing";
 import { connect } from "./model/edges";
 import { DRAGGED_TYPE } from "./Palette";
+import { useLatest } from "./useLatest";
 
 interface Props {
   nodes: CardNode[];
   edges: WireEdge[];
   selection: string[];
   onSelect: Dispatch<SetStateAction<string[]>>;
+  /** A node was clicked. */
+  onShow: (id: string) => void;
   onAdd: (type: string, position: XYPosition) => void;
   actions: Actions;
   isReadOnly: boolean;
@@ -27,7 +30,7 @@ const GRID: [number, number] = [8, 8];
 const ADD_TO_SELECTION = ["Control", "Meta"];
 
 export const Canvas = memo(function Canvas(props: Props) {
-  const { selection, onSelect, onAdd, actions, isReadOnly } = props;
+  const { selection, onSelect, onShow, onAdd, actions, isReadOnly } = props;
   const flow = useReactFlow();
   const [nodes, setNodes] = useElements(props.nodes, selection);
   const [edges] = useElements(props.edges, selection);
@@ -59,11 +62,11 @@ export const Canvas = memo(function Canvas(props: Props) {
     }
   }
 
-  function keepPositions() {
+  const keepPositions = useLatest(() => {
     const before = new Map(props.nodes.map((node) => [node.id, node.position]));
     const moved = flow.getNodes().filter((node) => !isSame(node.position, before.get(node.id)));
     if (moved.length) actions.move(new Map(moved.map((node) => [node.id, node.position])));
-  }
+  });
 
   return (
     <ReactFlow
@@ -82,6 +85,8 @@ export const Canvas = memo(function Canvas(props: Props) {
       onKeyDown={onKeyDown}
       onKeyUp={(event) => event.key.startsWith("Arrow") && keepPositions()}
       onClick={(event) => {
+        const node = (event.target as Element).closest<HTMLElement>(".react-flow__node")?.dataset.id;
+        if (node) onShow(node);
         const wire = (event.target as Element).closest<HTMLElement>("[data-wire]")?.dataset.wire;
         if (wire) onSelect([wire]);
       }}
@@ -91,6 +96,8 @@ export const Canvas = memo(function Canvas(props: Props) {
       onConnectEnd={dropWire}
       onDragOver={(event) => event.dataTransfer.types.includes(DRAGGED_TYPE) && event.preventDefault()}
       onDrop={(event) => {
+        event.preventDefault();
+        event.currentTarget.focus();
         const { x, y } = flow.screenToFlowPosition({ x: event.clientX, y: event.clientY });
         onAdd(event.dataTransfer.getData(DRAGGED_TYPE), { x: x - CARD.width / 2, y: y - 24 });
       }}

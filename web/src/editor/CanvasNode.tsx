@@ -14,11 +14,14 @@ export interface Pair {
   colour: number;
 }
 
-export type CardNode = Node<{ card: Card; problems: Problem[]; pair?: Pair; output?: string; state?: State }, "card">;
+export type CardNode = Node<
+  { card: Card; problems: Problem[]; pair?: Pair; output?: string; error?: string; state?: State },
+  "card"
+>;
 
 export const CanvasNode = memo(
   function CanvasNode({ id, data, selected, isConnectable }: NodeProps<CardNode>) {
-    const { card, problems, pair, output, state } = data;
+    const { card, problems, pair, output, error, state } = data;
     useMeasuredPorts(id, [...card.inputs, ...card.outputs].join());
     const port = (name: string, side: "source" | "target", isNamed: boolean) => (
       <span key={name} className="port" data-port={name}>
@@ -34,6 +37,7 @@ export const CanvasNode = memo(
     const mark = problems.length ? <ProblemIcon problems={problems} /> : state && <StateIcon state={state} isAlone />;
     let line = { kind: "summary", text: card.summary };
     if (problems.length) line = { kind: "problem", text: problems.map(describe).join("\n") };
+    if (error && !problems.length) line = { kind: "failure", text: error };
     if (output !== undefined && severityOf(problems) !== "error") line = { kind: "output", text: output };
     return (
       <div className="canvas-node" data-severity={severityOf(problems)} data-pair={pair?.colour}>

@@ -36,6 +36,15 @@ const THEME = EditorView.theme({
   ".cm-tooltip.cm-tooltip": { maxWidth: "400px", border: "1px solid var(--strong-line)", background: "var(--surface)" },
 });
 
+/** Left to itself, Chromium would carry the replaced text's colours over in a style attribute, which is forbidden. */
+const TYPE_OVER_SELECTION = EditorView.domEventHandlers({
+  beforeinput({ inputType, data }, editor) {
+    if (inputType !== "insertText" || !data || editor.state.selection.main.empty || editor.state.readOnly) return false;
+    editor.dispatch(editor.state.replaceSelection(data), { userEvent: "input.type", scrollIntoView: true });
+    return true;
+  },
+});
+
 export function Code(props: Props) {
   const { label, text, isReadOnly, extensions, placeholder = "", problems, reveal } = props;
   const host = useRef<HTMLDivElement>(null);
@@ -71,6 +80,7 @@ export function Code(props: Props) {
       extensions: [
         extensions,
         THEME,
+        TYPE_OVER_SELECTION,
         keymap.of(standardKeymap),
         autocompletion({ override: [(context) => complete(context)], icons: false, interactionDelay: 0 }),
         showPlaceholder(placeholder),

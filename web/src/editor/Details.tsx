@@ -28,8 +28,8 @@ interface Props {
 
 /** These are edited on the canvas, or are not about the workflow. */
 const DRAWN = ["nodes", "edges", "layout", "$schema"];
-/** Every node has these, so they come after its own. */
-const COMMON = ["fail_fast", "save", "description"];
+/** Settings that at least this many types share come after a type's own. */
+const WIDELY_SHARED = 3;
 
 export const Details = memo(function Details(props: Props) {
   const { selection, drawing, actions, isReadOnly } = props;
@@ -102,7 +102,8 @@ function NodeDetails({
   const { description, properties = {}, required = [] } = schemaOfType(schema, type);
   const own = problems.get(id) ?? [];
   const settingOf = (problem: Problem) => snakeCase(problem.setting ?? "");
-  const order = (name: string) => (required.includes(name) ? -1 : COMMON.indexOf(name) + 1);
+  const sharers = (name: string) => Object.values(schema.$defs ?? {}).filter((each) => each.properties?.[name]).length;
+  const order = (name: string) => (required.includes(name) ? 0 : Math.max(sharers(name), WIDELY_SHARED - 1));
   const names = Object.keys(properties)
     .filter((name) => name !== "type")
     .toSorted((one, other) => order(one) - order(other));

@@ -2,7 +2,7 @@
 
 import { useReactFlow, type XYPosition } from "@xyflow/react";
 import { ChevronDown, ChevronUp, X } from "lucide-react";
-import { useCallback, useRef, useState, useSyncExternalStore } from "react";
+import { useRef, useState, useSyncExternalStore } from "react";
 import type { Problem as Found } from "../api/editing";
 import { Problem } from "../ui/Problem";
 import type { Buffer } from "./Buffer";
@@ -14,9 +14,10 @@ import { JOINS_OF } from "./model/ports";
 import type { Schema } from "./model/schema";
 import { Palette } from "./Palette";
 import { ProblemList } from "./Problems";
-import { TextPane } from "./TextPane";
+import { lineOfNode, TextPane } from "./TextPane";
 import { Toolbar } from "./Toolbar";
 import { NO_TRIAL, TrialPanel } from "./TrialPanel";
+import { useLatest } from "./useLatest";
 import { useScene } from "./useScene";
 
 export function Editor({ buffer, schema }: { buffer: Buffer; schema: Schema }) {
@@ -36,33 +37,34 @@ export function Editor({ buffer, schema }: { buffer: Buffer; schema: Schema }) {
   const [offer, setOffer] = useState<{ id: string; type: string } | null>(null);
   const isReadOnly = !buffer.mayEdit || !state.isParsed;
 
-  const onSelect: typeof select = useCallback(
-    (ids) => {
-      select(ids);
-      setTab("Details");
-    },
-    [select],
-  );
+  // A node's place in the file, unlike its id, outlasts a rename, so the panel keeps the focus through one.
+  const panelKey = drawing.cards.findIndex((card) => card.id === selection[0]);
+  const onShow = useLatest((id: string) => {
+    const line = lineOfNode(buffer.state.text, id);
+    if (line) setReveal({ line });
+  });
 
-  const onAdd = useCallback(
-    (type: string, dropped?: XYPosition) => {
-      if (isReadOnly) return;
-      const box = stage.current!.getBoundingClientRect();
-      const middle = flow.screenToFlowPosition({ x: box.x + box.width / 2, y: box.y + box.height / 5 });
-      const above = positions.get(selection[0] ?? "");
-      const wanted = above
-        ? { x: above.x, y: above.y + CARD.height + CARD.gap }
-        : { x: middle.x - CARD.width / 2, y: middle.y };
-      const position = dropped ?? freeSpot(wanted, positions);
-      const id = actions.add(type, position);
-      const { x, y } = flow.flowToScreenPosition({ x: position.x + CARD.width / 2, y: position.y + CARD.height / 2 });
-      if (!dropped && (x < box.left || x > box.right || y < box.top || y > box.bottom))
-        void flow.setCenter(position.x + CARD.width / 2, position.y, { zoom: flow.getZoom() });
-      setOffer(JOINS_OF.has(type) ? { id, type } : null);
-      setTab("Details");
-    },
-    [actions, flow, positions, selection, isReadOnly],
-  );
+  const onSelect: typeof select = useLatest((ids) => {
+    select(ids);
+    setTab("Details");
+  });
+
+  const onAdd = useLatest((type: string, dropped?: XYPosition) => {
+    if (isReadOnly) return;
+    const box = stage.current!.getBoundingClientRect();
+    const middle = flow.screenToFlowPosition({ x: box.x + box.width / 2, y: box.y + box.height / 5 });
+    const above = positions.get(selection[0] ?? "");
+    const wanted = above
+      ? { x: above.x, y: above.y + CARD.height + CARD.gap }
+      : { x: middle.x - CARD.width / 2, y: middle.y };
+    const position = dropped ?? freeSpot(wanted, positions);
+    const id = actions.add(type, position);
+    const { x, y } = flow.flowToScreenPosition({ x: position.x + CARD.width / 2, y: position.y + CARD.height / 2 });
+    if (!dropped && (x < box.left || x > box.right || y < box.top || y > box.bottom))
+      void flow.setCenter(position.x + CARD.width / 2, position.y, { zoom: flow.getZoom() });
+    setOffer(JOINS_OF.has(type) ? { id, type } : null);
+    setTab("Details");
+  });
 
   function show(problem: Found) {
     const ids = [...located].filter(([, problems]) => problems.includes(problem)).map(([id]) => id);
@@ -82,12 +84,13 @@ export function Editor({ buffer, schema }: { buffer: Buffer; schema: Schema }) {
       <Toolbar buffer={buffer} state={state} onArrange={arrange} onRun={() => setTab("Run")} />
       {buffer.mayEdit && <Palette schema={schema} onAdd={onAdd} />}
       <div className="middle">
-        <div className="stage" ref={stage}>
+        <div className="board" ref={stage}>
           <Canvas
             nodes={nodes}
             edges={edges}
             selection={selection}
             onSelect={onSelect}
+            onShow={onShow}
             onAdd={onAdd}
             actions={actions}
             isReadOnly={isReadOnly}
@@ -137,13 +140,7 @@ export function Editor({ buffer, schema }: { buffer: Buffer; schema: Schema }) {
             </button>
           ))}
         </div>
-        <div
-          className="side-panel"
-          role="tabpanel"
-          aria-label="Details"
-          hidden={tab !== "Details"}
-          key={selection.join()}
-        >
+        <div className="side-panel" role="tabpanel" aria-label="Details" hidden={tab !== "Details"} key={panelKey}>
           <Details
             document={state.document}
             drawing={drawing}

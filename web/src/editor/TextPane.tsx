@@ -21,6 +21,8 @@ const EXTENSIONS = [
   lineNumbers(),
   highlightActiveLine(),
   EditorView.lineWrapping,
+  // The rest of a wrapped line must not look like a line of its own.
+  EditorView.theme({ ".cm-line.cm-line": { paddingLeft: "calc(8ch + 6px)", textIndent: "-8ch" } }),
   keymap.of([indentWithTab]),
 ];
 
@@ -34,10 +36,7 @@ interface Props {
 export function TextPane({ buffer, state, drawing, reveal }: Props) {
   function readable(offset: number) {
     const ids = drawing.cards.map((card) => card.id);
-    const above = buffer.state.text.replaceAll("\r\n", "\n").slice(0, offset);
-    const section = [...above.matchAll(/^(\w+):/gm)].at(-1);
-    const keys = section?.[1] === "nodes" ? [...above.slice(section.index).matchAll(/^( +)["']?([^\s"':#]+)/gm)] : [];
-    const node = keys.findLast((key) => key[1] === keys[0]![1])?.[2];
+    const node = nodeStarts(buffer.state.text).findLast((start) => start.offset < offset && offset <= start.end)?.id;
     return node && ids.includes(node) ? upstreamOf(drawing.wires, node) : ids;
   }
   return (
@@ -53,4 +52,21 @@ export function TextPane({ buffer, state, drawing, reveal }: Props) {
       reveal={reveal}
     />
   );
+}
+
+/** The line on which a node is written, if the text is laid out in the usual way. */
+export function lineOfNode(text: string, id: string) {
+  const start = nodeStarts(text).find((each) => each.id === id);
+  return start && text.replaceAll("\r\n", "\n").slice(0, start.offset).split("\n").length;
+}
+
+/** The keys that begin a line directly under `nodes`, each with where that section ends. */
+function nodeStarts(text: string) {
+  const section = /^nodes:.*(?:\n(?!\w).*)*/m.exec(text.replaceAll("\r\n", "\n"));
+  if (!section) return [];
+  const end = section.index + section[0].length;
+  const keys = [...section[0].matchAll(/^( +)["']?([^\s"':#]+)/gm)];
+  return keys
+    .filter((key) => key[1] === keys[0]![1])
+    .map((key) => ({ id: key[2]!, offset: section.index + key.index, end }));
 }

@@ -16,7 +16,7 @@ import type { Buffer } from "./Buffer";
 import type { Trial } from "./elements";
 import { asMapping } from "./model/document";
 
-export const NO_TRIAL: Trial = { outputs: new Map(), states: new Map() };
+export const NO_TRIAL: Trial = { outputs: new Map(), states: new Map(), errors: new Map() };
 
 interface Props {
   buffer: Buffer;
@@ -45,7 +45,8 @@ function Report({ id, onTrial, onClear }: { id: string; onTrial: Props["onTrial"
   useEffect(() => {
     if (!run) return;
     const states = new Map(run.nodes.map((progress) => [progress.node, stateOf(progress, run)]));
-    onTrial({ states, outputs: new Map(Object.entries(outputs ?? {})) });
+    const errors = new Map(run.causes.map(({ node, type, message }) => [node, `${type}: ${message}`]));
+    onTrial({ states, errors, outputs: new Map(Object.entries(outputs ?? {})) });
   }, [run, outputs, onTrial]);
   useEffect(() => () => onTrial(NO_TRIAL), [onTrial]);
   return (

@@ -10,6 +10,7 @@ import { CARD, type Drawing } from "./model/drawing";
 export interface Trial {
   outputs: Map<string, string>;
   states: Map<string, State>;
+  errors: Map<string, string>;
 }
 
 const PAIR_COLOURS = 5;
@@ -50,6 +51,7 @@ export function nodesFor(
       problems: withoutLines(problems.get(id)),
       pair: pairs.get(id),
       output: trial.outputs.get(id),
+      error: trial.errors.get(id),
       state: trial.states.get(id),
     };
     return {

@@ -5,7 +5,7 @@ import { Plus } from "lucide-react";
 import { useState } from "react";
 import { Link, useLocation } from "wouter";
 import { Refusal, send, withQuery, workflowPath } from "../api/client";
-import type { Example } from "../api/editing";
+import type { Example, WorkflowFile } from "../api/editing";
 import { useAnswer, useRole, useWorkflows } from "../api/queries";
 import { readUnsaved } from "../editor/unsaved";
 import { Problem } from "../ui/Problem";
@@ -81,16 +81,16 @@ function NewWorkflow({ onCancel }: { onCancel: () => void }) {
   const create = useMutation({
     async mutationFn(form: FormData) {
       const name = (form.get("name") as string).trim();
-      await send("PUT", workflowPath(name), { version: null, text: starts[Number(form.get("start"))]!.text }).catch(
-        (error) => {
-          throw error instanceof Refusal && error.status === 409
-            ? new Error(`There is already a workflow named ${name}.`)
-            : error;
-        },
-      );
-      return name;
+      return send<WorkflowFile>("PUT", workflowPath(name), {
+        version: null,
+        text: starts[Number(form.get("start"))]!.text,
+      }).catch((error) => {
+        throw error instanceof Refusal && error.status === 409
+          ? new Error(`There is already a workflow named ${name}.`)
+          : error;
+      });
     },
-    onSuccess: (name) => navigate(editorUrl(name)),
+    onSuccess: ({ name }) => navigate(editorUrl(name)),
   });
   return (
     <form

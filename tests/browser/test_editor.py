@@ -1,0 +1,295 @@
+"""The editor of `fanfold serve`, used in a browser as people use it."""
+
+import re
+import textwrap
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+from support.serving import TOKENS, Server
+
+EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*/*.yaml"))
+PRICES = """\
+    # Prices an order.
+    nodes:
+      order: {type: transform, value: {total: 80}}  # A stand-in.
+      both:  {type: split, failFast: true}
+      tax:   {type: transform, value: "{{ $output.order.total / 4 }}"}
+      note:  {type: transform, value: "$output.order is {{ '$output.order' + `${$output['order'].total}` }}"}
+      quote: {type: collect}
+      done:  {type: end}
+    edges:
+      - order  ->  both -> tax, note -> quote
+      - {from: quote, to: done, when: $output.order.total > 0}
+"""
+
+
+class Editor:
+    def __init__(self, page, folder):
+        self.page, self.folder, self.server = page, folder, Server(folder)
+        self.text = page.get_by_role("textbox", name="Workflow text")
+        self.status = page.get_by_role("status", name="File status")
+        self.problems = page.get_by_role("region", name="Problems")
+
+    def visit(self, path, role="editor"):
+        self.page.goto(f"http://127.0.0.1:{self.server.port}{path}#token={TOKENS[role]}")
+
+    def open(self, name, text, role="editor"):
+        self.file = self.folder.write(f"{name}.yaml", text)
+        self.visit(f"/workflows/edit?name={name}", role)
+        self.text.wait_for()
+
+    def create(self, name, start="Empty"):
+        self.file = self.folder.path / f"{name}.yaml"
+        self.visit("/workflows")
+        self.press("New workflow")
+        self.page.get_by_role("textbox", name="Name").fill(name)
+        self.page.get_by_role("radio", name=start).check()
+        self.press("Create")
+        self.text.wait_for()
+
+    def press(self, name):
+        self.page.get_by_role("button", name=name, exact=True).click()
+
+    def field(self, name):
+        return self.page.get_by_role("tabpanel").get_by_label(name, exact=True)
+
+    def name(self, field, name):
+        self.field(field).fill(name)
+        self.field(field).press("Enter")
+
+    def node(self, name):
+        return self.page.get_by_label(f"Node {name}", exact=True)
+
+    def edge(self, source, target):
+        return self.page.get_by_label(f"Edge {source} to {target}", exact=True)
+
+    def drop(self, kind, x, y):
+        self.page.get_by_role("button", name=f"Add {kind}", exact=True).drag_to(
+            self.page.locator(".react-flow__pane"), target_position={"x": x, "y": y}
+        )
+
+    def port(self, node, port):
+        return self.node(node).locator(f"[data-handleid='{port}']")
+
+    def drag(self, start, end):
+        start.hover()
+        self.page.mouse.down()
+        self.page.mouse.move(*middle_of(end), steps=3)
+        self.page.mouse.up()
+
+    def wire(self, source, target):
+        node, _, port = source.partition(".")
+        self.drag(self.port(node, port or "main"), self.port(target, "arrive"))
+        self.edge(source, target).wait_for(state="attached")
+
+    def click_edge(self, source, target):
+        self.page.mouse.click(*middle_of(self.edge(source, target)))
+
+    def type_at_end(self, text):
+        self.text.press("Control+End")
+        self.page.keyboard.type(text)
+
+    def save(self):
+        with self.page.expect_response(lambda response: response.request.method == "PUT") as saving:
+            self.press("Save")
+        assert saving.value.ok
+        expect(self.status).to_have_text("Saved")
+        return self.file.read_text()
+
+    def run(self, limit=""):
+        self.press("Run…")
+        self.field("Only the first items").fill(limit)
+        with self.page.expect_response("**/api/runs") as starting:
+            self.press("Save and run")
+        expect(self.page.get_by_role("status", name="Run status")).to_have_text("succeeded")
+        return self.server.report_once(starting.value.json()["id"], "succeeded")["output"]
+
+
+def middle_of(element):
+    box = element.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
+@pytest.fixture
+def editor(page, folder):
+    return Editor(page, folder)
+
+
+def test_a_fan_out_into_a_fan_in_is_drawn_saved_and_run(editor, folder):
+    editor.create("article")
+    editor.drop("fan_out", 400, 80)
+    editor.press("fan_in")
+    for place, name in enumerate(["text", "media"], 1):
+        editor.press("Add to outputs")
+        editor.name(f"outputs {place}", name)
+    for x, name, value in [(220, "title", "Owls"), (560, "photo", "[1, 2]")]:
+        editor.drop("set", x, 230)
+        editor.name("Node id", name)
+        editor.press("Add to values")
+        editor.name("values key 1", f"output.{name}")
+        editor.field("values value 1").fill(value)
+    for source, target in [("fan_out.text", "title"), ("fan_out.media", "photo"), ("title", "fan_in")]:
+        editor.wire(source, target)
+    editor.drag(editor.port("photo", "main"), editor.node("fan_in"))
+    expect(editor.node("fan_out")).to_contain_text("closed by fan_in")
+    expect(editor.node("fan_in")).to_contain_text("closes fan_out")
+
+    editor.node("fan_out").click()
+    editor.name("outputs 1", "words")
+    assert "fan_out.words -> title" in editor.save()
+    expected = {"output": {"title": "Owls", "photo": [1, 2]}}
+    assert editor.run() == folder.fanfold("run", "article.yaml").json == expected
+    expect(editor.node("title").locator("[data-kind=output]")).to_contain_text("Owls")
+
+
+def test_a_for_each_into_a_quorum_gate_is_drawn_saved_and_run(editor, folder):
+    editor.create("vote")
+    editor.drop("for_each", 400, 80)
+    editor.press("gate")
+    editor.field("items").fill("[3, 4, 5]")
+    editor.drop("transform", 400, 230)
+    editor.field("value").fill("{{ $item * 10 }}")
+    editor.wire("for_each", "transform")
+    editor.wire("transform", "gate")
+    expect(editor.node("gate").locator(".port")).to_have_text(
+        ["arrive", "reset", "on_complete", "on_partial", "on_timeout", "error"]
+    )
+    editor.node("gate").click()
+    editor.field("mode").select_option("quorum")
+    expect(editor.node("gate")).to_contain_text("expected_count")
+    editor.field("expected_count").fill("2")
+    expect(editor.problems).to_have_text("No problems")
+
+    editor.save()
+    result = editor.run()
+    assert result == folder.fanfold("run", "vote.yaml").json
+    assert [each["data"] for each in result["results"]] == [30, 40]
+
+
+def test_an_example_starts_a_workflow_and_every_example_saves_unchanged(editor, folder):
+    offered = editor.server.get("/api/examples")["examples"]
+    editor.create("mine", offered[0]["name"])
+    assert editor.save() == offered[0]["text"]
+
+    texts = [path.read_bytes() for path in EXAMPLES] + [example["text"].encode() for example in offered]
+    texts.append(b"\xef\xbb\xbf" + texts[0].replace(b"\n", b"\r\n"))
+    for number, text in enumerate(texts):
+        (folder.path / f"example {number}.yaml").write_bytes(text)
+    for number, text in enumerate(texts):
+        editor.file = folder.path / f"example {number}.yaml"
+        editor.page.get_by_role("navigation").get_by_role("link", name="Workflows").click()
+        editor.page.get_by_role("link", name=editor.file.stem, exact=True).click()
+        editor.page.locator(".react-flow__node").first.click()
+        editor.save()
+        assert editor.file.read_bytes() == text
+
+
+def test_references_follow_a_rename_and_undo_takes_it_back(editor):
+    editor.open("prices", PRICES)
+    before = editor.file.read_text()
+    editor.node("order").click()
+    editor.name("Node id", "tax")
+    expect(editor.page.get_by_role("alert")).to_have_text("That name is taken.")
+    editor.name("Node id", "cart")
+    renamed = editor.save()
+    expected = re.sub(r"order(?=:|  ->|\.total)", "cart", before).replace("$output['order']", "$output.cart")
+    assert renamed == expected.replace("cart: ", "cart:  ")  # The columns stay lined up.
+
+    editor.press("Undo")
+    assert editor.save() == before
+    editor.page.keyboard.press("Control+Shift+Z")
+    assert editor.save() == renamed
+    editor.node("cart").click()
+    editor.name("Node id", "my-cart")
+    assert editor.run() == [20, "$output.order is $output.order80"]
+
+
+def test_branches_are_reordered_conditioned_copied_moved_and_deleted(editor):
+    editor.open("prices", PRICES)
+    editor.node("both").click()
+    editor.field("fail_fast").select_option("false")
+    editor.press("Move both → note up")
+    saved = editor.save()
+    assert saved == textwrap.dedent(PRICES).replace("tax, note", "note, tax").replace("Fast: true", "Fast: false")
+
+    editor.click_edge("both", "note")
+    editor.field("when").press_sequentially("!$output.")
+    expect(editor.page.get_by_role("listbox").get_by_role("option")).to_have_text(["both", "order"])
+    editor.page.get_by_role("option", name="order").click()
+    assert editor.run() == [20]
+
+    editor.node("tax").click()
+    editor.press("Duplicate")
+    expect(editor.field("Node id")).to_have_value("tax_2")
+    expect(editor.field("value")).to_have_text("{{ $output.order.total / 4 }}")
+    editor.node("tax_2").click()
+    editor.page.keyboard.press("Delete")
+    editor.node("note").click()
+    editor.press("Delete")
+    editor.save()
+    document = editor.server.get("/api/workflows/prices")["document"]
+    assert list(document["nodes"]) == list(document["layout"]) == ["order", "both", "tax", "quote", "done"]
+
+    editor.drag(editor.node("done"), editor.page.locator(".react-flow__attribution"))
+    editor.save()
+    assert editor.server.get("/api/workflows/prices")["document"]["layout"]["done"] != document["layout"]["done"]
+    editor.press("Arrange")
+    editor.save()
+    layout = editor.server.get("/api/workflows/prices")["document"]["layout"]
+    assert len({x for x, _ in layout.values()}) == 1
+
+
+def test_typing_shows_on_the_canvas_with_its_problems_and_loses_nothing_to_a_slow_answer(editor, page):
+    editor.open("typed", "edges: [each -> all]\nnodes:\n  each: {type: forEach, range: 9}\n  all: {type: collect}\n")
+    assert editor.run(limit="2") == [0, 1]
+    editor.type_at_end('  odd: {type: delay, duration: "<b>soon</b>"}')
+    expect(editor.node("odd").get_by_role("img", name="error")).to_be_visible()
+    expect(editor.problems).to_contain_text("<b>soon</b>")
+
+    held = []
+    page.route("**/api/drafts", lambda route: held.append(route), times=1)
+    editor.node("odd").click()
+    with page.expect_request("**/api/drafts"):
+        editor.field("duration").fill("5")
+    editor.type_at_end(" # typed meanwhile")
+    held[0].continue_()
+    assert re.search(r"odd: \{type: delay, duration: 5} # typed meanwhile", editor.save())
+    expect(editor.text).to_contain_text("duration: 5")
+
+    editor.text.press("Control+a")
+    page.keyboard.insert_text("nodes: {a: {type: start}, b: {type: end}}\nedges: [a.nowhere -> b]")
+    expect(page.locator("[data-wire]")).to_have_attribute("title", re.compile("no output port 'nowhere'"))
+
+
+def test_unsaved_work_survives_a_reload_and_a_conflict_loses_neither_version(editor, page, console_errors):
+    editor.open("prices", PRICES)
+    editor.type_at_end("# mine")
+    editor.file.write_text(theirs := editor.file.read_text() + "# theirs")
+    page.reload()
+    expect(editor.text).to_contain_text("# mine")
+    expect(editor.status).to_have_text("Unsaved changes")
+
+    editor.press("Save")
+    expect(page.get_by_role("region", name="Your version").locator("mark")).to_have_text("# mine")
+    expect(page.get_by_role("region", name="On disk").locator("mark")).to_have_text("# theirs")
+    assert editor.file.read_text() == theirs
+    editor.press("Use the one on disk")
+    expect(editor.text).to_contain_text("# theirs")
+    editor.press("Undo")
+    assert editor.save().endswith("# mine")
+    assert "409" in console_errors.pop()
+
+
+def test_a_file_that_does_not_parse_opens_as_text_and_a_viewer_cannot_change_it(editor, page):
+    editor.open("broken", "nodes: {only: {type: start}", role="viewer")
+    expect(editor.status).to_contain_text("Read-only")
+    expect(editor.problems).to_contain_text("line")
+    expect(editor.text).not_to_be_editable()
+
+    editor.visit("/workflows/edit?name=broken")
+    expect(editor.status).to_have_text("Saved")
+    expect(page.get_by_text("The text does not parse")).to_be_visible()
+    editor.type_at_end("}")
+    expect(editor.node("only")).to_be_visible()
+    assert editor.save() == "nodes: {only: {type: start}}"
