@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from fanfold.expr import ExpressionError
+from fanfold.machine.failures import Fault
 from fanfold.machine.frame import Frame
 from fanfold.machine.joins import Join, Verdict
 from fanfold.plan.model import PlanNode
@@ -97,11 +98,14 @@ class SplitJoin(Join):
             self.ended += sum(region.reaches_join for region in self.opening.node.branches[self.opening.opened :])
         self.judge()
 
-    def give_way(self) -> None:
-        """The split itself has failed, so the join does not fire. What it would not tolerate is lost."""
+    def give_way(self, then: Callable[[], None]) -> None:
+        """The split itself has failed, so the join does not fire. What it would not tolerate is lost.
+
+        The items that have failed are written first, so that what handles the split's failure can read them.
+        """
         if self.is_decided:
-            return
-        total = self.known_branches()
+            return then()
+        total, failure = self.known_branches(), None
         if self._tolerance.allows(self.failed, total):
             self.write_off()
         else:
@@ -109,9 +113,20 @@ class SplitJoin(Join):
             fault = self._explain(Verdict.TOO_MANY_FAILED, {"total": total})
             failure = self.machine.failure(self.node, self.frame, fault)
             failure.cause, failure.weight = self.cause, self._weight or 1
-            self.machine.lose(self.node, self.frame, failure)
         self.leave()
+
+        def go_on(_: Json, fault: Fault | None) -> None:
+            if fault is not None:
+                self.machine.notes[self.address] = [fault.message]
+            if failure is not None:
+                self.machine.lose(self.node, self.frame, failure)
+            then()
+
+        # An empty file would say that all went well, and would replace the record of an earlier run.
+        if self.files is not None and self.failed:
+            return self.files.publish(False, go_on)
         self.drop_files()
+        return go_on(None, None)
 
     def before_deciding(self) -> None:
         for frame in self._failing.values():

@@ -353,13 +353,18 @@ class Opening:
     def _break_down(self, fault: Fault) -> None:
         """The split itself fails, after some branches may have run."""
         machine = self.machine
-        if self.join is not None:
-            self.join.give_way()
+
+        def fail() -> None:
+            machine.schedule(type(machine).fail, self.node, self.frame, machine.failure(self.node, self.frame, fault))
+
+        if self.join is None:
+            fail()
+        else:
+            self.join.give_way(then=fail)
         for frame in list(self.open.values()):
             machine.cancel(frame)
             self._drop(frame)
         self._leave()
-        machine.schedule(type(machine).fail, self.node, self.frame, machine.failure(self.node, self.frame, fault))
 
     def frames(self) -> Iterable[Frame]:
         return self.open.values()
