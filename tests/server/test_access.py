@@ -75,6 +75,12 @@ def test_only_a_name_in_the_folder_can_be_run(server, workflow):
     assert server.ask("POST", "/api/runs", {"workflow": workflow}).status == 404
 
 
+@pytest.mark.parametrize("path", ["/api", "/api/", "/api/unknown", "/assets", "/assets/unknown.js"])
+def test_the_page_does_not_stand_in_for_a_missing_route_or_asset(server, path):
+    answer = server.ask("GET", path)
+    assert (answer.status, answer.json["error"]["type"]) == (404, "NotFound")
+
+
 def test_the_link_logs_in_without_showing_a_configured_token(server):
     code = server.link.partition("#code=")[2]
     assert server.ask("POST", "/login", {"code": "guess"}, token=None).status == 401

@@ -23,7 +23,7 @@ _PAGE = Path(__file__).with_name("page")
 class _ViewPath(PathConvertor):
     """Any path of the page's own."""
 
-    regex = "(?!api/|assets/).*"
+    regex = "(?!(?:api|assets)(?:/|$)).*"
 
 
 register_url_convertor("fanfold_view", _ViewPath())
