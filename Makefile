@@ -1,7 +1,8 @@
 PYTHON ?= python3
+PYTHONS ?= $(CURDIR)/.venv/bin/python
 BIN := .venv/bin
 
-.PHONY: setup extras demo test lint bench page
+.PHONY: setup extras demo test lint check-install bench page
 
 setup: .venv/installed
 
@@ -27,6 +28,9 @@ lint: extras
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+check-install: setup
+	.ci/check-install $(PYTHONS)
 
 # make bench ARGS="map-100k --no-peers" measures a part; see docs/benchmarks.md.
 bench: extras

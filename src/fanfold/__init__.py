@@ -49,6 +49,8 @@ else:
         return __all__
 
 
+__version__ = "0.1.0"
+
 __all__ = [
     "Conflict",
     "Engine",

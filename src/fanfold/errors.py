@@ -4,6 +4,9 @@ import difflib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+# As in pyproject.toml. Advice names these, since `pip install 'fanfold[ray]'` may look for fanfold on PyPI.
+_EXTRAS = {"postgres": "psycopg[binary]>=3.2,<4", "ray": "ray>=2.61,<3"}
+
 
 class FanfoldError(Exception):
     """Something was refused. The message says what, where, and the fix."""
@@ -90,5 +93,6 @@ def check_options(options: Iterable[str], known: type) -> None:
 def missing_extra(feature: str, extra: str) -> InputError:
     return InputError(
         f"{feature} needs fanfold's `{extra}` extra, which is not installed; "
-        f"in fanfold's source folder, run: pip install '.[{extra}]'"
+        f"in fanfold's Python environment, run: pip install '{_EXTRAS[extra]}' "
+        f"(or, in a clone: pip install '.[{extra}]')"
     )

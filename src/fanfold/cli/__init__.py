@@ -3,22 +3,24 @@
 import re
 import shlex
 import sys
+from typing import Annotated
 
 import typer
 
+import fanfold
 from fanfold.cli import authoring, inspecting, running, serving
-from fanfold.cli.console import OutputError, prepare_streams, say
+from fanfold.cli.console import OutputError, prepare_streams, print_text, say
 from fanfold.errors import FanfoldError, WorkflowError
 from fanfold.store.location import without_password
 
 app = typer.Typer(
-    help="Run workflows whose heart is parallel work: fan out, fold back.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
+    authoring.init,
     running.run,
     authoring.check,
     authoring.graph,
@@ -33,6 +35,24 @@ for command in (
     serving.serve,
 ):
     app.command()(command)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print_text(f"fanfold {fanfold.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    """Run workflows whose heart is parallel work: fan out, fold back.
+
+    Example: fanfold init hello && fanfold run hello/flow.yaml
+    """
 
 
 def main() -> None:

@@ -1,5 +1,7 @@
-"""The commands that look at a workflow without running it."""
+"""The commands that help to write a workflow, and run nothing."""
 
+import os
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -8,9 +10,34 @@ import typer
 
 from fanfold.cli.console import counted, print_text, say
 from fanfold.cli.options import FlowArgument
-from fanfold.errors import Problem, WorkflowError
+from fanfold.errors import InputError, Problem, WorkflowError
 from fanfold.values import encode
 from fanfold.workflow import load
+
+_STARTER = Path(__file__).with_name("starter")
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="[FOLDER]", help="Where to write; made if need be.")] = Path(),
+) -> None:
+    """Write a small workflow and its steps to start from. Overwrites nothing.
+
+    Example: fanfold init hello
+    """
+    files = {folder / name: (_STARTER / name).read_bytes() for name in ("flow.yaml", "steps.py")}
+    # Hidden, so that neither `fanfold serve` nor a shell's * takes it for a workflow.
+    files[folder / ".fanfold.schema.json"] = _schema_json() + b"\n"
+    if taken := [str(path) for path in files if os.path.lexists(path)]:
+        raise InputError(f"nothing was written, so as not to overwrite {', '.join(taken)}; name another folder")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for path, content in files.items():
+            with path.open("xb") as file:
+                file.write(content)
+    except OSError as error:
+        cause = "it is not a folder" if os.path.isfile(folder) else error.strerror
+        raise InputError(f"cannot write in {folder}: {cause}; name another folder") from None
+    say(f"wrote {', '.join(map(str, files))}\nto run it: fanfold run {shlex.quote(str(folder / 'flow.yaml'))}")
 
 
 def check(flows: Annotated[list[Path], typer.Argument(metavar="FLOW...", help="Workflow files.")]) -> None:
@@ -44,8 +71,12 @@ def graph(flow: FlowArgument) -> None:
 def schema() -> None:
     """Print the JSON Schema of a workflow file, for editors.
 
-    Example: fanfold schema > fanfold.schema.json
+    Example: fanfold schema > .fanfold.schema.json
     """
+    print_text(_schema_json().decode())
+
+
+def _schema_json() -> bytes:
     from fanfold.document.schema import workflow_schema
 
-    print_text(msgspec.json.format(encode(workflow_schema())).decode())
+    return msgspec.json.format(encode(workflow_schema()))
