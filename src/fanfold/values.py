@@ -25,7 +25,9 @@ decode = msgspec.json.Decoder().decode
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 _LARGEST_INTEGER = 10**4000  # Python refuses to print much more.
-_WORTH_REMEMBERING = 1000
+_WORTH_REMEMBERING = 100
+_WORTH_MEASURING = limits.MB
+_CONTAINER_COST = 32  # Copying one takes as long as copying this many members.
 _TOO_DEEP = f"is nested more than {limits.VALUE_DEPTH} deep, which is the limit"
 
 
@@ -43,7 +45,19 @@ class NotJson(ValueError):
         return f"{subject}{''.join(parts)}{'...' if len(self.path) > 12 else ''} {self.reason}"
 
 
-def to_json(value: object, depth: int = 0) -> Json:
+class _Copying(msgspec.Struct):
+    """Copying writes out shared parts, so once a copy grows large the original is measured, which does not."""
+
+    original: Any
+    depth: int
+    room: float = _WORTH_MEASURING
+
+    def measure(self) -> None:
+        self.room = math.inf
+        _measure(self.original, limits.VALUE_DEPTH - self.depth, {}, [0])
+
+
+def to_json(value: object, depth: int = 0, copying: _Copying | None = None) -> Json:
     """Return a copy of `value` made only of JSON types, or raise `NotJson`."""
     if type(value) is str:
         return value if value.isascii() else _valid_text(value)
@@ -58,8 +72,8 @@ def to_json(value: object, depth: int = 0) -> Json:
             raise NotJson(f"is {'NaN' if math.isnan(value) else 'infinite'}, which JSON cannot hold; use None")
         return value
     if type(value) is dict or type(value) is list:
-        return _container_to_json(value, depth)
-    return to_json(_simplify(value), depth)
+        return _container_to_json(value, depth, copying or _Copying(value, depth))
+    return to_json(_simplify(value), depth, copying)
 
 
 def checked_json(value: object, name: str) -> Json:
@@ -70,28 +84,33 @@ def checked_json(value: object, name: str) -> Json:
         raise InputError(error.describe(name)) from None
 
 
-def _container_to_json(value: dict[Any, Any] | list[Any], depth: int) -> Json:
+def _container_to_json(value: dict[Any, Any] | list[Any], depth: int, copying: _Copying) -> Json:
     if depth >= limits.VALUE_DEPTH:
         raise NotJson(_TOO_DEEP)
     key: Any = None
+    copied: Any = value.copy() if type(value) is list else {}
+    size = len(value) + _CONTAINER_COST
     try:
         if isinstance(value, list):
-            copied = []
-            for key, member in enumerate(value):  # noqa: B007 - `key` names the bad member below.
-                is_plain = (type(member) is int and member.bit_length() < 64) or (
-                    type(member) is str and member.isascii()
-                )
-                copied.append(member if is_plain else to_json(member, depth + 1))
-            return copied
-        members = {}
-        for key, member in value.items():
-            members[key if type(key) is str and key.isascii() else _key(key)] = (
-                member if type(member) is str and member.isascii() else to_json(member, depth + 1)
-            )
-        return members
+            for key, member in enumerate(copied):
+                if type(member) is str:
+                    size += len(member if member.isascii() else _valid_text(member))
+                elif type(member) is not int or member.bit_length() >= 64:
+                    copied[key] = to_json(member, depth + 1, copying)
+        else:
+            for key, member in value.items():
+                if type(member) is str:
+                    size += len(member if member.isascii() else _valid_text(member))
+                elif type(member) is not int or member.bit_length() >= 64:
+                    member = to_json(member, depth + 1, copying)
+                copied[key if type(key) is str and key.isascii() else _key(key)] = member
     except NotJson as error:
         error.path.insert(0, key if isinstance(value, list) else printable(str(key)))
         raise
+    copying.room -= size
+    if copying.room < 0:
+        copying.measure()
+    return copied
 
 
 def _key(key: object) -> str:
@@ -171,7 +190,7 @@ def _measure(value: Any, room: int, sizes: dict[int, int], repeated: list[int]) 
         kind = type(member)
         if kind is str:
             member_size = len(member)
-        elif kind is dict or kind is list:
+        elif kind is dict or kind is list or kind is tuple:
             member_size = sizes.get(id(member)) or _measure(member, room - 1, sizes, repeated)
         else:
             continue
