@@ -273,6 +273,18 @@ def test_a_post_is_not_sent_again_when_the_connection_drops(failure):
     assert len(server.requests) == 1
 
 
+def test_a_get_is_sent_once_more_when_the_connection_drops(failure):
+    with serve(lambda request: None) as server:
+        assert "lost its connection" in failure(server.url).message
+    assert len(server.requests) == 2
+
+
+@pytest.mark.parametrize("headers", [{"X-Many": ["1"] * 300}, {"X-Long": "a" * 70_000}], ids=["many", "long"])
+def test_headers_past_the_clients_limits_are_named_as_the_cause(failure, headers):
+    with serve(lambda request: Reply(headers=headers)) as server:
+        assert "too many headers, or one that is too long" in failure(server.url).message
+
+
 def test_a_login_in_the_url_is_sent_but_never_shown(failure):
     with serve(lambda request: Reply(status=401)) as server:
         url = server.url.replace("//", "//me:hunter%32@")

@@ -185,6 +185,8 @@ def _transport_error(request: Request, error: Exception) -> StepError:
     if isinstance(error.__cause__, ContentEncodingError):
         return _failure(f"the response to {request} cannot be decompressed: {error.__cause__.message}")
     if isinstance(error, aiohttp.ClientResponseError):
+        if error.message.startswith(("Too many headers", "Got more than")):  # aiohttp has no class for these.
+            return _failure(f"the response to {request} has too many headers, or one that is too long")
         return _failure(f"the response to {request} is not valid HTTP; check the URL's scheme and port")
     if isinstance(error, ValueError):
         return _failure(f"{request} cannot be sent: {error}")
