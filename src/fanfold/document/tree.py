@@ -78,7 +78,12 @@ class Tree:
             mapping.key = None
 
     def scalar(self, data: Json, size: int, line: int, anchor: str | None = None) -> None:
-        self._place(_Value(data, size + _BYTES_PER_VALUE), line, anchor)
+        if not anchor and self._open and type((parent := self._open[-1]).data) is list:  # Most of a large file.
+            parent.size += size + _BYTES_PER_VALUE
+            parent.data.append(data)
+            parent.lines.append(line)
+        else:
+            self._place(_Value(data, size + _BYTES_PER_VALUE), line, anchor)
 
     def open(self, data: dict[str, Json] | list[Json], line: int, anchor: str | None = None) -> None:
         self._check_depth(1, line)
