@@ -3,20 +3,23 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
+from typing import Any
 
 from fanfold.drives import logger
-from fanfold.errors import FanfoldError, RunBusy, StoreError
+from fanfold.errors import RunBusy, StoreError
 from fanfold.runner.gateway import Gateway
+from fanfold.runs import Run, RunFailed
 from fanfold.store.queries import RunRecord
 
 _SECONDS_BETWEEN_LOOKS = 1.5
 
 
 class Recovery:
-    def __init__(self, gateway: Gateway, resume: Callable[[RunRecord], Awaitable[object]]) -> None:
+    def __init__(self, gateway: Gateway, resume: Callable[[RunRecord], Awaitable[Run[Any]]]) -> None:
         self._gateway = gateway
         self._resume = resume
-        self._beyond_reach: set[str] = set()
+        self._beyond_reach: set[int] = set()
+        """The tries that this process cannot go on with, and so leaves to others."""
 
     async def resume_all(self) -> None:
         for record in await self._interrupted():
@@ -25,25 +28,36 @@ class Recovery:
     async def keep_watch(self) -> None:
         """Go on taking over from the other processes that share the store, for as long as this one lives."""
         seen_before: set[tuple[str, float]] = set()
-        while True:
-            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
-            with contextlib.suppress(StoreError):
-                found = await self._interrupted()
+        async with asyncio.TaskGroup() as followers:
+            while True:
+                await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+                found = []
+                with contextlib.suppress(StoreError):
+                    found = await self._interrupted()
                 # Only at the second look: after the database restarts, owners need a moment to lock their runs again.
                 for record in found:
-                    if (record.id, record.updated) in seen_before:
-                        await self._take_over(record)
+                    if (record.id, record.updated) in seen_before and (run := await self._take_over(record)):
+                        followers.create_task(self._follow(record, run))
                 seen_before = {(record.id, record.updated) for record in found}
 
     async def _interrupted(self) -> list[RunRecord]:
         found = await self._gateway.call(self._gateway.store.runs, None, None, "interrupted")
-        return [record for record in reversed(found) if record.id not in self._beyond_reach]
+        return [record for record in reversed(found) if record.try_key not in self._beyond_reach]
 
-    async def _take_over(self, record: RunRecord) -> None:
+    async def _take_over(self, record: RunRecord) -> Run[Any] | None:
         try:
-            await self._resume(record)
+            return await self._resume(record)
         except (RunBusy, StoreError) as error:
             logger.info("%s", error)
-        except FanfoldError as error:
-            self._beyond_reach.add(record.id)
+        except Exception as error:  # One run must not end the watch over all the others.
+            self._beyond_reach.add(record.try_key)
             logger.warning("%s", error)
+        return None
+
+    async def _follow(self, record: RunRecord, run: Run[Any]) -> None:
+        """A run whose replay is refused is left interrupted again, and must not be taken up for ever."""
+        try:
+            with contextlib.suppress(RunFailed, StoreError):
+                await run
+        except Exception:
+            self._beyond_reach.add(record.try_key)

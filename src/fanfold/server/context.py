@@ -21,6 +21,8 @@ from fanfold.store.store import Store
 from fanfold.workflow import restore
 
 _READERS = 4
+_OUTAGE_SECONDS = 5
+"""Someone is waiting for each read, and is better served by an error."""
 _MOST_PLANS_KEPT = 32
 
 
@@ -30,7 +32,7 @@ class Readers:
     def __init__(self, location: Location) -> None:
         self._free: LifoQueue[Store] = LifoQueue()
         for _ in range(_READERS):
-            self._free.put(Store(location))
+            self._free.put(Store(location, _OUTAGE_SECONDS))
 
     @contextlib.contextmanager
     def borrow(self) -> Iterator[Store]:

@@ -35,6 +35,10 @@ class Database:
     def locks(self) -> RunLocks:
         raise NotImplementedError
 
+    def unlocked(self, runs: Sequence[int]) -> list[int]:
+        """Those of the runs whose lock nobody holds."""
+        return [run for run in runs if not self.locks.is_held(run)]
+
     def query(self, sql: str, *parameters: object) -> list[Any]:
         raise NotImplementedError
 

@@ -11,9 +11,12 @@ DEFAULT_LOCATION = ".fanfold/runs.db"
 NO_STORE = "none"
 
 _SCHEMES = ("postgresql://", "postgres://")
-# Up to the last @, because people forget to escape one in a password.
-_LOGIN_PASSWORD = re.compile(r"(://[^:/]*):.*@", re.DOTALL)
-_PASSWORD_OPTION = re.compile(r"(password=)[^&]*", re.IGNORECASE)
+# Each takes too much rather than too little, because people forget to escape @, / and & in a password.
+_PASSWORDS = (
+    re.compile(r"://[^:/]*:(.*)@", re.DOTALL),
+    re.compile(r"://[^:/@\[]*:(?!\d*(?:[/?,]|$))([^@]*)$"),  # What is no port is a password with no host after it.
+    re.compile(r"[?&][^=&]*(?:password|%)[^=&]*=(.*)", re.DOTALL | re.IGNORECASE),
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,15 +33,17 @@ Location = Path | PostgresUrl | None
 
 
 def without_password(location: str) -> str:
-    if "://" not in location:
+    spans = [found.span(1) for pattern in _PASSWORDS if (found := pattern.search(location))]
+    if not spans or "://" not in location:
         return location
-    return _PASSWORD_OPTION.sub(r"\1***", _LOGIN_PASSWORD.sub(r"\1:***@", location))
+    starts, ends = zip(*spans, strict=True)
+    return f"{location[: min(starts)]}***{location[max(ends) :]}"
 
 
 def resolve_location(location: str | os.PathLike[str] | None) -> Location:
     text = os.fspath(location) if location is not None else os.environ.get("FANFOLD_STORE") or DEFAULT_LOCATION
     if text.startswith(_SCHEMES):
-        return PostgresUrl(text)
+        return PostgresUrl(text.rstrip())
     if "://" in text or not text or re.search(r"(^|\s)(host|dbname|password)=|^postgres(ql)?:", text):
         raise InputError(
             "the store must be the path of a SQLite file, a postgresql://USER@HOST/DATABASE URL, or `none`"

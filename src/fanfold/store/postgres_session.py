@@ -5,10 +5,11 @@ that is paused or cut off are freed as surely as those of one that died.
 """
 
 import contextlib
+import re
 import secrets
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import psycopg
@@ -21,7 +22,6 @@ T = TypeVar("T")
 
 LOCK_CLASS = int.from_bytes(b"FNFD")
 SILENCE_SECONDS = 6
-OUTAGE_SECONDS = 120
 
 _HEARTBEAT_SECONDS = 1
 _RECONNECT_SECONDS = 0.2
@@ -34,37 +34,62 @@ _CONNECTION_DEFAULTS = {
     "keepalives_count": "3",
     "tcp_user_timeout": "10000",
 }
+# The idle timeouts do not run in the middle of a statement, so the server must also watch the connection itself.
 _SETTINGS = f"""
+    SET tcp_keepalives_idle = 3;
+    SET tcp_keepalives_interval = 1;
+    SET tcp_keepalives_count = 3;
+    SET tcp_user_timeout = '{SILENCE_SECONDS}s';
+    SET extra_float_digits = 1;
     SET search_path = fanfold;
     SET default_transaction_isolation = 'read committed';
     SET idle_in_transaction_session_timeout = '{SILENCE_SECONDS}s';
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
 """
-_IS_HELD = """
-    SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND granted AND classid = %s AND objid = %s AND objsubid = 2
+_LOCKED_RUNS = f"""
+    SELECT objid FROM pg_locks WHERE locktype = 'advisory' AND granted AND classid = {LOCK_CLASS} AND objsubid = 2
     AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
 """
+_MISPLACED_AT = re.compile(r"[^/]*/[^?]*@|[^/]*\?[^/]*password=[^/]*@")
+# The second is a prune and a new run that meet over one workflow. Whichever lost succeeds when it is done again.
+_RACES = (psycopg.errors.DeadlockDetected, psycopg.errors.ForeignKeyViolation)
+_FIXES: dict[type, str] = {
+    psycopg.errors.InsufficientPrivilege: "its user must be able to create, or own, a schema named fanfold",
+    psycopg.errors.OutOfMemory: "each running run takes a lock, so raise the server's max_locks_per_transaction",
+}
+_CHECK_SERVER = "check that the server is up and has room, and the URL's user, password and database"
+
+
+def _options_of(url: PostgresUrl) -> dict[str, Any]:
+    """Refuses a URL in which part of the password would be taken for something else, and then quoted in errors."""
+    with contextlib.suppress(psycopg.Error, UnicodeError):  # Their messages may quote it too.
+        options: dict[str, Any] = conninfo_to_dict(url.secret_text)
+        is_misread = "@" in options.get("host", "") or _MISPLACED_AT.match(url.secret_text.partition("://")[2])
+        if not is_misread and re.fullmatch(r"[\d,]*", options.get("port", "")):
+            return _CONNECTION_DEFAULTS | options
+    raise StoreError(
+        f"{url} is not a valid PostgreSQL URL; write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
+        "and percent-encode any of @ : / ? & % in the password"
+    )
 
 
 class Session:
-    def __init__(self, url: PostgresUrl) -> None:
+    def __init__(self, url: PostgresUrl, outage_seconds: float) -> None:
         self.name = f"fanfold {secrets.token_hex(8)}"
         self.reconnections = 0
         self.in_use = threading.RLock()
         self._url = url
-        try:
-            self._options: dict[str, Any] = _CONNECTION_DEFAULTS | conninfo_to_dict(url.secret_text)
-        except psycopg.Error:  # Its message may quote the password.
-            self._options = {"host": "@"}
-        if "@" in self._options.get("host", "") or not self._options.get("port", "1").replace(",", "").isdecimal():
-            raise StoreError(f"{url} is not a valid PostgreSQL URL; percent-encode any of @ : / ? % in its password")
+        self._options = _options_of(url)
+        self._outage_seconds = outage_seconds
+        self._give_up_at: float | None = None
+        """One for the whole outage, or else each call that has queued up would wait as long again."""
         self._held: set[int] = set()
         self._is_closed = threading.Event()
         self._heartbeat: threading.Thread | None = None
         self._is_busy = False
         try:
             self._connection = self._connect()
-        except psycopg.Error as error:
+        except (psycopg.Error, UnicodeError) as error:
             raise self.explained(error, "open") from None
 
     def _connect(self) -> psycopg.Connection[Any]:
@@ -91,7 +116,7 @@ class Session:
         with self.in_use:
             if self._is_busy:  # Part of a transaction, which must be begun again as a whole.
                 return work()
-            self._is_busy, deadline = True, None
+            self._is_busy = True
             try:
                 while True:
                     try:
@@ -99,12 +124,15 @@ class Session:
                             self._reconnect()
                         return work()
                     except psycopg.Error as error:
-                        deadline = deadline or time.monotonic() + OUTAGE_SECONDS
-                        may_pass = self._connection.closed or isinstance(error, psycopg.errors.DeadlockDetected)
-                        if not may_pass or time.monotonic() > deadline or self._is_closed.wait(_RECONNECT_SECONDS):
+                        self._give_up_at = self._give_up_at or time.monotonic() + self._outage_seconds
+                        may_pass = self._connection.closed or isinstance(error, _RACES)
+                        is_late = time.monotonic() > self._give_up_at
+                        if not may_pass or is_late or self._is_closed.wait(_RECONNECT_SECONDS):
                             raise self.explained(error, action) from None
             finally:
                 self._is_busy = False
+                if not self._connection.closed:
+                    self._give_up_at = None
 
     def _reconnect(self) -> None:
         connection = self._connect()
@@ -151,7 +179,13 @@ class Session:
                     self.execute("SELECT pg_advisory_unlock(%s, %s)", (LOCK_CLASS, run))
 
     def is_held(self, run: int) -> bool:
-        return run in self._held or bool(self.persistently(lambda: self.execute(_IS_HELD, (LOCK_CLASS, run)), "read"))
+        return not self.unlocked([run])
+
+    def unlocked(self, runs: Sequence[int]) -> list[int]:
+        # One look for all, since each copies the server's whole table of locks.
+        others = [run for run in runs if run not in self._held]
+        locked = {run for (run,) in self.persistently(lambda: self.execute(_LOCKED_RUNS), "read")} if others else ()
+        return [run for run in others if run not in locked]
 
     def _try_lock(self, run: int) -> bool:
         return bool(self.execute("SELECT pg_try_advisory_lock(%s, %s)", (LOCK_CLASS, run))[0][0])
@@ -173,13 +207,7 @@ class Session:
             if last_words:
                 self.execute(last_words)
 
-    def explained(self, error: psycopg.Error, action: str) -> StoreError:
+    def explained(self, error: Exception, action: str) -> StoreError:
         reason = (str(error).strip().splitlines() or [type(error).__name__])[0]
-        if password := self._options.get("password"):
-            reason = reason.replace(password, "***")
-        is_refusal = isinstance(error, psycopg.errors.InsufficientPrivilege)
-        fix = "its user must be able to create, or own, a schema named fanfold" if is_refusal else _CHECK_SERVER
+        fix = _FIXES.get(type(error), _CHECK_SERVER)
         return StoreError(f"cannot {action} the store {self._url}: {reason}; {fix}")
-
-
-_CHECK_SERVER = "check that the server is up and has room, and the URL's user, password and database"

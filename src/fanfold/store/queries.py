@@ -75,6 +75,10 @@ def outermost_index(address: str) -> int:
     return int(found[1]) if (found := re.search(r"\[(\d{1,18})\]", address)) else OUTSIDE_ITEMS
 
 
+def _listed(runs: Sequence[int]) -> str:
+    return ",".join(str(int(run)) for run in runs)
+
+
 class Queries:
     def __init__(self, database: Database) -> None:
         self.database = database
@@ -129,15 +133,14 @@ class Queries:
         return [run for run in found if status in (None, run.status)][:most]
 
     def _runs(self, clause: str, *parameters: object) -> list[RunRecord]:
-        runs = [RunRecord(*row) for row in self.database.query(f"{_RUN} {clause}", *parameters)]
-        for run in runs:
-            if run.status == "running" and not self.database.locks.is_held(run.number):
-                # Read again: its owner may have finished it and let go since the first look.
-                for status, updated in self.database.query(
-                    "SELECT status, updated FROM runs WHERE number = ?", run.number
-                ):
-                    run.status, run.updated = "interrupted" if status == "running" else status, updated
-        return runs
+        runs = {row[0]: RunRecord(*row) for row in self.database.query(f"{_RUN} {clause}", *parameters)}
+        if unlocked := self.database.unlocked([run.number for run in runs.values() if run.status == "running"]):
+            # Read again: an owner may have finished its run and let go since the first look.
+            for number, status, updated in self.database.query(
+                f"SELECT number, status, updated FROM runs WHERE number IN ({_listed(unlocked)})"
+            ):
+                runs[number].status, runs[number].updated = "interrupted" if status == "running" else status, updated
+        return list(runs.values())
 
     def tries(self, run: int) -> list[TryRecord]:
         """The oldest first."""
@@ -247,7 +250,7 @@ class Queries:
         """The unused messages of each of the given runs that has any, oldest first."""
         rows = self.database.query(
             "SELECT run, number, address, sent, data, failure FROM inbox WHERE is_used = 0 AND number > ? "
-            f"AND run IN ({','.join(str(int(run)) for run in runs)}) ORDER BY number",
+            f"AND run IN ({_listed(runs)}) ORDER BY number",
             after,
         )
         found: dict[int, list[Message]] = {}

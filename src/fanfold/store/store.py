@@ -1,8 +1,8 @@
 """Changes to the store. Whoever drives a run holds a claim on it, and every commit checks that."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 from fanfold.errors import Conflict, NotFound, RunBusy, StoreError, missing_extra
 from fanfold.records import FINAL, Ending, Entry, FailureRecord, ItemFile, ListedRoll, Message, Progress, Setup, Status
@@ -13,10 +13,10 @@ from fanfold.store.schema import id_range
 from fanfold.store.sqlite import SQLite
 from fanfold.values import decode, encode, same
 
-T = TypeVar("T")
 _Take = Callable[[int, bool], None]
 
 _LARGEST_PAGE = 512 * 1024
+_OUTAGE_SECONDS = 120
 
 
 @dataclass(slots=True)
@@ -65,19 +65,21 @@ class Batch:
     """The number of the latest message that the owner has seen."""
 
 
-def _open(location: Location) -> Database:
+def _open(location: Location, outage_seconds: float) -> Database:
     if not isinstance(location, PostgresUrl):
         return SQLite(location)
     try:
         from fanfold.store.postgres import Postgres
     except ImportError:
         raise missing_extra("a PostgreSQL store", "postgres") from None
-    return Postgres(location)
+    return Postgres(location, outage_seconds)
 
 
 class Store(Queries):
-    def __init__(self, location: Location) -> None:
-        super().__init__(_open(location))
+    def __init__(self, location: Location, outage_seconds: float = _OUTAGE_SECONDS) -> None:
+        """`outage_seconds` is how long to wait for a database server that has gone away."""
+        super().__init__(_open(location, outage_seconds))
+        self._holders: dict[int, Claim] = {}
 
     def close(self) -> None:
         self.database.close()
@@ -145,7 +147,7 @@ class Store(Queries):
             raise NotFound(f"run {run.id} has just been pruned")
         return found[0]  # type: ignore[no-any-return]
 
-    def _claiming(self, work: Callable[[_Take], T], run_id: str) -> T:
+    def _claiming(self, work: Callable[[_Take], Claim | None], run_id: str) -> Claim | None:
         taken: list[int] = []
 
         def take(run: int, is_being_left: bool) -> None:
@@ -160,15 +162,18 @@ class Store(Queries):
             while taken:
                 self.database.locks.release(taken.pop())
 
-        def attempt() -> T:
+        def attempt() -> Claim | None:
             let_go()
             return work(take)
 
         try:
-            return self.database.write(attempt)
+            claim = self.database.write(attempt)
         except BaseException:
             let_go()
             raise
+        if claim is not None:
+            self._holders[claim.run] = claim
+        return claim
 
     def _add_try(self, claim: Claim, new: NewTry, now: float) -> Claim:
         key = new.definition[0]
@@ -189,8 +194,10 @@ class Store(Queries):
         return claim
 
     def release(self, claim: Claim) -> None:
-        if claim.is_held:
-            claim.is_held = False
+        claim.is_held = False
+        # A run that was lost in an outage may have been claimed here again, and its lock is then the new claim's.
+        if self._holders.get(claim.run) is claim:
+            del self._holders[claim.run]
             self.database.locks.release(claim.run)
 
     # Commits
@@ -269,12 +276,13 @@ class Store(Queries):
             if status in FINAL:
                 raise Conflict(f"run {run.id} has already {status}; `fanfold retry {run.id}` goes through it again")
             claim = None
-            if status != "cancelled" and (status != "running" or not self.database.locks.is_held(run.number)):
+            if status not in ("running", "cancelled"):
                 claim = self._claim(take, run, message.sent, None)
-            number = self.database.query("SELECT coalesce(max(number), 0) + 1 FROM inbox WHERE run = ?", run.number)[0][
-                0
-            ]
-            row = _inbox_row(run.number, number, message, is_used=False)
+            elif status == "running" and not self.database.locks.is_held(run.number):
+                with contextlib.suppress(RunBusy):  # Its owner has just come back from an outage.
+                    claim = self._claim(take, run, message.sent, None)
+            [(latest,)] = self.database.query("SELECT coalesce(max(number), 0) FROM inbox WHERE run = ?", run.number)
+            row = _inbox_row(run.number, latest + 1, message, is_used=False)
             self.database.insert("inbox", [row], "ON CONFLICT (run, address) DO NOTHING")
             return claim
 
