@@ -1,6 +1,8 @@
 import contextlib
+import os
 
 import pytest
+from support import postgres
 from support.command_line import Folder
 
 
@@ -8,3 +10,31 @@ from support.command_line import Folder
 def folder(tmp_path):
     with contextlib.closing(Folder(tmp_path)) as made:
         yield made
+
+
+@pytest.fixture(scope="session")
+def needs_postgres():
+    if missing := postgres.what_is_missing():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(missing)
+
+
+@pytest.fixture(scope="session")
+def postgres_server(needs_postgres):
+    with postgres.running() as server:
+        yield server
+
+
+@pytest.fixture
+def database(postgres_server):
+    """The URL of an empty PostgreSQL database."""
+    with postgres_server.new_database() as url:
+        yield url
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def store(request, folder):
+    """Each kind of store in turn. The commands that are run in `folder` use it too."""
+    if request.param == "sqlite":
+        return folder.path / ".fanfold/runs.db"
+    folder.env["FANFOLD_STORE"] = request.getfixturevalue("database")
+    return folder.env["FANFOLD_STORE"]

@@ -10,6 +10,7 @@ from support.virtual import run_virtually
 
 import fanfold
 from fanfold.runner import driver
+from fanfold.store.location import resolve_location
 from fanfold.store.store import Store
 
 NOON = 1_800_000_000.0
@@ -52,9 +53,13 @@ def crashed_runs(flow, graph, store):
 
 
 @pytest.mark.parametrize("races", [False, True])
-@pytest.mark.parametrize("seed", range(12))
-def test_a_crash_at_any_commit_changes_nothing(seed, races, tmp_path):
-    graph, store = generate(seed, races=races), tmp_path / "runs.db"
+@pytest.mark.parametrize(
+    ("store", "seed"),
+    [*(("sqlite", seed) for seed in range(12)), *(("postgres", seed) for seed in range(2))],
+    indirect=["store"],
+)
+def test_a_crash_at_any_commit_changes_nothing(seed, races, store):
+    graph = generate(seed, races=races)
     graph.workflow.pop("timeout", None)  # What follows a run's timeout is not replayed.
     flow = fanfold.load(graph.workflow)
     whole = drive(flow, graph, store, "whole")
@@ -81,7 +86,7 @@ def test_a_crash_at_any_commit_changes_nothing(seed, races, tmp_path):
 
 def replayed(flow, graph, store, run_id):
     """Forget a finished run's outcome, so that it must be worked out from the recorded winners alone."""
-    opened = Store(store)
+    opened = Store(resolve_location(store))
     opened.database.query("UPDATE runs SET status = 'interrupted' WHERE id = ?", run_id)
     opened.database.query("DELETE FROM outputs")
     opened.close()

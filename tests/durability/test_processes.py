@@ -60,7 +60,7 @@ def mapping(function, count, tolerate=0):
 
 
 @pytest.fixture(autouse=True)
-def steps(folder):
+def steps(folder, store):
     folder.write("steps.py", STEPS)
 
 

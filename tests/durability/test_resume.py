@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import shutil
-import sqlite3
 
 import pytest
 from support.crashes import crashing, records
@@ -12,13 +11,15 @@ from support.virtual import run_virtually
 
 import fanfold
 from fanfold.runner.driver import Driver
+from fanfold.store.location import resolve_location
+from fanfold.store.store import Store
 
 NOON = 1_800_000_000.0
 
 
-@pytest.fixture
-def store(tmp_path):
-    return tmp_path / "runs.db"
+def tamper(store, statement):
+    with contextlib.closing(Store(resolve_location(store))) as opened:
+        opened.database.write(lambda: opened.database.query(statement))
 
 
 def drive(flow, store, value=None, at=0):
@@ -170,8 +171,7 @@ def test_a_long_stretch_of_pure_nodes_beside_steps_replays(store):
 def test_a_record_that_does_not_match_is_refused_and_retry_offered(store, tampering):
     flow = mapped(python(lambda item: item), concurrency=1)
     crash_after("each[0]/work", flow, store, [1, 2])
-    with contextlib.closing(sqlite3.connect(store)) as database, database:
-        database.execute(tampering)
+    tamper(store, tampering)
 
     async def scenario():
         async with fanfold.Engine(store) as engine:
@@ -185,8 +185,7 @@ def test_a_record_that_does_not_match_is_refused_and_retry_offered(store, tamper
 
 def test_an_owner_that_was_superseded_commits_nothing(store):
     def supersede():
-        with contextlib.closing(sqlite3.connect(store)) as database, database:
-            database.execute("UPDATE runs SET epoch = epoch + 1")
+        tamper(store, "UPDATE runs SET epoch = epoch + 1")
 
     with pytest.raises(fanfold.StoreError, match="taken this run over"):
         drive(chain(step=python(supersede)), store)
@@ -202,12 +201,11 @@ ASKING = """
 """
 
 
-def test_it_uses_the_recorded_workflow_and_folder(folder):
+def test_it_uses_the_recorded_workflow_and_folder(folder, store):
     folder.write("flows/flow.yaml", ASKING)
     folder.write("flows/steps.py", "def say(word): return word")
     folder.fanfold("run", "flows/flow.yaml")
     (folder.path / "flows/flow.yaml").unlink()
-    store = folder.path / ".fanfold/runs.db"
     done = folder.fanfold("signal", "last", "ask", "--data", '"hi"', "--store", store, cwd="/")
     assert done.json == ["hi", str(folder.path)]
 
@@ -222,7 +220,7 @@ def test_a_project_can_be_copied_with_its_store(folder):
     assert done.json == ["the new one", str(folder.path / "new")]
 
 
-def test_a_run_id_that_exists(folder):
+def test_a_run_id_that_exists(folder, store):
     folder.write("steps.py", "def log(value):\n    print('called', file=open('calls', 'a'))\n    return value")
     flow = folder.write("flow.yaml", 'nodes: {step: {type: python, call: "steps:log"}}')
     run = ("run", "flow.yaml", "--run-id", "nightly")

@@ -50,8 +50,8 @@ class World:
 
 
 @pytest.fixture
-def world(tmp_path):
-    return World(tmp_path / "runs.db")
+def world(store):
+    return World(store)
 
 
 def pipeline(world, each=(), gather=(), **work):
@@ -215,7 +215,7 @@ def test_an_interrupted_retry_goes_on_reusing(world):
     assert (crashed, run.output, world.calls) == ([True], items, ["work(1400)", f"after({items})"])
 
 
-def test_from_the_command_line_it_takes_the_edited_file(folder):
+def test_from_the_command_line_it_takes_the_edited_file(folder, store):
     folder.write("steps.py", "def invert(n):\n    print(n, file=open('calls', 'a'))\n    return 1 / n")
     text = """
         nodes:

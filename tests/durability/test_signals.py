@@ -26,7 +26,7 @@ def signal(index, *more):
 
 
 @pytest.fixture
-def waiting(folder):
+def waiting(folder, store):
     folder.write("flow.yaml", APPROVALS % "")
     return folder.fanfold("run", "flow.yaml", "--run-id", "r", "--json")
 
@@ -47,7 +47,7 @@ def test_answers_at_the_same_moment(folder, waiting):
     assert (report["status"], report["output"]) == ("succeeded", ANSWERED)
 
 
-def test_answers_to_a_run_that_another_process_drives(folder):
+def test_answers_to_a_run_that_another_process_drives(folder, store):
     folder.write("flow.yaml", APPROVALS % ", timeout: 1h")
     owner = folder.start("run", "flow.yaml", "--run-id", "r")
     wait_until(lambda: folder.fanfold("runs", "--json").json)
@@ -71,6 +71,7 @@ def test_a_wait_takes_one_signal(folder, waiting):
         ("all", "only a `wait`"),
     ],
 )
+@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
 def test_a_signal_to_no_wait_is_refused(folder, waiting, address, said):
     refused = folder.fanfold("signal", "r", address)
     assert (refused.code, said in refused.err) == (2, True)
@@ -86,14 +87,14 @@ def test_a_signal_that_comes_early_is_kept():
     assert run_virtually(scenario())[0].output == {"ok": True}
 
 
-def test_signals_at_every_moment_around_the_run_coming_to_rest(tmp_path):
+def test_signals_at_every_moment_around_the_run_coming_to_rest(store):
     async def answer(engine, index):
         for _ in range(index * 7):
             await asyncio.sleep(0)
         await engine.signal("r", f"each[{index}]/work", index)
 
     async def scenario():
-        async with fanfold.Engine(tmp_path / "runs.db") as one, fanfold.Engine(tmp_path / "runs.db") as other:
+        async with fanfold.Engine(store) as one, fanfold.Engine(store) as other:
             run = await one.start(mapped({"type": "wait"}, {"range": 40}), run_id="r")
             await asyncio.gather(run, *(answer((one, other)[index % 2], index) for index in range(40)))
             return await (await one.get("r"))
@@ -156,15 +157,15 @@ def test_what_follows_on_partial_gets_thirty_seconds_and_nothing_else_goes_on():
     assert (run.error.type, seconds, list(run.steps)) == ("Timeout", pytest.approx(35), ["each[0]/tidy"])
 
 
-def test_a_signal_sent_after_the_deadline_is_too_late(tmp_path):
+def test_a_signal_sent_after_the_deadline_is_too_late(store):
     flow = chain(nap={"type": "delay", "duration": 1}, ask={"type": "wait", "timeout": 10})
 
     async def answer():
-        async with fanfold.Engine(tmp_path / "runs.db") as engine:
+        async with fanfold.Engine(store) as engine:
             return await outcome(engine.signal("r", "ask", "yes"))
 
     with crashing(records("nap"), after=True):
-        run_virtually(fanfold.arun(flow, store=tmp_path / "runs.db", run_id="r"), 1000)
+        run_virtually(fanfold.arun(flow, store=store, run_id="r"), 1000)
     assert run_virtually(answer(), 1020)[0].error.type == "Timeout"
 
 

@@ -5,8 +5,10 @@ import ctypes
 import os
 import resource
 import sqlite3
+from pathlib import Path
 
 import pytest
+from support import postgres
 
 FLOW = """
     nodes:
@@ -40,7 +42,7 @@ def assert_refused(done, said):
     assert "Traceback" not in done.err
 
 
-def test_show_names_failed_items_by_label_and_cause(folder):
+def test_show_names_failed_items_by_label_and_cause(folder, store):
     run(folder, "r", "good", *(f"bad-{letter}" for letter in "abcdefghijklmnopqrstuvwxy"))
     shown = folder.fanfold("show", "r").out
     assert all(text in shown for text in ("25 x work: ValueError", "(item bad-a)", "and 5 more", "fanfold retry r"))
@@ -56,9 +58,12 @@ def test_show_names_failed_items_by_label_and_cause(folder):
     assert_refused(folder.fanfold("show", "r", "each[0]/wrk"), "did you mean")
 
 
-def test_naming_a_run(folder):
+def test_looking_makes_no_file(folder):
     assert_refused(folder.fanfold("show", "last"), "no store")
     assert (folder.fanfold("runs", "--json").json, (folder.path / ".fanfold").exists()) == ([], False)
+
+
+def test_naming_a_run(folder, store):
     for run_id in ("may", "may-2", "march"):
         run(folder, run_id)
     found = [folder.fanfold("show", name, "--json").json["id"] for name in ("last", "may", "may-")]
@@ -67,7 +72,7 @@ def test_naming_a_run(folder):
     assert_refused(folder.fanfold("cancel", "mrach"), "did you mean 'march'")
 
 
-def test_prune_spares_what_is_young_or_can_continue(folder):
+def test_prune_spares_what_is_young_or_can_continue(folder, store):
     run(folder, "succeeded", "x", size=3_000_000)
     run(folder, "failed", "bad")
     folder.write("ask.yaml", "nodes: {ask: {type: wait}}")
@@ -77,7 +82,10 @@ def test_prune_spares_what_is_young_or_can_continue(folder):
         return folder.fanfold("prune", "--json", "--older-than", *options).json["removed"]
 
     assert (prune("1h"), prune("0s", "--dry-run"), prune("0s")) == ([], ["succeeded"], ["succeeded"])
-    assert (folder.path / ".fanfold/runs.db").stat().st_size < 1_000_000
+    if isinstance(store, Path):
+        assert store.stat().st_size < 1_000_000
+    else:
+        assert postgres.sql(store, "SELECT count(*) FROM fanfold.outputs") == [(0,)]
     assert [each["id"] for each in folder.fanfold("runs", "--json").json] == ["waiting", "failed"]
     assert prune("0s", "--unfinished") == ["waiting", "failed"]
     assert run(folder, "failed", "good").json == ["good"]
@@ -132,7 +140,7 @@ def test_a_file_that_cannot_serve_as_a_store_is_left_alone(folder, spoil, said):
     assert path.read_bytes() == before
 
 
-def test_processes_that_start_together_share_a_new_store(folder):
+def test_processes_that_start_together_share_a_new_store(folder, store):
     processes = [folder.start("run", "flow.yaml", "--input", "[]") for _ in range(4)]
     assert [folder.finish(process).json for process in processes] == [[]] * 4
     assert len(folder.fanfold("runs", "--json").json) == 4
