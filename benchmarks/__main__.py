@@ -71,6 +71,10 @@ def main() -> int:
     if "peers" in rows:
         wanted += [Case(subject, *work) for work in COMPARISONS.values() for subject in COMPARED]
     cases = [case for case in dict.fromkeys(wanted) if not (options.no_peers and case.subject.is_peer)]
+    for subject in dict.fromkeys(case.subject for case in cases):
+        if missing := processes.what_is_missing(subject):
+            print(f"skipping {subject.title}: {missing}", file=sys.stderr)
+            cases = [case for case in cases if case.subject != subject]
     results = measure_all(cases, options)
 
     if "peers" in rows:

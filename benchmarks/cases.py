@@ -17,6 +17,7 @@ class Subject:
 FANFOLD = Subject("fanfold", "fanfold", durability="yes: each result is synced before it is used")
 COMMAND_LINE = Subject("command_line", "fanfold command")
 SERVER = Subject("serve", "fanfold serve")
+POSTGRES = Subject("postgres", "fanfold on PostgreSQL")
 BARE = Subject("bare", "no engine")
 FLOOR = Subject("floor", "floor", "floor", "yes, but it cannot resume")
 LANGGRAPH = Subject("langgraph", "LangGraph", "langgraph", "yes: SQLite checkpoints, written in the background", True)

@@ -10,7 +10,8 @@ import tempfile
 import venv
 from pathlib import Path
 
-from benchmarks.cases import Case, Result, Subject
+from benchmarks.cases import POSTGRES, Case, Result, Subject
+from tests.support import postgres
 
 HERE = Path(__file__).parent
 SCRATCH = HERE / ".scratch"
@@ -37,6 +38,11 @@ class CaseFailed(Exception):
 
 def requirements(subject: Subject) -> Path:
     return HERE / "requirements" / f"{subject.package}.txt"
+
+
+def what_is_missing(subject: Subject) -> str | None:
+    """Why the subject cannot be measured on this machine."""
+    return postgres.what_is_missing() if subject == POSTGRES else None
 
 
 def install(subject: Subject) -> Path:

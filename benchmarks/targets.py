@@ -13,6 +13,7 @@ from benchmarks.cases import (
     FORK_JOIN,
     LANGGRAPH,
     MAP,
+    POSTGRES,
     SERVER,
     WAITS,
     Case,
@@ -39,6 +40,10 @@ class Target:
 
 def _against(other: Subject, work: str, size: int) -> tuple[Case, Case]:
     return Case(FANFOLD, work, size), Case(other, work, size)
+
+
+def _on_postgres(work: str, size: int) -> tuple[Case, Case]:
+    return Case(POSTGRES, work, size), Case(FANFOLD, work, size)
 
 
 def _speed_up(row: str, title: str, cases: tuple[Case, Case], must: float, aim: float | None = None) -> Target:
@@ -93,4 +98,6 @@ TARGETS = (
     Target("huge", "Fork and join beside a huge run: median", _HUGE, 0.05),
     Target("huge", "Fork and join beside a huge run: slowest of 30", _HUGE, 0.25, figure="slowest_seconds"),
     Target("huge", "Cancelling the huge run", _HUGE, 1, figure="cancel_seconds"),
+    Target("postgres", "Map of 100,000: time on PostgreSQL ÷ on SQLite", _on_postgres("map", 100_000), None, 3),
+    Target("postgres", "Chain of 1,000: time on PostgreSQL ÷ on SQLite", _on_postgres(*CHAIN), None),
 )

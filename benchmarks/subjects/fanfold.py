@@ -5,6 +5,7 @@ import contextlib
 import sqlite3
 import statistics
 import time
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -65,13 +66,14 @@ def stored_bytes() -> int:
 
 
 class Subject:
-    def __init__(self, engine: fanfold.Engine) -> None:
+    def __init__(self, engine: fanfold.Engine, stored_bytes: Callable[[], int] = stored_bytes) -> None:
         self._engine = engine
+        self._stored_bytes = stored_bytes
         self._stored_before = 0
 
     def _work(self, shape: Shape, input: Any) -> Work:
         flow = fanfold.load(shape)
-        self._stored_before = stored_bytes()
+        self._stored_before = self._stored_bytes()
 
         async def run() -> Any:
             return (await self._engine.run(flow, input)).output
@@ -117,7 +119,7 @@ class Subject:
                 "fork_join": lambda _: self._work(FORK_JOIN, 0),
             }
             figures = await harness.measure_async(builders)
-        return figures | {"stored": stored_bytes() - self._stored_before}
+        return figures | {"stored": self._stored_bytes() - self._stored_before}
 
     async def _start_sum(self, size: int, step: Shape, **settings: Any) -> fanfold.Run[Any]:
         run = await self._engine.start(in_a_row(each=for_each(range=size), step=step, total=_SUM) | settings)

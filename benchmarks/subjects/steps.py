@@ -15,6 +15,10 @@ def double(x: int) -> int:
     return x * 2
 
 
+def double_all(batch: list[int]) -> list[int]:
+    return [x * 2 for x in batch]
+
+
 def wait_and_double(x: int) -> int:
     time.sleep(WAIT_SECONDS)
     return x * 2
