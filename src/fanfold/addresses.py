@@ -2,9 +2,13 @@
 
 import re
 
+from fanfold.document.model import STEPS
 from fanfold.errors import NotFound, did_you_mean
 from fanfold.plan.model import Plan, PlanNode
 from fanfold.records import Progress
+
+RECORDED_TYPES = (*STEPS, "wait", "delay")
+"""The nodes whose output is in the journal, and so can be looked up, faked or run again."""
 
 _INDEX = re.compile(r"\[(0|[1-9]\d{0,18})\](?=/)")
 

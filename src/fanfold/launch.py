@@ -14,13 +14,13 @@ from typing import Any, get_args
 
 import msgspec
 
-from fanfold.addresses import node_at_path
+from fanfold.addresses import RECORDED_TYPES, node_at_path
 from fanfold.errors import Conflict, InputError
 from fanfold.files.items import digest
 from fanfold.machine.machine import SEMANTICS
 from fanfold.options import RunIn, RunOptions
 from fanfold.quantities import count_cpus, parse_count
-from fanfold.records import Definition, Ending, Setup
+from fanfold.records import FINAL, Definition, Ending, Setup
 from fanfold.runner import clock
 from fanfold.runner.gateway import Gateway
 from fanfold.runner.job import ItemListener, Job, concurrency_of
@@ -76,6 +76,10 @@ def checked_run_in(run_in: RunIn | None) -> RunIn | None:
     return run_in
 
 
+def _new_try(job: Job, workflow: Workflow) -> NewTry:
+    return NewTry(workflow.name, workflow.recorded, job.setup, encode(job.input).decode())
+
+
 async def _connect(job: Job) -> Job:
     for performer in job.performers.values():
         if performer.connect is not None:
@@ -124,8 +128,8 @@ class Launcher:
         """Record a new run. If its id is taken, begin a new try with `retries`, or else return the run that has it."""
         assert kit.workflow is not None
         await _connect(job)
+        new = _new_try(job, kit.workflow)
         while True:
-            new = NewTry(kit.workflow.name, kit.workflow.recorded, job.setup, encode(job.input).decode())
             if claim := await self._gateway.call(self._store.create, job.run_id, new, clock.now()):
                 self._keep(job.run_id, kit)
                 return claim
@@ -204,14 +208,7 @@ class Launcher:
         plan = kit.workflow.plan
         rerun = (rerun,) if isinstance(rerun, str) else tuple(rerun)
         for path in rerun:
-            if (node := node_at_path(plan, path, "rerun")).type not in (
-                "python",
-                "http",
-                "command",
-                "workflow",
-                "wait",
-                "delay",
-            ):
+            if (node := node_at_path(plan, path, "rerun")).type not in (*RECORDED_TYPES, "workflow"):
                 raise InputError(
                     f"rerun: '{path}' is a {node.type}, which is worked out afresh in every try; name a step"
                 )
@@ -229,8 +226,7 @@ class Launcher:
     async def begin_retry(self, record: RunRecord, job: Job, kit: Kit) -> Claim:
         assert kit.workflow is not None
         await _connect(job)
-        new = NewTry(kit.workflow.name, kit.workflow.recorded, job.setup, encode(job.input).decode())
-        claim = await self._gateway.call(self._store.claim, record, clock.now(), new)
+        claim = await self._gateway.call(self._store.claim, record, clock.now(), _new_try(job, kit.workflow))
         assert claim is not None
         self._keep(record.id, kit)
         return claim
@@ -285,4 +281,4 @@ class Launcher:
 
 def continuing(run: RunRecord) -> str:
     """The command that continues a run."""
-    return f"fanfold {'retry' if run.status in ('failed', 'succeeded') else 'resume'} {run.id}"
+    return f"fanfold {'retry' if run.status in FINAL else 'resume'} {run.id}"

@@ -6,16 +6,13 @@ from itertools import islice
 
 import msgspec
 
-from fanfold.addresses import node_at_path
-from fanfold.document.model import STEPS
+from fanfold.addresses import RECORDED_TYPES, node_at_path
 from fanfold.errors import InputError
 from fanfold.plan.model import Plan, PlanNode
-from fanfold.records import Entry, Event
+from fanfold.records import FINAL, Entry, Event
 from fanfold.runs import RECORDED_KINDS
 from fanfold.store.queries import OUTSIDE_ITEMS, JournalFilter, Queries, RunRecord, outermost_index
 from fanfold.values import Json, decode, encode
-
-RECORDED_TYPES = (*STEPS, "wait", "delay")
 
 _PREVIEW_BYTES = 200
 _STEPS_IN_A_TIMELINE = 300
@@ -46,7 +43,7 @@ def list_items(
                 yield 0, position, {**msgspec.structs.asdict(item), "status": "running"}
 
     def rows() -> Iterator[_Placed]:
-        if status in (None, "running") and run.status not in ("succeeded", "failed"):
+        if status in (None, "running") and run.status not in FINAL:
             yield from running()
         for row_id, row_node, row_status, rolls in store.rolls(run.try_key, start[0], node, status, under):
             position = 0

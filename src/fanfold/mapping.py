@@ -16,7 +16,7 @@ from fanfold.drives import logger
 from fanfold.engine import Engine
 from fanfold.errors import Conflict, InputError, WorkflowError
 from fanfold.feeding import Feeder
-from fanfold.options import RunOptions, StoreLocation
+from fanfold.options import RunIn, RunOptions, StoreLocation
 from fanfold.pace import progress_bar
 from fanfold.runner.job import ItemListener
 from fanfold.runs import Run
@@ -42,7 +42,7 @@ class MapOptions(TypedDict, total=False):
     tolerate: int | str
     """How many items may fail: a count, a share such as "5%", or "all". They give no result."""
     fail_fast: bool
-    run_in: Literal["thread", "process", "ray"]
+    run_in: RunIn
     ray: str
     """The address of the cluster for `run_in="ray"`."""
     cpus: float

@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 
-from fanfold.addresses import node_at
+from fanfold.addresses import RECORDED_TYPES, node_at
 from fanfold.errors import NotFound
-from fanfold.listings import RECORDED_TYPES, start_of_json
-from fanfold.records import Progress, RunError
+from fanfold.listings import start_of_json
+from fanfold.records import FINAL, Progress, RunError
 from fanfold.runs import Run, Step, gather_steps
 from fanfold.store.queries import Queries, RunRecord
 from fanfold.values import Json
@@ -100,7 +100,7 @@ def _unrecorded_step(store: Queries, record: RunRecord, address: str, is_known: 
             f"'{address}' is a {node.type}, and only steps, waits and delays have their output recorded; "
             f"`fanfold show {record.id}` has the counts of every node"
         )
-    if record.status in ("succeeded", "failed"):
+    if record.status in FINAL:
         raise NotFound(
             f"run {record.id} has no result at '{address}': that step was skipped, cancelled or never reached"
         )

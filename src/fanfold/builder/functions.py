@@ -44,8 +44,7 @@ def check_function(function: object, count: int, user: str) -> None:
 
 
 def returned_hint(function: Any) -> Any:
-    while isinstance(function, partial):
-        function = function.func
+    function = _without_partials(function)
     if isinstance(function, type):
         return function
     hint = _hints(function).get("return", Any)
@@ -59,9 +58,14 @@ def parameter_hint(function: Any) -> Any:
     return _hints(function).get(next(iter(signature.parameters), ""), Any) if signature else Any
 
 
-def _hints(function: Any) -> dict[str, Any]:
+def _without_partials(function: Any) -> Any:
     while isinstance(function, partial):
         function = function.func
+    return function
+
+
+def _hints(function: Any) -> dict[str, Any]:
+    function = _without_partials(function)
     try:
         return typing.get_type_hints(function if inspect.isroutine(function) else function.__call__)
     except Exception:  # An annotation may be any text, or a name that only a type checker imports.

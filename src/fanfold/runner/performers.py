@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from fanfold.addresses import node_at_path
+from fanfold.addresses import RECORDED_TYPES, node_at_path
 from fanfold.document.model import STEPS
 from fanfold.errors import InputError, WorkflowError
 from fanfold.expr import ExpressionError
@@ -24,8 +24,6 @@ from fanfold.steps.python import PythonFunction, rebuilder_at
 from fanfold.steps.secrets import Secrets
 from fanfold.values import Json
 from fanfold.workflow import Workflow
-
-_FAKEABLE = (*STEPS, "wait", "delay")
 
 
 @dataclass(slots=True)
@@ -182,6 +180,6 @@ def _raise(error: BaseException) -> None:
 def _faked_nodes(plan: Plan, fakes: Mapping[str, Any]) -> dict[PlanNode, Any]:
     faked = {node_at_path(plan, path, "fakes"): fake for path, fake in fakes.items()}
     for node in faked:
-        if node.type not in _FAKEABLE:
+        if node.type not in RECORDED_TYPES:
             raise InputError(f"fakes: '{node.id}' is a {node.type}, and only steps, waits and delays can be faked")
     return faked

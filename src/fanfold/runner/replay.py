@@ -19,7 +19,7 @@ from fanfold.values import decode
 
 decode_fault = msgspec.json.Decoder(Fault).decode
 
-_TICKS_AT_ONCE = 2000
+TICKS_AT_ONCE = 2000
 
 
 @dataclass(slots=True)
@@ -64,7 +64,7 @@ class Replay:
                 if entry.request in machine.requests:
                     histories[entry.request].success = msgspec.structs.replace(entry, event=Event.DONE)
                 continue
-            while entry.tick - machine.tick > _TICKS_AT_ONCE and not machine.advance(machine.tick + _TICKS_AT_ONCE):
+            while entry.tick - machine.tick > TICKS_AT_ONCE and not machine.advance(machine.tick + TICKS_AT_ONCE):
                 yield
             machine.advance(entry.tick)
             if machine.tick != entry.tick:
@@ -134,6 +134,6 @@ async def replay_items(job: Job, gateway: Gateway, try_key: int) -> None:
 
     async for _ in Replay(machine, job.run_id).follow(gateway, try_key):
         await hand_over()
-    while not machine.advance(machine.tick + _TICKS_AT_ONCE):
+    while not machine.advance(machine.tick + TICKS_AT_ONCE):
         await hand_over()
     await hand_over()

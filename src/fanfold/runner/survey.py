@@ -6,12 +6,11 @@ from pathlib import Path
 
 from fanfold.machine.requests import Kind, Request
 from fanfold.runner.job import Job
-from fanfold.runner.replay import give_answer
+from fanfold.runner.replay import TICKS_AT_ONCE, give_answer
 from fanfold.runner.reuse import Reuse
 from fanfold.runner.transfers import read
 from fanfold.steps.base import StepError
 
-_TICKS_AT_ONCE = 2000
 _MOST_TO_RUN = 50_000
 """Each step that must run keeps its item open, so counting stops here."""
 
@@ -30,7 +29,7 @@ def survey(job: Job, reuse: Reuse) -> RetryPlan:
     reused = 0
     to_run: list[Request] = []
     while len(machine.requests) < _MOST_TO_RUN:
-        if machine.advance(machine.tick + _TICKS_AT_ONCE) and not machine.issued:
+        if machine.advance(machine.tick + TICKS_AT_ONCE) and not machine.issued:
             break
         while True:
             reuse.offer(machine.issued)
