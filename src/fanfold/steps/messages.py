@@ -6,8 +6,8 @@ Code travels as a pickle, and only towards the worker. Values and errors travel 
 import struct
 from typing import NamedTuple
 
-from fanfold.steps.base import StepError
-from fanfold.values import decode, encode, printable
+from fanfold.steps.base import StepError, running_step
+from fanfold.values import Json, decode, encode, printable
 
 HEADER = struct.Struct("!cQ")
 """A message's kind, and the length of its body."""
@@ -38,6 +38,19 @@ class Load(NamedTuple):
 
 def frame(kind: bytes, body: bytes) -> bytes:
     return HEADER.pack(kind, len(body)) + body
+
+
+def encode_call(key: int, argument: Json, by_keyword: bool) -> bytes:
+    """The body of a `CALL` for the step that is running."""
+    step = running_step.get()
+    return encode((key, argument, by_keyword, (step.run_id, step.address, step.attempt, step.idempotency_key)))
+
+
+def decode_reply(kind: bytes, body: bytes) -> Json:
+    """Return the output, or raise the `StepError`."""
+    if kind == ERROR:
+        raise decode_error(body)
+    return decode(body)
 
 
 def encode_error(error: StepError) -> bytes:

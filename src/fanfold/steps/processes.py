@@ -11,11 +11,11 @@ from typing import Any
 
 from fanfold.quantities import count_cpus
 from fanfold.steps import messages
-from fanfold.steps.base import StepError, running_step
+from fanfold.steps.base import StepError
 from fanfold.steps.child import SECONDS_TO_DIE, inherited_environment
 from fanfold.steps.reaper import Reaper
 from fanfold.steps.worker_link import WorkerLink, import_path
-from fanfold.values import Json, encode
+from fanfold.values import Json
 
 _SECONDS_TO_EXIT = 2
 """How long an idle worker has for its `atexit` handlers and its threads when the engine closes."""
@@ -81,13 +81,11 @@ class Processes:
 
         `on_start` is called once a worker is free and has the function ready.
         """
-        step = running_step.get()
         async with self._turns:
             worker = self._take_worker()
             try:
                 key = worker.keys.get(function) or await worker.load(function)
-                identity = step.run_id, step.address, step.attempt, step.idempotency_key
-                request = encode((key, argument, by_keyword, identity))
+                request = messages.encode_call(key, argument, by_keyword)
                 on_start()
                 return await worker.ask(messages.CALL, request)
             finally:

@@ -12,7 +12,7 @@ from fanfold.steps import messages
 from fanfold.steps.base import StepError
 from fanfold.steps.child import describe_exit, inherited_environment, watch_exit
 from fanfold.steps.prints import Prints
-from fanfold.values import Json, decode
+from fanfold.values import Json
 
 _SCRIPT = os.path.join(os.path.dirname(__file__), "worker_start.py")
 _CHUNK_BYTES = 64 * 1024
@@ -61,9 +61,7 @@ class WorkerLink:
                 self._loop.add_writer(self._socket, self._send_more)
             if reply := await self._reply:
                 self._reply = None
-                if reply[0] == messages.ERROR:
-                    raise messages.decode_error(reply[1])
-                return decode(reply[1])
+                return messages.decode_reply(*reply)
         raise _crash(self.exited.result())
 
     def hang_up(self) -> None:
