@@ -25,14 +25,14 @@ class Bridge:
         return await future
 
     def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
-        progress = self.run_in_steps(coroutine)
+        errands = self.run_by_errands(coroutine)
         while True:
             try:
-                next(progress)
+                next(errands)
             except StopIteration as end:
                 return end.value  # type: ignore[no-any-return]
 
-    def run_in_steps(self, coroutine: Coroutine[Any, Any, T]) -> Generator[None, None, T]:
+    def run_by_errands(self, coroutine: Coroutine[Any, Any, T]) -> Generator[None, None, T]:
         """Yield after each errand. Closing the generator, like Ctrl-C, cancels the coroutine and waits for it."""
         loop = asyncio.new_event_loop()
         task = loop.create_task(coroutine, context=contextvars.copy_context())

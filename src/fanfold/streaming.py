@@ -47,10 +47,10 @@ class Stream(Generic[T]):
         bridge = Bridge()
         ended: deque[Item[Json]] = deque()
         running = self._take()(lambda items: bridge.in_caller(partial(ended.extend, items)), bridge)
-        with contextlib.closing(bridge.run_in_steps(running)) as steps:
-            at_exit = weakref.finalize(bridge, _close_if_left, steps)
+        with contextlib.closing(bridge.run_by_errands(running)) as errands:
+            at_exit = weakref.finalize(bridge, _close_if_left, errands)
             try:
-                for _ in steps:
+                for _ in errands:
                     while ended:
                         yield from self._pick(ended.popleft())
             finally:
@@ -83,10 +83,10 @@ class Stream(Generic[T]):
         return perform
 
 
-def _close_if_left(steps: Generator[None, None, object]) -> None:
+def _close_if_left(errands: Generator[None, None, object]) -> None:
     """Stop a forgotten stream's run while its threads still run; the interpreter would close it only afterwards."""
-    if inspect.getgeneratorstate(steps) == inspect.GEN_SUSPENDED:
-        steps.close()
+    if inspect.getgeneratorstate(errands) == inspect.GEN_SUSPENDED:
+        errands.close()
 
 
 def stream_results(perform: Perform, rebuild: Callable[[Json], U] | None = None) -> Stream[U]:

@@ -14,7 +14,7 @@ _MARGIN = 1.02
 class Pool:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._users: list[PoolLimits] = []
+        self._declared: list[PoolLimits] = []
         self._concurrency: int | None = None
         self._windows: dict[tuple[float, float], _Window] = {}
         self._running = 0
@@ -25,20 +25,20 @@ class Pool:
 
     def join(self, limits: PoolLimits) -> None:
         """Runs may declare one pool differently. All their limits then hold."""
-        self._users.append(limits)
+        self._declared.append(limits)
         # A window outlives its run, or back-to-back runs would each get a full burst.
-        rates = dict.fromkeys(user.rate for user in self._users if user.rate)
+        rates = dict.fromkeys(each.rate for each in self._declared if each.rate)
         self._windows = {rate: self._windows.get(rate) or _Window(*rate) for rate in rates}
         self._update_concurrency()
 
     def leave(self, limits: PoolLimits, waiter: Callable[[], None]) -> None:
-        self._users.remove(limits)
+        self._declared.remove(limits)
         self._waiters.pop(waiter, None)
         self._update_concurrency()
         self._wake()
 
     def _update_concurrency(self) -> None:
-        self._concurrency = min((user.concurrency for user in self._users if user.concurrency), default=None)
+        self._concurrency = min((each.concurrency for each in self._declared if each.concurrency), default=None)
 
     @property
     def largest_cost(self) -> float:
