@@ -50,6 +50,7 @@ HARMLESS = {
     "sys",
     "typing",
 }
+BUILTINS_THAT_REACH_OUT = {"__import__", "eval", "exec", "input", "open", "print"}
 
 
 def imports_by_file():
@@ -77,3 +78,19 @@ def test_imports_point_one_way():
 def test_no_clock_io_randomness_or_asyncio(pure):
     used = {name.split(".")[0] for layer, _, names in imports_by_file() if layer == pure for name in names}
     assert used - HARMLESS <= {"fanfold", "msgspec"}
+
+
+@pytest.mark.parametrize("pure", ["plan", "machine"])
+def test_no_io_that_needs_no_import(pure):
+    calls = [
+        (path.name, node.lineno)
+        for path in (SOURCE / pure).rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Call) and getattr(node.func, "id", None) in BUILTINS_THAT_REACH_OUT
+    ]
+    assert calls == []
+
+
+def test_only_the_relay_imports_ray():
+    files = [file for _, file, names in imports_by_file() if any(name.split(".")[0] == "ray" for name in names)]
+    assert files == ["relay.py"]
