@@ -293,3 +293,31 @@ def test_a_file_that_does_not_parse_opens_as_text_and_a_viewer_cannot_change_it(
     editor.type_at_end("}")
     expect(editor.node("only")).to_be_visible()
     assert editor.save() == "nodes: {only: {type: start}}"
+
+
+def test_cases_make_ports_and_a_cut_chain_keeps_its_ports_and_line_endings(editor):
+    text = """\
+        nodes:
+          risky: {type: fail, message: out of stock}
+          route: {type: switch, cases: {isBad: "true"}}
+          log: {type: fail, message: no disk}
+          done: {type: end}
+        edges:
+          - risky.error -> route.is_bad -> log.error -> done
+    """
+    editor.open("cases", textwrap.dedent(text).replace("\n", "\r\n"))
+    editor.node("route").click()
+    editor.press("Add to cases")
+    editor.name("cases key 2", "rare")
+    editor.field("cases value 2").fill("false")
+    editor.name("cases key 1", "bad")
+    expect(editor.node("route").locator(".outputs .port")).to_have_text(["bad", "rare", "default", "error"])
+    editor.node("done").click()
+    editor.page.keyboard.press("Delete")
+    editor.type_at_end("# The end.\n")
+    editor.press("Run…")
+    editor.press("Save and run")
+    expect(editor.node("log")).to_contain_text("Failed: no disk")
+    saved = editor.file.read_bytes()
+    assert saved.endswith(b"  - risky.error -> route.bad -> log\r\n# The end.\r\n")
+    assert saved.count(b"\n") == saved.count(b"\r\n")

@@ -13,6 +13,8 @@ export interface BufferState {
   text: string;
   /** Of the last text that parsed, with the queued edits. */
   document: WorkflowDocument;
+  /** `document` as of the last pause in typing, which is soon enough for the canvas. */
+  drawn: WorkflowDocument;
   isParsed: boolean;
   problems: Problem[];
   joins: Record<string, string>;
@@ -85,18 +87,18 @@ export class Buffer {
 
   type = (text: string) => {
     this.#replaceText(text, "typing");
+    this.#settleAfterPause();
     this.#publish();
-    clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => void this.#settle(), TYPING_PAUSE_MS);
   };
 
-  /** Edits that give the same `kind` in a burst are one step of the history. */
+  /** Give a `kind` to edits that come in bursts, as typing does. A burst is sent together, and undone together. */
   edit = (change: Change, kind?: string) => {
     if (!this.mayEdit || !this.state.isParsed) return;
     this.#queue.push({ change, kind });
     this.#document = change(this.#document);
+    if (kind) this.#settleAfterPause();
+    else void this.#settle();
     this.#publish();
-    void this.#settle();
   };
 
   undo = () => this.#travel(this.#undos, this.#redos);
@@ -154,7 +156,14 @@ export class Buffer {
     this.#text = text;
   }
 
+  #settleAfterPause() {
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(() => void this.#settle(), TYPING_PAUSE_MS);
+  }
+
   #settle() {
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
     this.#exchange ??= this.#catchUp()
       .catch((error: Error) => this.#publish({ error }))
       .finally(() => (this.#exchange = null));
@@ -200,6 +209,7 @@ export class Buffer {
       ...rest,
       text: this.#text,
       document: this.#document,
+      drawn: this.#timer === undefined ? this.#document : this.state.drawn,
       isParsed: this.#checked.document !== null,
       problems: this.#checked.problems,
       joins: this.#checked.joins,

@@ -26,6 +26,7 @@ interface Props {
 export const FIT = { padding: "40px", maxZoom: 1 } as const;
 const NODE_TYPES = { card: CanvasNode };
 const EDGE_TYPES = { wire: CanvasEdge };
+const LEGIBLE_ZOOM = 0.3;
 const GRID: [number, number] = [8, 8];
 const ADD_TO_SELECTION = ["Control", "Meta"];
 
@@ -34,6 +35,7 @@ export const Canvas = memo(function Canvas(props: Props) {
   const flow = useReactFlow();
   const [nodes, setNodes] = useElements(props.nodes, selection);
   const [edges] = useElements(props.edges, selection);
+  const [isFar, setFar] = useState(false);
   // Fitting waits for the first nodes, and would move the one that has just been dropped.
   const [startsWithNodes] = useState(nodes.length > 0);
 
@@ -72,6 +74,8 @@ export const Canvas = memo(function Canvas(props: Props) {
     <ReactFlow
       aria-label="Canvas"
       tabIndex={-1}
+      data-far={isFar}
+      onViewportChange={({ zoom }) => setFar(zoom < LEGIBLE_ZOOM)}
       nodes={nodes}
       edges={edges}
       nodeTypes={NODE_TYPES}
@@ -106,6 +110,8 @@ export const Canvas = memo(function Canvas(props: Props) {
       deleteKeyCode={null}
       panActivationKeyCode={null}
       multiSelectionKeyCode={ADD_TO_SELECTION}
+      elevateNodesOnSelect={false}
+      elevateEdgesOnSelect={false}
       snapToGrid
       snapGrid={GRID}
       minZoom={0.05}

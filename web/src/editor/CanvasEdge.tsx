@@ -3,13 +3,34 @@
 import { BaseEdge, type Edge, EdgeLabelRenderer, type EdgeProps, getBezierPath } from "@xyflow/react";
 import { memo } from "react";
 import type { Problem } from "../api/editing";
+import { curveThrough } from "../graph/RoutedEdge";
+import type { Lane } from "./model/lanes";
 import { describe, ProblemIcon, severityOf } from "./Problems";
 
-export type WireEdge = Edge<{ text: string; problems: Problem[] }, "wire">;
+export type WireEdge = Edge<{ text: string; problems: Problem[]; lane?: Lane; isSoleInput: boolean }, "wire">;
+
+const ARROW_LENGTH = 6;
+const LABEL_RISE = 28;
+
+/** The edge's path, and where its label goes. */
+function trace({ data, ...ends }: EdgeProps<WireEdge>) {
+  const { lane, isSoleInput } = data!;
+  const { sourceX, sourceY, targetX } = ends;
+  const targetY = ends.targetY - ARROW_LENGTH;
+  let [path, x, y] = getBezierPath({ ...ends, targetY });
+  // While a node is dragged, its lane may no longer lie on the way.
+  if (lane && sourceY < lane.top && lane.bottom < targetY) {
+    const bends = [lane.top, lane.bottom].map((height) => ({ x: lane.x, y: height }));
+    path = curveThrough({ x: sourceX, y: sourceY }, [...bends, { x: targetX, y: targetY }]);
+    [x, y] = [lane.x, (lane.top + lane.bottom) / 2];
+  }
+  // Edges from one port lie close together halfway, and far apart at their ends.
+  return isSoleInput ? { path, x: targetX, y: ends.targetY - LABEL_RISE } : { path, x, y };
+}
 
 export const CanvasEdge = memo(function CanvasEdge(props: EdgeProps<WireEdge>) {
   const { text, problems } = props.data!;
-  const [path, x, y] = getBezierPath({ ...props, targetY: props.targetY - 6 });
+  const { path, x, y } = trace(props);
   return (
     <g className="edge" data-severity={severityOf(problems)}>
       <BaseEdge path={path} />

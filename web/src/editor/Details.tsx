@@ -7,7 +7,7 @@ import type { Actions } from "./actions";
 import { setSetting } from "./model/changes";
 import { asMapping, keyOf, nodesOf, snakeCase, typeOf, withKey } from "./model/document";
 import type { Drawing } from "./model/drawing";
-import { setCondition, swapWires, upstreamOf, type Wire } from "./model/edges";
+import { setCondition, swapWires, upstreamOf, type Wire, wiresOf } from "./model/edges";
 import { JOINS } from "./model/ports";
 import { partOf, type Schema, schemaOfType } from "./model/schema";
 import { NameInput } from "./NameInput";
@@ -178,7 +178,7 @@ function Order({ title, wires, actions }: { title: string; wires: Wire[]; action
   );
 }
 
-function EdgeDetails({ wire, drawing, schema, problems, actions, isReadOnly }: Props & { wire: Wire }) {
+function EdgeDetails({ wire, document, drawing, schema, problems, actions, isReadOnly }: Props & { wire: Wire }) {
   const condition = partOf(schema.properties?.edges).anyOf?.find((form) => form.properties)?.properties?.when;
   return (
     <>
@@ -191,7 +191,7 @@ function EdgeDetails({ wire, drawing, schema, problems, actions, isReadOnly }: P
       <Setting
         name="when"
         schema={condition ?? {}}
-        value={wire.when}
+        value={wiresOf(document).find((each) => each.id === wire.id)?.when}
         onChange={(when) => actions.edit(setCondition(wire.id, when), wire.id)}
         readable={() => [wire.source, ...upstreamOf(drawing.wires, wire.source)]}
         problems={problems.get(wire.id) ?? []}

@@ -6,6 +6,7 @@ import type { WireEdge } from "./CanvasEdge";
 import type { CardNode, Pair } from "./CanvasNode";
 import type { Positions } from "./model/changes";
 import { CARD, type Drawing } from "./model/drawing";
+import { laneFor } from "./model/lanes";
 
 export interface Trial {
   outputs: Map<string, string>;
@@ -14,6 +15,7 @@ export interface Trial {
 }
 
 const PAIR_COLOURS = 5;
+const MOST_LANE_CHECKS = 500_000;
 const NUMBERED = ["fan_out", "split", "parallel_fork"];
 
 /** By the id of a node or an edge. */
@@ -66,13 +68,21 @@ export function nodesFor(
   });
 }
 
-export function edgesFor({ cards, wires }: Drawing, problems: Map<string, Problem[]>) {
+export function edgesFor({ cards, wires }: Drawing, positions: Positions, problems: Map<string, Problem[]>) {
+  const boxes = new Map(cards.map(({ id, width }) => [id, { ...positions.get(id)!, width, height: CARD.height }]));
+  const obstacles = cards.length * wires.length > MOST_LANE_CHECKS ? [] : [...boxes.values()];
+  const entering = Map.groupBy(wires, (wire) => wire.target);
   const branches = new Map(cards.filter((card) => NUMBERED.includes(card.type)).map((card) => [card.id, 0]));
   return wires.map(({ id, source, sourcePort, target, targetPort, when, from, to }): WireEdge => {
     const branch = sourcePort === "error" ? undefined : branches.get(source);
     if (branch !== undefined) branches.set(source, branch + 1);
     const text = [branch ?? [], when === undefined ? [] : `if ${String(when)}`].flat().join(" · ");
-    const data = { text, problems: withoutLines(problems.get(id)) };
+    const data = {
+      text,
+      problems: withoutLines(problems.get(id)),
+      lane: laneFor(boxes.get(source)!, boxes.get(target)!, obstacles),
+      isSoleInput: entering.get(target)!.length === 1,
+    };
     const ariaLabel = `Edge ${from} to ${to}`;
     return { id, type: "wire", source, sourceHandle: sourcePort, target, targetHandle: targetPort, data, ariaLabel };
   });

@@ -7,7 +7,12 @@ import { edgesFor, locate, nodesFor, type Trial } from "./elements";
 import { arrange, draw, shapeOf, withTheRest, writtenPositions } from "./model/drawing";
 import type { Schema } from "./model/schema";
 
-export function useScene(buffer: Buffer, { document, problems, joins }: BufferState, schema: Schema, trial: Trial) {
+export function useScene(
+  buffer: Buffer,
+  { drawn: document, problems, joins }: BufferState,
+  schema: Schema,
+  trial: Trial,
+) {
   const drawing = useMemo(() => draw(document), [document]);
   const written = useMemo(() => writtenPositions(document), [document]);
   const shape = useMemo(() => (written.size ? null : shapeOf(drawing)), [written, drawing]);
@@ -25,7 +30,7 @@ export function useScene(buffer: Buffer, { document, problems, joins }: BufferSt
     () => nodesFor(drawing, positions, located, joins, trial),
     [drawing, positions, located, joins, trial],
   );
-  const edges = useMemo(() => edgesFor(drawing, located), [drawing, located]);
+  const edges = useMemo(() => edgesFor(drawing, positions, located), [drawing, positions, located]);
   const actions = useMemo(
     () => actionsFor({ buffer, schema, drawing, positions, selection, select }),
     [buffer, schema, drawing, positions, selection],

@@ -46,7 +46,7 @@ function eased(bends: XYPosition[]) {
 }
 
 /** Passes every point heading straight down. */
-function curveThrough(start: XYPosition, rest: XYPosition[]) {
+export function curveThrough(start: XYPosition, rest: XYPosition[]) {
   let path = `M${start.x},${start.y}`;
   let from = start;
   for (const to of rest) {

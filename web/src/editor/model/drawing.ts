@@ -65,7 +65,7 @@ export function arrange(shape: string): Positions {
       return { number, source, target, source_port: "main", target_port: "arrive", when: null };
     });
   if (nodes.length && isQuickToLayOut({ nodes, edges })) {
-    const size = ({ id }: GraphNode) => ({ width: widths.get(id)!, height: CARD.height + CARD.gap / 2 });
+    const size = ({ id }: GraphNode) => ({ width: widths.get(id)!, height: CARD.height + CARD.gap - 16 });
     return new Map([...layOut({ nodes, edges }, size).nodes].map(([id, { x, y }]) => [id, { x, y }]));
   }
   const rowEnds = new Map<number, number>();
