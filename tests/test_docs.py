@@ -26,6 +26,7 @@ from pathlib import Path
 
 import pytest
 from support.command_line import PATIENCE_SECONDS
+from support.serving import Server
 from support.virtual import run_virtually
 
 import fanfold
@@ -171,6 +172,19 @@ def test_the_reference_has_exactly_the_top_level_keys():
     real = set(SCHEMA["properties"])
     assert listed - real == set()
     assert real - listed == set()
+
+
+def test_the_server_page_has_exactly_the_routes(folder):
+    listed, method = set(), None
+    for cell in re.findall(r"^\| `(.*?)` \|", prose_of(ROOT / "docs" / "server.md"), re.MULTILINE):
+        if cell.startswith("/"):
+            listed.add(f"{method} {cell}")
+        elif " /" in cell:
+            listed.add(cell)
+        else:  # A table's heading names the method of its rows.
+            method = cell
+    paths = Server(folder).get("/openapi.json")["paths"]
+    assert listed == {f"{method.upper()} {path}" for path in paths for method in paths[path]}
 
 
 def python_names_by_heading():
