@@ -134,7 +134,7 @@ def test_settings_are_normalised(body, node_type, settings):
         ("type: fail, message:x", "space after the colon"),
         ("type: python, call: steps.fetch", "module:function"),
         ("type: python, call: steps.py:fetch", "'steps:fetch'"),
-        ("type: python, call: a:b, run_in: cloud", "thread or process"),
+        ("type: python, call: a:b, run_in: cloud", "thread, process or ray"),
         ("type: http, url: u, json: 1, body: x", "together"),
         ("type: http, url: u, headers: [a]", "not a mapping"),
         ("type: http, url: u, pool: apy", "did you mean 'api'"),
