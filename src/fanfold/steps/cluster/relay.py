@@ -51,7 +51,8 @@ class _Relay:
                 call, self._home, function, body[wire.FUNCTION_NUMBER.size :]
             )
         except ValueError as exception:  # Such as `gpus: 1.5`.
-            self._fail(number, StepError("ValueError", f"Ray refuses the step: {exception}", is_retryable=False))
+            message = f"Ray refuses the step: {''.join(map(str, exception.args))}"
+            self._fail(number, StepError("ValueError", message, is_retryable=False))
         else:
             self._calls[number] = sent, asyncio.create_task(self._follow(number, sent, is_watched))
 
@@ -72,7 +73,7 @@ class _Relay:
             kind, body, has_printed = await sent
         except Exception as exception:
             self._fail(number, _loss(exception))
-            has_printed = True
+            has_printed = not isinstance(exception, ray.exceptions.TaskCancelledError)
         else:
             wire.send(self._writer, kind, number, body)
         del self._calls[number]
