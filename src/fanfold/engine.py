@@ -20,7 +20,7 @@ from fanfold.drives import Drives
 from fanfold.errors import Conflict, FanfoldError, InputError, NotFound, RunBusy, check_options
 from fanfold.launch import Kit, Launcher, checked_run_in
 from fanfold.options import Attachments, RunIn, Runnable, RunOptions, StoreLocation
-from fanfold.records import FINAL, Message, Status
+from fanfold.records import FINAL, Message, Setup, Status
 from fanfold.recovery import Recovery
 from fanfold.runner import clock
 from fanfold.runner.gateway import Gateway
@@ -251,13 +251,13 @@ class Engine:
         created = await self._launcher.create(job, kit, options.get("retry", False))
         if isinstance(created, Claim):
             return drives.begin(job, created)
-        return await self._resume(created, kit, job.setup.concurrency)
+        return await self._resume(created, kit, job.setup)
 
-    async def _resume(self, record: RunRecord, kit: Kit, concurrency: int | None = None) -> Run[Any]:
+    async def _resume(self, record: RunRecord, kit: Kit, asked: Setup | None = None) -> Run[Any]:
         drives = self._drives
         if not drives.driver_of(record.id):
             if claim := await self._gateway.call(self._store.claim, record, clock.now()):
-                return drives.begin(await self._launcher.resumed(record, claim, kit, concurrency), claim)
+                return drives.begin(await self._launcher.resumed(record, claim, kit, asked), claim)
             if kit.on_items is not None:
                 await replay_items(await self._launcher.recorded_job(record, kit), self._gateway, record.try_key)
         run = await self.get(record.id)

@@ -80,13 +80,6 @@ def _new_try(job: Job, workflow: Workflow) -> NewTry:
     return NewTry(workflow.name, workflow.recorded, job.setup, encode(job.input).decode())
 
 
-async def _connect(job: Job) -> Job:
-    for performer in job.performers.values():
-        if performer.connect is not None:
-            await performer.connect()
-    return job
-
-
 class Launcher:
     def __init__(
         self, gateway: Gateway, services: Services, resources: Any, ray: str | None, run_in: RunIn | None
@@ -127,7 +120,7 @@ class Launcher:
     async def create(self, job: Job, kit: Kit, retries: bool) -> Claim | RunRecord:
         """Record a new run. If its id is taken, begin a new try with `retries`, or else return the run that has it."""
         assert kit.workflow is not None
-        await _connect(job)
+        await self._connect(job)
         new = _new_try(job, kit.workflow)
         while True:
             if claim := await self._gateway.call(self._store.create, job.run_id, new, clock.now()):
@@ -179,8 +172,8 @@ class Launcher:
             return kept
         return restore(definition)
 
-    async def recorded_job(self, record: RunRecord, kit: Kit, concurrency: int | None = None) -> Job:
-        """The job that a run's latest try was started with."""
+    async def recorded_job(self, record: RunRecord, kit: Kit, asked: Setup | None = None) -> Job:
+        """The job that a run's latest try was started with, but for the limit and the place now `asked` for."""
         latest, definition = await self._gateway.call(self._store.latest_try, record)
         if latest.setup.semantics != SEMANTICS:
             raise Conflict(
@@ -190,13 +183,16 @@ class Launcher:
         await self._services.threads.call(partial(self._check_item_files, record, latest))
         kit = self._completed(kit, record, latest, definition, reread=False)
         self._keep(record.id, kit)
-        setup = msgspec.structs.replace(self._placed(latest.setup), concurrency=concurrency or latest.setup.concurrency)
+        setup = self._placed(latest.setup)
+        if asked is not None:
+            changes = {name: getattr(asked, name) or getattr(setup, name) for name in ("concurrency", "ray", "run_in")}
+            setup = msgspec.structs.replace(setup, **changes)
         return self._job(record.id, kit, await self._gateway.call(self._store.input, latest.key), setup)
 
-    async def resumed(self, record: RunRecord, claim: Claim, kit: Kit, concurrency: int | None = None) -> Job:
+    async def resumed(self, record: RunRecord, claim: Claim, kit: Kit, asked: Setup | None = None) -> Job:
         """Make the job for a run that has been claimed. If that cannot be done, leave the run as it was."""
         try:
-            return await _connect(await self.recorded_job(record, kit, concurrency))
+            return await self._connect(await self.recorded_job(record, kit, asked))
         except Exception:
             await self._gateway.leave(claim, Ending(claim.found))
             raise
@@ -225,11 +221,17 @@ class Launcher:
 
     async def begin_retry(self, record: RunRecord, job: Job, kit: Kit) -> Claim:
         assert kit.workflow is not None
-        await _connect(job)
+        await self._connect(job)
         claim = await self._gateway.call(self._store.claim, record, clock.now(), _new_try(job, kit.workflow))
         assert claim is not None
         self._keep(record.id, kit)
         return claim
+
+    async def _connect(self, job: Job) -> Job:
+        """Reach the job's cluster, so that a wrong address is refused before the run begins."""
+        for target in dict.fromkeys(performer.target for performer in job.performers.values() if performer.target):
+            await self._services.clusters.join(target)
+        return job
 
     def _placed(self, setup: Setup) -> Setup:
         """A run's steps go on where they began, unless this engine was told otherwise."""

@@ -71,3 +71,25 @@ def test_an_amount_of_memory_is_checked(folder):
     checked = folder.fanfold("check", "flow.yaml")
     assert checked.code == 2
     assert "500MB or 2GiB" in checked.out + checked.err
+
+
+def test_auto_is_refused_where_ray_would_start_a_cluster_of_its_own(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", None)  # Should the check be lost, no relay starts.
+    monkeypatch.setenv("RAY_ADDRESS", "local")
+    flow = {"nodes": {"far": {"type": "python", "call": "os:getpid", "run_in": "ray"}}}
+    with pytest.raises(fanfold.InputError, match="'local' is not the address"):
+        fanfold.run(flow, store="none", ray="auto")
+
+
+def test_running_an_interrupted_run_again_takes_the_place_that_is_given_now(tmp_path):
+    nodes = {"first": {"type": "delay", "duration": 0}, "where": {"type": "python", "call": "os:getpid", "args": {}}}
+    flow, store = {"nodes": nodes, "edges": ["first -> where"]}, tmp_path / "runs.db"
+
+    async def interrupt():
+        async with fanfold.Engine(store) as engine:
+            await engine.start(flow, run_id="one", fakes={"first": lambda _: asyncio.Event().wait()})
+
+    asyncio.run(interrupt())
+    again = fanfold.run(flow, store=store, run_id="one", run_in="process")
+    assert again.status == "succeeded"
+    assert again.output != os.getpid()

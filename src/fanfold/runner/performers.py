@@ -1,12 +1,14 @@
 """Binds each step node to the code that performs it."""
 
+from __future__ import annotations
+
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fanfold.addresses import RECORDED_TYPES, node_at_path
 from fanfold.document.model import STEPS
@@ -25,6 +27,9 @@ from fanfold.steps.secrets import Secrets
 from fanfold.values import Json
 from fanfold.workflow import Workflow
 
+if TYPE_CHECKING:
+    from fanfold.steps.cluster.clusters import Target
+
 
 @dataclass(slots=True)
 class Performer:
@@ -34,8 +39,8 @@ class Performer:
     by_keyword: bool = False
     announces_start: bool = False
     """It may have to wait for a worker, so `invoke` also takes a function to call when the step really starts."""
-    connect: Callable[[], Awaitable[object]] | None = None
-    """Reaches the place where it runs, so that a wrong address is refused before the run begins."""
+    target: Target | None = None
+    """The cluster that it runs on, and the folder that it needs there."""
     pool: Pool | None = None
     secrets: Secrets | None = None
     """Set if the node's settings read `$secret` or `$step`, and so are worked out for each attempt."""
@@ -136,8 +141,7 @@ def _on_ray(node: PlanNode, folder: Path, services: Services, address: str | Non
         ProcessFunction(settings["call"], folder).call, settings.get("cpus"), settings.get("gpus"), memory
     )
     invoke = partial(services.clusters.run, target, function, "timeout" in settings or "pool" in settings)
-    connect = partial(services.clusters.join, target)
-    return Performer(invoke, by_keyword="args" in settings, announces_start=True, connect=connect)
+    return Performer(invoke, by_keyword="args" in settings, announces_start=True, target=target)
 
 
 def _on_a_loop_of_its_own(function: PythonFunction, argument: Json, by_keyword: bool) -> Any:

@@ -17,6 +17,7 @@ import sys
 import typing
 from collections.abc import Callable, Iterator
 from importlib.machinery import ModuleSpec
+from pathlib import Path
 from types import FunctionType
 from typing import Any
 
@@ -51,9 +52,12 @@ def pack(function: Callable[..., Any]) -> bytes:
     return parcel.getvalue()
 
 
-def unpack(parcel: bytes) -> Callable[..., Any]:
+def unpack(parcel: bytes, copied: tuple[str, str] | None = None) -> Callable[..., Any]:
+    """`copied` is a folder of the engine's, and where its copy lies on this machine."""
     stream = io.BytesIO(parcel)
     folders, places = pickle.load(stream)
+    if copied:
+        places = {name: _in_copy(place, *copied) for name, place in places.items()}
     for folder in folders:
         open_folder(folder)
     sys.meta_path[:] = [*(finder for finder in sys.meta_path if not isinstance(finder, _Finder)), _Finder(places)]
@@ -65,6 +69,15 @@ def unpack(parcel: bytes) -> Callable[..., Any]:
     except (Exception, SystemExit) as exception:
         raise _refusal("the function cannot be loaded in another process", exception) from None
     return function
+
+
+def _in_copy(place: _Place, home: str, copy: str) -> _Place:
+    def moved(path: str) -> str:
+        there = os.path.join(copy, os.path.relpath(path, home))
+        return there if Path(path).is_relative_to(home) and os.path.exists(there) else path
+
+    file, folders = place
+    return file and moved(file), folders and list(map(moved, folders))
 
 
 def _refusal(problem: str, exception: BaseException) -> StepError:

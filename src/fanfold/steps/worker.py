@@ -70,13 +70,14 @@ class Functions:
     def __contains__(self, key: int) -> bool:
         return key in self._loaded
 
-    def add(self, key: int, call: str | bytes, folder: Path) -> None:
+    def add(self, key: int, call: str | bytes, folder: Path, home: str | None = None) -> None:
+        """If `folder` is a copy, `home` is where the engine has it."""
         if isinstance(call, str):
             self._loaded[key] = PythonFunction(call, folder)
         else:
             from fanfold.steps.parcels import unpack
 
-            self._loaded[key] = PythonFunction(unpack(call), folder)
+            self._loaded[key] = PythonFunction(unpack(call, (home, str(folder)) if home else None), folder)
 
     def call(self, body: bytes) -> bytes:
         return Context().run(self._call, body)

@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib.util
+import os
 import re
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
@@ -85,6 +86,8 @@ class Clusters:
         """All the steps that find the cluster gone share one attempt to reach it."""
         if target not in self._rejoining or self._rejoining[target].done():
             self._rejoining[target] = asyncio.create_task(self.join(target))
+            # Its steps may all be cancelled before it fails, and asyncio would log an error that nobody took.
+            self._rejoining[target].add_done_callback(lambda task: task.cancelled() or task.exception())
         try:
             await asyncio.shield(self._rejoining[target])
         except FanfoldError as error:
@@ -111,25 +114,30 @@ class Clusters:
 
 
 async def _connect(target: Target, shipped: shipment.Shipment) -> Link:
-    await _check_port(target.address)
+    # Ray reads this variable in place of `auto`, and starts a cluster of its own if it says `local`.
+    address = (os.environ.get("RAY_ADDRESS") or "auto") if target.address == "auto" else target.address
+    await _check_port(address)
     if importlib.util.find_spec("ray") is None:
         raise missing_extra("`run_in: ray`", "ray")
     seconds = _SECONDS_TO_JOIN + shipped.size / _BYTES_SHIPPED_A_SECOND
-    link = Link()
+    try:
+        link = Link()
+    except OSError as error:
+        raise InputError(f"cannot start the process that talks to Ray: {error}") from None
     try:
         try:
             async with asyncio.timeout(seconds):
-                await link.connect(wire.Connect(target.address, str(target.folder), shipped.excludes))
+                await link.connect(wire.Connect(address, str(target.folder), shipped.excludes))
         except BaseException:
             await link.close(at_once=True)
             raise
     except TimeoutError:
         raise InputError(
-            f"{target.address} did not answer as a Ray cluster within {seconds:.0f} s; give the head's port, "
+            f"{address} did not answer as a Ray cluster within {seconds:.0f} s; give the head's port, "
             "usually 6379, and run fanfold on a machine that belongs to the cluster"
         ) from None
     except StepError as error:
-        raise InputError(f"cannot use the Ray cluster at {target.address}: {error.message}") from None
+        raise InputError(f"cannot use the Ray cluster at {address}: {error.message}") from None
     return link
 
 

@@ -10,11 +10,11 @@ import sys
 from collections.abc import Callable
 
 from fanfold.steps import messages
-from fanfold.steps.base import StepError, running_step
+from fanfold.steps.base import StepError
 from fanfold.steps.child import SECONDS_TO_DIE, inherited_environment, watch_exit
 from fanfold.steps.cluster import wire
 from fanfold.steps.prints import Prints
-from fanfold.values import Json, decode, encode
+from fanfold.values import Json
 
 _DEFAULTS = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -62,7 +62,7 @@ class Link:
         reader, self._writer = await asyncio.open_connection(sock=self._socket)
         self._opened.callback(self._writer.close)
         self._listener = asyncio.create_task(self._listen(reader))
-        _answer(*await self._ask(wire.CONNECT, 0, pickle.dumps(to)))
+        messages.decode_reply(*await self._ask(wire.CONNECT, 0, pickle.dumps(to)))
 
     async def call(
         self, function: wire.Function, argument: Json, by_keyword: bool, on_start: Callable[[], None] | None
@@ -71,14 +71,13 @@ class Link:
         if (key := self._functions.get(function)) is None:
             key = self._functions[function] = next(self._numbers)
             wire.send(self._writer, wire.DEFINE, key, pickle.dumps(function))
-        step, number = running_step.get(), next(self._numbers)
-        identity = step.run_id, step.address, step.attempt, step.idempotency_key
-        body = wire.FUNCTION_NUMBER.pack(key) + encode((key, argument, by_keyword, identity))
+        number = next(self._numbers)
+        body = wire.FUNCTION_NUMBER.pack(key) + messages.encode_call(key, argument, by_keyword)
         if on_start is not None:
             self._on_start[number] = on_start
         reply = self._ask(wire.WATCHED_CALL if on_start else wire.CALL, number, body)
         try:
-            return _answer(*await asyncio.shield(reply))
+            return messages.decode_reply(*await asyncio.shield(reply))
         finally:
             self._on_start.pop(number, None)
             if not reply.done():
@@ -114,9 +113,3 @@ class Link:
     def _settle(self, number: int, kind: bytes, body: bytes) -> None:
         if not (reply := self._replies.pop(number)).done():
             reply.set_result((kind, body))
-
-
-def _answer(kind: bytes, body: bytes) -> Json:
-    if kind == messages.ERROR:
-        raise messages.decode_error(body)
-    return decode(body)

@@ -22,7 +22,8 @@ class _Relay:
     def __init__(self, writer: asyncio.StreamWriter) -> None:
         self._writer = writer
         self._home = ""
-        self._functions: dict[int, tuple[Any, Any, Any]] = {}
+        self._functions: dict[int, wire.Function] = {}
+        self._remotes: dict[int, tuple[Any, Any, Any]] = {}
         self._calls: dict[int, tuple[Any, asyncio.Task[None]]] = {}
         self.printed_at = -float("inf")
 
@@ -37,16 +38,25 @@ class _Relay:
             wire.send(self._writer, messages.OUTPUT, 0, b"null")
 
     def define(self, number: int, function: wire.Function) -> None:
+        self._functions[number] = function
+
+    def _remote(self, number: int) -> tuple[Any, Any, Any]:
+        """Made at the first call, which can then be told if Ray refuses what the function asks for."""
+        if number in self._remotes:
+            return self._remotes[number]
+        function = self._functions[number]
         asked = {"num_cpus": function.cpus, "num_gpus": function.gpus, "memory": function.memory}
         options: dict[str, Any] = {name: amount for name, amount in asked.items() if amount is not None}
         remote = ray.remote(max_retries=0, **options)  # The journal owns the attempts.
         call = function.call if isinstance(function.call, str) else ray.put(function.call)
-        self._functions[number] = call, remote(task.perform), remote(task.announce_and_perform)
+        self._remotes[number] = call, remote(task.perform), remote(task.announce_and_perform)
+        del self._functions[number]
+        return self._remotes[number]
 
     def call(self, number: int, body: bytes, is_watched: bool) -> None:
         (function,) = wire.FUNCTION_NUMBER.unpack_from(body)
-        call, plain, watched = self._functions[function]
         try:
+            call, plain, watched = self._remote(function)
             sent = (watched if is_watched else plain).remote(
                 call, self._home, function, body[wire.FUNCTION_NUMBER.size :]
             )

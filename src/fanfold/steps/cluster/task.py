@@ -1,5 +1,6 @@
 """Inside one of Ray's workers: makes one call."""
 
+import contextlib
 import functools
 import os
 import sys
@@ -24,7 +25,7 @@ def perform(call: str | bytes, home: str, number: int, request: bytes) -> Reply:
     functions, printed_before = _functions(), _bytes_printed()
     try:
         if number not in functions:
-            functions.add(number, call, Path(_shipped_folder()))
+            functions.add(number, call, Path(_shipped_folder()), home)
         kind, body = messages.OUTPUT, functions.call(request)
     except BaseException as exception:
         error = step_error(exception)
@@ -48,6 +49,7 @@ def _shipped_folder() -> str:
 
 def _bytes_printed() -> int:
     """Ray leads a worker's output to files, and follows those."""
-    sys.stdout.flush()
-    sys.stderr.flush()
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(AttributeError, ValueError):  # A step has replaced it, or closed it.
+            stream.flush()
     return os.fstat(1).st_size + os.fstat(2).st_size
