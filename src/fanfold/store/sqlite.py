@@ -20,6 +20,7 @@ T = TypeVar("T")
 _APPLICATION_ID = int.from_bytes(b"FNFD")
 _OWN_FOLDER = ".fanfold"
 _BUSY_SECONDS = 30
+_OLDEST_VERSION = (3, 35)  # The first with RETURNING.
 
 _ELSEWHERE = "or choose another place with --store"
 _FIXES = {
@@ -37,6 +38,11 @@ class SQLite(Database):
     """With no path, a private database that vanishes with this object."""
 
     def __init__(self, path: Path | None) -> None:
+        if sqlite3.sqlite_version_info < _OLDEST_VERSION:
+            raise StoreError(
+                f"this Python has SQLite {sqlite3.sqlite_version}, and fanfold needs 3.35 or later; "
+                "use a Python that brings its own, as those of uv and conda do, or a postgresql:// store"
+            )
         self.location = self.path = path
         self._locks = Locks()
         self._in_use = threading.RLock()
