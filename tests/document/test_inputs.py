@@ -91,7 +91,8 @@ def test_a_remote_reference_is_refused_and_not_fetched():
         ({"required": True}, "unless it has a default"),
         ({"minimum": "1"}, "x.minimum"),
         ({"pattern": "("}, "regex"),
-        ({"pattern": "a{99999999999999999999}"}, "too large"),
+        ({"pattern": "a{2000}"}, "invalid repetition size"),
+        ({"patternProperties": {"(?=a)": {}}}, "not a regex that can be used"),
         ({"items": {"$ref": "#/$defs/gone"}}, "not part of this schema"),
         ({"$ref": "#/title", "title": "t"}, "not part of this schema"),
         ({"$ref": "#"}, "refers to itself"),
@@ -107,3 +108,18 @@ def test_a_faulty_declaration_is_a_problem_when_loading(schema, said):
 def test_a_misspelt_keyword_is_warned_of():
     _, (problem,) = declare({"defualt": 1, "x-widget": "slider"})
     assert (problem.is_warning, problem.fix) == (True, "did you mean 'default'?")
+
+
+def test_a_pattern_cannot_backtrack_without_end():
+    pattern, almost = "^(a+)+$", "a" * 100 + "b"
+    assert "does not match" in refusal({"x": almost}, {"x": {"pattern": pattern}})
+    keyed = {"x": {"patternProperties": {pattern: {"type": "integer"}}, "additionalProperties": False}}
+    assert "Additional properties" in refusal({"x": {almost: 1}}, keyed)
+    assert "not of type integer" in refusal({"x": {"aa": "1"}}, keyed)
+    assert bind_input(keyed, {"x": {"aa": 1}}) == {"x": {"aa": 1}}
+
+
+def test_a_pattern_reads_as_in_javascript():
+    inputs = {"x": {"pattern": r"^\u00e9\d$"}}
+    assert bind_input(inputs, {"x": "\u00e91"}) == {"x": "\u00e91"}
+    assert "does not match" in refusal({"x": "\u00e91\n"}, inputs)

@@ -11,6 +11,7 @@ from referencing.jsonschema import DRAFT202012
 
 from fanfold.document.findings import Findings
 from fanfold.document.model import Location
+from fanfold.document.patterns import PATTERN_CHECKER, InputValidator
 from fanfold.document.spelling import clip, dotted, listed, quote
 from fanfold.errors import did_you_mean
 from fanfold.values import Json, kind_of, preview
@@ -32,8 +33,6 @@ def check_declaration(name: str, schema: Json, findings: Findings) -> bool:
         faults = list(_faults(schema))
     except RecursionError:
         faults = [_TOO_DEEP]
-    except OverflowError:
-        faults = [((), "a pattern in it has a count that is too large", "use a smaller one")]
     for path, message, fix in faults:
         findings.add((*location, *path), f"input {dotted((name, *path))}: {message}", fix)
     for key in schema if type(schema) is dict else ():
@@ -46,7 +45,7 @@ def check_declaration(name: str, schema: Json, findings: Findings) -> bool:
 
 def mismatches(schema: Json, value: Json) -> list[Mismatch]:
     # Without a registry of its own, jsonschema would fetch a remote $ref.
-    validator = Draft202012Validator(schema, registry=Registry())
+    validator = InputValidator(schema, registry=Registry())
     try:
         errors = list(islice(validator.iter_errors(value), _MOST_MISMATCHES + 1))
     except RecursionError:
@@ -64,8 +63,7 @@ def _faults(schema: Json) -> Iterator[Mismatch]:
         example = schema if schema in _TYPES else "string"
         yield (), f"it is {kind_of(schema)}, not a JSON Schema", f"write {{type: {example}}}, or {{}} for any"
         return
-    checker = Draft202012Validator.FORMAT_CHECKER
-    meta = Draft202012Validator(Draft202012Validator.META_SCHEMA, format_checker=checker)
+    meta = Draft202012Validator(Draft202012Validator.META_SCHEMA, format_checker=PATTERN_CHECKER)
     faults = [_describe_fault(error) for error in islice(meta.iter_errors(schema), _MOST_MISMATCHES)]
     faults = faults or list(_broken_references(schema))
     yield from faults
@@ -103,6 +101,9 @@ def _describe_fault(error: ValidationError) -> Mismatch:
         return path, f"{preview(value)} is not a JSON Schema type", nearest or f"use {listed(_TYPES)}"
     if path == ("required",) and isinstance(value, bool):
         return path, "this is not a flag", "remove it: an input is required unless it has a default"
+    if error.validator == "format" and error.cause:
+        message = f"{preview(value)} is not a regex that can be used: {clip(error.cause.args[0].decode(), 100)}"
+        return path, message, "write it in RE2's syntax, with no lookaround, backreference or count above 1,000"
     path, message, _ = _describe(best_match([error]))
     return path, message, "write it as JSON Schema (draft 2020-12) has it"
 
