@@ -10,6 +10,7 @@ from collections.abc import Coroutine, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 from fanfold.errors import NotFound
 from fanfold.launch import Launcher
@@ -47,6 +48,11 @@ class Drives:
         self._drives: dict[str, _Drive] = {}
         self._launches: set[asyncio.Task[Any]] = set()
         self._private_runs: deque[str] = deque()
+        self._claim_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    def claiming(self, run_id: str) -> asyncio.Lock:
+        """Hold this from claiming a run until `begin`. Between the two, the run seems to be another process's."""
+        return self._claim_locks.setdefault(run_id, asyncio.Lock())
 
     def driver_of(self, run_id: str) -> Driver | None:
         drive = self._drives.get(run_id)

@@ -161,7 +161,8 @@ class Engine:
         job, kit = await self._launcher.prepare_retry(record, kit, rerun, handled)
 
         async def begin() -> Run[Any]:
-            return drives.begin(job, await self._launcher.begin_retry(record, job, kit))
+            async with drives.claiming(record.id):
+                return drives.begin(job, await self._launcher.begin_retry(record, job, kit))
 
         return await drives.see_through(drives.launch(begin()), wait)
 
@@ -248,18 +249,20 @@ class Engine:
             raise InputError("there is nothing to run; give a workflow, or its file's path")
         kit = await self._kit(flow, options, RunOptions)
         job = self._launcher.prepare(kit, input, options)
-        created = await self._launcher.create(job, kit, options.get("retry", False))
-        if isinstance(created, Claim):
-            return drives.begin(job, created)
+        async with drives.claiming(job.run_id):
+            created = await self._launcher.create(job, kit, options.get("retry", False))
+            if isinstance(created, Claim):
+                return drives.begin(job, created)
         return await self._resume(created, kit, job.setup)
 
     async def _resume(self, record: RunRecord, kit: Kit, asked: Setup | None = None) -> Run[Any]:
         drives = self._drives
-        if not drives.driver_of(record.id):
-            if claim := await self._gateway.call(self._store.claim, record, clock.now()):
-                return drives.begin(await self._launcher.resumed(record, claim, kit, asked), claim)
-            if kit.on_items is not None:
-                await replay_items(await self._launcher.recorded_job(record, kit), self._gateway, record.try_key)
+        async with drives.claiming(record.id):
+            if not drives.driver_of(record.id):
+                if claim := await self._gateway.call(self._store.claim, record, clock.now()):
+                    return drives.begin(await self._launcher.resumed(record, claim, kit, asked), claim)
+                if kit.on_items is not None:
+                    await replay_items(await self._launcher.recorded_job(record, kit), self._gateway, record.try_key)
         run = await self.get(record.id)
         run._rebuild = kit.workflow.rebuild_output if kit.workflow else run._rebuild
         return run
@@ -267,11 +270,14 @@ class Engine:
     async def _post(self, record: RunRecord, message: Message) -> Run[Any] | None:
         """Return the run if this engine has taken it up to act on the message."""
         drives = self._drives
-        claim = await self._gateway.call(self._store.post, record, message)
-        if claim is None:
-            if driver := drives.driver_of(record.id):
-                await driver.read_messages()
-            return None
+        async with drives.claiming(record.id):
+            if claim := await self._gateway.call(self._store.post, record, message):
+                return await self._take_up(drives, record, claim, message)
+        if driver := drives.driver_of(record.id):
+            await driver.read_messages()
+        return None
+
+    async def _take_up(self, drives: Drives, record: RunRecord, claim: Claim, message: Message) -> Run[Any] | None:
         if not message.address:
             claim.found = "cancelled"  # Should its steps be beyond reach, it stops without `on_partial`.
         try:

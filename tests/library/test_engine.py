@@ -200,3 +200,25 @@ def test_samples_of_every_nodes_output():
     flow = mapped({"type": "transform", "value": "{{ $item * 2 }}"})
     assert run_timed(flow, [1, 2], sample=True)[0].progress.samples == {"each": "2", "work": "4", "all": "[2, 4]"}
     assert run_timed(flow, [1, 2])[0].progress.samples == {}
+
+
+@pytest.mark.parametrize("was_interrupted", [False, True])
+def test_simultaneous_starts_with_one_id_share_one_run(tmp_path, was_interrupted):
+    async def main():
+        may_end, calls = asyncio.Event(), []
+
+        async def work(_):
+            await may_end.wait()
+            calls.append(1)
+            return "done"
+
+        flow = chain(work=python(work))
+        if was_interrupted:
+            async with fanfold.Engine(tmp_path / "runs.db") as engine:
+                await engine.start(flow, run_id="r")
+        async with fanfold.Engine(tmp_path / "runs.db") as engine:
+            runs = await asyncio.gather(*(engine.start(flow, run_id="r") for _ in range(20)))
+            may_end.set()
+            return {(await run).output for run in runs}, calls
+
+    assert asyncio.run(main()) == ({"done"}, [1])
