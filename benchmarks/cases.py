@@ -18,6 +18,7 @@ FANFOLD = Subject("fanfold", "fanfold", durability="yes: each result is synced b
 COMMAND_LINE = Subject("command_line", "fanfold command")
 SERVER = Subject("serve", "fanfold serve")
 POSTGRES = Subject("postgres", "fanfold on PostgreSQL")
+RAY = Subject("on_ray", "Ray")
 BARE = Subject("bare", "no engine")
 FLOOR = Subject("floor", "floor", "floor", "yes, but it cannot resume")
 LANGGRAPH = Subject("langgraph", "LangGraph", "langgraph", "yes: SQLite checkpoints, written in the background", True)

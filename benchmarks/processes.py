@@ -10,8 +10,8 @@ import tempfile
 import venv
 from pathlib import Path
 
-from benchmarks.cases import POSTGRES, Case, Result, Subject
-from tests.support import postgres
+from benchmarks.cases import POSTGRES, RAY, Case, Result, Subject
+from tests.support import postgres, ray_cluster
 
 HERE = Path(__file__).parent
 SCRATCH = HERE / ".scratch"
@@ -42,6 +42,8 @@ def requirements(subject: Subject) -> Path:
 
 def what_is_missing(subject: Subject) -> str | None:
     """Why the subject cannot be measured on this machine."""
+    if subject == RAY:
+        return ray_cluster.what_is_missing()
     return postgres.what_is_missing() if subject == POSTGRES else None
 
 

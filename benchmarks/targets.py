@@ -14,6 +14,7 @@ from benchmarks.cases import (
     LANGGRAPH,
     MAP,
     POSTGRES,
+    RAY,
     SERVER,
     WAITS,
     Case,
@@ -44,6 +45,10 @@ def _against(other: Subject, work: str, size: int) -> tuple[Case, Case]:
 
 def _on_postgres(work: str, size: int) -> tuple[Case, Case]:
     return Case(POSTGRES, work, size), Case(FANFOLD, work, size)
+
+
+def _on_ray(work: str, size: int) -> tuple[Case, Case]:
+    return Case(RAY, work, size), Case(RAY, f"bare_{work}", size)
 
 
 def _speed_up(row: str, title: str, cases: tuple[Case, Case], must: float, aim: float | None = None) -> Target:
@@ -100,4 +105,6 @@ TARGETS = (
     Target("huge", "Cancelling the huge run", _HUGE, 1, figure="cancel_seconds"),
     Target("postgres", "Map of 100,000: time on PostgreSQL ÷ on SQLite", _on_postgres("map", 100_000), None, 3),
     Target("postgres", "Chain of 1,000: time on PostgreSQL ÷ on SQLite", _on_postgres(*CHAIN), None),
+    Target("ray", "5,000 steps on Ray: time ÷ bare Ray tasks'", _on_ray("tasks", 5_000), None, 1.5),
+    Target("ray", "The same for 300,000 items with `batch: 100`", _on_ray("batches", 300_000), None, 1.5),
 )

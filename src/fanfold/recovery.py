@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import math
+import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -12,14 +14,16 @@ from fanfold.runs import Run, RunFailed
 from fanfold.store.queries import RunRecord
 
 _SECONDS_BETWEEN_LOOKS = 1.5
+_SECONDS_BETWEEN_TAKEOVERS = 30
+"""Of a run that could not be taken over. Its code may be deployed meanwhile, or its Ray cluster come back."""
 
 
 class Recovery:
     def __init__(self, gateway: Gateway, resume: Callable[[RunRecord], Awaitable[Run[Any]]]) -> None:
         self._gateway = gateway
         self._resume = resume
-        self._beyond_reach: set[int] = set()
-        """The tries that this process cannot go on with, and so leaves to others."""
+        self._beyond_reach: dict[int, float] = {}
+        """The tries that this process cannot go on with, and until when it leaves them to others."""
 
     async def resume_all(self) -> None:
         for record in await self._interrupted():
@@ -42,7 +46,8 @@ class Recovery:
 
     async def _interrupted(self) -> list[RunRecord]:
         found = await self._gateway.call(self._gateway.store.runs, None, None, "interrupted")
-        return [record for record in reversed(found) if record.try_key not in self._beyond_reach]
+        now = time.monotonic()
+        return [record for record in reversed(found) if self._beyond_reach.get(record.try_key, now) <= now]
 
     async def _take_over(self, record: RunRecord) -> Run[Any] | None:
         try:
@@ -50,8 +55,9 @@ class Recovery:
         except (RunBusy, StoreError) as error:
             logger.info("%s", error)
         except Exception as error:  # One run must not end the watch over all the others.
-            self._beyond_reach.add(record.try_key)
-            logger.warning("%s", error)
+            if record.try_key not in self._beyond_reach:
+                logger.warning("%s", error)
+            self._beyond_reach[record.try_key] = time.monotonic() + _SECONDS_BETWEEN_TAKEOVERS
         return None
 
     async def _follow(self, record: RunRecord, run: Run[Any]) -> None:
@@ -60,4 +66,4 @@ class Recovery:
             with contextlib.suppress(RunFailed, StoreError):
                 await run
         except Exception:
-            self._beyond_reach.add(record.try_key)
+            self._beyond_reach[record.try_key] = math.inf

@@ -10,7 +10,7 @@ from collections import Counter
 
 import pytest
 from support.command_line import Folder, is_alive, wait_until
-from support.ray_cluster import ADDRESS, RayCluster, why_unavailable
+from support.ray_cluster import ADDRESS, RayCluster, what_is_missing
 
 pytestmark = pytest.mark.xdist_group("ray")
 
@@ -112,7 +112,7 @@ class FolderOnCluster(Folder):
 
 @pytest.fixture(scope="module")
 def cluster():
-    if reason := why_unavailable():
+    if reason := what_is_missing():
         # Only a machine that can make no namespace excuses CI.
         (pytest.fail if os.environ.get("CI") and "namespace" not in reason else pytest.skip)(reason)
     with contextlib.closing(RayCluster()) as started:

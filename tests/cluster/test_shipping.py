@@ -4,7 +4,7 @@ import shutil
 import subprocess
 import sys
 
-from fanfold.steps.cluster.shipment import survey
+from fanfold.steps.cluster.shipment import take_stock
 
 WORKER = """
 import pathlib, sys
@@ -27,16 +27,16 @@ def test_links_are_followed_but_not_to_what_is_kept_back(tmp_path):
     links = {"config": ".env", "key": "../.ssh/key", "env": "../python", "up": "..", "db": "../disk/runs.db"}
     for name, target in (links | {"lib": "../shared", "data": "../disk"}).items():
         (tmp_path / "flows" / name).symlink_to(target)
-    before = survey(tmp_path / "flows", tmp_path / "disk/runs.db")
+    before = take_stock(tmp_path / "flows", tmp_path / "disk/runs.db")
     assert {f"/{name}" for name in (*links, "data/runs.db", "data/runs.db-wal")} <= set(before.excludes)
     assert before.size == 4
     write(tmp_path, {"shared/lib.py": "12345"})
-    assert survey(tmp_path / "flows", tmp_path / "disk/runs.db").stamp != before.stamp
+    assert take_stock(tmp_path / "flows", tmp_path / "disk/runs.db").stamp != before.stamp
 
 
 def test_a_file_whose_name_starts_like_the_stores_is_shipped(tmp_path):
     write(tmp_path, {"runs": "x", "runs-lock": "x", "runs.py": "1234"})
-    shipped = survey(tmp_path, tmp_path / "runs")
+    shipped = take_stock(tmp_path, tmp_path / "runs")
     assert shipped.size == 4
     assert {"/runs", "/runs-wal", "/runs-lock"} <= set(shipped.excludes)
     assert "/runs*" not in shipped.excludes

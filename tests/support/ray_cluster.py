@@ -23,7 +23,7 @@ _AS_ROOT = os.geteuid() == 0
 _UNSHARE = ["unshare", "--net", *([] if _AS_ROOT else ["--map-root-user"])]
 
 
-def why_unavailable():
+def what_is_missing():
     if importlib.util.find_spec("ray") is None:
         return "Ray is not installed; pip install '.[ray]'"
     if not (shutil.which("unshare") and shutil.which("nsenter")):

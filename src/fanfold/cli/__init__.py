@@ -1,5 +1,6 @@
 """The command line: a thin layer over the public engine."""
 
+import itertools
 import re
 import shlex
 import sys
@@ -10,8 +11,8 @@ import typer
 import fanfold
 from fanfold.cli import authoring, inspecting, running, serving
 from fanfold.cli.console import OutputError, prepare_streams, print_text, say
-from fanfold.errors import FanfoldError, WorkflowError
-from fanfold.store.location import without_password
+from fanfold.errors import FanfoldError, InputError, WorkflowError
+from fanfold.store.location import SCHEMES, without_password
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -58,6 +59,7 @@ def _before_any_command(
 def main() -> None:
     prepare_streams()
     try:
+        _refuse_a_stray_database()
         app(prog_name="fanfold")
     except WorkflowError as error:
         say(str(error))
@@ -65,6 +67,13 @@ def main() -> None:
     except FanfoldError as error:
         say(f"error: {_for_the_same_store(str(error))}")
         sys.exit(1 if isinstance(error, OutputError) else 2)
+
+
+def _refuse_a_stray_database() -> None:
+    """A usage error would quote it, password and all."""
+    for before, word in itertools.pairwise(sys.argv):
+        if word.startswith(SCHEMES) and before != "--store":
+            raise InputError(f"{without_password(word)} is in the wrong place; put --store before it")
 
 
 def _for_the_same_store(message: str) -> str:

@@ -10,7 +10,7 @@ from fanfold.errors import InputError
 DEFAULT_LOCATION = ".fanfold/runs.db"
 NO_STORE = "none"
 
-_SCHEMES = ("postgresql://", "postgres://")
+SCHEMES = ("postgresql://", "postgres://")
 # Each takes too much rather than too little, because people forget to escape @, / and & in a password.
 _PASSWORDS = (
     re.compile(r"://[^:/]*:(.*)@", re.DOTALL),
@@ -42,7 +42,7 @@ def without_password(location: str) -> str:
 
 def resolve_location(location: str | os.PathLike[str] | None) -> Location:
     text = os.fspath(location) if location is not None else os.environ.get("FANFOLD_STORE") or DEFAULT_LOCATION
-    if text.startswith(_SCHEMES):
+    if text.startswith(SCHEMES):
         return PostgresUrl(text.rstrip())
     if "://" in text or not text or re.search(r"(^|\s)(host|dbname|password)=|^postgres(ql)?:", text):
         raise InputError(

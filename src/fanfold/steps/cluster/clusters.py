@@ -49,7 +49,7 @@ class Clusters:
     async def join(self, target: Target) -> Link:
         """Have the folder on the cluster as it is now. Raises `InputError` if that cannot be done."""
         async with self._turns[target]:
-            shipped = await self._in_thread(partial(shipment.survey, target.folder, self._store))
+            shipped = await self._in_thread(partial(shipment.take_stock, target.folder, self._store))
             joined = self._current.get(target)
             if joined is None or joined.link.is_lost or joined.stamp != shipped.stamp:
                 fresh = _Joined(await _connect(target, shipped), shipped.stamp)
@@ -63,16 +63,16 @@ class Clusters:
         self,
         target: Target,
         function: wire.Function,
-        is_watched: bool,
+        announces_start: bool,
         argument: Json,
         by_keyword: bool,
         on_start: Callable[[], None],
     ) -> Json:
-        """Make one attempt. If it `is_watched`, `on_start` is called once a worker has taken it."""
+        """Make one attempt. With `announces_start`, `on_start` is called once a worker has taken it."""
         while (joined := self._current.get(target)) is None or joined.link.is_lost:
             await self._rejoin(target)
         joined.was_used = True
-        return await joined.link.call(function, argument, by_keyword, on_start if is_watched else None)
+        return await joined.link.call(function, argument, by_keyword, on_start if announces_start else None)
 
     async def close(self) -> None:
         tasks = [self._sweeper, *self._rejoining.values()]

@@ -75,7 +75,7 @@ class Link:
         body = wire.FUNCTION_NUMBER.pack(key) + messages.encode_call(key, argument, by_keyword)
         if on_start is not None:
             self._on_start[number] = on_start
-        reply = self._ask(wire.WATCHED_CALL if on_start else wire.CALL, number, body)
+        reply = self._ask(wire.ANNOUNCED_CALL if on_start else wire.CALL, number, body)
         try:
             return messages.decode_reply(*await asyncio.shield(reply))
         finally:

@@ -53,18 +53,18 @@ class _Relay:
         del self._functions[number]
         return self._remotes[number]
 
-    def call(self, number: int, body: bytes, is_watched: bool) -> None:
+    def call(self, number: int, body: bytes, announces_start: bool) -> None:
         (function,) = wire.FUNCTION_NUMBER.unpack_from(body)
         try:
-            call, plain, watched = self._remote(function)
-            sent = (watched if is_watched else plain).remote(
+            call, plain, announcing = self._remote(function)
+            sent = (announcing if announces_start else plain).remote(
                 call, self._home, function, body[wire.FUNCTION_NUMBER.size :]
             )
         except ValueError as exception:  # Such as `gpus: 1.5`.
             message = f"Ray refuses the step: {''.join(map(str, exception.args))}"
             self._fail(number, StepError("ValueError", message, is_retryable=False))
         else:
-            self._calls[number] = sent, asyncio.create_task(self._follow(number, sent, is_watched))
+            self._calls[number] = sent, asyncio.create_task(self._follow(number, sent, announces_start))
 
     def cancel(self, number: int) -> None:
         if number in self._calls:
@@ -74,9 +74,9 @@ class _Relay:
         for number in self._calls:
             self.cancel(number)
 
-    async def _follow(self, number: int, sent: Any, is_watched: bool) -> None:
+    async def _follow(self, number: int, sent: Any, announces_start: bool) -> None:
         try:
-            if is_watched:
+            if announces_start:
                 await (await anext(sent))
                 wire.send(self._writer, wire.STARTED, number)
                 sent = await anext(sent)
@@ -119,7 +119,7 @@ async def _serve(descriptor: int) -> None:
         elif kind == wire.CANCEL:
             relay.cancel(number)
         else:
-            relay.call(number, body, kind == wire.WATCHED_CALL)
+            relay.call(number, body, kind == wire.ANNOUNCED_CALL)
     relay.cancel_all()
     await asyncio.sleep(max(0, relay.printed_at + _SECONDS_FOR_PRINTS - time.monotonic()))
     writer.close()

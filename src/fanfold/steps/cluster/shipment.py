@@ -23,7 +23,7 @@ class Shipment:
     size: int
 
 
-def survey(folder: Path, store: Path | None) -> Shipment:
+def take_stock(folder: Path, store: Path | None) -> Shipment:
     excludes, files = list(_KEPT_BACK), []
     store_files = [Path(os.path.realpath(store) + ending) for ending in _ENDINGS_OF_A_STORE] if store else []
     root = os.path.realpath(folder)
