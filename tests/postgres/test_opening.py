@@ -133,6 +133,11 @@ def test_commands_refuse_a_wrong_password(folder, postgres_server, command):
     assert "password authentication failed" in done.err
 
 
+def test_a_url_without_its_option_is_not_quoted_with_its_password(folder):
+    done = folder.fanfold("runs", "postgresql://ada:XYZ@127.0.0.1:1/runs")
+    assert (done.code, "put --store before it" in done.err, "XYZ" in done.err) == (2, True, False)
+
+
 def test_neither_suggested_commands_nor_steps_nor_the_records_have_the_password(folder, database, postgres_server):
     folder.write("flow.yaml", "nodes: {env: {type: command, argv: [env]}, ask: {type: wait}}\nedges: [env -> ask]")
     folder.env["FANFOLD_STORE"] = database

@@ -6,7 +6,7 @@ from typing import Any
 from fanfold.cli.console import counted
 from fanfold.cli.options import command_line
 from fanfold.pace import span
-from fanfold.records import Cause, Example, Progress, RunError
+from fanfold.records import FINAL, Cause, Example, Progress, RunError
 from fanfold.runs import Run
 
 _CAUSES_IN_A_SUMMARY = 5
@@ -26,7 +26,7 @@ def closing_summary(run: Run[Any], seconds: float | None, store: str | None, is_
     lines += progress.notes
     if run.status == "waiting":
         lines += wait_lines(progress, _WAITS_IN_A_SUMMARY)
-    verb = run.status if run.status in ("succeeded", "failed") else f"is {run.status}"
+    verb = run.status if run.status in FINAL else f"is {run.status}"
     took = "" if seconds is None else f" {'in' if run.status == 'succeeded' else 'after'} {span(seconds)}"
     lines.append("; ".join([f"run {run.id} {verb}{took}", *losses(progress)]))
     if is_kept:

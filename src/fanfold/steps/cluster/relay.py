@@ -14,6 +14,7 @@ from fanfold.steps import messages
 from fanfold.steps.base import StepError
 from fanfold.steps.cluster import task, wire
 
+_SECONDS_TO_GATHER = 0.02
 _SECONDS_FOR_PRINTS = 2
 """Ray forwards prints a little after the result, and drops them if the driver has left."""
 
@@ -25,6 +26,7 @@ class _Relay:
         self._functions: dict[int, wire.Function] = {}
         self._remotes: dict[int, tuple[Any, Any, Any]] = {}
         self._calls: dict[int, tuple[Any, asyncio.Task[None]]] = {}
+        self._replies: list[bytes] = []
         self.printed_at = -float("inf")
 
     def connect(self, to: wire.Connect) -> None:
@@ -48,18 +50,17 @@ class _Relay:
         asked = {"num_cpus": function.cpus, "num_gpus": function.gpus, "memory": function.memory}
         options: dict[str, Any] = {name: amount for name, amount in asked.items() if amount is not None}
         remote = ray.remote(max_retries=0, **options)  # The journal owns the attempts.
-        call = function.call if isinstance(function.call, str) else ray.put(function.call)
-        self._remotes[number] = call, remote(task.perform), remote(task.announce_and_perform)
+        definition = pickle.dumps((function.call, self._home))
+        held = definition if isinstance(function.call, str) else ray.put(definition)
+        self._remotes[number] = held, remote(task.perform), remote(task.announce_and_perform)
         del self._functions[number]
         return self._remotes[number]
 
     def call(self, number: int, body: bytes, announces_start: bool) -> None:
         (function,) = wire.FUNCTION_NUMBER.unpack_from(body)
         try:
-            call, plain, announcing = self._remote(function)
-            sent = (announcing if announces_start else plain).remote(
-                call, self._home, function, body[wire.FUNCTION_NUMBER.size :]
-            )
+            definition, plain, announcing = self._remote(function)
+            sent = (announcing if announces_start else plain).remote(definition, body)
         except ValueError as exception:  # Such as `gpus: 1.5`.
             message = f"Ray refuses the step: {''.join(map(str, exception.args))}"
             self._fail(number, StepError("ValueError", message, is_retryable=False))
@@ -80,15 +81,29 @@ class _Relay:
                 await (await anext(sent))
                 wire.send(self._writer, wire.STARTED, number)
                 sent = await anext(sent)
-            kind, body, has_printed = await sent
+            reply = await sent
         except Exception as exception:
             self._fail(number, _loss(exception))
             has_printed = not isinstance(exception, ray.exceptions.TaskCancelledError)
         else:
-            wire.send(self._writer, kind, number, body)
+            self._reply(reply[:1], number, reply[2:])
+            has_printed = reply[1:2] == task.PRINTED
         del self._calls[number]
         if has_printed:
             self.printed_at = time.monotonic()
+
+    def _reply(self, kind: bytes, number: int, body: bytes) -> None:
+        """While many calls are out, replies go in groups, each of which the engine can record in one commit."""
+        if not self._replies:
+            asyncio.get_running_loop().call_later(_SECONDS_TO_GATHER, self._send_replies)
+        self._replies.append(wire.frame(kind, number, body))
+        if len(self._replies) >= len(self._calls):
+            self._send_replies()
+
+    def _send_replies(self) -> None:
+        if not self._writer.is_closing():
+            self._writer.write(b"".join(self._replies))
+        self._replies.clear()
 
     def _fail(self, number: int, error: StepError) -> None:
         wire.send(self._writer, messages.ERROR, number, messages.encode_error(error))

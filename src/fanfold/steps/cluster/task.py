@@ -3,16 +3,17 @@
 import contextlib
 import functools
 import os
+import pickle
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from fanfold.steps import messages
+from fanfold.steps.cluster.wire import FUNCTION_NUMBER
 from fanfold.steps.python import step_error
 from fanfold.steps.worker import Functions
 
-Reply = tuple[bytes, bytes, bool]
-"""Its kind, its body, and whether the step printed anything."""
+PRINTED = b"P"
 
 
 @functools.cache
@@ -21,24 +22,30 @@ def _functions() -> Functions:
     return Functions()
 
 
-def perform(call: str | bytes, home: str, number: int, request: bytes) -> Reply:
+def perform(definition: bytes, call: bytes) -> bytes:
+    """Return the reply's kind, whether the step printed, and its body. Ray passes plain bytes the fastest.
+
+    `definition` is a pickle of the function's name or parcel, and of its folder on the engine's machine.
+    """
     functions, printed_before = _functions(), _bytes_printed()
+    (number,) = FUNCTION_NUMBER.unpack_from(call)
     try:
         if number not in functions:
-            functions.add(number, call, Path(_shipped_folder()), home)
-        kind, body = messages.OUTPUT, functions.call(request)
+            function, home = pickle.loads(definition)
+            functions.add(number, function, Path(_shipped_folder()), home)
+        kind, body = messages.OUTPUT, functions.call(call[FUNCTION_NUMBER.size :])
     except BaseException as exception:
-        error = step_error(exception)
+        error, (_, home) = step_error(exception), pickle.loads(definition)
         # Name the files where their author has them.
         error.message = error.message.replace(_shipped_folder(), home)
         error.traceback = error.traceback and error.traceback.replace(_shipped_folder(), home)
         kind, body = messages.ERROR, messages.encode_error(error)
-    return kind, body, _bytes_printed() != printed_before
+    return kind + (b" " if _bytes_printed() == printed_before else PRINTED) + body
 
 
-def announce_and_perform(call: str | bytes, home: str, number: int, request: bytes) -> Iterator[Reply | None]:
-    yield None
-    yield perform(call, home, number, request)
+def announce_and_perform(definition: bytes, call: bytes) -> Iterator[bytes]:
+    yield b""
+    yield perform(definition, call)
 
 
 @functools.cache

@@ -34,9 +34,13 @@ class Function(NamedTuple):
     memory: int | None
 
 
+def frame(kind: bytes, number: int, body: bytes) -> bytes:
+    return _HEADER.pack(kind, number, len(body)) + body
+
+
 def send(writer: asyncio.StreamWriter, kind: bytes, number: int, body: bytes = b"") -> None:
     if not writer.is_closing():
-        writer.write(_HEADER.pack(kind, number, len(body)) + body)
+        writer.write(frame(kind, number, body))
 
 
 async def receive(reader: asyncio.StreamReader) -> tuple[bytes, int, bytes] | None:
