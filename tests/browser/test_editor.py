@@ -25,8 +25,8 @@ PRICES = """\
 
 
 class Editor:
-    def __init__(self, page, folder):
-        self.page, self.folder, self.server = page, folder, Server(folder)
+    def __init__(self, page, folder, server):
+        self.page, self.folder, self.server = page, folder, server
         self.text = page.get_by_role("textbox", name="Workflow text")
         self.status = page.get_by_role("status", name="File status")
         self.problems = page.get_by_role("region", name="Problems")
@@ -113,7 +113,7 @@ def middle_of(element):
 
 @pytest.fixture
 def editor(page, folder):
-    return Editor(page, folder)
+    return Editor(page, folder, Server(folder))
 
 
 def test_a_fan_out_into_a_fan_in_is_drawn_saved_and_run(editor, folder):
@@ -276,9 +276,60 @@ def test_unsaved_work_survives_a_reload_and_a_conflict_loses_neither_version(edi
     assert editor.file.read_text() == theirs
     editor.press("Use the one on disk")
     expect(editor.text).to_contain_text("# theirs")
-    editor.press("Undo")
-    assert editor.save().endswith("# mine")
     assert "409" in console_errors.pop()
+    page.reload()
+    expect(editor.status).to_have_text("Saved")
+    editor.press("Your version, set aside…")
+    editor.press("Use the kept version")
+    expect(editor.text).to_contain_text("# mine")
+
+    editor.file.write_text(theirs + " again")
+    editor.press("Save")
+    editor.press("Save mine")
+    expect(editor.status).to_have_text("Saved")
+    assert editor.file.read_text().endswith("# mine")
+    assert "409" in console_errors.pop()
+    page.reload()
+    editor.press("The version that was on disk…")
+    expect(page.get_by_role("region", name="Kept on").locator("mark")).to_have_text("# theirs again")
+    editor.press("Discard the kept version")
+    expect(page.get_by_role("group", name="Other versions")).to_have_count(0)
+
+
+def test_two_tabs_each_keep_their_own_unsaved_work(editor, page):
+    def another_tab():
+        tab = Editor(page.context.new_page(), editor.folder, editor.server)
+        tab.file = editor.file
+        tab.visit("/workflows/edit?name=prices")
+        return tab
+
+    editor.open("prices", PRICES)
+    editor.type_at_end("# first")
+    second = another_tab()
+    second.type_at_end(" and second")
+    second.page.get_by_role("button", name="Unsaved work from another tab").wait_for()
+    for tab, ending in [(editor, "# first$"), (second, "# first and second$")]:
+        tab.page.reload()
+        expect(tab.text).to_have_text(re.compile(ending))
+
+    editor.save()
+    second.page.close()
+    expect(another_tab().text).to_contain_text("# first and second")
+
+
+def test_what_is_drawn_and_typed_while_the_server_is_silent_survives_a_reload(editor, page):
+    editor.open("quiet", "nodes:\n  first: {type: transform, value: 1}\n")
+    page.route("**/api/drafts", lambda _: None, times=1)
+    editor.node("first").click()
+    with page.expect_request("**/api/drafts"):
+        editor.name("Node id", "drawn")
+    editor.type_at_end("  typed: {type: end}")
+    page.reload()
+    expect(editor.node("typed")).to_be_visible()
+    editor.press("Edits on the canvas that never reached the text…")
+    editor.press("Use the kept version")
+    expect(editor.text).to_contain_text("drawn:")
+    expect(page.get_by_role("button", name="Your version, set aside")).to_be_visible()
 
 
 def test_a_file_that_does_not_parse_opens_as_text_and_a_viewer_cannot_change_it(editor, page):

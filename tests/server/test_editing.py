@@ -149,6 +149,22 @@ def test_a_new_workflow_may_share_its_stem_with_other_files(top, server):
     assert all((top.path / "flows" / name).read_text() == text for name, text in OTHER_FILES.items())
 
 
+def test_other_data_is_not_listed_and_a_broken_workflow_is(top, server, path):
+    top.write("flows/fanfold.schema.json", top.fanfold("schema").out)
+    path.write_text("nodes: {")
+    for _ in ("read", "remembered"):
+        names = {each["name"] for each in server.get("/api/workflows")["workflows"]}
+        assert names & {"fanfold.schema", "compose", path.stem} == {path.stem}
+
+
+def test_a_read_only_file_and_a_link_out_of_the_folder_are_refused_with_the_cause(server, path):
+    version = opened(server, path)["version"]
+    path.chmod(0o444)
+    for name, words in [(path.stem, "is read-only"), ("out", "a link out of the served folder")]:
+        assert words in put(server, name, version=version, text=HELLO + "# new\n").json["error"]["message"]
+    assert path.read_text() == HELLO
+
+
 def test_a_link_to_a_workflow_in_the_folder_stays_a_link(server, path):
     link = path.with_stem(f"to-{path.stem}")
     link.symlink_to(path.name)

@@ -4,6 +4,7 @@ import os
 import re
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
@@ -20,6 +21,7 @@ SUFFIXES = (".yaml", ".yml", ".json")
 _NEW_NAME = re.compile(r"\w([\w -]{0,58}[\w-])?")
 _SIGN_OF_JSON_WORKFLOW = b'"nodes"'
 _BYTES_SEARCHED = 64 * 1024
+_ANYONE_MAY_WRITE = 0o222
 
 
 class ChangedOnDisk(Conflict):
@@ -86,6 +88,8 @@ class WorkflowFolder:
             fix = "use up to 60 letters, digits, spaces, _ and -, with no folder or extension"
             raise InputError(f"'{name[:200]}' cannot name a new workflow; {fix}")
         path = self.path / f"{name}.yaml"
+        if not Path(os.path.realpath(path)).is_relative_to(self.path):
+            raise InputError(f"{path.name} is a link out of the served folder, so nothing was saved; use another name")
         # Names that differ only in case are one file on macOS, so a repository cannot hold both.
         is_taken, files = os.path.lexists(path), self.files()
         twins = [file for stem, file in files.items() if stem.casefold() == name.casefold()]
@@ -102,19 +106,22 @@ class WorkflowFolder:
         return workflow
 
     def summaries(self) -> list[Json]:
-        return [self._summary(path) for path in self.files().values()]
+        return [summary for path in self.files().values() if (summary := self._summary(path))]
 
     def _summary(self, path: Path) -> Json:
+        """None for other data, such as a JSON Schema or a compose file."""
         status = path.stat()
         stamp = status.st_mtime_ns, status.st_ctime_ns, status.st_size
         known_stamp, summary = self._summaries.get(path, (None, None))
-        if known_stamp != stamp or summary["error"]:  # The error may have been in a sub-workflow.
+        if known_stamp != stamp or (summary and summary["error"]):  # The error may have been in a sub-workflow.
             summary = {"name": path.stem, "run_name": path.stem, "description": None, "inputs": {}, "error": None}
             try:
                 document = load(path).plan.document
                 summary |= {"run_name": document.name, "description": document.description, "inputs": document.inputs}
             except WorkflowError as error:
                 summary["error"] = printable(str(error))
+                with suppress(WorkflowError):  # A file that cannot be read is listed with that error.
+                    summary = summary if is_meant_as_workflow(read_bytes(path)) else None
             self._summaries[path] = stamp, summary
         return summary
 
@@ -129,7 +136,8 @@ def _write(path: Path, content: bytes, version: str | None) -> None:
     would_be_listed = path.suffix != ".json" or _SIGN_OF_JSON_WORKFLOW in content[:_BYTES_SEARCHED]
     if not (would_be_listed and is_meant_as_workflow(content)):
         raise InputError("this is not a workflow, so it could not be opened again; give it a mapping called `nodes`")
-    if version is not None and not os.access(path, os.W_OK):
+    # Root may write to any file, so the permissions are looked at too.
+    if version is not None and not (os.access(path, os.W_OK) and path.stat().st_mode & _ANYONE_MAY_WRITE):
         raise InputError(f"{path.name} is read-only; change its permissions, or save under another name")
     try:
         with replacing(path) as file:

@@ -7,7 +7,7 @@
 import { get, Refusal, send, workflowPath } from "../api/client";
 import type { Draft, Problem, SaveConflict, WorkflowDocument, WorkflowFile } from "../api/editing";
 import { type Change, isSame } from "./model/document";
-import { keepUnsaved, readUnsaved } from "./unsaved";
+import { keep, type Kept, keptVersions, markAsOwn, newKey, type Unsaved, workToResume } from "./unsaved";
 
 export interface BufferState {
   text: string;
@@ -21,6 +21,8 @@ export interface BufferState {
   isDirty: boolean;
   /** Whether unsaved work would survive a reload. */
   isKept: boolean;
+  /** The versions that the browser keeps besides this one. */
+  others: Kept[];
   canUndo: boolean;
   canRedo: boolean;
   conflict: SaveConflict | null;
@@ -31,20 +33,22 @@ const TYPING_PAUSE_MS = 200;
 /** Edits of one kind that follow each other this closely are undone together. */
 const BURST_MS = 1000;
 const MOST_UNDOS = 200;
+const NO_ROOM = "The browser has no room to keep the other version.";
 
 export async function openBuffer(name: string, mayEdit: boolean) {
-  const unsaved = mayEdit ? readUnsaved(name) : null;
+  const unsaved = mayEdit ? workToResume(name) : undefined;
   const file = await get<WorkflowFile>(workflowPath(name)).catch((error: unknown) => {
-    if (unsaved && error instanceof Refusal && error.status === 404) return null;
+    if (mayEdit && keptVersions(name).length && error instanceof Refusal && error.status === 404) return null;
     throw error;
   });
   const buffer = new Buffer(name, mayEdit, file);
-  if (unsaved) await buffer.restore(unsaved.text, unsaved.version, unsaved.document);
+  if (mayEdit) await buffer.resume(unsaved);
   return buffer;
 }
 
 export class Buffer {
   state: BufferState;
+  #key: string;
   #text: string;
   #saved: { text: string | null; version: string | null };
   #checked: Draft;
@@ -64,25 +68,72 @@ export class Buffer {
     readonly mayEdit: boolean,
     file: WorkflowFile | null,
   ) {
+    this.#key = newKey(name);
     this.#checked = file ?? { text: "", document: null, problems: [], joins: {} };
     this.#text = this.#checked.text;
     this.#saved = file ?? { text: null, version: null };
     this.#document = file?.document ?? {};
-    this.state = this.#snapshot({ conflict: null, error: null, isKept: true });
+    this.state = this.#snapshot({ conflict: null, error: null, isKept: true, others: [] });
   }
 
   subscribe = (listener: () => void) => {
     this.#listeners.add(listener);
-    return () => void this.#listeners.delete(listener);
+    addEventListener("storage", this.#onStorage);
+    this.#onStorage({ key: null });
+    return () => {
+      this.#listeners.delete(listener);
+      if (!this.#listeners.size) removeEventListener("storage", this.#onStorage);
+    };
   };
 
-  async restore(text: string, version: string | null, document?: WorkflowDocument) {
+  /**
+   * Another tab cannot tell that this one is still open, and may have taken its work. That is then kept again.
+   * A null key means that anything may have changed.
+   */
+  #onStorage = ({ key }: { key: string | null }) => {
+    if (!this.mayEdit) return;
+    if (key === this.#key || key === null) this.#publish();
+    this.#listOthers();
+  };
+
+  async resume(work: Kept | undefined) {
+    markAsOwn(this.name, this.#key);
+    if (work) this.#take(work);
+    this.#listOthers();
+    await this.#settle();
+  }
+
+  async switchTo(other: Kept) {
+    await this.#settle();
+    if (this.state.isDirty && !this.#setAside({ ...this.#unsaved(), setAside: "mine" }))
+      return this.#publish({ error: new Error(`${NO_ROOM} Save your work first.`) });
+    this.#queue.length = 0;
+    // What the user set aside has been through its conflict already.
+    this.#take(other.setAside && other.setAside !== "drawn" ? { ...other, version: this.#saved.version } : other);
+    this.#listOthers();
+    await this.#settle();
+  }
+
+  discard(other: Kept) {
+    keep(other.key, null);
+    this.#listOthers();
+  }
+
+  #take({ key, text, version, document, drawnOn }: Kept) {
+    // Applying the canvas's edits to a text that was typed in since would take the typing back.
+    if (drawnOn !== undefined && this.#setAside({ text: drawnOn, version, document, setAside: "drawn" }))
+      document = undefined;
     // Saving then meets the conflict, unless the file has come to say the same.
     if (text !== this.#saved.text || document) this.#saved = { ...this.#saved, version };
     this.#replaceText(text);
     if (document) this.#queue.push({ change: () => document });
     this.#publish();
-    await this.#settle();
+    if (this.state.isKept) keep(key, null);
+  }
+
+  #setAside(version: Unsaved) {
+    const isKnown = keptVersions(this.name).some(({ text, setAside }) => setAside && text === version.text);
+    return (isKnown && !version.document) || keep(newKey(this.name), version);
   }
 
   type = (text: string) => {
@@ -122,17 +173,24 @@ export class Buffer {
     }
   }
 
-  /** Either way, the version that was not chosen is one undo away. */
+  /** Either way, the version that was not chosen is set aside, and is also one undo away. */
   resolve = async (choice: "mine" | "theirs" | "later") => {
     const current = this.state.conflict?.current;
     const mine = this.#text;
+    const other: Unsaved | null | undefined =
+      choice === "theirs"
+        ? { ...this.#unsaved(), setAside: "mine" }
+        : current && { text: current.text, version: current.version, setAside: "theirs" };
+    const isLost = choice !== "later" && other && !this.#setAside(other);
     if (choice !== "later") {
       this.#saved = current ?? { text: null, version: null };
       if (current) this.#replaceText(current.text);
       if (choice === "mine") this.#replaceText(mine);
     }
     this.#publish({ conflict: null });
+    this.#listOthers();
     await (choice === "mine" ? this.save() : this.#settle());
+    if (isLost) this.#publish({ error: new Error(`${NO_ROOM} Undo brings it back, until you reload.`) });
   };
 
   async #travel(from: string[], to: string[]) {
@@ -204,7 +262,7 @@ export class Buffer {
     if (document && !isSame(document, this.#document)) this.#document = document;
   }
 
-  #snapshot(rest: Pick<BufferState, "conflict" | "error" | "isKept">): BufferState {
+  #snapshot(rest: Pick<BufferState, "conflict" | "error" | "isKept" | "others">): BufferState {
     return {
       ...rest,
       text: this.#text,
@@ -221,9 +279,22 @@ export class Buffer {
 
   #publish(news: Partial<BufferState> = {}) {
     const state = this.#snapshot({ ...this.state, ...news });
+    this.#show({ ...state, isKept: keep(this.#key, state.isDirty ? this.#unsaved() : null) });
+  }
+
+  #unsaved(): Unsaved {
     const document = this.#queue.length ? this.#document : undefined;
-    const unsaved = state.isDirty ? { text: this.#text, version: this.#saved.version, document } : null;
-    this.state = { ...state, isKept: keepUnsaved(this.name, unsaved) };
+    const drawnOn = document && this.#checked.text !== this.#text ? this.#checked.text : undefined;
+    return { text: this.#text, version: this.#saved.version, document, drawnOn };
+  }
+
+  /** Writes nothing, or two tabs would answer each other for ever. */
+  #listOthers() {
+    this.#show({ ...this.state, others: keptVersions(this.name, this.#key) });
+  }
+
+  #show(state: BufferState) {
+    this.state = state;
     for (const listener of this.#listeners) listener();
   }
 }

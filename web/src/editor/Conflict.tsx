@@ -10,7 +10,7 @@ export function Conflict({ buffer, mine, theirs }: { buffer: Buffer; mine: strin
   return (
     <dialog ref={dialog} className="conflict" aria-label={title} onClose={() => void buffer.resolve("later")}>
       <h1>{title}</h1>
-      <p className="quiet">Nothing was saved. Whichever version you choose, Undo brings back the other.</p>
+      <p className="quiet">Nothing was saved. Whichever version you choose, this browser keeps the other.</p>
       <div className="versions">
         <Version name="Your version" text={mine} other={theirs ?? mine} />
         {theirs !== undefined && <Version name="On disk" text={theirs} other={mine} />}
@@ -28,7 +28,7 @@ export function Conflict({ buffer, mine, theirs }: { buffer: Buffer; mine: strin
 }
 
 /** Marks the lines that the other version lacks. */
-function Version({ name, text, other }: { name: string; text: string; other: string }) {
+export function Version({ name, text, other }: { name: string; text: string; other: string }) {
   const shared = new Set(other.split(/(?<=\n)/));
   return (
     <section aria-label={name}>

@@ -12,6 +12,7 @@ import { Details } from "./Details";
 import { CARD, freeSpot } from "./model/drawing";
 import { JOINS_OF } from "./model/ports";
 import type { Schema } from "./model/schema";
+import { OtherVersions } from "./OtherVersions";
 import { Palette } from "./Palette";
 import { ProblemList } from "./Problems";
 import { lineOfNode, TextPane } from "./TextPane";
@@ -84,6 +85,7 @@ export function Editor({ buffer, schema }: { buffer: Buffer; schema: Schema }) {
       <Toolbar buffer={buffer} state={state} onArrange={arrange} onRun={() => setTab("Run")} />
       {buffer.mayEdit && <Palette schema={schema} onAdd={onAdd} />}
       <div className="middle">
+        <OtherVersions buffer={buffer} state={state} />
         <div className="board" ref={stage}>
           <Canvas
             nodes={nodes}

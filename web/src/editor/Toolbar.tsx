@@ -62,7 +62,8 @@ export function Toolbar({ buffer, state, onArrange, onRun }: Props) {
 function useKeys(buffer: Buffer) {
   useEffect(() => {
     function onKeyDown(event: KeyboardEvent) {
-      if (!buffer.mayEdit || buffer.state.conflict || event.altKey || !(event.ctrlKey || event.metaKey)) return;
+      if (!buffer.mayEdit || event.altKey || !(event.ctrlKey || event.metaKey)) return;
+      if (document.querySelector("dialog[open]")) return;
       const key = event.key.toLowerCase();
       const field = event.target as HTMLElement;
       // Text that is not part of the workflow, or not yet, has the browser's own history.

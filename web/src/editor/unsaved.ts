@@ -1,4 +1,6 @@
-// Keeps unsaved work in the browser, so that it survives a reload.
+// Keeps in the browser the versions of a workflow that are not on disk, so that they survive a reload.
+//
+// Each opening of a workflow writes under a key of its own, so two tabs cannot overwrite each other's work.
 
 import type { WorkflowDocument } from "../api/editing";
 import { parseJson } from "../api/json";
@@ -9,17 +11,43 @@ export interface Unsaved {
   version: string | null;
   /** Set if edits on the canvas had not reached the text yet. */
   document?: WorkflowDocument;
+  /** The text that those edits were made on, if it has been typed in since. */
+  drawnOn?: string;
+  /** Set if another version was chosen over this one. It is then offered, and never restored unasked. */
+  setAside?: "mine" | "theirs" | "drawn";
 }
 
-const keyOf = (name: string) => `fanfold.unsaved.${name}`;
+export interface Kept extends Unsaved {
+  key: string;
+  time: number;
+}
 
-export const readUnsaved = (name: string) => parseJson<Unsaved | null>(localStorage.getItem(keyOf(name)) ?? "null");
+/** A workflow's name has no slash. */
+const prefixOf = (name: string) => `fanfold.unsaved.${name}/`;
+
+export const newKey = (name: string) => prefixOf(name) + crypto.getRandomValues(new Uint32Array(2)).join("-");
+
+/** The newest comes first. */
+export function keptVersions(name: string, exceptKey?: string) {
+  return Object.keys(localStorage)
+    .filter((key) => key.startsWith(prefixOf(name)) && key !== exceptKey)
+    .flatMap((key) => parseJson<Kept | null>(localStorage.getItem(key) ?? "null") ?? [])
+    .toSorted((first, second) => second.time - first.time);
+}
+
+/** This tab's own work or, if it has not had the workflow open, the newest. */
+export function workToResume(name: string) {
+  const own = sessionStorage.getItem(prefixOf(name));
+  return keptVersions(name).find(({ key, setAside }) => !setAside && (own === null || key === own));
+}
+
+export const markAsOwn = (name: string, key: string) => sessionStorage.setItem(prefixOf(name), key);
 
 /** Says whether the browser had room for it. */
-export function keepUnsaved(name: string, unsaved: Unsaved | null) {
-  localStorage.removeItem(keyOf(name));
+export function keep(key: string, unsaved: Unsaved | null) {
   try {
-    if (unsaved) localStorage.setItem(keyOf(name), JSON.stringify(unsaved));
+    if (unsaved) localStorage.setItem(key, JSON.stringify({ ...unsaved, key, time: Date.now() }));
+    else localStorage.removeItem(key);
     return true;
   } catch {
     return false;

@@ -7,7 +7,7 @@ import { Link, useLocation } from "wouter";
 import { Refusal, send, withQuery, workflowPath } from "../api/client";
 import type { Example, WorkflowFile } from "../api/editing";
 import { useAnswer, useRole, useWorkflows } from "../api/queries";
-import { readUnsaved } from "../editor/unsaved";
+import { keptVersions } from "../editor/unsaved";
 import { Problem } from "../ui/Problem";
 
 const EMPTY: Example = { name: "Empty", description: "A blank canvas.", text: "nodes:\n" };
@@ -58,7 +58,7 @@ export function WorkflowsPage() {
                         has problems
                       </span>
                     )}{" "}
-                    {readUnsaved(name) && (
+                    {keptVersions(name).some(({ setAside }) => setAside !== "theirs") && (
                       <span className="badge" data-state="waiting">
                         unsaved changes
                       </span>
