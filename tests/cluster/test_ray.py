@@ -30,7 +30,7 @@ def await_file(name):
 
 def square(n):
     node = ray.get_runtime_context().get_node_id()
-    note("calls", f"{{n}} {{node}} {{fanfold.current_step().attempt}}")
+    note("calls", f"{{n}} {{node}} {{fanfold.current_step().attempt}} {{os.getpid()}}")
     if n >= 20:
         await_file("go")
     time.sleep(0.03)
@@ -216,7 +216,7 @@ def test_the_python_api_sends_closures_and_a_timeout_leaves_out_the_wait_for_a_w
 def test_a_map_finishes_after_its_driver_is_killed(folder):
     folder.write("flow.yaml", MAP)
     driver = folder.start("run", "flow.yaml", "--ray", ADDRESS)
-    wait_until(lambda: sum(int(n) >= 20 for n, _, _ in folder.calls()) == 2)
+    wait_until(lambda: sum(int(n) >= 20 for n, *_ in folder.calls()) == 2)
     wait_until(lambda: folder.fanfold("show", "last", "--json").json["nodes"][1]["done"] == 20)
     with open(f"/proc/{driver.pid}/task/{driver.pid}/children") as children:
         (relay,) = map(int, children.read().split())
@@ -224,20 +224,22 @@ def test_a_map_finishes_after_its_driver_is_killed(folder):
     wait_until(lambda: not is_alive(relay))
     folder.write("go", "")
     assert folder.fanfold("resume", "last").json == SQUARES
-    counts = Counter(int(n) for n, _, _ in folder.calls())
+    counts = Counter(int(n) for n, *_ in folder.calls())
     assert [counts[n] for n in range(20)] == [1] * 20
 
 
 def test_a_map_over_both_nodes_finishes_after_one_is_killed(folder, cluster):
     folder.write("flow.yaml", MAP)
     driver = folder.start("run", "flow.yaml", "--ray", ADDRESS)
-    wait_until(lambda: len({node for n, node, _ in folder.calls() if int(n) >= 20}) == 2)
+    wait_until(lambda: len({node for n, node, *_ in folder.calls() if int(n) >= 20}) == 2)
     cluster.kill_second_node()
     try:
+        # Its worker outlives it for a moment, and could still deliver.
+        wait_until(lambda: not all(is_alive(int(pid)) for n, *_, pid in folder.calls() if int(n) >= 20))
         folder.write("go", "")
         ran = folder.finish(driver)
     finally:
         cluster.add_second_node()
     assert ran.code == 0, ran.err
     assert ran.json == SQUARES
-    assert "2" in {attempt for _, _, attempt in folder.calls()}
+    assert "2" in {attempt for _, _, attempt, _ in folder.calls()}

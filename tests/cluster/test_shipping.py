@@ -7,11 +7,11 @@ import sys
 from fanfold.steps.cluster.shipment import take_stock
 
 WORKER = """
-import pathlib, sys
+import pathlib, pickle, sys
 from fanfold.steps.cluster.task import perform
 call = pathlib.Path(sys.argv[1]).read_bytes()
-kind, body, _ = perform(call, sys.argv[2], 1, b'[1, 20, false, ["run", "step", 1, "key"]]')
-print(kind.decode(), body.decode(), file=sys.stderr)
+reply = perform(pickle.dumps((call, sys.argv[2])), bytes(8) + b'[0, 20, false, ["run", "step", 1, "key"]]')
+print(reply[:1].decode(), reply[2:].decode(), file=sys.stderr)
 """
 
 
