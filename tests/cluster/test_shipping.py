@@ -22,15 +22,15 @@ def write(folder, files):
 
 
 def test_links_are_followed_but_not_to_what_is_kept_back(tmp_path):
-    write(tmp_path, {"flows/.env": "x", "shared/lib.py": "1234", "python/pyvenv.cfg": "x", ".ssh/key": "x"})
+    write(tmp_path, {"flows/.env": "x", "common/lib.py": "1234", "python/pyvenv.cfg": "x", ".ssh/key": "x"})
     write(tmp_path, {"disk/runs.db": "x", "disk/runs.db-wal": "x"})
     links = {"config": ".env", "key": "../.ssh/key", "env": "../python", "up": "..", "db": "../disk/runs.db"}
-    for name, target in (links | {"lib": "../shared", "data": "../disk"}).items():
+    for name, target in (links | {"lib": "../common", "data": "../disk"}).items():
         (tmp_path / "flows" / name).symlink_to(target)
     before = take_stock(tmp_path / "flows", tmp_path / "disk/runs.db")
     assert {f"/{name}" for name in (*links, "data/runs.db", "data/runs.db-wal")} <= set(before.excludes)
     assert before.size == 4
-    write(tmp_path, {"shared/lib.py": "12345"})
+    write(tmp_path, {"common/lib.py": "12345"})
     assert take_stock(tmp_path / "flows", tmp_path / "disk/runs.db").stamp != before.stamp
 
 
