@@ -65,7 +65,8 @@ class Session:
         run = self._run
         if run is None:
             raise typer.Exit(0)
-        if was_driven and run.status in ("cancelled", "interrupted"):
+        was_stopped = run.status in ("cancelled", "interrupted")
+        if was_driven and was_stopped:
             kill_descendants()  # A step in a thread cannot be stopped, but what it started can.
         is_kept = resolve_location(self._store) is not None
         say(closing_summary(run, time.monotonic() - started if was_driven else None, self._store, is_kept))
@@ -73,7 +74,6 @@ class Session:
             print_json(outcome_report(run), self.output)
         elif run.status == "succeeded" and not self._is_streaming:
             print_json(run.output, self.output)
-        was_stopped = self._signal is not None and run.status in ("cancelled", "interrupted")
         raise typer.Exit(128 + self._signal if self._signal and was_stopped else _EXIT_STATUSES[run.status])
 
     async def _drive(self, begin: Begin) -> bool:

@@ -40,7 +40,8 @@ def read_items(path: Path, options: dict[str, Json], cursor: Json | None, most: 
 
     The chunk holds `items`; `bad`, the position and the message of each that is the text of a bad row;
     `notes` on all that has been skipped so far; and the next `cursor`, or None at the end.
-    The first one also holds the file's `sha256` and an `estimate` of the number of items.
+    A JSON list comes whole, whatever `most` is.
+    The first chunk also holds the file's `sha256` and an `estimate` of the number of items.
     """
     with reporting(path, "read"), _open(path) as file:
         format_ = options.get("format") or _format_of(path)

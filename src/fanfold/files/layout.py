@@ -26,7 +26,7 @@ class Layout(TypedDict):
 
 class Top(TypedDict):
     layout: Layout | None
-    """None if the file has no rows."""
+    """None if the file has no rows, or is not delimited."""
     lines: int
     """How many lines come before the data."""
     empty: int

@@ -64,7 +64,7 @@ class Machine:
         self.ledger = Ledger()
         self.outcome: Outcome | None = None
         self.tick = 0
-        """How many tasks have been done."""
+        """How many tasks have been done and turns taken."""
 
         self.requests: dict[int, Request] = {}
         self.requests_made = 0
@@ -80,7 +80,7 @@ class Machine:
         self.ended_items: list[Item[Json]] | None = None
         """Set this to a list to have the items of outermost `for_each` nodes put in it as they end."""
         self.notes: dict[str, list[str]] = {}
-        """What was skipped in item files, by their split's address."""
+        """Remarks by address: skipped rows, a glob that matched nothing, a file that a join could not write."""
         self.is_sampled = False
         self.rolls: list[Roll] = []
         self.open_splits: dict[Opening, None] = {}
@@ -89,7 +89,7 @@ class Machine:
         """The largest `concurrency` that a split has asked for."""
 
         self.openers: deque[Opening | PlainJoin] = deque()
-        """Splits that can open a branch. They get a turn when no task is queued, which keeps items lazy."""
+        """Splits that can open a branch, and plain joins to judge. Tasks go first, which keeps items lazy."""
         self.starved: OrderedDict[Opening, None] = OrderedDict()
         """Nested splits that wait for `nested_items` to fall. Each keeps its place until it can open no more."""
         self.nested_items = 0

@@ -24,7 +24,7 @@ class Kind:
     TIMEOUT = "timeout"
     """Answer once the run has been driven for `argument` more seconds."""
     WAIT = "wait"
-    """Answer with a signal's data. `argument` holds `message` and `timeout`."""
+    """Answer with a signal's data. `argument` holds `message`, `timeout` and `input`."""
     READ = "read"
     """Answer with the paths that match `argument["glob"]`, or with the next chunk of a `file` or a `feed`."""
     WRITE = "write"

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from fanfold.expr import ExpressionError
-from fanfold.machine.failures import Fault
+from fanfold.machine.failures import EXPRESSION_ERROR, Fault
 from fanfold.machine.frame import View
 from fanfold.machine.requests import Handler, Kind, Request
 from fanfold.machine.variables import check_value
@@ -72,7 +71,7 @@ class JoinFiles:
         if self._errors is not None and number in self._held_errors:
             self._errors.add(self._held_errors.pop(number))
 
-    def publish(self, has_succeeded: bool, then: Callable[[Json, Fault | None], None]) -> None:
+    def publish(self, has_succeeded: bool, then: Handler) -> None:
         """Write the errors in any case, and the results only on success. `then` gets the results' description."""
 
         def finish(written: Json, fault: Fault | None) -> None:
@@ -91,7 +90,7 @@ class JoinFiles:
             for number in sorted(self._held_errors):
                 self.write_error(number)
         except ExpressionError as error:
-            return finish(None, Fault("ExpressionError", str(error)))
+            return finish(None, Fault(EXPRESSION_ERROR, str(error)))
         return self._errors.publish(publish_results)
 
     def close(self) -> None:

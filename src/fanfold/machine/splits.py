@@ -104,8 +104,7 @@ class Opening:
         self._only_strays = False
         """The join wants no more branches, but those with no path to it must still run."""
         self._has_turn = False
-        self._is_starving = False
-        """It waits for its stream's next chunk."""
+        self._awaits_chunk = False
         self._is_outermost = node.type == "for_each" and not is_nested
         self._stream = source.items if isinstance(source.items, ItemStream) else None
         if self._stream is not None:
@@ -157,14 +156,14 @@ class Opening:
             self.machine.starved.pop(self, None)
 
     def _stream_is_ready(self) -> None:
-        self._is_starving = False
+        self._awaits_chunk = False
         self._ask_for_turn()
 
     def _can_open(self) -> bool:
         return (
             len(self.open) < self._most_open
             and not self._is_exhausted
-            and not self._is_starving
+            and not self._awaits_chunk
             and (self.join is None or len(self.join.held) < MOST_HELD or not self.join.is_backed_up())
         )
 
@@ -186,7 +185,7 @@ class Opening:
         if item is ABSENT:
             return self.exhaust()
         if item is NOT_YET:
-            self._is_starving = True
+            self._awaits_chunk = True
             return None
         if isinstance(item, Fault):
             return self._break_down(item)

@@ -1,5 +1,6 @@
 """A plan's graph as JSON, for drawing."""
 
+from fanfold.document.model import ARRIVE, RESET
 from fanfold.plan.model import Plan, PlanNode
 from fanfold.values import Json
 
@@ -11,7 +12,7 @@ def outline(plan: Plan) -> Json:
             "source": edge.source.id,
             "source_port": edge.port,
             "target": edge.target.id,
-            "target_port": "reset" if edge.is_reset else "arrive",
+            "target_port": RESET if edge.is_reset else ARRIVE,
             "when": edge.when_text,
         }
         for edge in plan.edges

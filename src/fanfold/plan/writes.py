@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from fanfold.document.model import JOINS, STEPS
+from fanfold.document.model import JOINS, ON_COMPLETE, ON_TIMEOUT, STEPS
 from fanfold.errors import Problem
 from fanfold.plan.dominators import Dominators
 from fanfold.plan.model import Plan, PlanNode, Region, VariablePath
@@ -79,7 +79,7 @@ class WriteChecker:
     def _over_after_any_port(self, node: PlanNode, over: int) -> int:
         if node.type == "gate" and node.branch_edges:
             self._over[node] = over
-            return self._over_after(node, "on_complete") & self._over_after(node, "on_timeout")
+            return self._over_after(node, ON_COMPLETE) & self._over_after(node, ON_TIMEOUT)
         return over
 
     def _writes_of(self, node: PlanNode) -> list[Write]:
