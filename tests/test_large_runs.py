@@ -283,3 +283,20 @@ def test_a_rate_counts_from_when_a_worker_process_really_starts_the_step():
     flow = mapped(python(lambda: time.time(), run_in="process", pool="api"), pools={"api": {"rate": "1/100ms"}})
     starts = sorted(fanfold.run(flow, list(range(4)), store="none").output)
     assert starts[-1] - starts[0] >= 0.25
+
+
+def test_a_rate_is_remembered_across_a_run_that_declares_none():
+    def limited(**limits):
+        nodes = {"step": {"type": "python", "call": note_time, "pool": "api"}}
+        return fanfold.load({"pools": {"api": limits}, "nodes": nodes})
+
+    async def note_time(_):
+        return asyncio.get_running_loop().time()
+
+    async def scenario():
+        async with fanfold.Engine("none") as engine:
+            flows = limited(rate="1/m"), limited(concurrency=4), limited(rate="1/m")
+            return [(await engine.run(flow)).output for flow in flows]
+
+    (first, _, last), _ = run_virtually(scenario())
+    assert last - first >= 60

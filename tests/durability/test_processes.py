@@ -192,3 +192,17 @@ def test_ctrl_c_neither_fails_a_step_through_its_child_nor_leaves_that_behind(fo
     assert (stopped.code, stopped.json["status"]) == (130, "cancelled")
     assert folder.fanfold("show", "last", "--json").json["causes"] == []
     wait_until(lambda: not any(is_alive(int(child)) for child in folder.lines("children.log")))
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+def test_cancelling_an_interrupted_run_starts_no_step(folder, number):
+    folder.write("steps.py", STEPS)
+    folder.write("flow.yaml", mapping("held", 4))
+    process = folder.start("run", "flow.yaml")
+    wait_until(lambda: len(folder.lines("work.log")) == 4)
+    process.send_signal(number)
+    folder.finish(process)
+    assert "is cancelled" in folder.fanfold("cancel", "last").err
+    assert len(folder.lines("work.log")) == 4
+    folder.write("go", "")
+    assert folder.fanfold("resume", "last").json == 6

@@ -82,6 +82,8 @@ class Driver:
                 self._deadline = self._loop.call_later(
                     seconds - self._pauses.driven_seconds, self.stop, "failed", error
                 )
+            if self._asked_to_stop is not None:
+                await asyncio.sleep(0)  # Hear a cancel that was waiting, before any step starts again.
             while (ending := await self._turn()) is None:
                 pass
             return ending

@@ -17,6 +17,7 @@ class Pool:
         self._declared: list[PoolLimits] = []
         self._concurrency: int | None = None
         self._windows: dict[tuple[float, float], _Window] = {}
+        self._every_window: dict[tuple[float, float], _Window] = {}
         self._running = 0
         self._held = 0.0
         self._paused_until = 0.0
@@ -28,7 +29,7 @@ class Pool:
         self._declared.append(limits)
         # A window outlives its run, or back-to-back runs would each get a full burst.
         rates = dict.fromkeys(each.rate for each in self._declared if each.rate)
-        self._windows = {rate: self._windows.get(rate) or _Window(*rate) for rate in rates}
+        self._windows = {rate: self._every_window.setdefault(rate, _Window(*rate)) for rate in rates}
         self._update_concurrency()
 
     def leave(self, limits: PoolLimits, waiter: Callable[[], None]) -> None:
