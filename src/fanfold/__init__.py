@@ -3,23 +3,25 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from fanfold.errors import Conflict, FanfoldError, Fatal, InputError, NotFound, RunBusy, StoreError, WorkflowError
-from fanfold.steps.base import current_step
-
 if TYPE_CHECKING:
     from fanfold.builder.flow import Flow
     from fanfold.builder.joining import gather, join
     from fanfold.builder.options import Failure, Pool
     from fanfold.engine import Engine
+    from fanfold.errors import Conflict, FanfoldError, Fatal, InputError, NotFound, RunBusy, StoreError, WorkflowError
     from fanfold.machine.items import Item
     from fanfold.mapping import amap, map, stream
     from fanfold.runs import Run, RunFailed
     from fanfold.shortcuts import arun, run
+    from fanfold.steps.base import current_step
     from fanfold.streaming import Stream
     from fanfold.workflow import Workflow, load
 else:
-    # The engine is imported on first use: a step in a worker process needs only the names above.
+    # Each name is imported on first use, as the processes that fanfold starts need few of them and must start quickly.
+    _ERRORS = ("Conflict", "FanfoldError", "Fatal", "InputError", "NotFound", "RunBusy", "StoreError", "WorkflowError")
     _MODULES = {
+        **dict.fromkeys(_ERRORS, "errors"),
+        "current_step": "steps.base",
         "Engine": "engine",
         "Failure": "builder.options",
         "Flow": "builder.flow",

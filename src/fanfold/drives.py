@@ -108,6 +108,8 @@ class Drives:
         return await self._gateway.call(read)
 
     def stop(self, status: Status) -> None:
+        if self._drives or self._launches:
+            self._store.database.hurry()
         for drive in list(self._drives.values()):
             drive.driver.stop(status)
 

@@ -71,7 +71,7 @@ class Engine:
 
     async def __aenter__(self) -> Self:
         thread = Threads("store", most=1)
-        opening = thread.call(partial(Store, self._location))
+        opening = thread.call(partial(Store, self._location, drives_runs=True))
         try:
             self._store = await asyncio.shield(opening)
         except BaseException:

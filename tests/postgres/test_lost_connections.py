@@ -21,7 +21,7 @@ END_SESSIONS = """
 
 @pytest.fixture(autouse=True)
 def quick_to_reconnect(needs_postgres, monkeypatch):
-    monkeypatch.setattr("fanfold.store.postgres_session._RECONNECT_SECONDS", 0.01)
+    monkeypatch.setattr("fanfold.store.postgres._RECONNECT_SECONDS", 0.01)
 
 
 def losing_commits(lost, direction, every):

@@ -21,7 +21,11 @@ def crashing(should_crash, *, after=False):
         crashed.append(True)
         raise fanfold.StoreError("crash")
 
-    with mock.patch.object(Store, "commit", commit_or_crash), contextlib.suppress(fanfold.StoreError):
+    with (
+        mock.patch.object(Store, "commit", commit_or_crash),
+        mock.patch.object(Store, "start_commit", return_value=None),
+        contextlib.suppress(fanfold.StoreError),
+    ):
         yield crashed
 
 

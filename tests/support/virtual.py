@@ -6,6 +6,7 @@ import time
 from unittest import mock
 
 from fanfold.runner import clock
+from fanfold.runner.gateway import Gateway
 from fanfold.runner.threads import Threads
 
 LONGEST_RUN_SECONDS = 3600
@@ -19,13 +20,13 @@ class VirtualLoop(asyncio.SelectorEventLoop):
     def __init__(self):
         super().__init__()
         self.now = 0.0
-        self.threads = []
+        self.threads, self.gateways = [], []
         select = self._selector.select
 
         def select_or_jump(timeout):
             if timeout == 0:
                 return select(0)
-            if any(threads.unfinished for threads in self.threads):
+            if any(threads.unfinished for threads in self.threads) or any(each.is_committing for each in self.gateways):
                 return select(None)
             if timeout is None or self.now > LONGEST_RUN_SECONDS:
                 raise Hang
@@ -42,15 +43,20 @@ def run_virtually(coroutine, wall_clock=None):
     """Return the coroutine's result, and the virtual seconds that it took. Work in threads takes none."""
     loop = VirtualLoop()
     epoch = float(int(time.time())) if wall_clock is None else wall_clock
-    make_threads = Threads.__init__
 
-    def make_watched_threads(self, *args, **kwargs):
-        make_threads(self, *args, **kwargs)
-        loop.threads.append(self)
+    def watched(kind, instances):
+        make = kind.__init__
+
+        def make_and_watch(self, *args, **kwargs):
+            make(self, *args, **kwargs)
+            instances.append(self)
+
+        return mock.patch.object(kind, "__init__", make_and_watch)
 
     with (
         contextlib.closing(loop),
         mock.patch.object(clock, "now", lambda: epoch + loop.now),
-        mock.patch.object(Threads, "__init__", make_watched_threads),
+        watched(Threads, loop.threads),
+        watched(Gateway, loop.gateways),
     ):
         return loop.run_until_complete(coroutine), loop.now

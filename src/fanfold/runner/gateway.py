@@ -1,7 +1,6 @@
 """The store as the event loop sees it: on a thread of its own, with the commits of all runs grouped."""
 
 import asyncio
-import contextlib
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -15,6 +14,8 @@ from fanfold.store.store import Batch, Claim, Store
 
 T = TypeVar("T")
 
+_Group = list[tuple[Batch, asyncio.Future[bool]]]
+
 _POLL_SECONDS = 0.1
 
 
@@ -22,7 +23,7 @@ class Listener(Protocol):
     def receive(self, messages: list[Message]) -> None: ...
 
     def doubt_claim(self) -> None:
-        """The run's lock was lost for a while, so another process may have taken the run."""
+        """The store cannot be read, or the run's lock was lost for a while and another process may have taken it."""
 
 
 class Gateway:
@@ -30,8 +31,8 @@ class Gateway:
         self.store = store
         self._thread = thread
         self._loop = asyncio.get_running_loop()
-        self._waiting: list[tuple[Batch, asyncio.Future[bool]]] = []
-        self._is_committing = False
+        self._waiting: _Group = []
+        self.is_committing = False
         self._listeners: dict[int, Listener] = {}
         self._reconnections = 0
         self._next_poll: asyncio.TimerHandle | None = None
@@ -43,7 +44,7 @@ class Gateway:
         """Resolves, once the batch is on disk, to whether it ended the run."""
         future = self._loop.create_future()
         self._waiting.append((batch, future))
-        if not self._is_committing:
+        if not self.is_committing:
             self._commit_waiting()
         return future
 
@@ -60,13 +61,26 @@ class Gateway:
 
     def _commit_waiting(self) -> None:
         group, self._waiting = self._waiting, []
-        self._is_committing = True
+        self.is_committing = True
+        # Going by way of the thread would make a small commit half as slow again.
+        if not self._thread.unfinished and (reply := self.store.start_commit([batch for batch, _ in group])):
+            self._loop.add_reader(reply, self._finish_commit, reply, group)
+        else:
+            self._commit_in_thread(group)
+
+    def _finish_commit(self, reply: int, group: _Group) -> None:
+        self._loop.remove_reader(reply)
+        try:
+            verdicts = self.store.finish_commit([batch for batch, _ in group])
+        except StoreError as error:
+            return self._committed(group, None, error)
+        return self._commit_in_thread(group) if verdicts is None else self._committed(group, verdicts, None)
+
+    def _commit_in_thread(self, group: _Group) -> None:
         self._thread.submit(partial(self.store.commit, [batch for batch, _ in group]), partial(self._committed, group))
 
-    def _committed(
-        self, group: list[tuple[Batch, asyncio.Future[bool]]], verdicts: Any, error: BaseException | None
-    ) -> None:
-        self._is_committing = False
+    def _committed(self, group: _Group, verdicts: Any, error: BaseException | None) -> None:
+        self.is_committing = False
         for (_, future), verdict in zip(group, verdicts or [error] * len(group), strict=True):
             if not future.cancelled():
                 future.set_exception(verdict) if isinstance(verdict, BaseException) else future.set_result(verdict)
@@ -89,18 +103,18 @@ class Gateway:
 
     def _poll(self) -> None:
         listeners = dict(self._listeners)
-        if self._reconnections != self.store.database.reconnections:
-            self._reconnections = self.store.database.reconnections
-            for listener in listeners.values():
-                listener.doubt_claim()
 
-        def read() -> dict[int, list[Message]]:
-            with contextlib.suppress(StoreError):  # The next commit will report it.
-                return self.store.messages(list(listeners)) if listeners else {}
-            return {}
+        def read() -> tuple[dict[int, list[Message]], int]:
+            messages = self.store.messages(list(listeners)) if listeners else {}
+            return messages, self.store.database.count_reconnections()
 
-        def deliver(messages: dict[int, list[Message]], error: BaseException | None) -> None:
+        def deliver(news: tuple[dict[int, list[Message]], int] | None, error: BaseException | None) -> None:
             self._next_poll = None
+            messages, reconnections = news or ({}, self._reconnections)
+            if error is not None or reconnections != self._reconnections:
+                self._reconnections = reconnections
+                for listener in listeners.values():
+                    listener.doubt_claim()
             for run, found in messages.items():
                 listeners[run].receive(found)
             self._poll_later()

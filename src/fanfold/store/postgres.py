@@ -1,20 +1,31 @@
-"""A PostgreSQL database as a store's: its dialect, its migrations, and transactions that outlast a lost reply."""
+"""A connection to PostgreSQL that outlasts an outage: its dialect, its migrations, its transactions and its locks.
+
+The locks are the session's advisory locks. The server drops a session that falls silent, so those of an engine
+that is paused or cut off are freed as surely as those of one that died. A session that is lost is replaced by a new
+one, which takes the locks again.
+"""
 
 import contextlib
 import re
+import secrets
+import time
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, TypeVar
 
+import psutil
 import psycopg
 
-from fanfold.store.database import Database, RunLocks
+from fanfold.store.connection import WRITER_WAIT_SECONDS, Connection, DatabaseError, TransactionLost
 from fanfold.store.location import PostgresUrl
-from fanfold.store.postgres_session import LOCK_CLASS, Session
+from fanfold.store.postgres_session import LOCK_WAIT_SECONDS, SILENCE_SECONDS, Session, options_of
 from fanfold.store.schema import MIGRATIONS
 
 T = TypeVar("T")
 
+_LOCK_CLASS = int.from_bytes(b"FNFD")
+_RECONNECT_SECONDS = 0.2
+_FIRST_REPLY_SECONDS = 5
 _MIGRATION_LOCK = 0
 """No run has this number."""
 _OWN_TABLES = """
@@ -31,32 +42,48 @@ _TYPES = {
     "BLOB": "BYTEA",
     "TEXT": 'TEXT COLLATE "C"',
 }
+_LOCKED = f"""
+    SELECT objid FROM pg_locks WHERE locktype = 'advisory' AND granted AND classid = {_LOCK_CLASS} AND objsubid = 2
+    AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+"""
+_WRITERS = f"""
+    SELECT string_agg(DISTINCT format('%s (backend %s)', application_name, pid), ', ') FROM pg_stat_activity
+    WHERE datname = current_database() AND xact_start < now() - interval '{LOCK_WAIT_SECONDS}s'
+"""
+# The second is a prune and a new run that meet over one workflow. Whichever lost succeeds when it is done again.
+_RACES = (psycopg.errors.DeadlockDetected, psycopg.errors.ForeignKeyViolation)
+_FIXES: dict[type, str] = {
+    psycopg.errors.InsufficientPrivilege: "its user must be able to create, or own, a schema named fanfold",
+    psycopg.errors.OutOfMemory: "each running run takes a lock, so raise the server's max_locks_per_transaction",
+}
+_CHECK_SERVER = "check that the server is up and has room, and the URL's user, password and database"
 
 
-class Postgres(Database):
-    for_update = " FOR UPDATE"
-
-    def __init__(self, url: PostgresUrl, outage_seconds: float) -> None:
-        self.location = url
-        self._session = Session(url, outage_seconds)
+class Postgres(Connection):
+    def __init__(self, url: str, outage_seconds: float) -> None:
+        """`outage_seconds` is how long to wait for a server that has gone away."""
+        self._url = PostgresUrl(url)
+        super().__init__(str(self._url))
+        self._session_name = f"fanfold {secrets.token_hex(8)}"
+        self._options = options_of(self._url) | {"application_name": self._session_name, "client_encoding": "UTF8"}
+        self._outage_seconds = outage_seconds
+        self._reply_seconds: float = _FIRST_REPLY_SECONDS
+        """How long a statement may take. It doubles after each silence, so that one that is only slow gets through."""
+        self._trouble_since: float | None = None
+        """One for the whole outage, or else each call that has queued up would wait as long again."""
+        self._limits_silence = False
+        self._reconnections = 0
         self._writes = 0
         try:
-            if self._session.persistently(self._pending, "open"):
-                self._session.persistently(lambda: self._in_transaction("", self._migrate), "set up")
+            self._session = Session.open(self._url, self._options, self._is_overdue)
+        except (psycopg.Error, UnicodeError) as error:
+            raise self._explained(error, "open") from None
+        try:
+            if self._persistently(self._pending, "open"):
+                self._persistently(self._migrate, "set up")
         except BaseException:
             self._session.close()
             raise
-
-    @property
-    def locks(self) -> RunLocks:
-        return self._session
-
-    @property
-    def reconnections(self) -> int:  # type: ignore[override]
-        return self._session.reconnections
-
-    def unlocked(self, runs: Sequence[int]) -> list[int]:
-        return self._session.unlocked(runs)
 
     def _pending(self) -> list[str]:
         execute = self._session.execute
@@ -65,7 +92,7 @@ class Postgres(Database):
 
     def _migrate(self) -> None:
         execute = self._session.execute
-        execute("SELECT pg_advisory_xact_lock(%s, %s)", (LOCK_CLASS, _MIGRATION_LOCK))
+        execute(f"BEGIN; SELECT pg_advisory_xact_lock({_LOCK_CLASS}, {_MIGRATION_LOCK})")
         if statements := self._pending():  # Another process may have been first.
             if not execute("SELECT 1 FROM pg_namespace WHERE nspname = 'fanfold'"):
                 execute("CREATE SCHEMA fanfold")
@@ -74,51 +101,161 @@ class Postgres(Database):
                 execute(re.sub("|".join(_TYPES), lambda found: _TYPES[found[0]], statement))
             execute(_OWN_INDEX)
             execute("INSERT INTO format VALUES (%s)", [len(MIGRATIONS)])
+        execute("COMMIT")
 
-    def query(self, sql: str, *parameters: object) -> list[Any]:
+    # SQL
+
+    def query(self, sql: str, parameters: Sequence[object]) -> list[Any]:
         # PostgreSQL's text cannot hold NUL. Users' data is JSON, which escapes it; this is for names and messages.
         values = [each.replace("\0", "\ufffd") if isinstance(each, str) else each for each in parameters]
-        return self._session.persistently(lambda: self._session.execute(_translated(sql), values), "read")
+        return self._execute(_translated(sql), values)
 
-    def write(self, work: Callable[[], T], then: Callable[[T], None] | None = None) -> T:
-        session = self._session
-        results: list[T] = []
+    def begin(self) -> None:
+        """The transaction leaves a mark, which tells whether it happened if the reply to its COMMIT is lost."""
+        self._writes += 1
+        mark = (
+            f"BEGIN; INSERT INTO writers VALUES ('{self._session_name}', {self._writes}, now()) "
+            "ON CONFLICT (name) DO UPDATE SET last_write = excluded.last_write, seen = excluded.seen"
+        )
+        self.in_transaction = True
+        self._persistently(lambda: self._session.execute(mark), "write to")
 
-        def attempt() -> T:
-            # If the reply to COMMIT was lost, the mark that the transaction left tells whether it happened.
-            if results and session.execute("SELECT last_write FROM writers WHERE name = %s", [session.name]) == [
-                (number,)
-            ]:
-                return results[-1]
-            mark = (
-                f"INSERT INTO writers VALUES ('{session.name}', {number}, now()) "
-                "ON CONFLICT (name) DO UPDATE SET last_write = excluded.last_write, seen = excluded.seen"
-            )
-            self._in_transaction(mark, lambda: results.append(work()))
-            return results[-1]
-
-        with session.in_use:
-            number = self._writes = self._writes + 1
-            result = session.persistently(attempt, "write to")
-            if then is not None:
-                then(result)
-            return result
-
-    def _in_transaction(self, first: str, work: Callable[[], None]) -> None:
+    def commit(self) -> None:
         try:
-            self._session.execute(f"BEGIN; {first}")
-            work()
-            self._session.execute("COMMIT")
-        except BaseException:
-            with contextlib.suppress(psycopg.Error):
-                self._session.execute("ROLLBACK")
-            raise
+            self._execute("COMMIT")
+        except TransactionLost:
+            mark = f"SELECT last_write FROM writers WHERE name = '{self._session_name}'"
+            if self._persistently(lambda: self._session.execute(mark), "write to") != [(self._writes,)]:
+                raise
+        self.in_transaction = False
+        self._end_trouble()
+
+    def rollback(self) -> None:
+        self.in_transaction = False
+        with contextlib.suppress(psycopg.Error):
+            self._session.execute("ROLLBACK")
 
     def shrink(self) -> None:
-        self.query("DELETE FROM writers WHERE seen < now() - interval '1 day'")  # Left by processes that died.
+        """The server sees to the space itself, but not to the marks of processes that died."""
+        self._execute("DELETE FROM writers WHERE seen < now() - interval '1 day'")
 
     def close(self) -> None:
-        self._session.close(f"DELETE FROM writers WHERE name = '{self._session.name}'" if self._writes else None)
+        with contextlib.closing(self._session), contextlib.suppress(psycopg.Error):
+            if self._writes:
+                self._session.execute("DELETE FROM writers WHERE name = %s", [self._session_name])
+
+    # Locks
+
+    def try_lock(self, number: int) -> bool:
+        self._limits_silence = True
+        return bool(self._execute(_locking(number))[0][0])
+
+    def unlock(self, number: int) -> None:
+        with contextlib.suppress(psycopg.Error):  # A lost session has let go already.
+            self._session.execute("SELECT pg_advisory_unlock(%s, %s)", (_LOCK_CLASS, number))
+
+    def locked_by_others(self, numbers: Sequence[int]) -> set[int]:
+        return {number for (number,) in self._execute(_LOCKED)}
+
+    def keep_alive(self, engine_pid: int) -> None:
+        """An engine that is only busy keeps its runs, and one that is paused loses them."""
+        with contextlib.suppress(DatabaseError, psutil.Error):  # The next commit will report it.
+            if self._limits_silence and psutil.Process(engine_pid).status() != psutil.STATUS_STOPPED:
+                self._execute("SELECT 1")
+
+    def count_reconnections(self) -> int:
+        return self._reconnections
+
+    # Outages
+
+    def _execute(self, sql: str, parameters: Any = None) -> list[Any]:
+        if not self.in_transaction:
+            rows = self._persistently(lambda: self._session.execute(sql, parameters), "read")
+            self._end_trouble()
+            return rows
+        sent_at = time.monotonic()
+        try:
+            return self._session.execute(sql, parameters)
+        except psycopg.Error as error:
+            self._wait_out(error, sent_at, "write to")
+            raise TransactionLost from None
+
+    def _persistently(self, work: Callable[[], T], action: str) -> T:
+        """Call `work` until nothing that may pass cuts it short, or the trouble has gone on for too long."""
+        while True:
+            sent_at = time.monotonic()
+            try:
+                if self._session.is_lost:
+                    self._reconnect()
+                return work()
+            except psycopg.Error as error:
+                self._wait_out(error, sent_at, action)
+
+    def _wait_out(self, error: psycopg.Error, sent_at: float, action: str) -> None:
+        """Return once it is time to try again, or raise if that is no use."""
+        with contextlib.suppress(psycopg.Error):
+            self._session.execute("ROLLBACK")
+        if self._session.fell_silent:
+            self._session.fell_silent = False
+            self._reply_seconds *= 2
+            error = psycopg.OperationalError("the server does not answer")
+        self._trouble_since = self._trouble_since or sent_at
+        is_blocked = isinstance(error, psycopg.errors.LockNotAvailable)
+        may_pass = is_blocked or self._session.is_lost or isinstance(error, _RACES)
+        if may_pass and not self.has_waited(
+            self._trouble_since, WRITER_WAIT_SECONDS if is_blocked else self._outage_seconds
+        ):
+            return time.sleep(_RECONNECT_SECONDS)
+        if not self._session.is_lost:
+            self._end_trouble()
+        raise self._blocked() if is_blocked else self._explained(error, action) from None
+
+    def _end_trouble(self) -> None:
+        self._trouble_since, self._reply_seconds = None, _FIRST_REPLY_SECONDS
+
+    def _is_overdue(self, sent_at: float) -> bool:
+        is_outage_too_long = self._trouble_since and self.has_waited(self._trouble_since, self._outage_seconds)
+        return self.has_waited(sent_at, _FIRST_REPLY_SECONDS if is_outage_too_long else self._reply_seconds)
+
+    def _reconnect(self) -> None:
+        if self.is_hurried and self._trouble_since and self.has_waited(self._trouble_since, self._outage_seconds):
+            raise psycopg.OperationalError("the server does not answer")
+        self._session.close()
+        self._session = session = Session.open(self._url, self._options, self._is_overdue)
+        try:
+            # The server may not have noticed that the old session is gone. It holds the locks, and might yet commit.
+            others = "FROM pg_stat_activity WHERE application_name = %s AND pid != pg_backend_pid()"
+            endings = session.execute(f"SELECT pg_terminate_backend(pid, 1000) {others}", [self._session_name])
+            if not all(has_ended for (has_ended,) in endings):
+                raise psycopg.OperationalError("the earlier session does not end")
+            # A run that another process has taken meanwhile has a new epoch, which the next commit finds.
+            self.held = {number for number in sorted(self.held) if session.execute(_locking(number))[0][0]}
+        except BaseException:
+            session.close()
+            raise
+        self._reconnections += 1
+
+    def _blocked(self) -> DatabaseError:
+        writers = None
+        with contextlib.suppress(psycopg.Error):
+            [(writers,)] = self._session.execute(_WRITERS)
+        return DatabaseError(
+            f"cannot use the store {self.name}: it is kept locked by {writers or 'another session'}; "
+            "let that finish its transaction, or end it"
+        )
+
+    def _explained(self, error: Exception, action: str) -> DatabaseError:
+        reason = (str(error).strip().splitlines() or [type(error).__name__])[0]
+        fix = _FIXES.get(type(error), _CHECK_SERVER)
+        return DatabaseError(f"cannot {action} the store {self.name}: {reason}; {fix}")
+
+
+def _locking(number: int) -> str:
+    """A session that takes a lock also asks to be dropped if it falls silent."""
+    return (
+        f"SELECT pg_try_advisory_lock({_LOCK_CLASS}, {number}), "
+        f"set_config('idle_session_timeout', '{SILENCE_SECONDS}s', false)"
+    )
 
 
 @lru_cache(maxsize=256)

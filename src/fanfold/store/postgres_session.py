@@ -1,32 +1,29 @@
-"""One connection to PostgreSQL that comes back after it is lost, with the locks on the runs that it drives.
-
-The locks are the session's advisory locks. The server drops a session that falls silent, so those of a process
-that is paused or cut off are freed as surely as those of one that died.
-"""
+"""One session with a PostgreSQL server, which is refused if it cannot hold locks and ended if it falls silent."""
 
 import contextlib
+import os
 import re
-import secrets
+import socket
 import threading
 import time
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from fanfold.errors import StoreError
+from fanfold.store.connection import DatabaseError
 from fanfold.store.location import PostgresUrl
 
-T = TypeVar("T")
-
-LOCK_CLASS = int.from_bytes(b"FNFD")
 SILENCE_SECONDS = 6
+"""The server ends a session that holds locks once it has heard nothing from it for this long."""
+LOCK_WAIT_SECONDS = 3
+"""A statement that waits for a lock fails after this long, so that its wait is not taken for the server's silence."""
 
-_HEARTBEAT_SECONDS = 1
-_RECONNECT_SECONDS = 0.2
-_LEAVING_SECONDS = 2
 _OLDEST_SERVER = 14
+_POOLER_PROBES = 4
+_POOLER_PROBE_SECONDS = 1
+_SECONDS_BETWEEN_LOOKS = 0.5
 _CONNECTION_DEFAULTS = {
     "connect_timeout": "5",
     "keepalives_idle": "5",
@@ -40,174 +37,100 @@ _SETTINGS = f"""
     SET tcp_keepalives_interval = 1;
     SET tcp_keepalives_count = 3;
     SET tcp_user_timeout = '{SILENCE_SECONDS}s';
+    SET lock_timeout = '{LOCK_WAIT_SECONDS}s';
     SET extra_float_digits = 1;
     SET search_path = fanfold;
     SET default_transaction_isolation = 'read committed';
     SET idle_in_transaction_session_timeout = '{SILENCE_SECONDS}s';
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
 """
-_LOCKED_RUNS = f"""
-    SELECT objid FROM pg_locks WHERE locktype = 'advisory' AND granted AND classid = {LOCK_CLASS} AND objsubid = 2
-    AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
-"""
 _MISPLACED_AT = re.compile(r"[^/]*/[^?]*@|[^/]*\?[^/]*password=[^/]*@")
-# The second is a prune and a new run that meet over one workflow. Whichever lost succeeds when it is done again.
-_RACES = (psycopg.errors.DeadlockDetected, psycopg.errors.ForeignKeyViolation)
-_FIXES: dict[type, str] = {
-    psycopg.errors.InsufficientPrivilege: "its user must be able to create, or own, a schema named fanfold",
-    psycopg.errors.OutOfMemory: "each running run takes a lock, so raise the server's max_locks_per_transaction",
-}
-_CHECK_SERVER = "check that the server is up and has room, and the URL's user, password and database"
 
 
-def _options_of(url: PostgresUrl) -> dict[str, Any]:
+def options_of(url: PostgresUrl) -> dict[str, Any]:
     """Refuses a URL in which part of the password would be taken for something else, and then quoted in errors."""
     with contextlib.suppress(psycopg.Error, UnicodeError):  # Their messages may quote it too.
         options: dict[str, Any] = conninfo_to_dict(url.secret_text)
         is_misread = "@" in options.get("host", "") or _MISPLACED_AT.match(url.secret_text.partition("://")[2])
         if not is_misread and re.fullmatch(r"[\d,]*", options.get("port", "")):
             return _CONNECTION_DEFAULTS | options
-    raise StoreError(
+    raise DatabaseError(
         f"{url} is not a valid PostgreSQL URL; write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
         "and percent-encode any of @ : / ? & % in the password"
     )
 
 
 class Session:
-    def __init__(self, url: PostgresUrl, outage_seconds: float) -> None:
-        self.name = f"fanfold {secrets.token_hex(8)}"
-        self.reconnections = 0
-        self.in_use = threading.RLock()
-        self._url = url
-        self._options = _options_of(url)
-        self._outage_seconds = outage_seconds
-        self._give_up_at: float | None = None
-        """One for the whole outage, or else each call that has queued up would wait as long again."""
-        self._held: set[int] = set()
+    def __init__(self, options: dict[str, Any], is_overdue: Callable[[float], bool]) -> None:
+        """`is_overdue` says whether a statement that was sent at a given time has gone unanswered for too long."""
+        self._connection = psycopg.connect(autocommit=True, **options)
+        self._sent_at: float | None = None
+        self.fell_silent = False
         self._is_closed = threading.Event()
-        self._heartbeat: threading.Thread | None = None
-        self._is_busy = False
-        try:
-            self._connection = self._connect()
-        except (psycopg.Error, UnicodeError) as error:
-            raise self.explained(error, "open") from None
+        self._watch = threading.Thread(target=self._end_if_silent, args=[is_overdue], name="fanfold-store", daemon=True)
+        self._watch.start()
 
-    def _connect(self) -> psycopg.Connection[Any]:
-        options: dict[str, Any] = self._options | {"application_name": self.name, "client_encoding": "UTF8"}
-        connection = psycopg.connect(autocommit=True, **options)
+    @staticmethod
+    def open(url: PostgresUrl, options: dict[str, Any], is_overdue: Callable[[float], bool]) -> "Session":
+        session = Session(options, is_overdue)
         try:
-            encoding = connection.info.parameter_status("server_encoding")
-            if connection.info.server_version < _OLDEST_SERVER * 10_000 or encoding not in ("UTF8", "SQL_ASCII"):
-                raise StoreError(
-                    f"the store {self._url} needs PostgreSQL {_OLDEST_SERVER} or later, and a UTF8 database"
+            info = session._connection.info
+            encoding = info.parameter_status("server_encoding")
+            if info.server_version < _OLDEST_SERVER * 10_000 or encoding not in ("UTF8", "SQL_ASCII"):
+                raise DatabaseError(f"the store {url} needs PostgreSQL {_OLDEST_SERVER} or later, and a UTF8 database")
+            if session._shares_its_backend(options):
+                raise DatabaseError(
+                    f"the store {url} is behind a pooler in transaction mode, such as PgBouncer, which cannot keep a "
+                    "run's lock; connect to PostgreSQL directly, or through a pool in session mode"
                 )
-            connection.execute(_SETTINGS)
+            session.execute(_SETTINGS)
         except BaseException:
-            connection.close()
+            session.close()
             raise
-        return connection
+        return session
 
-    def execute(self, sql: str, parameters: Any = None) -> list[Any]:
-        cursor = self._connection.execute(sql, parameters)
+    @property
+    def is_lost(self) -> bool:
+        return self._connection.closed
+
+    def execute(self, sql: str, parameters: Any = None, prepare: bool | None = None) -> list[Any]:
+        self._sent_at = time.monotonic()
+        try:
+            cursor = self._connection.execute(sql, parameters, prepare=prepare)
+        finally:
+            self._sent_at = None
         return cursor.fetchall() if cursor.description else []
 
-    def persistently(self, work: Callable[[], T], action: str) -> T:
-        """Call `work` until it is not cut short by a lost connection, or the outage has gone on too long."""
-        with self.in_use:
-            if self._is_busy:  # Part of a transaction, which must be begun again as a whole.
-                return work()
-            self._is_busy = True
-            try:
-                while True:
-                    try:
-                        if self._connection.closed and not self._is_closed.is_set():
-                            self._reconnect()
-                        return work()
-                    except psycopg.Error as error:
-                        self._give_up_at = self._give_up_at or time.monotonic() + self._outage_seconds
-                        may_pass = self._connection.closed or isinstance(error, _RACES)
-                        is_late = time.monotonic() > self._give_up_at
-                        if not may_pass or is_late or self._is_closed.wait(_RECONNECT_SECONDS):
-                            raise self.explained(error, action) from None
-            finally:
-                self._is_busy = False
-                if not self._connection.closed:
-                    self._give_up_at = None
-
-    def _reconnect(self) -> None:
-        connection = self._connect()
-        try:
-            # The server may not have noticed that the old session is gone. It holds the locks, and might yet commit.
-            others = "FROM pg_stat_activity WHERE application_name = %s AND pid != pg_backend_pid()"
-            if not all(
-                ended
-                for (ended,) in connection.execute(f"SELECT pg_terminate_backend(pid, 5000) {others}", [self.name])
-            ):
-                raise psycopg.OperationalError("the earlier session does not end")
-            self._connection = connection
-            if self._heartbeat is not None:
-                self._limit_silence()
-            # A run that another process has taken meanwhile has a new epoch, which the next commit finds.
-            self._held = {run for run in sorted(self._held) if self._try_lock(run)}
-        except BaseException:
-            connection.close()
-            raise
-        self.reconnections += 1
-
-    # The runs' locks
-
-    def take(self, run: int, is_being_left: bool = False) -> bool:
-        if run in self._held:
-            return False
-        if self._heartbeat is None:
-            self._heartbeat = threading.Thread(target=self._beat, name="fanfold-heartbeat", daemon=True)
-            self._heartbeat.start()
-        self._limit_silence()
-        deadline = time.monotonic() + _LEAVING_SECONDS * is_being_left
-        while not self._try_lock(run):
-            if time.monotonic() >= deadline:
-                return False
-            time.sleep(0.002)
-        self._held.add(run)
-        return True
-
-    def release(self, run: int) -> None:
-        with self.in_use:
-            if run in self._held:
-                self._held.remove(run)
-                with contextlib.suppress(psycopg.Error):  # A lost session has let go already.
-                    self.execute("SELECT pg_advisory_unlock(%s, %s)", (LOCK_CLASS, run))
-
-    def is_held(self, run: int) -> bool:
-        return not self.unlocked([run])
-
-    def unlocked(self, runs: Sequence[int]) -> list[int]:
-        # One look for all, since each copies the server's whole table of locks.
-        others = [run for run in runs if run not in self._held]
-        locked = {run for (run,) in self.persistently(lambda: self.execute(_LOCKED_RUNS), "read")} if others else ()
-        return [run for run in others if run not in locked]
-
-    def _try_lock(self, run: int) -> bool:
-        return bool(self.execute("SELECT pg_try_advisory_lock(%s, %s)", (LOCK_CLASS, run))[0][0])
-
-    def _limit_silence(self) -> None:
-        self.execute(f"SET idle_session_timeout = '{SILENCE_SECONDS}s'")
-
-    def _beat(self) -> None:
-        """On a thread of its own, so that a step that blocks the event loop does not cost the runs their owner."""
-        while not self._is_closed.wait(_HEARTBEAT_SECONDS):
-            with contextlib.suppress(StoreError):  # The next commit will report it.
-                self.persistently(lambda: self.execute("SELECT 1"), "read")
-
-    def close(self, last_words: str | None = None) -> None:
+    def close(self) -> None:
         self._is_closed.set()
-        if self._heartbeat is not None:
-            self._heartbeat.join()
-        with self.in_use, contextlib.closing(self._connection), contextlib.suppress(psycopg.Error):
-            if last_words:
-                self.execute(last_words)
+        self._watch.join()
+        self._connection.close()
 
-    def explained(self, error: Exception, action: str) -> StoreError:
-        reason = (str(error).strip().splitlines() or [type(error).__name__])[0]
-        fix = _FIXES.get(type(error), _CHECK_SERVER)
-        return StoreError(f"cannot {action} the store {self._url}: {reason}; {fix}")
+    def _backend(self) -> int:
+        return int(self.execute("SELECT pg_backend_pid()", prepare=False)[0][0])
+
+    def _shares_its_backend(self, options: dict[str, Any]) -> bool:
+        """Tell a pooler in transaction mode from one in session mode, without leaving anything on its connections.
+
+        Any pooler makes up the process id that it gives a new client. Only one that pools transactions moves a
+        client to another backend, or lends the client's backend to a second one.
+        """
+        backend = self._backend()
+        if backend == self._connection.info.backend_pid:
+            return False
+        second = Session(options, lambda sent_at: time.monotonic() - sent_at > _POOLER_PROBE_SECONDS)
+        # A pool of sessions that is full keeps the second client waiting.
+        with contextlib.closing(second), contextlib.suppress(psycopg.OperationalError):
+            return any(second._backend() == backend or self._backend() != backend for _ in range(_POOLER_PROBES))
+        return self._backend() != backend
+
+    def _end_if_silent(self, is_overdue: Callable[[float], bool]) -> None:
+        """TCP's own timeouts do not notice a server that is frozen, as its kernel still answers."""
+        while not self._is_closed.wait(_SECONDS_BETWEEN_LOOKS):
+            if (sent_at := self._sent_at) is not None and is_overdue(sent_at):
+                self.fell_silent = True
+                with (
+                    contextlib.suppress(OSError, psycopg.Error),
+                    socket.socket(fileno=os.dup(self._connection.fileno())) as same_socket,
+                ):
+                    same_socket.shutdown(socket.SHUT_RDWR)

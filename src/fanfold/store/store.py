@@ -1,21 +1,26 @@
 """Changes to the store. Whoever drives a run holds a claim on it, and every commit checks that."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from fanfold.errors import Conflict, NotFound, RunBusy, StoreError, missing_extra
+from fanfold.errors import Conflict, NotFound, RunBusy, StoreError
 from fanfold.records import FINAL, Ending, Entry, FailureRecord, ItemFile, ListedRoll, Message, Progress, Setup, Status
+from fanfold.store.connection import NoSuchRow
 from fanfold.store.database import Database
-from fanfold.store.location import Location, PostgresUrl
+from fanfold.store.location import Location
 from fanfold.store.queries import OUTSIDE_ITEMS, Queries, RunRecord
 from fanfold.store.schema import id_range
-from fanfold.store.sqlite import SQLite
 from fanfold.values import decode, encode, same
 
 _Take = Callable[[int, bool], None]
 
+_IS_OWNER = "SELECT 1 FROM runs WHERE number = ? AND epoch = ?"
 _LARGEST_PAGE = 512 * 1024
+_LARGE_DEFINITION = 32 * 1024
+"""Past this size, asking whether the store has a definition is cheaper than sending it."""
+_ENTRY_BYTES = 150
+"""About what an entry takes besides its input and output."""
 _OUTAGE_SECONDS = 120
 
 
@@ -26,8 +31,6 @@ class Claim:
     run: int
     epoch: int
     try_key: int
-    last_id: int
-    """That of the try's latest journal row."""
     found: Status = "running"
     """The status that was stored. For a run that existed, `running` means that its process died."""
     is_new_run: bool = False
@@ -65,20 +68,10 @@ class Batch:
     """The number of the latest message that the owner has seen."""
 
 
-def _open(location: Location, outage_seconds: float) -> Database:
-    if not isinstance(location, PostgresUrl):
-        return SQLite(location)
-    try:
-        from fanfold.store.postgres import Postgres
-    except ImportError:
-        raise missing_extra("a PostgreSQL store", "postgres") from None
-    return Postgres(location, outage_seconds)
-
-
 class Store(Queries):
-    def __init__(self, location: Location, outage_seconds: float = _OUTAGE_SECONDS) -> None:
+    def __init__(self, location: Location, outage_seconds: float = _OUTAGE_SECONDS, drives_runs: bool = False) -> None:
         """`outage_seconds` is how long to wait for a database server that has gone away."""
-        super().__init__(_open(location, outage_seconds))
+        super().__init__(Database(location, outage_seconds, drives_runs))
         self._holders: dict[int, Claim] = {}
 
     def close(self) -> None:
@@ -98,7 +91,7 @@ class Store(Queries):
             if not created:
                 return None
             take(created[0][0], False)
-            return self._add_try(Claim(created[0][0], 1, 0, 0, is_new_run=True), new, now)
+            return self._add_try(Claim(created[0][0], 1, 0, is_new_run=True), new, now)
 
         return self._claiming(work, run_id)
 
@@ -119,21 +112,19 @@ class Store(Queries):
         if new is None and status in FINAL:
             return None
         take(run.number, status != "running")
-        self.database.query(
+        self.database.execute(
             "UPDATE runs SET status = 'running', epoch = ?, updated = ? WHERE number = ?",
             epoch + 1,
             now,
             run.number,
         )
-        self.database.query("DELETE FROM inbox WHERE run = ? AND address = ''", run.number)
-        first, end = id_range(try_key)
-        last_id = self.database.query("SELECT max(id) FROM journal WHERE id > ? AND id < ?", first, end)[0][0]
-        claim = Claim(run.number, epoch + 1, try_key, last_id or first, status)
+        self.database.execute("DELETE FROM inbox WHERE run = ? AND address = ''", run.number)
+        claim = Claim(run.number, epoch + 1, try_key, status)
         if new is None:
             return claim
         # In a new try an index may stand for another item, which an early signal was not meant for.
-        self.database.query("DELETE FROM inbox WHERE run = ? AND (is_used = 1 OR address LIKE ?)", run.number, "%[%")
-        self.database.query("UPDATE tries SET status = 'interrupted' WHERE key = ? AND status = 'running'", try_key)
+        self.database.execute("DELETE FROM inbox WHERE run = ? AND (is_used = 1 OR address LIKE ?)", run.number, "%[%")
+        self.database.execute("UPDATE tries SET status = 'interrupted' WHERE key = ? AND status = 'running'", try_key)
         claim.found = "interrupted"
         return self._add_try(claim, new, now)
 
@@ -151,7 +142,7 @@ class Store(Queries):
         taken: list[int] = []
 
         def take(run: int, is_being_left: bool) -> None:
-            if not self.database.locks.take(run, is_being_left):
+            if not self.database.take(run, is_being_left):
                 raise RunBusy(
                     f"run {run_id} is being driven by another process or engine; "
                     f"watch it with `fanfold show {run_id}`, or stop it with `fanfold cancel {run_id}`"
@@ -160,7 +151,7 @@ class Store(Queries):
 
         def let_go() -> None:
             while taken:
-                self.database.locks.release(taken.pop())
+                self.database.release(taken.pop())
 
         def attempt() -> Claim | None:
             let_go()
@@ -177,15 +168,15 @@ class Store(Queries):
 
     def _add_try(self, claim: Claim, new: NewTry, now: float) -> Claim:
         key = new.definition[0]
-        if not self.database.query("SELECT 1 FROM definitions WHERE key = ?", key):
+        is_large = len(new.definition[1]) > _LARGE_DEFINITION
+        if not is_large or not self.database.query("SELECT 1 FROM definitions WHERE key = ?", key):
             self.database.insert("definitions", [new.definition], "ON CONFLICT DO NOTHING")
         claim.try_key = self.database.query(
             "INSERT INTO tries (run, definition, setup, started, status, error, input) "
             "VALUES (?, ?, ?, ?, 'running', 'null', ?) RETURNING key",
             *(claim.run, key, encode(new.setup).decode(), now, new.input),
         )[0][0]
-        claim.last_id = id_range(claim.try_key)[0]
-        self.database.query(
+        self.database.execute(
             "UPDATE runs SET try_key = ?, workflow = ? WHERE number = ?",
             claim.try_key,
             new.workflow,
@@ -194,37 +185,58 @@ class Store(Queries):
         return claim
 
     def release(self, claim: Claim) -> None:
+        if self._forget(claim):
+            self.database.release(claim.run)
+
+    def _forget(self, claim: Claim) -> bool:
+        """Return whether the run's lock is this claim's. A run lost in an outage may have been claimed here again."""
         claim.is_held = False
-        # A run that was lost in an outage may have been claimed here again, and its lock is then the new claim's.
-        if self._holders.get(claim.run) is claim:
+        if is_holder := self._holders.get(claim.run) is claim:
             del self._holders[claim.run]
-            self.database.locks.release(claim.run)
+        return is_holder
 
     # Commits
 
     def commit(self, batches: list[Batch]) -> list[bool | StoreError]:
         """Write batches in one transaction. Say for each whether it ended its run, which is then released."""
+        lost: list[Claim] = []
+        while True:
+            try:
+                verdicts = self.database.write(lambda: [self._write(batch, lost) for batch in batches])
+                break
+            except NoSuchRow:
+                claims = (batch.claim for batch in batches)
+                lost.extend(claim for claim in claims if not self.database.query(_IS_OWNER, claim.run, claim.epoch))
+        return self._forget_ended(batches, verdicts)
 
-        def release_ended(verdicts: list[bool | StoreError]) -> None:
-            for batch, verdict in zip(batches, verdicts, strict=True):
-                if verdict is True:
-                    self.release(batch.claim)
+    def start_commit(self, batches: list[Batch]) -> int | None:
+        """Begin a `commit` without blocking, if that can be done. See `Database.start_write`."""
+        if any(batch.ending and batch.ending.status == "waiting" for batch in batches):
+            return None  # Such an ending depends on a query.
+        return self.database.start_write(lambda: [self._write(batch, []) for batch in batches])
 
-        return self.database.write(lambda: [self._write(batch) for batch in batches], release_ended)
+    def finish_commit(self, batches: list[Batch]) -> list[bool | StoreError] | None:
+        """Return None if nothing was written, and `commit` has yet to be called."""
+        if not self.database.finish_write():
+            return None
+        return self._forget_ended(batches, [batch.ending is not None for batch in batches])
 
-    def _write(self, batch: Batch) -> bool | StoreError:
+    def _forget_ended(self, batches: list[Batch], verdicts: list[bool | StoreError]) -> list[bool | StoreError]:
+        for batch, verdict in zip(batches, verdicts, strict=True):
+            if verdict is True:
+                self._forget(batch.claim)
+        return verdicts
+
+    def _write(self, batch: Batch, lost: list[Claim]) -> bool | StoreError:
         database, claim, ending = self.database, batch.claim, batch.ending
-        if database.query("SELECT epoch FROM runs WHERE number = ?" + database.for_update, claim.run) != [
-            (claim.epoch,)
-        ]:
+        if claim in lost:
             return StoreError("another process has taken this run over, so this one has stopped driving it")
+        # Not a query, as waiting for its answer would cost each commit a second round trip.
+        database.require(_IS_OWNER + database.for_update, claim.run, claim.epoch)
         for (node, status), rolls in batch.rolls.items():
-            claim.last_id += 1
-            database.query("INSERT INTO items VALUES (?, ?, ?, ?)", claim.last_id, node, status, encode(rolls).decode())
+            self._append("items", claim.try_key, node, status, encode(rolls).decode())
         for page in _pages(batch.entries):
-            claim.last_id += 1
-            row = claim.last_id, *batch.indexes, int(bool(batch.failures)), page
-            database.query("INSERT INTO journal VALUES (?, ?, ?, ?, ?)", *row)
+            self._append("journal", claim.try_key, *batch.indexes, int(bool(batch.failures)), page)
         if batch.failures:
             first = id_range(claim.try_key)[0]
             rows = [
@@ -241,18 +253,20 @@ class Store(Queries):
             values = claim.try_key, file.path, file.sha256, int(file.is_read_through)
             database.insert("item_files", [values], f"ON CONFLICT (try_key, path) DO UPDATE SET {changes}")
         for path, sha256 in batch.written_files:
-            database.query(
+            database.execute(
                 "UPDATE item_files SET sha256 = ? WHERE try_key = ? AND path = ?", sha256, claim.try_key, path
             )
         if batch.progress is not None:
             snapshot = claim.try_key, encode(batch.progress).decode()
             database.insert("progress", [snapshot], "ON CONFLICT (try_key) DO UPDATE SET body = excluded.body")
-            database.query("UPDATE runs SET updated = ? WHERE number = ?", batch.time, claim.run)
+            database.execute("UPDATE runs SET updated = ? WHERE number = ?", batch.time, claim.run)
         if ending is None or (ending.status == "waiting" and self.messages([claim.run], batch.last_message)):
             # Whoever left a new message saw an owner, and counts on it to act.
             return False
-        database.query("UPDATE runs SET status = ?, updated = ? WHERE number = ?", ending.status, batch.time, claim.run)
-        database.query(
+        database.execute(
+            "UPDATE runs SET status = ?, updated = ? WHERE number = ?", ending.status, batch.time, claim.run
+        )
+        database.execute(
             "UPDATE tries SET status = ?, error = ? WHERE key = ?",
             ending.status,
             encode(ending.error).decode(),
@@ -261,8 +275,15 @@ class Store(Queries):
         # In parts, since SQLite copies a value twice on its way in, and takes none over 1 GB.
         output, first = memoryview(ending.output), id_range(claim.try_key)[0]
         for number, start in enumerate(range(0, len(output), _LARGEST_PAGE), first + 1):
-            database.query("INSERT INTO outputs VALUES (?, ?)", number, output[start : start + _LARGEST_PAGE])
+            database.execute("INSERT INTO outputs VALUES (?, ?)", number, output[start : start + _LARGEST_PAGE])
+        database.release_on_commit(claim.run)
         return True
+
+    def _append(self, table: str, try_key: int, *columns: object) -> None:
+        first, end = id_range(try_key)
+        latest = f"SELECT max(id) FROM {table} WHERE id > ? AND id < ?"
+        sql = f"INSERT INTO {table} VALUES (coalesce(({latest}), ?) + 1{', ?' * len(columns)})"
+        self.database.execute(sql, first, end, first, *columns)
 
     # Messages
 
@@ -278,7 +299,7 @@ class Store(Queries):
             claim = None
             if status not in ("running", "cancelled"):
                 claim = self._claim(take, run, message.sent, None)
-            elif status == "running" and not self.database.locks.is_held(run.number):
+            elif status == "running" and self.database.unlocked([run.number]):
                 with contextlib.suppress(RunBusy):  # Its owner has just come back from an outage.
                     claim = self._claim(take, run, message.sent, None)
             [(latest,)] = self.database.query("SELECT coalesce(max(number), 0) FROM inbox WHERE run = ?", run.number)
@@ -307,15 +328,15 @@ class Store(Queries):
             is_unchanged = database.query(
                 "SELECT 1 FROM runs WHERE id = ? AND updated = ?" + database.for_update, run.id, run.updated
             )
-            if not is_unchanged or database.locks.is_held(run.number):
+            if not is_unchanged or not database.unlocked([run.number]):
                 return False
             for (key,) in database.query("DELETE FROM tries WHERE run = ? RETURNING key", run.number):
                 for table in ("journal", "items", "failures", "outputs"):
-                    database.query(f"DELETE FROM {table} WHERE id > ? AND id < ?", *id_range(key))
-                database.query("DELETE FROM item_files WHERE try_key = ?", key)
-                database.query("DELETE FROM progress WHERE try_key = ?", key)
-            database.query("DELETE FROM inbox WHERE run = ?", run.number)
-            database.query("DELETE FROM runs WHERE number = ?", run.number)
+                    database.execute(f"DELETE FROM {table} WHERE id > ? AND id < ?", *id_range(key))
+                database.execute("DELETE FROM item_files WHERE try_key = ?", key)
+                database.execute("DELETE FROM progress WHERE try_key = ?", key)
+            database.execute("DELETE FROM inbox WHERE run = ?", run.number)
+            database.execute("DELETE FROM runs WHERE number = ?", run.number)
             return True
 
         return database.write(work)
@@ -323,17 +344,18 @@ class Store(Queries):
     def tidy(self) -> None:
         """Drop the workflows that no run uses, and give free pages back to the disk."""
         sql = "DELETE FROM definitions WHERE key NOT IN (SELECT definition FROM tries)"
-        self.database.write(lambda: self.database.query(sql))
+        self.database.write(lambda: self.database.execute(sql))
         self.database.shrink()
 
 
-def _pages(entries: list[Entry]) -> list[str]:
-    """Encode entries, in several parts if they are large, so that a reader never needs much at once."""
-    encoded = encode(entries)
-    if len(encoded) <= _LARGEST_PAGE or len(entries) == 1:
-        return [encoded.decode()] if entries else []
-    size = max(1, len(entries) * _LARGEST_PAGE // len(encoded))
-    return [encode(entries[start : start + size]).decode() for start in range(0, len(entries), size)]
+def _pages(entries: list[Entry]) -> Iterator[str]:
+    """Encode entries, in several parts if they are large, so that neither writer nor reader needs much at once."""
+    start = size = 0
+    for end, entry in enumerate(entries, 1):
+        size += len(entry.output) + len(entry.input) + _ENTRY_BYTES
+        if size > _LARGEST_PAGE or end == len(entries):
+            yield encode(entries[start:end]).decode()
+            start, size = end, 0
 
 
 def _inbox_row(run: int, number: int, message: Message, is_used: bool) -> tuple[object, ...]:
