@@ -40,7 +40,7 @@ class Case(NamedTuple):
 
 class Result(NamedTuple):
     figures: dict[str, float]
-    """`peak` and `stored` are in bytes, and all others in seconds."""
+    """Peaks and `stored` are in bytes, and all others in seconds."""
     is_capped: bool = False
     """It was stopped, so it would have taken longer than `seconds`."""
 
@@ -57,7 +57,7 @@ COMPARISONS = {
 
 
 def quantity(figure: str, value: float) -> str:
-    if figure in ("peak", "stored"):
+    if figure.endswith(("peak", "stored")):
         number, unit = value / 1e6, "MB"
     else:
         number, unit = (value, "s") if value >= 1 else (value * 1000, "ms")

@@ -66,6 +66,7 @@ def _scaling(row: str, title: str, work: str) -> Iterator[Target]:
 
 _MILLION, _TENTH = Case(COMMAND_LINE, "rows", 1_000_000), Case(COMMAND_LINE, "rows", 100_000)
 _RESUME = Case(COMMAND_LINE, "resume", 1_000_000)
+_MEGABYTES = (Case(COMMAND_LINE, "megabytes", 2_000),)
 _START_UP = Case(COMMAND_LINE, "start_up", 5), Case(LANGGRAPH, "start_up", 5)
 _HUGE = (Case(FANFOLD, "beside_huge", 100_000_000),)
 _SERVED = {
@@ -93,6 +94,12 @@ TARGETS = (
     _speed_up("process", "`run_in: process` on two cores: speed-up over one", _against(BARE, "cpu", 80), 1.7, 1.9),
     Target("rows", "1,000,000 rows, file to file: peak memory", (_MILLION,), 150e6, 100e6, "peak"),
     Target("rows", "1,000,000 rows ÷ 100,000: peak memory", (_MILLION, _TENTH), 1.3, figure="peak"),
+    *(
+        Target(
+            "megabytes", f"2,000 results of 1 MB, file to file: peak memory {when}", _MEGABYTES, 500e6, figure=figure
+        )
+        for when, figure in (("in a run", "peak"), ("in a retry", "retry_peak"), ("behind a stall", "stalled_peak"))
+    ),
     Target("resume", "Resume of that run when nearly done: time ÷ a whole pass", (_RESUME, _MILLION), 0.5, 0.1),
     Target("show", "`fanfold show` of that run, whole process", (_MILLION,), 1, figure="show_seconds"),
     *(Target("serve", title, (_MILLION,), 0.2, figure=f"{name}_seconds") for name, title in _SERVED.items()),

@@ -18,7 +18,7 @@ from support.command_line import PATIENCE_SECONDS
 from typer.testing import CliRunner
 
 import fanfold
-from fanfold.cli import app
+from fanfold.cli.app import app
 from fanfold.errors import missing_extra
 from fanfold.server.folder import WorkflowFolder
 

@@ -9,11 +9,24 @@ import fanfold
 
 SOURCE = Path(fanfold.__file__).parent
 LAYERS = [
-    *("limits", "errors", "values", "quantities", "records", "expr", "document", "plan", "workflow", "addresses"),
+    *(
+        "interpreter",
+        "limits",
+        "errors",
+        "values",
+        "text",
+        "quantities",
+        "records",
+        "expr",
+        "document",
+        "plan",
+        "workflow",
+        "addresses",
+    ),
     *(
         "machine",
-        "steps",
         "files",
+        "steps",
         "store",
         "runner",
         "builder",

@@ -3,7 +3,6 @@
 import csv
 import json
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -28,6 +27,18 @@ def fanfold(*arguments: str) -> tuple[Any, float]:
     return json.loads(printed), time.perf_counter() - started
 
 
+def with_peak(*arguments: str) -> Figures:
+    """Return how long the command took, and its peak memory with that of its helpers."""
+    started, helpers = time.perf_counter(), 0
+    process = subprocess.Popen([_COMMAND, *arguments], stdout=subprocess.DEVNULL)
+    while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+        helpers = max(helpers, harness.helpers_peak_bytes(process.pid))
+        time.sleep(0.05)
+    process.returncode = os.waitstatus_to_exitcode(ended[1])
+    check(process.returncode == 0, f"the command exited with {process.returncode}")
+    return {"seconds": time.perf_counter() - started, "peak": harness.in_bytes(ended[2].ru_maxrss) + helpers}
+
+
 def orders(size: int) -> Iterator[dict[str, str]]:
     for n in range(size):
         email = f"Buyer{n}@Shop{n % 97}.example"
@@ -50,13 +61,12 @@ def check_results(size: int) -> None:
 
 def rows(size: int) -> Figures:
     write_orders(size)
-    _, seconds = fanfold(*_RUN_ROWS)
-    peak = harness.peak_bytes(resource.RUSAGE_CHILDREN)
+    figures = with_peak(*_RUN_ROWS)
     check_results(size)
     report, show_seconds = fanfold("show", "rows", "--json")
     done = next(node["done"] for node in report["nodes"] if node["node"] == "enrich")
     check(done == size, f"`show` counts {done} steps")
-    return {"seconds": seconds, "peak": peak, "show_seconds": show_seconds, **serve.look_at_rows(size)}
+    return {**figures, "show_seconds": show_seconds, **serve.look_at_rows(size)}
 
 
 def resume(size: int) -> Figures:
@@ -67,9 +77,28 @@ def resume(size: int) -> Figures:
     # A killed run's counts lag behind its journal, so ask for a step. Earlier items go first.
     step, _ = fanfold("show", "rows", f"each[{int(size * _NEARLY_DONE)}]/enrich", "--json")
     check(step["status"] == "succeeded", f"the run was killed before it was nearly done: {step}")
-    _, seconds = fanfold("resume", "rows")
+    figures = with_peak("resume", "rows")
     check_results(size)
-    return {"seconds": seconds, "peak": harness.peak_bytes(resource.RUSAGE_CHILDREN)}
+    return figures
+
+
+def megabytes(size: int) -> Figures:
+    """Results of 1 MB each, file to file: in a run, in its retry, and behind a first item that waits for the last."""
+    write_orders(size)
+    run = "run", str(_HERE / "megabytes.yaml"), "--set"
+    commands = {
+        "peak": (*run, "last=null", "--run-id", "plain"),
+        "retry_peak": ("retry", "plain"),
+        "stalled_peak": (*run, f"last={size - 1}"),
+    }
+    figures = {}
+    for name, command in commands.items():
+        figures[name] = with_peak(*command)["peak"]
+        with open("large.jsonl", "rb") as file:
+            check(all(json.loads(line) == steps.kilobyte(n) * 1000 for n, line in enumerate(file)), "a wrong result")
+            check(file.tell() == size * 1_024_003, "results are missing")
+        os.remove("large.jsonl")
+    return figures
 
 
 def start_up(_: int) -> Figures:
@@ -78,4 +107,4 @@ def start_up(_: int) -> Figures:
 
 if __name__ == "__main__":
     work, size = harness.asked()
-    harness.report({"rows": rows, "resume": resume, "start_up": start_up}[work](size))
+    harness.report({"rows": rows, "resume": resume, "megabytes": megabytes, "start_up": start_up}[work](size))

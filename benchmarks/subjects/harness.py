@@ -3,14 +3,17 @@
 A subject maps the name of each work to a builder, which takes a size and returns the function to time.
 """
 
+import contextlib
 import json
 import os
+import re
 import resource
 import signal
 import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, NoReturn
 
 from benchmarks.subjects import steps
@@ -107,8 +110,23 @@ async def measure_async(builders: Builders) -> Figures:
     return watch.figures()
 
 
-def peak_bytes(who: int = resource.RUSAGE_SELF) -> int:
-    return resource.getrusage(who).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+def peak_bytes() -> int:
+    return in_bytes(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss) + helpers_peak_bytes(os.getpid())
+
+
+def in_bytes(maxrss: int) -> int:
+    return maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def helpers_peak_bytes(engine: int) -> int:
+    """The peaks of the processes that hold a fanfold engine's store and watch over it. Only Linux tells."""
+    total = 0
+    with contextlib.suppress(OSError):
+        for listing in Path(f"/proc/{engine}/task").glob("*/children"):
+            for child in map(Path("/proc").joinpath, listing.read_text().split()):
+                if b"from fanfold." in (child / "cmdline").read_bytes():
+                    total += sum(map(int, re.findall(r"VmHWM:\s*(\d+)", (child / "status").read_text()))) * 1024
+    return total
 
 
 def report(figures: Figures) -> NoReturn:

@@ -4,11 +4,13 @@ import asyncio
 import hashlib
 import os
 import signal
+import threading
 import time
 
 WAIT_SECONDS = 0.05
 SQUARES = 300_000
 _FATAL_ROW = os.environ.get("BENCHMARK_FATAL_ROW")
+_last_has_run = threading.Event()
 
 
 def double(x: int) -> int:
@@ -47,6 +49,14 @@ async def total_async(parts: list[int]) -> int:
 
 def kilobyte(x: int) -> str:
     return f"{x:08}" * 128
+
+
+def megabyte(x: int, last: int | None) -> str:
+    if x == last:
+        _last_has_run.set()
+    elif x == 0 and last is not None:
+        _last_has_run.wait()
+    return kilobyte(x) * 1000
 
 
 def burn(x: int) -> int:

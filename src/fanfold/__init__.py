@@ -44,6 +44,8 @@ else:
     def __getattr__(name: str) -> object:
         if name not in _MODULES:
             raise AttributeError(f"module 'fanfold' has no attribute '{name}'")
+        if name not in _ERRORS:
+            importlib.import_module("fanfold.errors").refuse_windows()
         globals()[name] = getattr(importlib.import_module(f"fanfold.{_MODULES[name]}"), name)
         return globals()[name]
 

@@ -42,6 +42,16 @@ def node_at_path(plan: Plan, path: str, option: str) -> PlanNode:
     return node
 
 
+def are_in_different_passes(plan: Plan, one: str, other: str) -> bool:
+    """Whether two addresses part at a `loop`, so that the one's work is over before the other's begins."""
+    for mine, theirs in zip(one.split("/"), other.split("/"), strict=False):
+        node = plan.nodes[mine.partition("[")[0]]
+        if mine != theirs:
+            return node.type == "loop" and theirs.startswith(f"{node.id}[")
+        plan = node.subplan or plan
+    return False
+
+
 def _address_forms(plan: Plan, wanted: str, prefix: str = "") -> dict[str, PlanNode]:
     forms = {}
     for node in plan.order:

@@ -11,6 +11,8 @@ from collections.abc import Callable, Coroutine, Generator
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
+from fanfold.runner.loops import run_and_close
+
 T = TypeVar("T")
 
 
@@ -39,8 +41,7 @@ class Bridge:
 
         def work() -> None:
             try:
-                with asyncio.Runner(loop_factory=lambda: loop) as runner:
-                    runner.run(asyncio.wait([task]))
+                run_and_close(asyncio.wait([task]), loop)
             finally:
                 self._errands.put(None)
 

@@ -41,6 +41,8 @@ from fanfold.workflow import Workflow, load
 T = TypeVar("T")
 RunName = Run[Any] | str
 
+_SECONDS_TO_STOP = 45
+
 
 class Engine:
     """Runs workflows. Use it as `async with Engine() as engine`.
@@ -205,12 +207,18 @@ class Engine:
     async def cancel(self, run: RunName) -> Run[Any]:
         """Stop a run, whichever process drives it, and return it once it has stopped. `resume` undoes this."""
         record = await self._find(run)
-        while record.status not in (*FINAL, "cancelled"):
-            with contextlib.suppress(Conflict):  # It has ended meanwhile.
-                await asyncio.shield(self._drives.launch(self._post(record, Message(0, "", clock.now()))))
-            with contextlib.suppress(RunFailed, Conflict):
-                await (await self.get(record.id))
-            record = await self._find(record.id)
+        try:
+            async with asyncio.timeout(_SECONDS_TO_STOP):
+                while record.status not in (*FINAL, "cancelled"):
+                    with contextlib.suppress(Conflict):  # It has ended meanwhile.
+                        await asyncio.shield(self._drives.launch(self._post(record, Message(0, "", clock.now()))))
+                    with contextlib.suppress(RunFailed, Conflict):
+                        await (await self.get(record.id))
+                    record = await self._find(record.id)
+        except TimeoutError:
+            raise RunBusy(
+                f"run {record.id} has been asked to stop, but its process has not yet; it may be blocked or paused"
+            ) from None
         return await self.get(record.id)
 
     async def get(self, run: RunName) -> Run[Any]:

@@ -1,6 +1,7 @@
 """The errors that fanfold raises for mistakes that a user can mend."""
 
 import difflib
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -34,6 +35,21 @@ class Conflict(FanfoldError):
 
 class Fatal(Exception):
     """Raise this in a step to fail it without any further attempt."""
+
+
+@dataclass(eq=False)
+class StepError(Exception):
+    """One failed attempt, as the user will read it."""
+
+    type: str
+    message: str
+    details: dict[str, int] = field(default_factory=dict)
+    """`status` or `exit_code`, where there is one."""
+    traceback: str | None = None
+    is_retryable: bool = True
+    retry_after: float | None = None
+    exception: BaseException | None = None
+    """What a Python function raised."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,3 +112,8 @@ def missing_extra(feature: str, extra: str) -> InputError:
         f"in fanfold's Python environment, run: pip install '{_EXTRAS[extra]}' "
         f"(or, in a clone: pip install '.[{extra}]')"
     )
+
+
+def refuse_windows() -> None:
+    if sys.platform == "win32":
+        raise FanfoldError("fanfold needs Linux or macOS; on Windows, use WSL")

@@ -14,9 +14,10 @@ from typing import Any, get_args
 
 import msgspec
 
-from fanfold.addresses import RECORDED_TYPES, node_at_path
-from fanfold.errors import Conflict, InputError
+from fanfold.addresses import RECORDED_TYPES, are_in_different_passes, node_at_path
+from fanfold.errors import Conflict, InputError, StepError
 from fanfold.files.items import digest
+from fanfold.files.writer import Writer
 from fanfold.machine.machine import SEMANTICS
 from fanfold.options import RunIn, RunOptions
 from fanfold.quantities import count_cpus, parse_count
@@ -26,7 +27,6 @@ from fanfold.runner.gateway import Gateway
 from fanfold.runner.job import ItemListener, Job, concurrency_of
 from fanfold.runner.performers import make_performers
 from fanfold.runner.services import Services
-from fanfold.steps.base import StepError
 from fanfold.steps.importing import forget_if_edited
 from fanfold.store.queries import LAST, RunRecord, TryRecord
 from fanfold.store.store import Claim, NewTry
@@ -262,13 +262,15 @@ class Launcher:
 
     def _job(self, run_id: str, kit: Kit, value: Json, setup: Setup) -> Job:
         assert kit.workflow is not None
-        performers = make_performers(kit.workflow, self._services, setup, kit.fakes)
+        writer = Writer(Path(setup.folder), partial(are_in_different_passes, kit.workflow.plan))
+        performers = make_performers(kit.workflow, self._services, setup, kit.fakes, writer)
         return Job(
             run_id,
             kit.workflow.plan,
             value,
             setup,
             performers,
+            writer,
             kit.resources,
             kit.workflow.feed,
             kit.on_items,
@@ -276,7 +278,10 @@ class Launcher:
         )
 
     def _keep(self, run_id: str, kit: Kit) -> None:
-        self._kits[run_id] = replace(kit.over(self._default_kit), on_items=None)
+        """Keep only what the store cannot give back, as a server may have thousands of runs that wait."""
+        kit, workflow = kit.over(self._default_kit), kit.workflow
+        is_restorable = workflow is not None and workflow.definition.is_portable and workflow.rebuild_output is None
+        self._kits[run_id] = replace(kit, workflow=None if is_restorable else workflow, on_items=None)
         if len(self._kits) > _MOST_KITS_KEPT:
             self._kits.popitem(last=False)
 

@@ -3,14 +3,14 @@
 import asyncio
 import contextlib
 import sys
-from collections.abc import AsyncIterable, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
 from fanfold.bridge import Bridge
 from fanfold.builder.functions import check_function, returned_hint, step_name
-from fanfold.builder.options import Duration, settings_of
+from fanfold.builder.options import Duration, FilePath, settings_of, ship_patterns
 from fanfold.builder.shapes import given_items_as_they_were
 from fanfold.drives import logger
 from fanfold.engine import Engine
@@ -48,6 +48,8 @@ class MapOptions(TypedDict, total=False):
     cpus: float
     gpus: float
     memory: int | str
+    ship: Sequence[FilePath]
+    """The files that the function needs on Ray, besides Python files."""
     progress: bool
     """Show a bar on standard error. By default, only if that is a terminal or a notebook."""
     run_id: str
@@ -113,6 +115,7 @@ class _Mapping:
             "name": name,
             **chosen("concurrency"),
             "pools": {name: chosen("rate")} if "rate" in given else {},
+            "ship": ship_patterns(given.get("ship", ())),
             "nodes": {
                 "each": {"type": "for_each"},
                 step_id: step | ({"pool": name} if "rate" in given else {}),

@@ -57,7 +57,7 @@ class Event:
     RETRYING = "retrying"
     """An attempt failed, and another follows."""
     LATE = "late"
-    """A step succeeded after it was cancelled."""
+    """A step succeeded after it was cancelled or had timed out."""
     STARTED = "started"
     """An attempt is about to start. Written only after a crash, to find a step that causes them."""
     CLOCK = "clock"
@@ -206,7 +206,11 @@ class Progress(Struct):
     samples: dict[str, str] = {}
     """If they were asked for: the start of each node's latest output, as JSON."""
     notes: list[str] = []
-    """What was skipped in item files."""
+    """What else the user should know, such as the rows that were skipped in an item file."""
+    abandoned: dict[str, tuple[int, str]] = {}
+    """For each node, how many of its attempts would not stop, and the address of the first."""
+    finishing: int = 0
+    """How many calls that were cancelled or timed out are still running in threads."""
     handled: int = 0
     tolerated: int = 0
     skipped_items: int = 0
@@ -228,6 +232,15 @@ class ItemFile(Struct, frozen=True):
     path: str
     sha256: str
     is_read_through: bool
+
+
+class FinishingCall(Struct, frozen=True):
+    """A step's call that was still running in a thread when its run was left."""
+
+    try_key: int
+    node: str
+    address: str
+    fingerprint: str
 
 
 class Message(Struct, frozen=True):

@@ -15,7 +15,7 @@ from fanfold.store.queries import Queries, RunRecord
 from fanfold.values import Json
 from fanfold.workflow import restore
 
-_LISTED_APART = ("open_items", "spans", "slowest")
+_LISTED_APART = ("open_items", "spans", "slowest", "abandoned")
 
 
 def error_report(error: RunError | None) -> Json:
@@ -36,8 +36,8 @@ def run_report(store: Queries, record: RunRecord, every_failure: bool = False, w
     tries = store.tries(record.number)
     tries[-1].status = record.status
     progress = store.progress(record.try_key)
-    if record.status != "running":  # Its process died with steps in flight.
-        progress.running = []
+    if record.status != "running":  # The snapshot's steps in flight have died with their process, or are finishing.
+        progress.running, progress.finishing = [], len(store.finishing_calls(record.number))
         for node in progress.nodes:
             node.running, node.waiting = 0, node.waiting + node.running
     report = {

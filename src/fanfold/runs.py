@@ -45,6 +45,9 @@ def gather_steps(entries: Iterable[Entry]) -> dict[str, Step]:
             steps[address] = Step(address)
         (of_cleanup.add if entry.is_cleanup and entry.event != Event.LATE else of_cleanup.discard)(address)
         step, value = steps[address], decode(entry.output)
+        if entry.event == Event.LATE and step.attempts and step.attempts[-1]["started"] == entry.started:
+            step.output = value  # The attempt had timed out, and is listed already.
+            continue
         is_success = entry.event in (Event.DONE, Event.LATE)
         step.input, step.label, step.is_reused = decode(entry.input), entry.label, bool(entry.origin)
         step.output, step.error = (value, None) if is_success else (None, value)

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections import Counter
 
+import psutil
 import pytest
 from support.command_line import Folder, is_alive, wait_until
 from support.ray_cluster import ADDRESS, RayCluster, what_is_missing
@@ -129,9 +130,11 @@ def test_a_step_gets_its_folder_its_identity_and_its_resources_and_its_prints_co
     folder.write("helper.py", "NAME = 'shipped'")
     for name in (".env", "prod.env", ".ssh/key", "my env [1]/pyvenv.cfg", "my env [1]/lib/x.py", "data/table.csv"):
         folder.write(name, "secret")
+    folder.write("credentials.json", "secret")
     folder.write(
         "flow.yaml",
         """
+        ship: [data/*.csv]
         nodes:
           each: {type: for_each, range: 2}
           describe: {type: python, call: "steps:describe", run_in: ray, cpus: 0.5, gpus: 1, memory: 1MiB}
@@ -143,7 +146,7 @@ def test_a_step_gets_its_folder_its_identity_and_its_resources_and_its_prints_co
     assert ran.code == 0, ran.err
     assert ran.json[1] == {
         "step": ["one", "each[1]/describe", 1, 32],
-        "files": ["data/table.csv", "flow.yaml", "helper.py", "steps.py"],
+        "files": ["data/table.csv", "helper.py", "steps.py"],
         "given": {"CPU": 0.5, "GPU": 1, "memory": 2**20},
         "helper": "shipped",
     }
@@ -218,10 +221,10 @@ def test_a_map_finishes_after_its_driver_is_killed(folder):
     driver = folder.start("run", "flow.yaml", "--ray", ADDRESS)
     wait_until(lambda: sum(int(n) >= 20 for n, *_ in folder.calls()) == 2)
     wait_until(lambda: folder.fanfold("show", "last", "--json").json["nodes"][1]["done"] == 20)
-    with open(f"/proc/{driver.pid}/task/{driver.pid}/children") as children:
-        (relay,) = map(int, children.read().split())
+    children = psutil.Process(driver.pid).children()
+    assert any("fanfold.steps.cluster.relay" in child.cmdline() for child in children)
     driver.send_signal(signal.SIGKILL)
-    wait_until(lambda: not is_alive(relay))
+    wait_until(lambda: not any(is_alive(child.pid) for child in children))
     folder.write("go", "")
     assert folder.fanfold("resume", "last").json == SQUARES
     counts = Counter(int(n) for n, *_ in folder.calls())

@@ -3,7 +3,13 @@
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
+import pytest
+import yaml
+
+import fanfold
+from fanfold.errors import InputError
 from fanfold.steps.cluster.shipment import take_stock
 
 WORKER = """
@@ -21,25 +27,41 @@ def write(folder, files):
         (folder / name).write_text(text)
 
 
+def test_only_python_files_go_unless_ship_names_more(tmp_path):
+    kept_back = ["key.pem", "credentials.json", ".env", ".git/hook.py", "env/pyvenv.cfg", "env/x.py", "data/.token"]
+    write(tmp_path, dict.fromkeys([*kept_back, "steps.py", "lib/a.py", "lib/local.py", "data/a/b.csv", "m.bin"], "x"))
+    write(tmp_path, {"lib/.gitignore": "local.py", ".gitignore": "*.bin"})
+    assert take_stock(tmp_path, [], None).files == ["lib/a.py", "steps.py"]
+    assert take_stock(tmp_path, ["data", "*.bin"], None).files == ["data/a/b.csv", "lib/a.py", "m.bin", "steps.py"]
+    with pytest.raises(InputError, match=r"'date/\*', which matches nothing"):
+        take_stock(tmp_path, ["date/*"], None)
+
+
 def test_links_are_followed_but_not_to_what_is_kept_back(tmp_path):
-    write(tmp_path, {"flows/.env": "x", "common/lib.py": "1234", "python/pyvenv.cfg": "x", ".ssh/key": "x"})
-    write(tmp_path, {"disk/runs.db": "x", "disk/runs.db-wal": "x"})
-    links = {"config": ".env", "key": "../.ssh/key", "env": "../python", "up": "..", "db": "../disk/runs.db"}
-    for name, target in (links | {"lib": "../common", "data": "../disk"}).items():
+    write(tmp_path, {"flows/.env": "x", "common/lib.py": "1234", "python/pyvenv.cfg": "x", "python/x.py": "x"})
+    write(tmp_path, {".ssh/key": "x"})
+    links = {"config.py": ".env", "key.py": "../.ssh/key", "env": "../python", "up": "..", "lib": "../common"}
+    for name, target in links.items():
         (tmp_path / "flows" / name).symlink_to(target)
-    before = take_stock(tmp_path / "flows", tmp_path / "disk/runs.db")
-    assert {f"/{name}" for name in (*links, "data/runs.db", "data/runs.db-wal")} <= set(before.excludes)
-    assert before.size == 4
+    before = take_stock(tmp_path / "flows", [], None)
+    assert (before.files, before.size) == (["lib/lib.py"], 4)
     write(tmp_path, {"common/lib.py": "12345"})
-    assert take_stock(tmp_path / "flows", tmp_path / "disk/runs.db").stamp != before.stamp
+    assert take_stock(tmp_path / "flows", [], None).stamp != before.stamp
 
 
-def test_a_file_whose_name_starts_like_the_stores_is_shipped(tmp_path):
-    write(tmp_path, {"runs": "x", "runs-lock": "x", "runs.py": "1234"})
-    shipped = take_stock(tmp_path, tmp_path / "runs")
-    assert shipped.size == 4
-    assert {"/runs", "/runs-wal", "/runs-lock"} <= set(shipped.excludes)
-    assert "/runs*" not in shipped.excludes
+def test_the_store_stays_even_if_it_is_named(tmp_path):
+    write(tmp_path, {"runs": "x", "runs-lock": "x", "runs-wal": "x", "runs.txt": "1234"})
+    (tmp_path / "link").symlink_to("runs")
+    assert take_stock(tmp_path, ["*"], tmp_path / "runs").files == ["runs.txt"]
+
+
+def test_ship_is_one_setting_in_files_and_in_python():
+    flow = fanfold.Flow.input().then(abs, ship=["a/*"]).then(abs, ship=[Path("b"), "a/*"])
+    assert yaml.safe_load(flow.to_yaml())["ship"] == ["a/*", "b"]
+    with pytest.raises(fanfold.InputError, match="not inside the workflow's folder"):
+        fanfold.map(abs, [1], ship=["../keys"], store="none")
+    with pytest.raises(fanfold.WorkflowError, match="it is text, not a list"):
+        fanfold.load({"ship": "data", "nodes": {"go": {"type": "start"}}})
 
 
 def answer_of_a_worker_elsewhere(tmp_path, steps):

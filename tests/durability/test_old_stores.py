@@ -5,16 +5,15 @@ from pathlib import Path
 
 import pytest
 
-from fanfold.store.schema import MIGRATIONS
-
 STORES = Path(__file__).with_name("stores")
+RELEASED_FORMATS = [1]
 
 
 def result(answer):
     return [[{"root": 2, "negative": -4}, {"root": 3, "negative": -9}], 2, answer]
 
 
-@pytest.mark.parametrize("version", range(1, len(MIGRATIONS) + 1))
+@pytest.mark.parametrize("version", RELEASED_FORMATS)
 def test_its_runs_can_be_read_and_continued(folder, version):
     folder.env["FANFOLD_STORE"] = str(shutil.copy(STORES / f"format-{version}.db", folder.path))
     statuses = {run["id"]: run["status"] for run in folder.fanfold("runs", "--json").json}

@@ -32,6 +32,8 @@ STEPS = """
     def held(item):
         log("work.log", item)
         while item and not os.path.exists("go"):
+            if os.path.exists("give-up"):
+                raise TimeoutError
             time.sleep(0.005)
         return item
 
@@ -134,6 +136,15 @@ def gated(folder):
     return process
 
 
+def finish_stopped(folder, process):
+    """Have the steps that it would wait for fail, once the run has stopped."""
+    wait_until(lambda: folder.fanfold("runs", "--json").json[0]["status"] != "running")
+    marker = folder.write("give-up", "")
+    stopped = folder.finish(process)
+    marker.unlink()
+    return stopped
+
+
 def assert_it_resumes(folder):
     wait_until(lambda: not is_alive(int(folder.lines("child.pid")[0])))
     folder.write("go", "")
@@ -152,7 +163,7 @@ def test_stopping_fires_on_partial_and_the_gate_can_still_complete(folder, gated
         gated.send_signal(how)
     else:
         assert folder.fanfold("cancel", "r").code == 0
-    stopped = folder.finish(gated)
+    stopped = finish_stopped(folder, gated)
     assert (stopped.code, stopped.out, stopped.err.splitlines()[-1]) == (code, "", "to continue: fanfold resume r")
     assert folder.fanfold("runs", "--json").json[0]["status"] == status
     if status == "cancelled":
@@ -188,6 +199,9 @@ def test_ctrl_c_neither_fails_a_step_through_its_child_nor_leaves_that_behind(fo
     process = folder.start("run", "flow.yaml", "--json", process_group=0)
     wait_until(lambda: len(folder.lines("children.log")) == 8)
     send(process.pid, signal.SIGINT)
+    if send is os.kill:  # The children have heard nothing, so the steps go on until a second Ctrl-C skips the wait.
+        next(line for line in process.stderr if "Ctrl-C skips this" in line)
+        send(process.pid, signal.SIGINT)
     stopped = folder.finish(process)
     assert (stopped.code, stopped.json["status"]) == (130, "cancelled")
     assert folder.fanfold("show", "last", "--json").json["causes"] == []
@@ -201,7 +215,7 @@ def test_cancelling_an_interrupted_run_starts_no_step(folder, number):
     process = folder.start("run", "flow.yaml")
     wait_until(lambda: len(folder.lines("work.log")) == 4)
     process.send_signal(number)
-    folder.finish(process)
+    finish_stopped(folder, process)
     assert "is cancelled" in folder.fanfold("cancel", "last").err
     assert len(folder.lines("work.log")) == 4
     folder.write("go", "")

@@ -108,7 +108,7 @@ def test_to_text():
     ],
 )
 def test_data_in_a_url_is_encoded(url, data, answer, scope):
-    assert compile_template(url, as_url=True).evaluate(scope(data, {"api": "http://h/v1"})) == answer
+    assert compile_template(url, form="url").evaluate(scope(data, {"api": "http://h/v1"})) == answer
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ def test_data_in_a_url_is_encoded(url, data, answer, scope):
 )
 def test_data_cannot_climb_a_urls_path(path, data, scope):
     with pytest.raises(ExpressionError, match="URL's path"):
-        compile_template("http://h/a/" + path, as_url=True).evaluate(scope(data))
+        compile_template("http://h/a/" + path, form="url").evaluate(scope(data))
 
 
 def test_the_outline_leaves_out_what_is_late(scope):
@@ -149,7 +149,7 @@ def test_the_outline_leaves_out_what_is_late(scope):
 
 
 def test_the_outline_of_a_url_is_encoded_like_the_url(scope):
-    template = compile_template("{{ $secret.API }}/{{ $input }}?key={{ $secret.KEY }}", as_url=True)
+    template = compile_template("{{ $secret.API }}/{{ $input }}?key={{ $secret.KEY }}", form="url")
     data = scope("a b", secrets={"API": "http://h", "KEY": "k&"})
     assert template.evaluate(data) == "http://h/a%20b?key=k%26"
     assert template.outline(data) == "{{ $secret.API }}/a%20b?key={{ $secret.KEY }}"

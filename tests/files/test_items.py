@@ -11,8 +11,8 @@ import tracemalloc
 import pytest
 
 from fanfold import limits
+from fanfold.errors import StepError
 from fanfold.files.items import digest, matching_paths, read_items
-from fanfold.steps.base import StepError
 
 
 def read_all(path, most=2, **options):

@@ -1,5 +1,6 @@
 """Results files are whole, or not there."""
 
+import contextlib
 import csv
 import hashlib
 import json
@@ -11,19 +12,23 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from fanfold.errors import StepError
 from fanfold.files.items import read_items
 from fanfold.files.results import Spool
-from fanfold.steps.base import StepError
-from fanfold.values import encode
+from fanfold.files.scratch import Scratch
 
 MANY = [{"n": number, "text": "line\nbreak é" * 5} for number in range(6000)]
 
 
 def publish(path, rows):
-    spool = Spool(path)
-    for row in rows:
-        spool.append(encode(row) + b"\n")
-    return spool.publish()
+    with contextlib.closing(Scratch()) as scratch:
+        spool = Spool(path, scratch)
+        for row in rows:
+            spool.add(row)
+        replacement, outcome = spool.write()
+    with contextlib.closing(replacement):
+        replacement.commit()
+    return outcome
 
 
 def cells(path):
@@ -33,6 +38,7 @@ def cells(path):
 
 def run_python(folder, code):
     start = "import os, resource\nfrom pathlib import Path\nfrom fanfold.files.results import Spool\n"
+    start += "from fanfold.files.scratch import Scratch\nspool = Spool(Path('out.jsonl'), Scratch())\n"
     return subprocess.run([sys.executable, "-c", start + code], cwd=folder, capture_output=True, text=True)
 
 
@@ -108,12 +114,14 @@ def test_permissions_and_links_are_kept(tmp_path):
 
 
 def test_nothing_shows_before_publish_or_after_close(tmp_path):
-    spool = Spool(tmp_path / "new/out.jsonl")
-    spool.append(b"1\n" * 500_000)
-    assert os.listdir(tmp_path) == []
-    spool.close()
-    with pytest.raises(StepError):
-        spool.publish()
+    with contextlib.closing(Scratch()) as scratch:
+        spool = Spool(tmp_path / "out.jsonl", scratch)
+        for row in range(100_000):
+            spool.add(row)
+        assert os.listdir(tmp_path) == []
+        spool.discard()
+        with pytest.raises(StepError):
+            spool.write()
     assert os.listdir(tmp_path) == []
 
 
@@ -129,13 +137,13 @@ def test_a_target_that_cannot_be_written(tmp_path, name, words):
     assert sorted(os.listdir(tmp_path)) == ["file", "folder.csv"]
 
 
-@pytest.mark.parametrize("rows", [50_000, 500_000], ids=["while publishing", "while gathering"])
+@pytest.mark.parametrize("rows", [20_000, 500_000], ids=["while publishing", "while gathering"])
 def test_running_out_of_room_keeps_the_earlier_file(tmp_path, rows):
     (tmp_path / "out.jsonl").write_text("earlier")
     process = run_python(
         tmp_path,
         "resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))\n"
-        f"spool = Spool(Path('out.jsonl')); spool.append(b'1\\n' * {rows}); print('gathered'); spool.publish()",
+        f"list(map(spool.add, [1] * {rows})); print('gathered'); spool.write()",
     )
     assert process.stdout == "gathered\n"
     assert "out.jsonl: cannot be written: File too large" in process.stderr
@@ -147,8 +155,7 @@ def test_a_kill_keeps_the_earlier_file_and_the_next_publish_tidies_up(tmp_path):
     path.write_text("earlier")
     process = run_python(
         tmp_path,
-        "os.fsync = lambda descriptor: os.kill(os.getpid(), 9)\n"
-        "spool = Spool(Path('out.jsonl')); spool.append(b'1\\n' * 500_000); spool.publish()",
+        "os.fsync = lambda descriptor: os.kill(os.getpid(), 9)\nlist(map(spool.add, [1] * 500_000)); spool.write()",
     )
     assert (process.returncode, path.read_text()) == (-signal.SIGKILL, "earlier")
     assert sorted(name[0] for name in os.listdir(tmp_path)) == [".", "o"]

@@ -18,6 +18,7 @@ class Relay(socketserver.ThreadingTCPServer):
         self.loses = lambda direction, data: False
         """Whether to lose this "request" or "reply", and with it the client's connection."""
         self.is_silent = False
+        self.links_held_up = 0
         self.is_closing = threading.Event()
 
 
@@ -34,6 +35,7 @@ class _Link(socketserver.BaseRequestHandler):
     def _pass_on(self, client, database):
         relay = self.server
         while not relay.is_closing.is_set():
+            relay.links_held_up += relay.is_silent
             for source in select([] if relay.is_silent else [client, database], [], [], 0.05)[0]:
                 if not (data := source.recv(65536)):
                     return

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support.command_line import is_alive
 
-from fanfold.steps.base import StepError
+from fanfold.errors import StepError
 from fanfold.steps.command import Commands
 from fanfold.steps.secrets import Secrets
 

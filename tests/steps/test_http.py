@@ -1,6 +1,7 @@
 """The `http` step, against loopback servers."""
 
 import asyncio
+import contextlib
 import gzip
 import itertools
 import json
@@ -12,7 +13,9 @@ import pytest
 from support.http_server import Reply, refusing_url, serve
 
 from fanfold import limits
-from fanfold.steps.base import StepError
+from fanfold.errors import StepError
+from fanfold.files.writer import Writer
+from fanfold.steps.base import StepInfo, running_step
 from fanfold.steps.http import HttpClient
 from fanfold.steps.secrets import Secrets
 
@@ -22,6 +25,7 @@ JSON = {"Content-Type": "application/json"}
 def with_client(use):
     async def main():
         client = HttpClient()
+        running_step.set(StepInfo("run", "fetch", 1, None, "", ""))
         try:
             return await use(client)
         finally:
@@ -31,8 +35,14 @@ def with_client(use):
 
 
 @pytest.fixture
-def fetch(tmp_path):
-    return lambda url, **settings: with_client(lambda client: client.request({"url": url, **settings}, tmp_path))
+def writer(tmp_path):
+    with contextlib.closing(Writer(tmp_path, may_overwrite=lambda later, earlier: True)) as made:
+        yield made
+
+
+@pytest.fixture
+def fetch(writer):
+    return lambda url, **settings: with_client(lambda client: client.request({"url": url, **settings}, writer))
 
 
 @pytest.fixture
@@ -216,7 +226,7 @@ def test_saving_is_all_or_nothing(fetch, failure, tmp_path):
     assert [path.read_bytes() for path in (tmp_path / "a/b").iterdir()] == [b"\xff\x00"]
 
 
-def test_a_cancelled_download_leaves_no_file(tmp_path):
+def test_a_cancelled_download_leaves_no_file(tmp_path, writer):
     released = threading.Event()
 
     def body():
@@ -224,7 +234,7 @@ def test_a_cancelled_download_leaves_no_file(tmp_path):
         released.wait()
 
     async def use(client):
-        task = asyncio.create_task(client.request({"url": server.url, "to": "file"}, tmp_path))
+        task = asyncio.create_task(client.request({"url": server.url, "to": "file"}, writer))
         while not any(tmp_path.iterdir()) and not task.done():
             await asyncio.sleep(0)
         task.cancel()
@@ -325,11 +335,11 @@ def test_redirects_that_lead_nowhere(failure, location, expected):
     assert expected in error.message and not error.is_retryable
 
 
-def test_connections_are_not_capped(tmp_path):
+def test_connections_are_not_capped(writer):
     everyone = threading.Barrier(120, timeout=30)
 
     async def use(client):
-        return await asyncio.gather(*(client.request({"url": server.url}, tmp_path) for _ in range(120)))
+        return await asyncio.gather(*(client.request({"url": server.url}, writer) for _ in range(120)))
 
     with serve(lambda request: Reply(everyone.wait())) as server:
         assert sorted(with_client(use)) == list(range(120))

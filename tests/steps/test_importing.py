@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from fanfold.steps.base import StepError
+from fanfold.errors import StepError
 from fanfold.steps.importing import forget_if_edited
 from fanfold.steps.python import PythonFunction, step_error
 

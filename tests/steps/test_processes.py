@@ -15,8 +15,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support.command_line import is_alive
 
+from fanfold.errors import StepError
 from fanfold.steps import processes
-from fanfold.steps.base import StepError, StepInfo, running_step
+from fanfold.steps.base import StepInfo, running_step
 from fanfold.steps.processes import Processes, ProcessFunction
 from fanfold.steps.python import PythonFunction, encode_output, step_error
 from fanfold.values import decode

@@ -15,8 +15,7 @@ import pydantic
 import pytest
 
 from fanfold import limits
-from fanfold.errors import Fatal
-from fanfold.steps.base import StepError
+from fanfold.errors import Fatal, StepError
 from fanfold.steps.python import PythonFunction, encode_output, step_error
 
 

@@ -8,7 +8,7 @@ from urllib.parse import quote, quote_plus
 import pytest
 from yarl import URL
 
-from fanfold.steps.base import StepError
+from fanfold.errors import StepError
 from fanfold.steps.secrets import Secrets
 from fanfold.values import preview
 

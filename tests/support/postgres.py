@@ -54,17 +54,24 @@ def sql(url, statement):
         return cursor.fetchall() if cursor.description else []
 
 
+def answers(url):
+    import psycopg
+
+    with contextlib.suppress(psycopg.OperationalError):
+        return sql(url, "SELECT 1")
+
+
 class PostgresServer:
     def __init__(self, folder):
         self.password, self.port = f"pw{secrets.token_hex(8)}", free_port()
         self._folder, self._numbers, account = folder, itertools.count(), _account()
-        self._options = {"cwd": folder, "env": {"LC_ALL": "C"}, "stdin": subprocess.DEVNULL, **account}
+        self.options = {"cwd": folder, "env": {"LC_ALL": "C"}, "stdin": subprocess.DEVNULL, **account}
         (folder / "password").write_text(self.password)
         for path in (folder, folder / "password") if account else ():
             os.chown(path, account["user"], account["group"])
         # This skips only the first sync of the empty cluster. The server syncs every commit.
         settings = ["--no-sync", "--encoding=UTF8", "--auth=scram-sha-256", "--pwfile=password", f"--username={USER}"]
-        subprocess.run([_programs() / "initdb", *settings, "data"], check=True, capture_output=True, **self._options)
+        subprocess.run([_programs() / "initdb", *settings, "data"], check=True, capture_output=True, **self.options)
 
     def url(self, database="postgres"):
         return f"postgresql://{USER}:{self.password}@127.0.0.1:{self.port}/{database}"
@@ -72,18 +79,17 @@ class PostgresServer:
     def start(self):
         argv = [_programs() / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
         with (self._folder / "log").open("a") as log:
-            self._process = subprocess.Popen(argv, stdout=log, stderr=log, **self._options)
+            self._process = subprocess.Popen(argv, stdout=log, stderr=log, **self.options)
         deadline = time.monotonic() + _PATIENCE_SECONDS
-        while not self._answers():
+        while not answers(self.url()):
             assert self._process.poll() is None, (self._folder / "log").read_text()
             assert time.monotonic() < deadline, "PostgreSQL does not start"
             time.sleep(0.02)
 
-    def _answers(self):
-        import psycopg
-
-        with contextlib.suppress(psycopg.OperationalError):
-            return sql(self.url(), "SELECT 1")
+    def write(self, name, text):
+        """Write a file that a program run with `options` can read, and return its path."""
+        (self._folder / name).write_text(text)
+        return self._folder / name
 
     def stop(self):
         """With no checkpoint, so that the next start recovers as from a crash."""

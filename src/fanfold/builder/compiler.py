@@ -12,6 +12,7 @@ from typing import Any
 from fanfold.builder.folding import fold
 from fanfold.builder.functions import by_keyword
 from fanfold.builder.operations import Body, Operation, in_order
+from fanfold.builder.options import ship_patterns
 from fanfold.document.callables import call_name, is_importable
 from fanfold.errors import InputError
 from fanfold.values import Json, to_json
@@ -31,8 +32,13 @@ def compile_flow(result: Operation, name: str | None) -> dict[str, Any]:
     compiler = _Compiler(result)
     compiler.block(result, None)
     steps = [node_id for node_id, node in compiler.nodes.items() if node["type"] == "python"]
-    pools = {"pools": compiler.pools} if compiler.pools else {}
-    return {"name": name or (steps[-1] if steps else "flow"), **pools, "nodes": compiler.nodes, "edges": compiler.edges}
+    top_level = {"pools": compiler.pools, "ship": list(compiler.ship)}
+    return {
+        "name": name or (steps[-1] if steps else "flow"),
+        **{key: value for key, value in top_level.items() if value},
+        "nodes": compiler.nodes,
+        "edges": compiler.edges,
+    }
 
 
 def _literal(value: Json) -> Json:
@@ -60,6 +66,7 @@ class _Compiler:
         self.nodes: dict[str, dict[str, Any]] = {}
         self.edges: list[Any] = []
         self.pools: dict[str, Json] = {}
+        self.ship: dict[str, None] = {}
         self._values: dict[Operation, str] = {}
         """The expression that reads each operation's value."""
         self._ports: dict[Operation, _Port] = {}
@@ -161,6 +168,7 @@ class _Compiler:
 
     def _add_step(self, operation: Operation, source: _Port) -> str:
         node = {"type": "python", **operation.settings}
+        self.ship |= dict.fromkeys(ship_patterns(node.pop("ship", ())))
         if (pool := node.get("pool")) is not None:
             node["pool"] = self._declare(pool)
         if len(operation.inputs) == 1:

@@ -1,11 +1,12 @@
 """The options that a `Flow`'s methods take, and the types that they hand to the caller's functions."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Literal, TypedDict
 
-from fanfold.errors import check_options
+from fanfold.errors import InputError, check_options
 
 Duration = float | str | timedelta
 FilePath = str | os.PathLike[str]
@@ -31,6 +32,7 @@ class StepOptions(TypedDict, total=False):
     cpus: float
     gpus: float
     memory: int | str
+    ship: Sequence[FilePath]
 
 
 class EachOptions(TypedDict, total=False):
@@ -78,3 +80,9 @@ def settings_of(options: Any, known: type) -> dict[str, Any]:
 
 def as_setting(value: Any) -> Any:
     return value.total_seconds() if isinstance(value, timedelta) else value
+
+
+def ship_patterns(given: Any) -> list[str]:
+    if not isinstance(given, list | tuple) or not all(isinstance(each, str | os.PathLike) for each in given):
+        raise InputError(f'ship takes a list of patterns, such as ["data/*.csv"], not {given!r}')
+    return list(map(os.fspath, given))

@@ -52,11 +52,13 @@ class _StandardError(io.FileIO):
     """Nobody reading the messages is no reason for a step that prints to fail."""
 
     def write(self, data: Any) -> int:
+        unwritten = memoryview(data)
         try:
-            return super().write(data)
+            while unwritten:
+                unwritten = unwritten[super().write(unwritten) :]
         except OSError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), self.fileno())
-            return len(data)
+        return len(data)
 
 
 def prepare_streams() -> None:
@@ -65,7 +67,8 @@ def prepare_streams() -> None:
         os.set_inheritable(spare, True)
     os.close(spare)
     raw = _StandardError(_STANDARD_ERROR, "w", closefd=False)
-    sys.stderr = io.TextIOWrapper(io.BufferedWriter(raw), errors="backslashreplace", line_buffering=True)
+    # With no buffer in between, there is no lock that a step could copy, held by another thread, when it forks.
+    sys.stderr = io.TextIOWrapper(raw, errors="backslashreplace", line_buffering=True)
 
 
 def reserve_output() -> int:

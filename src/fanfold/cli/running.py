@@ -1,6 +1,5 @@
 """The commands that drive a run."""
 
-import asyncio
 import contextlib
 import os
 from typing import Annotated, Any
@@ -22,14 +21,14 @@ from fanfold.cli.options import (
     read_input,
 )
 from fanfold.cli.session import Session
+from fanfold.cli.supervisor import Supervisor
 from fanfold.engine import Engine
-from fanfold.errors import InputError, RunBusy
+from fanfold.errors import InputError
 from fanfold.options import RunIn, RunOptions
 from fanfold.reports import outcome_report
+from fanfold.runner.loops import run_and_close
 from fanfold.runs import Run
 from fanfold.workflow import load
-
-_SECONDS_TO_STOP = 45
 
 
 def run(
@@ -155,19 +154,16 @@ def cancel(run: RunArgument, store: StoreOption = None, as_json: OutcomeOption =
 
     async def stop() -> Run[Any]:
         async with session.engine as engine:
-            with contextlib.suppress(TimeoutError):
-                return await asyncio.wait_for(engine.cancel(run_id), _SECONDS_TO_STOP)
-            raise RunBusy(
-                f"run {run_id} has been asked to stop, but its process has not yet; it may be blocked or paused"
-            )
+            return await engine.cancel(run_id)
 
-    stopped = asyncio.run(stop())
-    if stopped.status == "cancelled":
-        say(f"run {run_id} is cancelled\nto continue: {command_line(store, 'resume', run_id)}")
-    else:
-        say(f"run {run_id} has already {stopped.status}, so there is nothing to cancel")
-    if as_json:
-        print_json(outcome_report(stopped), session.output)
+    with Supervisor():  # If no process drives the run, its clean-up runs here.
+        stopped = run_and_close(stop())
+        if stopped.status == "cancelled":
+            say(f"run {run_id} is cancelled\nto continue: {command_line(store, 'resume', run_id)}")
+        else:
+            say(f"run {run_id} has already {stopped.status}, so there is nothing to cancel")
+        if as_json:
+            print_json(outcome_report(stopped), session.output)
 
 
 def _session_for(

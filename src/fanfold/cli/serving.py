@@ -1,7 +1,7 @@
 """The command that serves a folder of workflows."""
 
-import asyncio
 import logging
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +9,8 @@ import typer
 
 from fanfold.cli.console import reserve_output, say
 from fanfold.cli.options import RayOption, RunInOption, StoreOption
-from fanfold.steps.reaper import kill_descendants
+from fanfold.cli.supervisor import Supervisor
+from fanfold.runner.loops import run_and_close
 
 
 def serve(
@@ -31,6 +32,10 @@ def serve(
 
     reserve_output()
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
-    signal = asyncio.run(serve_folder(folder, host, port, allow_host or (), store, ray, run_in, say))
-    kill_descendants()
-    raise typer.Exit(128 + signal if signal else 1)
+    with Supervisor() as supervisor:
+
+        def when_signalled(stop: Callable[[], None]) -> None:
+            supervisor.on_signal = lambda number: stop()
+
+        run_and_close(serve_folder(folder, host, port, allow_host or (), store, ray, run_in, say, when_signalled))
+        raise typer.Exit(128 + supervisor.signal if supervisor.signal else 1)

@@ -8,25 +8,25 @@ import sys
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
-from types import FrameType
 from typing import Any, NoReturn
 
 import msgspec
 import typer
 
-from fanfold.cli.console import print_json, reserve_output, say, write_output
+from fanfold.cli.console import inert, print_json, reserve_output, say, write_output
 from fanfold.cli.options import command_line
 from fanfold.cli.progress import show_progress
-from fanfold.cli.summary import closing_summary
+from fanfold.cli.summary import closing_summary, next_steps
+from fanfold.cli.supervisor import Supervisor
 from fanfold.engine import Engine
 from fanfold.errors import StoreError
 from fanfold.machine.items import Item
 from fanfold.options import RunIn
 from fanfold.reports import outcome_report
 from fanfold.runner.job import ItemListener
+from fanfold.runner.loops import run_and_close
 from fanfold.runner.threads import Threads
 from fanfold.runs import Run, RunFailed
-from fanfold.steps.reaper import kill_descendants
 from fanfold.store.location import resolve_location
 
 _EXIT_STATUSES = {"succeeded": 0, "failed": 1, "interrupted": 1, "cancelled": 3, "waiting": 4}
@@ -43,7 +43,7 @@ class Session:
         self._store = store
         self._as_json = as_json
         self._is_streaming = False
-        self._signal: int | None = None
+        self._supervisor = Supervisor()
         self._run: Run[Any] | None = None
         # For imports that a step makes by name, or in a process that it starts.
         sys.path.append(code_folder)
@@ -60,28 +60,30 @@ class Session:
         return print_items
 
     def drive(self, begin: Begin) -> NoReturn:
-        started = time.monotonic()
-        was_driven = asyncio.run(self._drive(begin))
-        run = self._run
-        if run is None:
-            raise typer.Exit(0)
-        was_stopped = run.status in ("cancelled", "interrupted")
-        if was_driven and was_stopped:
-            kill_descendants()  # A step in a thread cannot be stopped, but what it started can.
+        with self._supervisor:
+            started = time.monotonic()
+            was_driven = run_and_close(self._drive(begin))
+            raise typer.Exit(0 if self._run is None else self._report(self._run, started if was_driven else None))
+
+    def _report(self, run: Run[Any], started: float | None) -> int:
+        """Print how the run has ended, and return the exit status."""
         is_kept = resolve_location(self._store) is not None
-        say(closing_summary(run, time.monotonic() - started if was_driven else None, self._store, is_kept))
+        say(closing_summary(run, started and time.monotonic() - started, self._store, is_kept))
+        advice = next_steps(run.id, run.status, run.progress, self._store) if is_kept else []
+        self._supervisor.last_words = "".join(f"{inert(line)}\n" for line in advice)
         if self._as_json:
             print_json(outcome_report(run), self.output)
         elif run.status == "succeeded" and not self._is_streaming:
             print_json(run.output, self.output)
-        raise typer.Exit(128 + self._signal if self._signal and was_stopped else _EXIT_STATUSES[run.status])
+        stopped_by = self._supervisor.signal if run.status in ("cancelled", "interrupted") else None
+        return 128 + stopped_by if stopped_by else _EXIT_STATUSES[run.status]
 
     async def _drive(self, begin: Begin) -> bool:
         async with self.engine as engine:
-            self._catch_signals(engine)
             self._run = run = await begin(engine)
             if run is None or run.status != "running":
                 return False
+            self._stop_on_signal(run)
             try:
                 with show_progress(run), contextlib.suppress(RunFailed):
                     await run
@@ -90,23 +92,14 @@ class Session:
                 run.status = "interrupted"
             return True
 
-    def _catch_signals(self, engine: Engine) -> None:
+    def _stop_on_signal(self, run: Run[Any]) -> None:
         loop = asyncio.get_running_loop()
 
-        # Not the loop's own handlers: the second signal must work even while a step blocks the loop.
-        def on_signal(number: int, frame: FrameType | None) -> None:
-            if self._signal is not None or self._run is None or loop.is_closed():
-                self._leave_at_once(number)
-            self._signal = number
-            loop.call_soon_threadsafe(say, "stopping; press Ctrl-C again to leave at once")
-            engine.stop("cancelled" if number == signal.SIGINT else "interrupted")
+        def stop(number: int) -> None:
+            if not loop.is_closed():
+                loop.call_soon_threadsafe(say, "stopping; press Ctrl-C again to leave at once")
+                self.engine.stop("cancelled" if number == signal.SIGINT else "interrupted")
 
-        signal.signal(signal.SIGINT, on_signal)
-        signal.signal(signal.SIGTERM, on_signal)
-
-    def _leave_at_once(self, number: int) -> NoReturn:
-        if self._run is not None:
-            show_cursor = "\x1b[?25h" if os.isatty(2) else ""
-            os.write(2, f"{show_cursor}\nto continue: {command_line(self._store, 'resume', self._run.id)}\n".encode())
-        kill_descendants()
-        os._exit(128 + number)
+        show_cursor = "\x1b[?25h" if os.isatty(2) else ""
+        self._supervisor.last_words = f"{show_cursor}\nto continue: {command_line(self._store, 'resume', run.id)}\n"
+        self._supervisor.on_signal = stop

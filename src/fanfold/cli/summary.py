@@ -43,6 +43,7 @@ def losses(progress: Progress) -> list[str]:
             (progress.tolerated, "failure", "tolerated"),
             (progress.handled, "failure", "handled"),
             (progress.skipped_items, "item", "skipped"),
+            (progress.finishing, "step", "still finishing"),
         )
         if number
     ]

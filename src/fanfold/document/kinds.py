@@ -264,6 +264,12 @@ def _encoding(value: Json) -> Json:
     return value
 
 
+def _pattern_within_folder(value: Json) -> Json:
+    if _literal_text(value).startswith(("/", "~")) or ".." in value.split("/") or "\0" in value:
+        raise Unfit(f"{quote(value)} is not inside the workflow's folder", "put the files there, or a link to them")
+    return value
+
+
 def _fixed_concurrency(value: Json) -> Json:
     if is_template(value) or (type(value) is str and value.startswith("$")):
         raise Unfit("it is needed before the run starts, so it cannot be an expression", "write a number")
@@ -354,6 +360,9 @@ Outputs = Annotated[
     list[Annotated[str, _port_name(ERROR)]],
     AfterValidator(_distinct_ports),
     _schema({"type": "array", "items": _TEXT_SCHEMA, "uniqueItems": True}),
+]
+Patterns = Annotated[
+    list[Annotated[Any, PlainValidator(_pattern_within_folder)]], _schema({"type": "array", "items": _TEXT_SCHEMA})
 ]
 Endpoints = Annotated[
     Any,

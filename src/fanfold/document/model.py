@@ -64,6 +64,7 @@ class Document:
     concurrency: int | None = None
     timeout: float | None = None
     pools: dict[str, PoolLimits] = field(default_factory=dict)
+    ship: list[str] = field(default_factory=list)
     layout: dict[str, Any] = field(default_factory=dict)
     file: str | None = None
     locate: Callable[[Location], tuple[int, str] | None] = lambda location: None

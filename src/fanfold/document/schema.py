@@ -27,7 +27,7 @@ def workflow_schema() -> dict[str, Any]:
         "minProperties": 1,
         "maxProperties": limits.WORKFLOW_NODES,
     }
-    for heading in ("inputs", "pools", "edges", "layout"):
+    for heading in ("inputs", "pools", "ship", "edges", "layout"):
         top[heading]["type"] = [top[heading]["type"], "null"]
     top["$schema"] = {"type": "string", "description": "Where an editor finds this schema."}
     return {

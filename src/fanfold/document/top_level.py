@@ -26,6 +26,7 @@ class WorkflowSettings(Settings):
     )
     timeout: kinds.FixedDuration = optional("How long a run may take.")
     pools: dict[str, Any] = optional("Limits that steps share, by name.")
+    ship: kinds.Patterns = optional("The files that steps on Ray need besides Python files, as globs like data/*.csv.")
     nodes: dict[str, Any] = required("The nodes, by id.")
     edges: list[Any] = optional("The edges, each like a -> b or {from: a, to: b, when: CONDITION}.")
     layout: dict[str, Any] = optional("Where an editor draws the nodes.")
@@ -51,6 +52,7 @@ def read_workflow(data: Json, findings: Findings) -> None:
     document.description = settings.get("description")
     document.concurrency = settings.get("concurrency")
     document.timeout = settings.get("timeout")
+    document.ship = settings.get("ship", [])
     document.inputs = read_inputs(settings.get("inputs", {}), findings)
     for name, pool in settings.get("pools", {}).items():
         document.pools[name] = _read_pool(name, pool, findings)
@@ -64,7 +66,7 @@ def read_workflow(data: Json, findings: Findings) -> None:
         read_edges(settings.get("edges", []), nodes, findings)
     unread = {key: value for key, value in written.items() if key not in settings}
     # A list under a misspelt key is probably the edges.
-    if "edges" in unread or any(type(value) is list for value in unread.values()):
+    if "edges" in unread or any(type(value) is list for key, value in unread.items() if key != "ship"):
         document.doubtful.update(document.nodes)
 
 

@@ -7,11 +7,12 @@ Members are looked up by key and functions in tables, so no expression can reach
 from fanfold.expr.errors import ExpressionError, ExpressionSyntaxError
 from fanfold.expr.operators import is_truthy
 from fanfold.expr.scope import Read, Scope
-from fanfold.expr.template import Template, compile_expression, compile_template, to_text
+from fanfold.expr.template import Form, Template, compile_expression, compile_template, to_text
 
 __all__ = [
     "ExpressionError",
     "ExpressionSyntaxError",
+    "Form",
     "Read",
     "Scope",
     "Template",

@@ -22,6 +22,8 @@ class Expression:
     evaluate: Closure
     reads: frozenset[Read]
     is_literal: bool
+    written_start: str
+    """The literal text that its value begins with, as in `'out/' + name`."""
 
     @property
     def is_late(self) -> bool:
@@ -61,7 +63,18 @@ def compile_source(source: str) -> Expression:
     except RecursionError:
         raise too_nested().located_in(source) from None
     reads = frozenset(compiler.reads)
-    return Expression(source, _guarded(source, reads, body, compiler), reads, isinstance(tree, ast.Literal))
+    return Expression(
+        source, _guarded(source, reads, body, compiler), reads, isinstance(tree, ast.Literal), _start(tree)
+    )
+
+
+def _start(node: ast.Node) -> str:
+    match ast.ungrouped(node):
+        case ast.Literal(value=str(text)):
+            return text
+        case ast.Text(parts=(first, *_)) | ast.Binary(first=first, rest=(("+", _), *_)):
+            return _start(first)
+    return ""
 
 
 def _guarded(source: str, reads: frozenset[Read], body: Closure, compiler: Compiler) -> Closure:

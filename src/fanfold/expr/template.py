@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from fanfold import limits
 from fanfold.expr import closures, conversions, scanner
@@ -15,6 +15,10 @@ from fanfold.expr.scope import Read, Scope
 from fanfold.values import Json, preview
 
 _DOT_SEGMENT = re.compile(r"(?:\.|%2[eE]){1,2}")
+_WAY_UP = re.compile(r"(?<![^/])\.\.(?![^/])")
+
+Form = Literal["text", "url", "path"]
+"""In a URL, what expressions give is percent-encoded. In a path, it cannot lead out of what is written before it."""
 
 
 class _Part(NamedTuple):
@@ -92,9 +96,9 @@ def compile_expression(source: str) -> Template:
     return Template(_whole(_Slot(written, expression)), [expression])
 
 
-def compile_template(value: Json, *, as_url: bool = False) -> Template:
-    """Compile a literal value with `{{ }}` in its text. With `as_url`, what they give is percent-encoded."""
-    builder = _Builder(as_url)
+def compile_template(value: Json, *, form: Form = "text") -> Template:
+    """Compile a literal value with `{{ }}` in its text."""
+    builder = _Builder(form)
     return Template(builder.part(value, ()) or _constant(value), builder.expressions)
 
 
@@ -139,8 +143,8 @@ def _split(text: str) -> list[str | _Slot]:
 class _Builder:
     """Walks a value. A part with no expression in it compiles to None, and is shared as it is."""
 
-    def __init__(self, as_url: bool) -> None:
-        self.as_url = as_url
+    def __init__(self, form: Form) -> None:
+        self.form = form
         self.expressions: list[Expression] = []
 
     def part(self, value: Json, path: tuple[str | int, ...]) -> _Part | None:
@@ -182,12 +186,13 @@ class _Builder:
             raise ExpressionSyntaxError(error.message, error.fix, path) from None
         slots = [piece for piece in pieces if isinstance(piece, _Slot)]
         self.expressions += [slot.expression for slot in slots]
-        if keeps_type and len(pieces) == 1:
+        has_written_start = self.form == "path" and slots[0].expression.written_start
+        if keeps_type and len(pieces) == 1 and not has_written_start:
             return _whole(slots[0])
         outlined = [
             piece.written if isinstance(piece, _Slot) and piece.expression.is_late else piece for piece in pieces
         ]
-        join = _url if self.as_url else _joined
+        join = {"text": _joined, "url": _url, "path": _path}[self.form]
         return _Part(join(pieces), join(outlined))
 
 
@@ -271,3 +276,29 @@ def _makes_dot_segment(texts: list[str], position: int) -> bool:
     if "?" in before or "#" in before:
         return False
     return bool(_DOT_SEGMENT.fullmatch(before.rpartition("/")[2] + re.split("[/?#]", after, maxsplit=1)[0]))
+
+
+def _path(pieces: Sequence[str | _Slot]) -> Closure:
+    writers = [_writer(piece) for piece in pieces]
+    # An expression at the very start may give any folder, since none is written for it to leave.
+    confined = {
+        position: piece.expression
+        for position, piece in enumerate(pieces)
+        if isinstance(piece, _Slot) and not piece.expression.is_literal and (position or piece.expression.written_start)
+    }
+
+    def build(scope: Scope) -> str:
+        texts = _write_all(scope, writers, pieces)
+        path = "".join(texts)
+        for position, expression in confined.items():
+            start = sum(map(len, texts[:position]))
+            start, end = start + len(expression.written_start), start + len(texts[position])
+            goes_up = any(up.start() <= end and up.end() >= start for up in _WAY_UP.finditer(path))
+            if goes_up or path[start:end].startswith("/"):
+                fault = Fault(
+                    "{} would lead out of its folder; data in a path cannot hold .. or start with /", path[start:end]
+                )
+                raise explain(expression.source, expression.reads, fault)
+        return path
+
+    return build

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from fanfold.steps.base import StepError
+from fanfold.errors import StepError
 from fanfold.values import printable
 
 

@@ -9,7 +9,7 @@ import msgspec
 from fanfold.files.faults import Unusable
 from fanfold.files.layout import Layout
 from fanfold.files.rows import STRETCH_CHARACTERS, Rows
-from fanfold.steps.text import parse_json
+from fanfold.text import parse_json
 from fanfold.values import Json, NotJson, decode, kind_of, preview
 
 

@@ -16,7 +16,7 @@ from fanfold.files.faults import Unusable, describe, reporting
 from fanfold.files.formats import Chunk, read_lines, read_list, read_rows
 from fanfold.files.layout import Top, read_top
 from fanfold.files.survey import survey
-from fanfold.steps.text import SIZE_LIMIT
+from fanfold.text import SIZE_LIMIT
 from fanfold.values import Json, printable
 
 _FORMATS = {".csv": "csv", ".tsv": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "json"}

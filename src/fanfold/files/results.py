@@ -1,11 +1,10 @@
 """Results files: rows are gathered out of sight, then written in one step."""
 
 import hashlib
-import io
 import os
-import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
@@ -13,103 +12,113 @@ from typing import BinaryIO
 import msgspec
 
 from fanfold import limits
+from fanfold.errors import StepError
 from fanfold.files import csv_text
-from fanfold.files.atomic import replacing
+from fanfold.files.atomic import Replacement
 from fanfold.files.faults import Unusable, reporting
-from fanfold.steps.base import StepError
+from fanfold.files.scratch import Extent, Scratch
 from fanfold.values import Json
 
-_MEMORY_BYTES = limits.MB // 4
 _BLOCK_BYTES = limits.MB // 16
+_encode_into = msgspec.json.Encoder().encode_into
 _decode_lines = msgspec.json.Decoder().decode_lines
+
+_Blocks = Callable[[], Iterator[bytes]]
+"""Goes through the rows from the start, as blocks of whole JSON lines."""
 
 
 class Spool:
-    """The rows for one results file, in order. Until `publish`, nothing of them has a name on the disk."""
+    """The rows for one results file, in order. Until `write`, nothing of them has a name on the disk."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._rows: BinaryIO = io.BytesIO()
+    def __init__(self, path: Path, scratch: Scratch) -> None:
+        self.path = path
+        self._scratch = scratch
+        self._extents: list[Extent] = []
+        self._latest = bytearray()
         self._count = 0
         self._error: StepError | None = None
+        self._is_discarded = False
 
-    def append(self, lines: bytes) -> None:
-        """Add JSON Lines, each with its line break. An error is kept for `publish` to raise."""
-        if self._error:
-            return
-        try:
-            with reporting(self._path, "written"):
-                if isinstance(self._rows, io.BytesIO) and self._rows.tell() + len(lines) > _MEMORY_BYTES:
-                    self._move_to_disk(self._rows.getvalue())
-                self._rows.write(lines)
-        except StepError as error:
-            self._error = error
-            self.close()
-        self._count += lines.count(b"\n")
+    def add(self, row: Json) -> None:
+        """An error is kept for `write` to raise."""
+        _encode_into(row, self._latest, -1)
+        self._latest += b"\n"
+        self._count += 1
+        if len(self._latest) >= _BLOCK_BYTES:
+            try:
+                with reporting(self.path, "written"):
+                    if self._error is None:
+                        # Beside the target, since the folder for temporary files is often small, or is memory.
+                        self._extents.append(self._scratch.write(self._latest, self._folder))
+            except StepError as error:
+                self._error = error
+            self._latest = bytearray()
 
-    def publish(self) -> dict[str, Json]:
-        """Write the file and return its `count` of rows and its `sha256`. The spool is closed, come what may."""
+    @cached_property
+    def _folder(self) -> Path:
+        return Path(os.path.realpath(self.path)).parent
+
+    def write(self) -> tuple[Replacement, dict[str, Json]]:
+        """Return the whole file, synced but not yet in its place, and its `count` of rows and its `sha256`."""
         if self._error:
             raise self._error
-        try:
-            with reporting(self._path, "written"):
-                write = _WRITERS.get(self._path.suffix.lower())
-                if write is None:
-                    raise Unusable("has no extension that names a format; end it in .jsonl, .json or .csv")
-                self._rows.flush()
-                with replacing(self._path) as file:
-                    write(self._rows, file)
-                    file.seek(0)
-                    sha256 = hashlib.sha256()
-                    for block in iter(lambda: file.read(_BLOCK_BYTES), b""):
-                        sha256.update(block)
-            return {"count": self._count, "sha256": sha256.hexdigest()}
-        finally:
-            self.close()
+        with reporting(self.path, "written"), ExitStack() as on_failure:
+            write = _WRITERS.get(self.path.suffix.lower())
+            if write is None:
+                raise Unusable("has no extension that names a format; end it in .jsonl, .json or .csv")
+            replacement = Replacement(self.path)
+            on_failure.callback(replacement.close)
+            write(self._blocks, replacement.file)
+            replacement.file.seek(0)
+            sha256 = hashlib.sha256()
+            for block in iter(lambda: replacement.file.read(_BLOCK_BYTES), b""):
+                self._check_still_wanted()
+                sha256.update(block)
+            replacement.sync()
+            on_failure.pop_all()
+        return replacement, {"count": self._count, "sha256": sha256.hexdigest()}
 
-    def close(self) -> None:
-        """Discard the rows."""
-        with suppress(OSError):  # Closing writes what is buffered, which a full disk refuses.
-            self._rows.close()
+    def discard(self) -> None:
+        """This also cuts short a `write` that is under way in another thread."""
+        self._is_discarded = True
 
-    def _move_to_disk(self, rows: bytes) -> None:
-        # Beside the target, since the folder for temporary files is often small, or is memory.
-        folder = next(filter(Path.exists, Path(os.path.realpath(self._path)).parents))
-        self._rows = tempfile.TemporaryFile(dir=folder, prefix=".fanfold-")  # noqa: SIM115 - `close` closes it.
-        self._rows.write(rows)
+    def _blocks(self) -> Iterator[bytes]:
+        for extent in self._extents:
+            self._check_still_wanted()
+            yield extent.read()
+        if self._latest:
+            yield bytes(self._latest)
 
-
-def _blocks(rows: BinaryIO) -> Iterator[bytes]:
-    rows.seek(0)
-    while block := rows.read(_BLOCK_BYTES):
-        yield block + rows.readline()
+    def _check_still_wanted(self) -> None:
+        if self._is_discarded:
+            raise Unusable("is no longer wanted")
 
 
-def _write_json_lines(rows: BinaryIO, file: BinaryIO) -> None:
-    file.writelines(_blocks(rows))
+def _write_json_lines(blocks: _Blocks, file: BinaryIO) -> None:
+    file.writelines(blocks())
 
 
-def _write_json(rows: BinaryIO, file: BinaryIO) -> None:
+def _write_json(blocks: _Blocks, file: BinaryIO) -> None:
     separator = b"[\n"
-    for block in _blocks(rows):
+    for block in blocks():
         file.write(separator + block.removesuffix(b"\n").replace(b"\n", b",\n"))
         separator = b",\n"
     file.write(b"\n]\n" if file.tell() else b"[]\n")
 
 
-def _write_csv(rows: BinaryIO, file: BinaryIO) -> None:
+def _write_csv(blocks: _Blocks, file: BinaryIO) -> None:
     # The first block nearly always has every column, which saves a pass. If not, the first pass finds the rest.
     names: dict[str, None] = {}
-    if not _write_csv_with(names, rows, file):
+    if not _write_csv_with(names, blocks, file):
         file.seek(0)
         file.truncate()
-        _write_csv_with(names, rows, file)
+        _write_csv_with(names, blocks, file)
 
 
-def _write_csv_with(names: dict[str, None], rows: BinaryIO, file: BinaryIO) -> bool:
+def _write_csv_with(names: dict[str, None], blocks: _Blocks, file: BinaryIO) -> bool:
     """Add every key to `names`. Return whether the header had them all; if not, the file is unfinished."""
     width = None
-    for block in _blocks(rows):
+    for block in blocks():
         objects = csv_text.as_objects(_decode_lines(block))
         names.update(dict.fromkeys(chain.from_iterable(objects)))
         if width is None:
@@ -120,7 +129,7 @@ def _write_csv_with(names: dict[str, None], rows: BinaryIO, file: BinaryIO) -> b
     return width in (None, len(names))
 
 
-_WRITERS: dict[str, Callable[[BinaryIO, BinaryIO], None]] = {
+_WRITERS: dict[str, Callable[[_Blocks, BinaryIO], None]] = {
     ".jsonl": _write_json_lines,
     ".ndjson": _write_json_lines,
     ".json": _write_json,

@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 from fanfold import limits
 from fanfold.files.faults import Unusable
-from fanfold.steps.text import SIZE_LIMIT
+from fanfold.text import SIZE_LIMIT
 
 _BLOCK_BYTES = limits.MB // 4
 _START_CHARACTERS = 1024

@@ -94,6 +94,9 @@ class SubCall(Call):
         self._runs.cancelled += 1
         self._leave()
 
+    def frame_failed(self, frame: Frame, failure: Failure) -> None:
+        frame.add_failure(failure, self._address)
+
     def frame_ended(self, frame: Frame) -> None:
         self._leave()
         if not frame.failures:
@@ -102,7 +105,7 @@ class SubCall(Call):
         cause = frame.failures[0].root
         failure = self.machine.failure(self.node, self._outside, cause.fault)
         failure.cause = cause
-        failure.weight = self.machine.ledger.take(frame.failures, self._address) or 1
+        failure.weight = frame.hand_failures_to(self._address) or 1
         self.machine.schedule(type(self.machine).fail, self.node, self._outside, failure)
 
     def _time_out(self, value: Json, fault: Fault | None) -> None:

@@ -43,6 +43,7 @@ class Frame:
     __slots__ = (
         "call",
         "doomed",
+        "dropped_weight",
         "failures",
         "handled",
         "in_item",
@@ -104,6 +105,7 @@ class Frame:
         """In an item, the output of the last node that had no edge to leave by."""
         self.failures: list[Failure] | None = None
         """Those neither handled nor tolerated here. The earliest root cause comes first."""
+        self.dropped_weight = 0
         self.handled: list[Failure] | None = None
 
     def outwards(self) -> Iterator[Frame]:
@@ -126,14 +128,23 @@ class Frame:
                 frames += work.frames()
         return frames
 
-    def add_failure(self, failure: Failure) -> None:
+    def add_failure(self, failure: Failure, taker: str | None = None) -> None:
+        """`taker` is the address of the join or sub-workflow that will answer for the frame's failures."""
         if self.failures is None:
             self.failures = [failure]
         elif failure not in self.failures[-8:]:
             is_earliest = failure.root.precedence < self.failures[0].root.precedence
             self.failures.insert(0 if is_earliest else len(self.failures), failure)
-            # A for_each with no join hands over a failure for every item.
-            del self.failures[_MOST_FAILURES_KEPT:]
+            # A for_each with no join hands over a failure for every item. Those that are not kept still count.
+            if len(self.failures) > _MOST_FAILURES_KEPT:
+                dropped = self.failures.pop()
+                if taker is not None:
+                    self.dropped_weight += self.call.machine.ledger.take([dropped], taker)
+
+    def hand_failures_to(self, taker: str) -> int:
+        """Return the weight of those that had not been counted before."""
+        weight, self.dropped_weight = self.dropped_weight, 0
+        return weight + self.call.machine.ledger.take(self.failures or [], taker)
 
     def item_name(self) -> str | None:
         """Name the innermost item for a report."""

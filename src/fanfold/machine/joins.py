@@ -129,14 +129,13 @@ class Join:
     def break_down(self, error: Exception) -> None:
         self._breakage = self._breakage or Fault(EXPRESSION_ERROR, str(error))
 
-    def answer_for(self, number: int, failures: list[Failure], item: Sequence[Json] = ()) -> None:
-        """Take over the failures of a branch, the earliest first."""
-        weight = self.machine.ledger.take(failures, self.address)
+    def answer_for(self, number: int, first: Failure, weight: int, item: Sequence[Json] = ()) -> None:
+        """Count the failures of a branch, which this join has taken: the earliest, and the weight of all."""
         if self.is_decided:
             self.machine.ledger.tolerated += weight
             return
         self._weight += weight
-        root = failures[0].root
+        root = first.root
         self.cause = earliest(self.cause, root)
         entry = {
             "branch": number,
@@ -144,9 +143,11 @@ class Join:
             "type": root.fault.type,
             "message": root.fault.message,
         }
-        self._errors[number] = entry | {"item": item[0]} if item else entry
+        entry |= {"item": item[0]} if item else {}
         if self.files is not None:
-            self.files.hold_error(number, self._errors[number])
+            self.files.hold_error(number, entry)
+        if self.node.is_read:  # Only `$tally` lists them.
+            self._errors[number] = entry
         if len(self._errors) > 2 * _MOST_ERRORS_LISTED:
             self._errors = {entry["branch"]: entry for entry in self._first_errors()}
 
@@ -238,6 +239,10 @@ class Join:
 
     # Firing
 
+    def unfolded(self) -> Iterable[tuple[int, Results]]:
+        """The results that have yet to be folded, in branch order."""
+        return ((number, self.held[number]) for number in sorted(self.held))
+
     def _conclude(self, machine: Machine, node: PlanNode, frame: Frame, decision: Json) -> None:
         verdict, tally = decision
         if frame.doomed and node in frame.doomed:
@@ -254,8 +259,8 @@ class Join:
         output = None
         if verdict is Verdict.COMPLETE:
             try:
-                for number in sorted(self.held):
-                    self.fold.add(number, self.held[number])
+                for number, results in self.unfolded():
+                    self.fold.add(number, results)
                 output = self.fold.output(status)
             except ExpressionError as error:
                 self.break_down(error)

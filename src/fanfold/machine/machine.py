@@ -25,6 +25,7 @@ from fanfold.machine.frame import Frame, View, output_key
 from fanfold.machine.items import Item
 from fanfold.machine.joins import Join
 from fanfold.machine.nodes import BEHAVIOURS
+from fanfold.machine.overflow import Overflow
 from fanfold.machine.plain_joins import PlainJoin, reset_gate
 from fanfold.machine.requests import Kind, Request
 from fanfold.machine.rolls import Roll
@@ -57,9 +58,10 @@ class Bounds:
 
 
 class Machine:
-    def __init__(self, plan: Plan, run_id: str, value: Json, bounds: Bounds) -> None:
+    def __init__(self, plan: Plan, run_id: str, value: Json, bounds: Bounds, overflow: Overflow) -> None:
         self.run_id = run_id
         self.bounds = bounds
+        self.overflow = overflow
         self.site = Site(plan)
         self.ledger = Ledger()
         self.outcome: Outcome | None = None
@@ -74,9 +76,8 @@ class Machine:
         """Requests that are no longer wanted, for the driver to take away."""
         self.sinks: dict[tuple[str, str], Sink] = {}
         """By their join's address and their path."""
-        self.changed_sinks: dict[Sink, None] = {}
-        """Those with news, for the driver to take away."""
-        self.written_paths: set[str] = set()
+        self.written_paths: dict[str, str] = {}
+        """For each file, the address of the latest join to write it."""
         self.ended_items: list[Item[Json]] | None = None
         """Set this to a list to have the items of outermost `for_each` nodes put in it as they end."""
         self.notes: dict[str, list[str]] = {}
@@ -153,8 +154,6 @@ class Machine:
         self.take_rolls()
         self.withdrawn.clear()
         self.ledger.changed.clear()
-        while self.changed_sinks:
-            self.changed_sinks.popitem()[0].rows.clear()
 
     def stop(self) -> None:
         """Drop all work, and fire `on_partial` of each gate under way. The run reaches no outcome after this."""
@@ -370,7 +369,7 @@ class Machine:
         for inner in frame.inwards():
             inner.is_over = True
             if inner.failures and inner is inner.call.frame:
-                self.ledger.tolerated += self.ledger.take(inner.failures, inner.prefix[:-1])
+                self.ledger.tolerated += inner.hand_failures_to(inner.prefix[:-1])
             for work in list(inner.work):
                 if isinstance(work, Join):
                     work.write_off()

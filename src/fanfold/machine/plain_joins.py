@@ -72,7 +72,7 @@ class PlainJoin(Join):
             self._passing, failure = failure, None
         is_open = not self.is_decided and self._unsettled[branch] > 0
         if failure is not None and (is_open or self.is_decided):
-            self.answer_for(branch, [failure])
+            self.answer_for(branch, failure, self.machine.ledger.take([failure], self.address))
         if not is_open:
             return
         if failure is not None:

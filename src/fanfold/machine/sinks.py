@@ -5,9 +5,11 @@ from __future__ import annotations
 import posixpath
 from typing import TYPE_CHECKING
 
+from fanfold.addresses import are_in_different_passes
 from fanfold.expr import ExpressionError
 from fanfold.machine.failures import EXPRESSION_ERROR, Fault
 from fanfold.machine.frame import View
+from fanfold.machine.overflow import Held
 from fanfold.machine.requests import Handler, Kind, Request
 from fanfold.machine.variables import check_value
 from fanfold.plan.settings import check_results_path
@@ -22,9 +24,8 @@ class Sink:
 
     def __init__(self, machine: Machine, view: View, path: str) -> None:
         self.path = path
-        self.rows: list[Json] = []
-        """For the driver to take away. A replay gives them again, so they are not journaled."""
-        self.is_closed = False
+        self.rows = machine.overflow.open_rows(path)
+        """A replay gives them again, so they are not journaled."""
         self._machine = machine
         self._view = view
         self._key = view.frame.prefix + view.node.id, path
@@ -32,18 +33,14 @@ class Sink:
 
     def add(self, row: Json) -> None:
         check_value(row, "a row")
-        self.rows.append(row)
-        self._machine.changed_sinks[self] = None
+        self.rows.add(row)
 
     def publish(self, handler: Handler) -> None:
-        self._machine.changed_sinks[self] = None
         Request(self._machine, Kind.WRITE, self._view.node, self._view.frame, self.path, "", None, handler)
 
     def close(self) -> None:
-        if not self.is_closed:
-            self.is_closed = True
-            del self._machine.sinks[self._key]
-            self._machine.changed_sinks[self] = None
+        self._machine.sinks.pop(self._key, None)
+        self.rows.discard()
 
 
 class JoinFiles:
@@ -51,25 +48,29 @@ class JoinFiles:
 
     def __init__(self, machine: Machine, view: View) -> None:
         results_path, errors_path = _path(view, "to"), _path(view, "errors_to")
+        address = view.frame.prefix + view.node.id
+        # The runner has the last word, as only it can follow links. This spares the calls that would come before that.
         for path in map(posixpath.normpath, filter(None, (results_path, errors_path))):
-            if path in machine.written_paths:
+            earlier = machine.written_paths.get(path)
+            if earlier is not None and not are_in_different_passes(machine.site.plan, address, earlier):
                 raise ExpressionError(
                     f"this run already writes {path}, and writing it twice would lose rows; give each file its own "
                     'name, inside an item for example with "{{ $index }}"'
                 )
-            machine.written_paths.add(path)
+            machine.written_paths[path] = address
         self.results = Sink(machine, view, results_path) if results_path else None
         self._errors = Sink(machine, view, errors_path) if errors_path else None
-        self._held_errors: dict[int, Json] = {}
+        self._hold = machine.overflow.hold
+        self._held_errors: dict[int, Held] = {}
 
     def hold_error(self, number: int, error: Json) -> None:
         if self._errors is not None:
-            self._held_errors[number] = error
+            self._held_errors[number] = self._hold(error)
 
     def write_error(self, number: int) -> None:
         """Call this for branches in order."""
         if self._errors is not None and number in self._held_errors:
-            self._errors.add(self._held_errors.pop(number))
+            self._errors.add(self._held_errors.pop(number).take())
 
     def publish(self, has_succeeded: bool, then: Handler) -> None:
         """Write the errors in any case, and the results only on success. `then` gets the results' description."""

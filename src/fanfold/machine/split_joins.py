@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING
 from fanfold.expr import ExpressionError
 from fanfold.machine.failures import Fault
 from fanfold.machine.frame import Frame
-from fanfold.machine.joins import Join, Verdict
-from fanfold.plan.model import PlanNode
+from fanfold.machine.joins import Join, Results, Verdict
+from fanfold.machine.overflow import Held
+from fanfold.plan.model import PlanEdge, PlanNode
 from fanfold.values import Json
 
 if TYPE_CHECKING:
     from fanfold.machine.machine import Machine
     from fanfold.machine.splits import Opening
 
-MOST_HELD = 10_000
+_MOST_WAITING = 10_000
 
 
 class SplitJoin(Join):
@@ -27,6 +28,8 @@ class SplitJoin(Join):
         """Branches that have failed, though some of their work goes on."""
         self._folds_as_it_goes = opening.has_items and node.type != "gate"
         self._next_to_fold = 0
+        self._waiting: dict[int, list[tuple[PlanEdge, Held]]] = {}
+        """Takes the place of `held` for a fold that keeps memory flat."""
         if not opening.has_items:
             self.skipped = self.ended = sum(not region.reaches_join for region in opening.node.branches)
 
@@ -45,8 +48,8 @@ class SplitJoin(Join):
                 yield f"the branch that starts at {frame.prefix}{frame.region.edges[0].target.id}"
 
     def is_backed_up(self) -> bool:
-        """With `MOST_HELD` results waiting behind a slow item: whether no more should open."""
-        return self.fold.keeps_memory_flat and not self.is_decided and not self.machine.bounds.is_survey
+        """Whether so many results wait behind a slow item that no more should open."""
+        return len(self._waiting) >= _MOST_WAITING and not self.is_decided and not self.machine.bounds.is_survey
 
     def branch_failing(self, frame: Frame) -> None:
         if not self.is_decided:
@@ -71,16 +74,20 @@ class SplitJoin(Join):
         else:
             self.skipped += 1
         if self._folds_as_it_goes:
-            self.held[number] = results
             if number == self._next_to_fold:
-                self._fold_in_order()
+                self._fold_in_order(results)
+            elif self.fold.keeps_memory_flat:
+                self._waiting[number] = [(edge, self.machine.overflow.hold(value)) for edge, value in results]
+            else:
+                self.held[number] = results
         elif results and (self.node.settings.get("collect_results", True) or not self.opening.has_items):
             self.held[number] = results
         if self.ended == self.total or self._fails_fast or self.needed is not None:
             self.judge()
 
-    def _fold_in_order(self) -> None:
-        while (results := self.held.pop(self._next_to_fold, None)) is not None:
+    def _fold_in_order(self, results: Results | None) -> None:
+        """Fold the results that are next in turn, and then those that were waiting for them."""
+        while results is not None:
             if self._breakage is None:
                 try:
                     if results:
@@ -90,6 +97,17 @@ class SplitJoin(Join):
                 except ExpressionError as error:
                     self.break_down(error)
             self._next_to_fold += 1
+            results = self._take(self._next_to_fold)
+
+    def _take(self, number: int) -> Results | None:
+        if number in self._waiting:
+            return [(edge, held.take()) for edge, held in self._waiting.pop(number)]
+        return self.held.pop(number, None)
+
+    def unfolded(self) -> Iterable[tuple[int, Results]]:
+        yield from super().unfolded()
+        for number in sorted(self._waiting):
+            yield number, self._take(number) or ()
 
     def no_more_branches(self) -> None:
         if not self.is_decided and (self.total is None or self.opening.has_items):
@@ -134,7 +152,8 @@ class SplitJoin(Join):
 
     def _answer_for(self, frame: Frame) -> None:
         assert frame.failures
-        self.answer_for(frame.number, frame.failures, [frame.item] if self.opening.has_items else ())
+        weight = frame.hand_failures_to(self.address)
+        self.answer_for(frame.number, frame.failures[0], weight, [frame.item] if self.opening.has_items else ())
 
     def close_branches(self, cancel: bool) -> None:
         if cancel:

@@ -14,7 +14,7 @@ from fanfold.machine.items import describe_item
 from fanfold.machine.requests import Kind, Request
 from fanfold.machine.rolls import Roll
 from fanfold.machine.sources import Source, listed_source, make_source, path_setting
-from fanfold.machine.split_joins import MOST_HELD, SplitJoin
+from fanfold.machine.split_joins import SplitJoin
 from fanfold.machine.streams import MOST_NOTES, NOT_YET, BadItem, ItemStream
 from fanfold.machine.variables import ABSENT, Variables
 from fanfold.plan.model import PlanNode
@@ -84,7 +84,8 @@ class Opening:
         self.join: SplitJoin | None = None
 
         concurrency = tuning.get("concurrency")
-        self._shares_nested_items = is_nested and concurrency is None and not machine.bounds.is_survey
+        self._has_default_window = concurrency is None and not machine.bounds.is_survey
+        self._shares_nested_items = is_nested and self._has_default_window
         self._most_open = self._work_out_most_open(concurrency)
         meter = frame.meters[node.number]
         assert meter.branches
@@ -157,6 +158,8 @@ class Opening:
 
     def _stream_is_ready(self) -> None:
         self._awaits_chunk = False
+        if self._has_default_window and self._stream and self._stream.most_open:
+            self._most_open = min(self._stream.most_open, self.machine.bounds.open_items)
         self._ask_for_turn()
 
     def _can_open(self) -> bool:
@@ -164,7 +167,7 @@ class Opening:
             len(self.open) < self._most_open
             and not self._is_exhausted
             and not self._awaits_chunk
-            and (self.join is None or len(self.join.held) < MOST_HELD or not self.join.is_backed_up())
+            and (self.join is None or not self.join.is_backed_up())
         )
 
     def _ask_for_turn(self, is_urgent: bool = False) -> None:
@@ -249,11 +252,12 @@ class Opening:
 
     def frame_failed(self, frame: Frame, failure: Failure) -> None:
         is_first = frame.failures is None
-        frame.add_failure(failure)
         if self.join is not None and frame.region.reaches_join:
+            frame.add_failure(failure, self.join.address)
             if is_first:
                 self.join.branch_failing(frame)
             return
+        frame.add_failure(failure)
         self.machine.lose(self.node, self.frame, failure)
         if self.join is None and self.node.fails_fast:
             self.cancel_branches()

@@ -43,6 +43,8 @@ class ItemStream:
         batch: int | None,
     ) -> None:
         self.on_ready: Callable[[], None] = lambda: None
+        self.most_open: int | None = None
+        """How many branches fit in memory, if the latest chunk said how many of its items do."""
         self._machine = machine
         self._node = node
         self._frame = frame
@@ -91,6 +93,8 @@ class ItemStream:
         for position, message in chunk["bad"]:
             items[position] = BadItem(items[position], Fault("ValueError", message))
         self._report(chunk)
+        if "fitting" in chunk:
+            self.most_open = max(chunk["fitting"] // (self._batch_size or 1), chunk["slots"])
         if self._wanted is not None:
             del items[self._wanted :]
             self._wanted -= len(items)

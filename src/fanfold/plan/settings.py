@@ -8,7 +8,7 @@ from typing import Any
 from fanfold.document.callables import call_name, fixed_arguments
 from fanfold.document.model import JOINS, Document, Location
 from fanfold.errors import Problem
-from fanfold.expr import ExpressionSyntaxError, Template, compile_expression, compile_template
+from fanfold.expr import ExpressionSyntaxError, Form, Template, compile_expression, compile_template
 from fanfold.plan.model import PlanEdge, PlanNode, VariablePath
 from fanfold.quantities import parse_count, parse_duration, parse_tolerance
 from fanfold.values import Json, preview
@@ -23,6 +23,7 @@ REQUEST_SETTINGS = {
 
 _EXPRESSIONS = ("items", "while", "label", "step")
 _TEMPLATES = ("value", "message", "initial", "input", "file", "glob", "to", "errors_to")
+_FORMS: dict[str, Form] = {"url": "url", **dict.fromkeys(("to", "errors_to", "file", "glob", "cwd"), "path")}
 _BARE_NAME = re.compile(r"\$(input|item|index|var|output|tally|secret|run|step)(\.\w+)*")
 _LONGEST_RANGE = 2**62
 
@@ -92,7 +93,7 @@ class SettingsCompiler:
         requested = REQUEST_SETTINGS.get(node.type, ())
         for name, value in node.settings.items():
             if name in requested or name in _TEMPLATES:
-                self._keep(node.templates, name, node, partial(compile_template, as_url=name == "url"), name)
+                self._keep(node.templates, name, node, partial(compile_template, form=_FORMS.get(name, "text")), name)
             elif name in _EXPRESSIONS:
                 compile_ = compile_expression if isinstance(value, str) else compile_template
                 self._keep(node.templates, name, node, compile_, name)

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fanfold.document.inputs import bind_input
+from fanfold.files.writer import Writer
 from fanfold.machine.items import Item
 from fanfold.machine.machine import Bounds, Machine
+from fanfold.machine.overflow import Overflow
 from fanfold.plan.model import Plan, PlanNode
 from fanfold.records import Setup
 from fanfold.runner.performers import Performer
@@ -28,6 +30,7 @@ class Job:
     """As it was given. Defaults are added for each try, so that a retry takes a mended one."""
     setup: Setup
     performers: dict[PlanNode, Performer]
+    writer: Writer
     resources: Any = None
     feed: Feed | None = None
     on_items: ItemListener | None = None
@@ -37,11 +40,11 @@ class Job:
     def __post_init__(self) -> None:
         self.bound_input = bind_input(self.plan.document.inputs, self.input)
 
-    def machine(self, is_survey: bool = False) -> Machine:
+    def machine(self, overflow: Overflow, is_survey: bool = False) -> Machine:
         setup = self.setup
         nested_items = max(_NESTED_ITEMS, setup.open_items)
         bounds = Bounds(setup.open_items, nested_items, setup.cpus, setup.item_limit, setup.is_fed, is_survey)
-        machine = Machine(self.plan, self.run_id, self.bound_input, bounds)
+        machine = Machine(self.plan, self.run_id, self.bound_input, bounds, overflow)
         machine.ended_items = None if self.on_items is None else []
         machine.is_sampled = setup.is_sampled
         return machine

@@ -8,12 +8,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from fanfold.addresses import RECORDED_TYPES, node_at_path
-from fanfold.document.model import STEPS
-from fanfold.errors import InputError, WorkflowError
+from fanfold.errors import InputError, StepError, WorkflowError
 from fanfold.expr import ExpressionError
+from fanfold.files.writer import Writer
 from fanfold.machine.frame import View
 from fanfold.machine.requests import Request
 from fanfold.plan.model import Plan, PlanNode
@@ -21,7 +21,7 @@ from fanfold.quantities import parse_size
 from fanfold.records import Setup
 from fanfold.runner.pools import Pool
 from fanfold.runner.services import Services
-from fanfold.steps.base import StepError, StepInfo
+from fanfold.steps.base import StepInfo
 from fanfold.steps.python import PythonFunction, rebuilder_at
 from fanfold.steps.secrets import Secrets
 from fanfold.values import Json
@@ -29,6 +29,8 @@ from fanfold.workflow import Workflow
 
 if TYPE_CHECKING:
     from fanfold.steps.cluster.clusters import Target
+
+T = TypeVar("T")
 
 
 @dataclass(slots=True)
@@ -74,7 +76,7 @@ def late_argument(request: Request, view: AttemptView) -> Json:
 
 
 def make_performers(
-    workflow: Workflow, services: Services, setup: Setup, fakes: Mapping[str, Any]
+    workflow: Workflow, services: Services, setup: Setup, fakes: Mapping[str, Any], writer: Writer
 ) -> dict[PlanNode, Performer]:
     """Raises `WorkflowError` if a function cannot be imported: better now than halfway through a run."""
     faked, data_folder = _faked_nodes(workflow.plan, fakes), Path(setup.folder)
@@ -90,9 +92,10 @@ def make_performers(
                 except StepError as error:
                     message = "\n".join(filter(None, [error.message, error.traceback]))
                     problems.append(plan.document.problem((*node.location, "call"), message))
-            elif node.type in STEPS:
-                perform = services.http.request if node.type == "http" else services.commands.run
-                performers[node] = Performer(_given_folder(perform, data_folder))
+            elif node.type == "http":
+                performers[node] = Performer(_given(services.http.request, writer))
+            elif node.type == "command":
+                performers[node] = Performer(_given(services.commands.run, data_folder))
             if node in performers and "pool" in node.settings:
                 performers[node].pool = services.pools[node.settings["pool"]]
             if node in performers and node.reads and any(read.is_late for _, read in node.reads):
@@ -102,14 +105,14 @@ def make_performers(
     return performers
 
 
-def _given_folder(perform: Callable[[Json, Path], Any], folder: Path) -> Callable[[Json, bool], Any]:
-    return lambda settings, by_keyword: perform(settings, folder)
+def _given(perform: Callable[[Json, T], Any], surroundings: T) -> Callable[[Json, bool], Any]:
+    return lambda settings, by_keyword: perform(settings, surroundings)
 
 
 def _python(workflow: Workflow, plan: Plan, node: PlanNode, services: Services, setup: Setup) -> Performer:
     call, run_in = node.settings["call"], setup.run_in or node.settings.get("run_in")
     if run_in == "ray":
-        return _on_ray(node, workflow.folders[plan], services, setup.ray)
+        return _on_ray(node, workflow, workflow.folders[plan], services, setup.ray)
     key = plan, call if isinstance(call, str) else id(call)
     if key not in workflow.functions:
         workflow.functions[key] = PythonFunction(call, workflow.folders[plan])
@@ -124,7 +127,7 @@ def _python(workflow: Workflow, plan: Plan, node: PlanNode, services: Services, 
     return Performer(function.invoke, not function.is_async, by_keyword)
 
 
-def _on_ray(node: PlanNode, folder: Path, services: Services, address: str | None) -> Performer:
+def _on_ray(node: PlanNode, workflow: Workflow, folder: Path, services: Services, address: str | None) -> Performer:
     """The function is not imported here, as only the cluster may have what it needs."""
     from fanfold.steps.cluster.clusters import Target
     from fanfold.steps.cluster.wire import Function
@@ -135,7 +138,8 @@ def _on_ray(node: PlanNode, folder: Path, services: Services, address: str | Non
             f"'{node.id}' runs on Ray, and no cluster is named; give --ray ADDRESS or set FANFOLD_RAY, "
             "or run it here with --run-in process"
         )
-    settings, target = node.settings, Target(address, folder)
+    ship = {pattern for plan, its in workflow.folders.items() if its == folder for pattern in plan.document.ship}
+    settings, target = node.settings, Target(address, folder, tuple(sorted(ship)))
     memory = parse_size(settings["memory"]) if "memory" in settings else None
     function = Function(
         ProcessFunction(settings["call"], folder).call, settings.get("cpus"), settings.get("gpus"), memory

@@ -44,6 +44,7 @@ class Recorder:
         is_open = request.id in machine.requests
         number = attempt.info.attempt
         if error is None:
+            assert attempt.output is not None
             event = Event.DONE if is_open else Event.LATE
             self._add(event, request, attempt.started, attempt.output, attempt.input, number)
             if is_open:
@@ -62,6 +63,15 @@ class Recorder:
             )
             if retry_at is None:
                 machine.answer(request, None, fault)
+
+    def attempt_succeeded_late(self, attempt: Attempt) -> None:
+        assert attempt.output is not None
+        self._add(Event.LATE, attempt.request, attempt.started, attempt.output, attempt.input, attempt.info.attempt)
+
+    def late_entry(self, attempt: Attempt) -> Entry:
+        """Return, without adding it to the journal, the entry for an attempt that may yet succeed."""
+        self._add(Event.LATE, attempt.request, attempt.started, b"null", attempt.input, attempt.info.attempt)
+        return self.entries.pop()
 
     def attempt_starting(self, attempt: Attempt, is_alone: bool) -> None:
         self._add(Event.STARTED, attempt.request, clock.now(), encode(is_alone), attempt=attempt.info.attempt)

@@ -1,6 +1,7 @@
 """Rebuilds a machine from its journal, checking at each entry that it asks what it asked before."""
 
 import asyncio
+import contextlib
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -9,12 +10,15 @@ from itertools import chain
 import msgspec
 
 from fanfold.errors import Conflict
+from fanfold.files.writer import Writer
 from fanfold.machine.failures import Fault
 from fanfold.machine.machine import Machine
 from fanfold.machine.requests import Kind, Request
 from fanfold.records import Entry, Event
 from fanfold.runner.gateway import Gateway
 from fanfold.runner.job import Job
+from fanfold.runner.overflow import DiskOverflow
+from fanfold.runner.transfers import written_path
 from fanfold.values import decode
 
 decode_fault = msgspec.json.Decoder(Fault).decode
@@ -41,14 +45,15 @@ class History:
 class Replay:
     machine: Machine
     run_id: str
+    writer: Writer | None = None
+    """It is told of the files that the run has written."""
     histories: dict[int, History] = field(default_factory=lambda: defaultdict(History))
     driven_seconds: float = 0
 
     async def follow(self, gateway: Gateway, try_key: int) -> AsyncIterator[None]:
         """Replay a try, yielding now and then so that the caller can take what has piled up."""
-        start = 0
-        while rows := await gateway.call(gateway.store.journal_page, try_key, start):
-            start = rows[-1][0] + 1
+        pages = gateway.store.journal_pages(try_key)
+        while rows := await gateway.call(next, pages, None):
             for _ in self._apply(chain.from_iterable(entries for _, entries in rows)):
                 self._tidy()
                 await asyncio.sleep(0)
@@ -75,6 +80,8 @@ class Replay:
                     raise self._mismatch()
                 if histories:
                     histories.pop(request.id, None)
+                if self.writer is not None and event == Event.DONE and (path := written_path(request)) is not None:
+                    self.writer.remember(self.writer.folder / path, request.address)
                 give_answer(machine, request, entry)
             elif request is not None:
                 self._note_attempt(histories[request.id], entry)
@@ -124,7 +131,6 @@ def give_answer(machine: Machine, request: Request, entry: Entry) -> None:
 
 async def replay_items(job: Job, gateway: Gateway, try_key: int) -> None:
     """Give the items of a run that is over to the job's listener."""
-    machine = job.machine()
 
     async def hand_over() -> None:
         assert job.on_items is not None
@@ -132,8 +138,10 @@ async def replay_items(job: Job, gateway: Gateway, try_key: int) -> None:
         items, machine.ended_items = machine.ended_items, []
         await job.on_items(items or [])
 
-    async for _ in Replay(machine, job.run_id).follow(gateway, try_key):
+    with contextlib.closing(DiskOverflow(job.setup, keeps_rows=False)) as overflow:
+        machine = job.machine(overflow)
+        async for _ in Replay(machine, job.run_id).follow(gateway, try_key):
+            await hand_over()
+        while not machine.advance(machine.tick + TICKS_AT_ONCE):
+            await hand_over()
         await hand_over()
-    while not machine.advance(machine.tick + TICKS_AT_ONCE):
-        await hand_over()
-    await hand_over()

@@ -23,8 +23,9 @@ _decode_entry = msgspec.json.Decoder(Entry).decode
 _TABLES = """
 CREATE TABLE records (
     origin INTEGER PRIMARY KEY, address TEXT, node TEXT, fingerprint TEXT, is_timeout INTEGER,
-    is_failure INTEGER, is_usable INTEGER, body BLOB, UNIQUE (address, fingerprint)
+    is_failure INTEGER, is_usable INTEGER, UNIQUE (address, fingerprint)
 );
+CREATE TABLE bodies (origin INTEGER PRIMARY KEY, body BLOB);
 CREATE INDEX elsewhere ON records (node, fingerprint, origin) WHERE is_usable AND NOT is_timeout;
 """
 
@@ -36,7 +37,7 @@ class Reuse:
         """This reads every earlier entry, so call it off the event loop."""
         self._index = sqlite3.connect("", check_same_thread=False)
         self._index.executescript(_TABLES)
-        self._matched: list[tuple[int, int, Request, bytes]] = []
+        self._matched: list[tuple[int, int, Request]] = []
         self._unmatched: list[Request] = []
         self._to_run: list[Request] = []
         for record in earlier:
@@ -67,32 +68,33 @@ class Reuse:
     def _add_try(self, store: Queries, record: TryRecord) -> None:
         self._index.execute("DELETE FROM records WHERE NOT is_usable")
         is_handled = _fates(store, record)
-        rows = (
-            (
-                *(entry.origin or number, entry.address, entry.node, entry.fingerprint),
+        for number, entry in enumerate(store.all_entries(record.key), id_range(record.key)[0] + 1):
+            if entry.event not in (Event.DONE, Event.FAILED, Event.LATE) or entry.is_cleanup:
+                continue
+            if entry.kind in (Kind.READ, Kind.WRITE):  # Files are read and written afresh.
+                continue
+            if entry.event == Event.LATE and is_handled.get(entry.address):  # A timeout that was handled stands.
+                continue
+            origin, is_timeout, is_failure = (
+                entry.origin or number,
                 entry.kind == Kind.TIMEOUT,
                 entry.event == Event.FAILED,
-                is_handled.get(entry.address, True)
-                if entry.event == Event.FAILED or entry.kind == Kind.TIMEOUT
-                else True,
-                encode(entry),
             )
-            for number, entry in enumerate(store.all_entries(record.key), id_range(record.key)[0] + 1)
-            if entry.event in (Event.DONE, Event.FAILED, Event.LATE) and not entry.is_cleanup
-            if entry.kind not in (Kind.READ, Kind.WRITE)  # Files are read and written afresh.
-        )
-        self._index.executemany("INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+            is_usable = is_handled.get(entry.address, True) if is_failure or is_timeout else True
+            row = origin, entry.address, entry.node, entry.fingerprint, is_timeout, is_failure, is_usable
+            self._index.execute("INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+            self._index.execute("INSERT OR REPLACE INTO bodies VALUES (?, ?)", (origin, encode(entry)))
 
     def offer(self, requests: list[Request]) -> None:
         for request in requests:
             own = self._index.execute(
-                "SELECT origin, body, is_usable FROM records WHERE address = ? AND fingerprint = ?",
+                "SELECT origin, is_usable FROM records WHERE address = ? AND fingerprint = ?",
                 (request.address, request.fingerprint),
             ).fetchone()
             if own is None:
                 self._unmatched.append(request)
-            elif own[2]:
-                self._match(request, own[0], own[1])
+            elif own[1]:
+                self._match(request, own[0])
             else:  # It failed here, and must not take the success of a twin at another index.
                 self._to_run.append(request)
 
@@ -103,12 +105,17 @@ class Reuse:
                 self._match_elsewhere()
             if not self._matched:
                 return None
-            origin, _, request, body = heapq.heappop(self._matched)
+            origin, _, request = heapq.heappop(self._matched)
             if request.is_open:
+                [(body,)] = self._index.execute("SELECT body FROM bodies WHERE origin = ?", (origin,))
                 entry = _decode_entry(body)
                 entry.origin = origin
                 entry.event = Event.DONE if entry.event == Event.LATE else entry.event
                 return request, entry
+
+    def refuse(self, request: Request) -> None:
+        """The record that `next_answer` gave for this request will not do."""
+        self._to_run.append(request)
 
     def take_unanswerable(self) -> list[Request]:
         """Once `next_answer` has none: the requests that must really be carried out."""
@@ -121,7 +128,7 @@ class Reuse:
             found = None
             if request.kind != Kind.TIMEOUT and not _reads_its_address(request.node):
                 found = self._index.execute(
-                    "SELECT origin, body FROM records WHERE node = ? AND fingerprint = ? "
+                    "SELECT origin FROM records WHERE node = ? AND fingerprint = ? "
                     "AND is_usable AND NOT is_timeout ORDER BY origin LIMIT 1",
                     (request.node_path, request.fingerprint),
                 ).fetchone()
@@ -130,9 +137,9 @@ class Reuse:
             else:
                 self._to_run.append(request)
 
-    def _match(self, request: Request, origin: int, body: bytes) -> None:
+    def _match(self, request: Request, origin: int) -> None:
         self._use(origin)
-        heapq.heappush(self._matched, (origin, request.id, request, body))
+        heapq.heappush(self._matched, (origin, request.id, request))
 
     def _use(self, origin: int) -> None:
         self._index.execute("DELETE FROM records WHERE origin = ?", (origin,))

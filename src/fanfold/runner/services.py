@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from fanfold.document.model import PoolLimits
 from fanfold.quantities import count_cpus
+from fanfold.runner.loops import Detachable
 from fanfold.runner.pools import Pool
 from fanfold.runner.threads import Threads
 
 if TYPE_CHECKING:
+    from fanfold.runner.loop_watch import LoopWatch
     from fanfold.steps.cluster.clusters import Clusters
     from fanfold.steps.command import Commands
     from fanfold.steps.http import HttpClient
@@ -26,6 +29,18 @@ class Services:
         self._store_file = store_file
         self.threads = Threads("step")
         self.pools: dict[str, Pool] = defaultdict(Pool)
+        self._abandoned: set[asyncio.Task[None]] = set()
+
+    def abandon(self, task: asyncio.Task[None]) -> None:
+        """Leave a step that ignores its cancellation to go on for as long as the engine does."""
+        self._abandoned.add(task)
+        task.add_done_callback(self._abandoned.discard)
+
+    @cached_property
+    def loop_watch(self) -> LoopWatch:
+        from fanfold.runner.loop_watch import LoopWatch
+
+        return LoopWatch()
 
     @cached_property
     def http(self) -> HttpClient:
@@ -59,7 +74,10 @@ class Services:
         return pool
 
     async def close(self) -> None:
-        for name in ("http", "commands", "processes", "clusters"):
+        for task in self._abandoned:
+            cast(Detachable, task.get_coro()).detach()
+            task.cancel()
+        for name in ("loop_watch", "http", "commands", "processes", "clusters"):
             if name in vars(self):
                 await getattr(self, name).close()
         self.threads.close()

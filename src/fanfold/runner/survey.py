@@ -4,12 +4,14 @@ import contextlib
 from dataclasses import dataclass
 from pathlib import Path
 
+from fanfold.errors import StepError
+from fanfold.machine.machine import Machine
 from fanfold.machine.requests import Kind, Request
 from fanfold.runner.job import Job
+from fanfold.runner.overflow import DiskOverflow
 from fanfold.runner.replay import TICKS_AT_ONCE, give_answer
 from fanfold.runner.reuse import Reuse
 from fanfold.runner.transfers import read
-from fanfold.steps.base import StepError
 
 _MOST_TO_RUN = 50_000
 """Each step that must run keeps its item open, so counting stops here."""
@@ -25,7 +27,11 @@ class RetryPlan:
 
 def survey(job: Job, reuse: Reuse) -> RetryPlan:
     """This blocks."""
-    machine = job.machine(is_survey=True)
+    with contextlib.closing(DiskOverflow(job.setup, keeps_rows=False)) as overflow:
+        return _count(job.machine(overflow, is_survey=True), reuse, Path(job.setup.folder))
+
+
+def _count(machine: Machine, reuse: Reuse, folder: Path) -> RetryPlan:
     reused = 0
     to_run: list[Request] = []
     while len(machine.requests) < _MOST_TO_RUN:
@@ -45,6 +51,6 @@ def survey(job: Job, reuse: Reuse) -> RetryPlan:
                 to_run.append(request)
             elif request.kind == Kind.READ and request.is_open and "feed" not in request.argument:
                 with contextlib.suppress(StepError):  # The retry itself will report it.
-                    machine.answer(request, read(request.argument, Path(job.setup.folder)))
+                    machine.answer(request, read(request.argument, folder))
         machine.forget_reports()
     return RetryPlan(reused, sum(request.is_open for request in to_run))

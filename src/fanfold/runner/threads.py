@@ -6,6 +6,7 @@ and many results share one wake-up of the loop.
 
 import asyncio
 import contextlib
+import errno
 import sys
 import threading
 from collections import deque
@@ -33,11 +34,16 @@ class Threads:
 
     def submit(self, function: Callable[[], Any], callback: Callback) -> None:
         """Have `callback` called on the loop with the function's result or its exception."""
-        self.unfinished += 1
-        if len(self._threads) < self.unfinished <= self._most:
+        if len(self._threads) <= self.unfinished < self._most:
             thread = threading.Thread(target=self._work, name=f"fanfold-{self._name}", daemon=True)
-            thread.start()
+            try:
+                thread.start()
+            except RuntimeError:
+                reason = "the system allows this process no more threads; lower the concurrency, or raise its limits"
+                self._loop.call_soon(callback, None, OSError(errno.EAGAIN, reason))
+                return
             self._threads.append(thread)
+        self.unfinished += 1
         self._jobs.put((function, callback))
 
     def call(self, function: Callable[[], T]) -> asyncio.Future[T]:

@@ -3,8 +3,10 @@
 import asyncio
 import heapq
 from collections.abc import Callable
+from functools import partial
 
-from fanfold.machine.requests import Request
+from fanfold.machine.requests import Kind, Request
+from fanfold.runner.deadline import Deadline
 
 
 class Timers:
@@ -13,7 +15,9 @@ class Timers:
         self._loop = asyncio.get_running_loop()
         self._requests: dict[int, Request] = {}
         self._deadlines: list[tuple[float, int]] = []
-        self._alarm: asyncio.TimerHandle | None = None
+        self._alarm: asyncio.TimerHandle | Deadline | None = None
+        self._has_timeouts = False
+        """Whether one of these timers may cut steps short. All then wait as a `Deadline` does, to keep their order."""
 
     def __bool__(self) -> bool:
         return bool(self._requests)
@@ -22,7 +26,9 @@ class Timers:
         """`deadline` is on the loop's clock."""
         self._requests[request.id] = request
         heapq.heappush(self._deadlines, (deadline, request.id))
-        if self._deadlines[0][1] == request.id:
+        is_first_timeout = request.kind == Kind.TIMEOUT and not self._has_timeouts
+        self._has_timeouts |= is_first_timeout
+        if self._deadlines[0][1] == request.id or is_first_timeout:
             self._set_alarm()
 
     def discard(self, request: Request) -> None:
@@ -37,7 +43,9 @@ class Timers:
         if self._alarm is not None:
             self._alarm.cancel()
         if self._deadlines:
-            self._alarm = self._loop.call_at(self._deadlines[0][0], self._ring, self._deadlines[0][0])
+            due = self._deadlines[0][0]
+            ring = partial(self._ring, due)
+            self._alarm = Deadline(due, ring) if self._has_timeouts else self._loop.call_at(due, ring)
 
     def _ring(self, set_for: float) -> None:
         now = max(self._loop.time(), set_for)

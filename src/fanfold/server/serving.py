@@ -6,7 +6,6 @@ import re
 import socket
 from collections.abc import Callable, Collection
 from pathlib import Path
-from types import FrameType
 
 import uvicorn
 
@@ -27,13 +26,15 @@ _HOST = re.compile(r"[\w.:%\[\]-]+", re.ASCII)
 class _Server(uvicorn.Server):
     def __init__(self, config: uvicorn.Config, served: Served) -> None:
         super().__init__(config)
-        self.signal: int | None = None
         self._served = served
 
-    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        if self.signal is not None:
-            os._exit(128 + sig)
-        self.signal, self.should_exit = sig, True
+    def capture_signals(self) -> contextlib.nullcontext[None]:  # type: ignore[override]
+        """The command line sees to them."""
+        return contextlib.nullcontext()
+
+    def stop(self) -> None:
+        """This is called from a signal handler."""
+        self.should_exit = True
         self._served.engine.stop("interrupted")
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
@@ -52,8 +53,9 @@ async def serve(
     ray: str | None,
     run_in: RunIn | None,
     say: Callable[[str], None],
-) -> int | None:
-    """Serve until a signal says to stop, and return its number."""
+    when_signalled: Callable[[Callable[[], None]], None],
+) -> None:
+    """Serve until the function that is given to `when_signalled` is called."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder; name the one that holds your workflow files")
     if (location := resolve_location(store)) is None:
@@ -74,14 +76,14 @@ async def serve(
         timeout_graceful_shutdown=_SECONDS_FOR_REQUESTS,
     )
     server = _Server(config, served)
-    with _listening(host, port) as listener, server.capture_signals():
+    when_signalled(server.stop)
+    with _listening(host, port) as listener:
         async with served.engine:
             with contextlib.closing(Readers(location)) as served.readers:
                 shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
                 address = f"{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}"
                 say(f"serving {served.folder.path}; open http://{address}/#{tokens.link_fragment}")
                 await server.serve([listener])
-    return server.signal
 
 
 def _listening(host: str, port: int) -> socket.socket:

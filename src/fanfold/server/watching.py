@@ -70,7 +70,7 @@ async def watch_run(served: Context, id: str) -> Response:
                 yield b"event: run\ndata: %s\n\n" % encode(report)
             elif quiet_polls % _POLLS_BETWEEN_PINGS == 0:
                 yield b": still here\n\n"
-            if report["status"] in ("succeeded", "failed", "cancelled"):
+            if report["status"] in ("succeeded", "failed", "cancelled") and not report["finishing"]:
                 return
             await asyncio.sleep(_POLL_SECONDS)
             try:

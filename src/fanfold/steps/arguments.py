@@ -13,9 +13,9 @@ from pathlib import PurePath
 from types import SimpleNamespace
 from typing import Any
 
-from fanfold.steps.base import StepError
+from fanfold.errors import StepError
 from fanfold.steps.importing import without_private_names
-from fanfold.steps.text import start_of
+from fanfold.text import start_of
 from fanfold.values import Json, encode, preview, to_json
 
 Rebuild = Callable[[Json], Any]

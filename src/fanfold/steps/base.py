@@ -1,4 +1,4 @@
-"""What every kind of step shares: who it is, and how it fails."""
+"""Who the running step is."""
 
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -37,18 +37,3 @@ def current_step() -> StepInfo:
         return running_step.get()
     except LookupError:
         raise FanfoldError("current_step() works only inside a step that fanfold is running") from None
-
-
-@dataclass(eq=False)
-class StepError(Exception):
-    """One failed attempt, as the user will read it."""
-
-    type: str
-    message: str
-    details: dict[str, int] = field(default_factory=dict)
-    """`status` or `exit_code`, where there is one."""
-    traceback: str | None = None
-    is_retryable: bool = True
-    retry_after: float | None = None
-    exception: BaseException | None = None
-    """What a Python function raised."""

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fanfold.steps.base import StepError
+from fanfold.errors import StepError
 from fanfold.steps.child import SECONDS_TO_DIE, STDERR_BYTES, Child, describe_exit, inherited_environment
-from fanfold.steps.reaper import Reaper, signal_group
+from fanfold.steps.reaper import Reaper
 from fanfold.steps.settings import BadSetting, as_text, optional, optional_path
-from fanfold.steps.text import SIZE_LIMIT, end_of, parse_json, start_of
+from fanfold.text import SIZE_LIMIT, end_of, parse_json, start_of
 from fanfold.values import Json, NotJson, encode, kind_of, printable
 
 _QUOTE_LENGTH = 4000
@@ -63,38 +63,33 @@ class Commands:
 
     def _start(self, command: _Command) -> Child:
         try:
-            self._reaper.start()
+            mark = self._reaper.new_mark()
             process = subprocess.Popen(
                 command.argv,
                 bufsize=0,
                 stdin=subprocess.DEVNULL if command.stdin is None else subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                env=command.env,
+                env=command.env | mark,
                 cwd=command.cwd,
                 start_new_session=True,  # Away from the terminal, whose Ctrl-C is for the engine alone.
             )
         except OSError as error:
             message = f"cannot start {command}: {_why_not_started(command, error)}"
             raise _failure(message, is_retryable=error.errno in _SHORTAGES) from None
-        self._reaper.watch(process.pid)
+        self._reaper.watch(process.pid, mark)
         child = Child(process, command.stdin or b"")
         self._children.add(child)
         return child
 
     async def _end(self, child: Child) -> None:
         """Leave nothing of a command running, even if this is cancelled in turn."""
-        if child.exited.done() and child.drained.done():
-            signal_group(child.pid)
-            self._release(child)
-            return
         self._reaper.kill_soon(child.pid, asyncio.get_running_loop().call_soon)
         child.exited.add_done_callback(lambda _: self._release(child))
         await asyncio.wait([child.exited], timeout=SECONDS_TO_DIE)
 
     def _release(self, child: Child) -> None:
         child.close_pipes()
-        self._reaper.forget(child.pid)
         self._children.remove(child)
 
 

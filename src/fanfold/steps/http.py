@@ -5,19 +5,23 @@ import contextlib
 import io
 import os
 import re
-import uuid
+from collections.abc import Awaitable, Callable, Iterator
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from pathlib import Path
 
 import aiohttp
 from aiohttp.http_exceptions import ContentEncodingError
 
 from fanfold import limits
-from fanfold.steps.base import StepError
+from fanfold.errors import StepError
+from fanfold.files.atomic import Replacement, remove_stray_parts
+from fanfold.files.faults import Unusable
+from fanfold.files.writer import Writer
+from fanfold.steps.base import running_step
+from fanfold.steps.http_connections import Connector
 from fanfold.steps.http_request import Request, build_request
 from fanfold.steps.settings import BadSetting, optional, optional_path
-from fanfold.steps.text import SIZE_LIMIT, parse_json, start_of
+from fanfold.text import SIZE_LIMIT, parse_json, start_of
 from fanfold.values import Json, NotJson, printable
 
 _REDIRECTS = frozenset({301, 302, 303, 307, 308})
@@ -27,6 +31,8 @@ _LONGEST_HEADER = 64 * 1024
 _SECONDS = re.compile(r"\d{1,11}(\.\d+)?")
 _SAVE_IT = "save it to a file with `to`"
 
+_TakeBody = Callable[[Request, aiohttp.ClientResponse], Awaitable[Json]]
+
 
 class HttpClient:
     """One engine's connections."""
@@ -34,16 +40,24 @@ class HttpClient:
     def __init__(self) -> None:
         self._session: aiohttp.ClientSession | None = None
 
-    async def request(self, settings: dict[str, Json], data_folder: Path) -> Json:
+    async def request(self, settings: dict[str, Json], writer: Writer) -> Json:
         """Make one attempt, and return the step's output or raise `StepError`."""
         try:
             request = build_request(settings)
             is_full = optional(settings, "full", False)
             to = optional_path(settings, "to")
-            if to and (to.endswith("/") or os.path.isdir(data_folder / to)):
+            if to and (to.endswith("/") or os.path.isdir(writer.folder / to)):
                 raise BadSetting(f"`to` must name a file, but '{to}' is a folder")
         except (BadSetting, UnicodeError) as error:
             raise _failure(str(error)) from None
+        if to is None:
+            return await self._fetch(request, _read, is_full)
+        with contextlib.closing(_Download(writer, to)) as download:
+            output = await self._fetch(request, download.save, is_full)
+            download.publish()  # Nothing is awaited from here on, so a step that is cancelled replaces no file.
+            return output
+
+    async def _fetch(self, request: Request, take_body: _TakeBody, is_full: bool) -> Json:
         try:
             for _ in range(_MOST_REDIRECTS + 1):
                 async with await self._send(request) as response:
@@ -52,7 +66,7 @@ class HttpClient:
                         continue
                     if not 200 <= response.status < 300:
                         raise await _status_error(request, response)
-                    body = await (_save(response, to, data_folder) if to else _read(request, response))
+                    body = await take_body(request, response)
                     return _full(response, body) if is_full else body
         except BadSetting as error:
             raise _failure(str(error)) from None
@@ -68,7 +82,7 @@ class HttpClient:
     async def _send(self, request: Request) -> aiohttp.ClientResponse:
         if self._session is None:
             self._session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0),
+                connector=Connector(),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 timeout=aiohttp.ClientTimeout(),
                 max_field_size=_LONGEST_HEADER,
@@ -111,27 +125,44 @@ async def _read_past(size: int, response: aiohttp.ClientResponse, body: bytearra
         body += chunk
 
 
-async def _save(response: aiohttp.ClientResponse, to: str, data_folder: Path) -> Json:
-    path = data_folder / to
-    partial = path.parent / f".fanfold-{uuid.uuid4().hex}.part"
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("xb") as file:
+class _Download:
+    """A response's body on its way to the file that `to` names."""
+
+    def __init__(self, writer: Writer, to: str) -> None:
+        self._writer, self._to, self._path = writer, to, writer.folder / to
+        self._address = running_step.get().address
+        self._replacement: Replacement | None = None
+        with self._reporting():
+            writer.check(self._path, self._address)
+        remove_stray_parts(self._path)
+
+    async def save(self, request: Request, response: aiohttp.ClientResponse) -> Json:
+        with self._reporting():
+            self._replacement = replacement = Replacement(self._path)
             async for chunk in response.content.iter_any():
-                file.write(chunk)
-            file.flush()
-            # The run is about to record that this file exists.
-            await asyncio.to_thread(os.fsync, file.fileno())
-            size = file.tell()
-        partial.replace(path)
-    except aiohttp.ClientError:  # Some of these are an OSError too.
-        raise
-    except OSError as error:
-        raise _failure(f"cannot save the response as {path}: {error.strerror}; check `to`") from None
-    finally:
-        with contextlib.suppress(OSError):
-            partial.unlink()
-    return {"path": to, "bytes": size}
+                replacement.file.write(chunk)
+            await asyncio.to_thread(replacement.sync)
+            return {"path": self._to, "bytes": replacement.file.tell()}
+
+    def publish(self) -> None:
+        assert self._replacement is not None
+        with self._reporting():
+            self._writer.publish(self._replacement, self._address)
+
+    def close(self) -> None:
+        if self._replacement is not None:
+            self._replacement.close()
+
+    @contextlib.contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except aiohttp.ClientError:  # Some of these are an OSError too.
+            raise
+        except OSError as error:
+            raise _failure(f"cannot save the response as {self._path}: {error.strerror}; check `to`") from None
+        except Unusable as error:
+            raise _failure(f"cannot save the response: {self._path} {error.reason}") from None
 
 
 def _full(response: aiohttp.ClientResponse, body: Json) -> Json:

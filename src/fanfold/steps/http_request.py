@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote_to_bytes, urlencode, urljoin
 from yarl import URL
 
 from fanfold.steps.settings import BadSetting, as_text, optional
-from fanfold.steps.text import start_of
+from fanfold.text import start_of
 from fanfold.values import Json, encode, kind_of
 
 _URL = re.compile(r"(https?://)(?:([^/?#]*)@)?([^/?#\s\\]+)((?:[/?][^#]*)?)(?:#.*)?", re.I | re.S)

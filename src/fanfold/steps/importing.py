@@ -3,6 +3,9 @@
 Each folder becomes a package with a private name, and `sys.path` is left alone. The modules in it get
 an `__import__` of their own, so that `import helpers` finds their sibling, even inside a function.
 A file that the host program has imported, or would import under the same name, is the host's module.
+
+The name spells out the folder's path, and its parent is a real module that installs the finder. So a new interpreter,
+such as one that `multiprocessing` spawns for a step, can import the step's functions by the names that pickle gives.
 """
 
 import builtins
@@ -13,14 +16,14 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from hashlib import blake2b
+from importlib.abc import Loader
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any, cast
 
-_PREFIX = "_fanfold_folder_"
-_PRIVATE_PACKAGE = re.compile(rf"{_PREFIX}[0-9a-f]{{12}}\.")
+_PREFIX = "_fanfold_folders."
+_PRIVATE_PACKAGE = re.compile(r"_fanfold_folders\.\w+\.")
 
 
 def import_beside(name: str, folder: Path) -> ModuleType:
@@ -39,20 +42,17 @@ def forget_if_edited(folder: Path) -> None:
     if any(isinstance(loader, _Loader) and loader.is_outdated() for loader in loaders):
         for name in private:
             sys.modules.pop(name, None)
-            vars(package).pop(name.partition(".")[2], None)
+            vars(package).pop(name.removeprefix(f"{package.__name__}."), None)
 
 
 def open_folder(folder: Path | str) -> "_FolderPackage":
     """Return the private package of a folder's modules."""
-    path = os.path.realpath(folder)
-    package_name = _PREFIX + blake2b(os.fsencode(path), digest_size=6).hexdigest()
-    if _Finder not in sys.meta_path:
-        sys.meta_path.insert(0, _Finder)
-    return cast(_FolderPackage, sys.modules.setdefault(package_name, _FolderPackage(package_name, path)))
+    spelled = re.sub(rb"[^a-zA-Z0-9]", lambda found: b"_%02x" % found[0][0], os.fsencode(os.path.realpath(folder)))
+    return cast(_FolderPackage, importlib.import_module(_PREFIX + spelled.decode()))
 
 
-def opened_folders() -> list[str]:
-    return [module.__path__[0] for module in sys.modules.copy().values() if type(module) is _FolderPackage]
+def install_finder() -> None:
+    sys.meta_path.insert(0, _Finder)
 
 
 def module_namespaces() -> Iterator[tuple[str, dict[str, Any]]]:
@@ -71,12 +71,11 @@ def without_private_names(text: str) -> str:
 class _FolderPackage(ModuleType):
     """Its attributes are the user's modules, so its own members have names that no file would."""
 
-    def __init__(self, name: str, folder: str) -> None:
+    def __init__(self, name: str) -> None:
         super().__init__(name)
-        self.__path__ = [folder]
-        self.__spec__ = ModuleSpec(name, None, is_package=True)
-        self.__spec__.submodule_search_locations = [folder]
-        self.__folder = folder
+        spelled = name.removeprefix(_PREFIX).encode()
+        self.__folder = os.fsdecode(re.sub(rb"_(..)", lambda found: bytes([int(found[1], 16)]), spelled))
+        self.__path__ = [self.__folder]
         self.__real_names: dict[str, str] = {}
 
     def __import_module__(self, name: str) -> ModuleType:
@@ -142,10 +141,22 @@ class _Finder:
     def find_spec(name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if not name.startswith(_PREFIX):
             return None
+        if name.count(".") == 1:
+            return ModuleSpec(name, _FolderLoader(), is_package=True)
         spec = PathFinder.find_spec(name, path)
         if spec and isinstance(spec.loader, SourceFileLoader):
             spec.loader = _Loader(name, spec.loader.path)
         return spec
+
+
+class _FolderLoader(Loader):
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        package = _FolderPackage(spec.name)
+        spec.submodule_search_locations = list(package.__path__)
+        return package
+
+    def exec_module(self, module: ModuleType) -> None:
+        """A folder has no code of its own."""
 
 
 class _Loader(SourceFileLoader):
@@ -164,7 +175,7 @@ class _Loader(SourceFileLoader):
             return True
 
     def exec_module(self, module: ModuleType) -> None:
-        package = sys.modules[self.name.partition(".")[0]]
+        package = sys.modules[".".join(self.name.split(".")[:2])]
         vars(module)["__builtins__"] = {**vars(builtins), "__import__": package.__import_statement__}
         super().exec_module(module)
 

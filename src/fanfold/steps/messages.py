@@ -6,7 +6,8 @@ Code travels as a pickle, and only towards the worker. Values and errors travel 
 import struct
 from typing import NamedTuple
 
-from fanfold.steps.base import StepError, running_step
+from fanfold.errors import StepError
+from fanfold.steps.base import running_step
 from fanfold.values import Json, decode, encode, printable
 
 HEADER = struct.Struct("!cQ")

@@ -23,8 +23,8 @@ from typing import Any
 
 import cloudpickle  # type: ignore[import-untyped]
 
-from fanfold.steps.base import StepError
-from fanfold.steps.importing import module_namespaces, open_folder, opened_folders
+from fanfold.errors import StepError
+from fanfold.steps.importing import module_namespaces
 from fanfold.steps.python import step_error
 
 _CACHED_FUNCTION = type(functools.cache(len))
@@ -39,7 +39,7 @@ _Place = tuple[str | None, list[str] | None]
 
 def pack(function: Callable[..., Any]) -> bytes:
     parcel = io.BytesIO()
-    pickle.dump((opened_folders(), _module_places()), parcel)
+    pickle.dump(_module_places(), parcel)
     pickler = _Pickler(parcel)
     try:
         pickler.dump(function)
@@ -55,11 +55,9 @@ def pack(function: Callable[..., Any]) -> bytes:
 def unpack(parcel: bytes, copied: tuple[str, str] | None = None) -> Callable[..., Any]:
     """`copied` is a folder of the engine's, and where its copy lies on this machine."""
     stream = io.BytesIO(parcel)
-    folders, places = pickle.load(stream)
+    places = pickle.load(stream)
     if copied:
         places = {name: _in_copy(place, *copied) for name, place in places.items()}
-    for folder in folders:
-        open_folder(folder)
     sys.meta_path[:] = [*(finder for finder in sys.meta_path if not isinstance(finder, _Finder)), _Finder(places)]
     unpickler = pickle.Unpickler(stream)
     try:

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from fanfold.errors import StepError
 from fanfold.quantities import count_cpus
 from fanfold.steps import messages
-from fanfold.steps.base import StepError
 from fanfold.steps.child import SECONDS_TO_DIE, inherited_environment
 from fanfold.steps.reaper import Reaper
 from fanfold.steps.worker_link import WorkerLink, import_path
@@ -38,8 +38,9 @@ class ProcessFunction:
 class _Worker(WorkerLink):
     """Knows which functions its process has loaded."""
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, mark: dict[str, str]) -> None:
+        super().__init__(mark)
+        self._mark = mark
         self.keys: weakref.WeakKeyDictionary[ProcessFunction, int] = weakref.WeakKeyDictionary()
         self._held_keys: set[int] = set()
 
@@ -54,7 +55,7 @@ class _Worker(WorkerLink):
             path=import_path(),
             argv=sys.argv,
             working_folder=os.getcwd(),
-            environment=inherited_environment(),
+            environment=inherited_environment() | self._mark,
             encodings=self.encodings,
         )
         self._held_keys = used_keys | {key}
@@ -114,11 +115,11 @@ class Processes:
             if (worker := self._idle.pop()).is_ready:
                 return worker
         try:
-            self._reaper.start()
-            worker = _Worker()
+            mark = self._reaper.new_mark()
+            worker = _Worker(mark)
         except OSError as error:
             raise StepError("Crashed", f"cannot start a process for the step: {error}") from None
-        self._reaper.watch(worker.pid)
+        self._reaper.watch(worker.pid, mark)
         self._workers.add(worker)
         worker.exited.add_done_callback(lambda _: self._bury(worker))
         return worker
@@ -126,4 +127,3 @@ class Processes:
     def _bury(self, worker: _Worker) -> None:
         self._workers.remove(worker)
         self._reaper.kill_soon(worker.pid, self._loop.call_soon)  # For the children that it left.
-        self._loop.call_soon(self._reaper.forget, worker.pid)

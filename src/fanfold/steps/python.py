@@ -4,19 +4,19 @@ import contextlib
 import functools
 import inspect
 import math
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from fanfold import limits
-from fanfold.errors import Fatal, did_you_mean
+from fanfold.errors import Fatal, StepError, did_you_mean
 from fanfold.steps.arguments import Rebuild, rebuilder
-from fanfold.steps.base import StepError
 from fanfold.steps.importing import import_beside
-from fanfold.steps.text import SIZE_LIMIT
 from fanfold.steps.tracebacks import format_traceback, message_of, own_frames
+from fanfold.text import SIZE_LIMIT
 from fanfold.values import Json, NotJson, encode, kind_of, to_json
 
 _WRONG_ARGUMENTS = re.compile(
@@ -125,6 +125,20 @@ def encode_output(value: object) -> bytes:
         message = f"the output is larger than {SIZE_LIMIT}; write it to a file and return the path"
         raise StepError("ValueError", message, is_retryable=False)
     return encoded
+
+
+def end_fork(exception: BaseException | None) -> NoReturn:
+    """End a copy of this process that a step has forked and that has left the step, as a plain program would end."""
+    status = 0
+    if isinstance(exception, SystemExit) and isinstance(exception.code, int | None):
+        status = exception.code or 0
+    elif exception is not None:
+        status = 1
+        print(format_traceback(exception), end="", file=sys.stderr)
+    with contextlib.suppress(Exception):
+        sys.stdout.flush()
+        sys.stderr.flush()
+    os._exit(status)
 
 
 def _final(exception: BaseException, context: str) -> StepError:

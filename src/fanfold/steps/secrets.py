@@ -6,8 +6,8 @@ import os
 import re
 from collections.abc import Iterator
 
-from fanfold.steps.base import StepError
-from fanfold.steps.text import CUT
+from fanfold.errors import StepError
+from fanfold.text import CUT
 from fanfold.values import Json
 
 MASK = "***"

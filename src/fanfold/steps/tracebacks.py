@@ -9,7 +9,7 @@ import traceback
 from types import CodeType
 
 from fanfold.steps.importing import without_private_names
-from fanfold.steps.text import start_of
+from fanfold.text import start_of
 from fanfold.values import printable
 
 _STANDARD_LIBRARY = os.path.dirname(traceback.__file__)

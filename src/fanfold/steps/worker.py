@@ -1,6 +1,5 @@
 """Inside a worker process: loads functions and calls them, one at a time, until the engine hangs up."""
 
-import atexit
 import contextlib
 import inspect
 import io
@@ -18,8 +17,7 @@ from fanfold.errors import FanfoldError
 from fanfold.steps import messages
 from fanfold.steps.base import StepInfo, running_step
 from fanfold.steps.importing import forget_if_edited
-from fanfold.steps.python import PythonFunction, encode_output, step_error
-from fanfold.steps.reaper import related_groups, signal_group
+from fanfold.steps.python import PythonFunction, encode_output, end_fork, step_error
 from fanfold.values import decode
 
 if TYPE_CHECKING:
@@ -29,8 +27,6 @@ if TYPE_CHECKING:
 def serve(descriptor: int) -> None:
     os.set_inheritable(descriptor, False)
     sys.modules["__main__"] = ModuleType("__main__")  # Stands for the user's script, which is never run again.
-    pid = os.getpid()
-    atexit.register(_kill_strays, pid)  # First in, so it runs after the steps' own handlers.
     with (
         contextlib.closing(Functions()) as functions,
         contextlib.suppress(ConnectionError),
@@ -40,17 +36,8 @@ def serve(descriptor: int) -> None:
         while header := requests.read(messages.HEADER.size):
             kind, length = messages.HEADER.unpack(header)
             reply = functions.answer(kind, requests.read(length))
-            if os.getpid() != pid:  # A step forked, and its copy came back here too.
-                os._exit(0 if reply.startswith(messages.OUTPUT) else 1)
             replies.write(reply)
             replies.flush()
-
-
-def _kill_strays(pid: int) -> None:
-    """Kill descendants that left this process group, as nobody can trace them once this process is gone."""
-    if os.getpid() == pid:
-        for group in related_groups([pid]) - {pid}:
-            signal_group(group)
 
 
 class Functions:
@@ -80,7 +67,14 @@ class Functions:
             self._loaded[key] = PythonFunction(unpack(call, (home, str(folder)) if home else None), folder)
 
     def call(self, body: bytes) -> bytes:
-        return Context().run(self._call, body)
+        pid = os.getpid()
+        try:
+            output = Context().run(self._call, body)
+        except BaseException as exception:
+            if os.getpid() != pid:
+                end_fork(exception)
+            raise
+        return output if os.getpid() == pid else end_fork(None)
 
     def close(self) -> None:
         self._cleanup.close()

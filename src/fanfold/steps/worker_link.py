@@ -8,8 +8,8 @@ import socket
 import subprocess
 import sys
 
+from fanfold.errors import StepError
 from fanfold.steps import messages
-from fanfold.steps.base import StepError
 from fanfold.steps.child import describe_exit, inherited_environment, watch_exit
 from fanfold.steps.prints import Prints
 from fanfold.values import Json
@@ -19,7 +19,7 @@ _CHUNK_BYTES = 64 * 1024
 
 
 class WorkerLink:
-    def __init__(self) -> None:
+    def __init__(self, mark: dict[str, str]) -> None:
         """Start the process, or raise `OSError`."""
         self._loop = asyncio.get_running_loop()
         self._unsent = memoryview(b"")
@@ -38,7 +38,7 @@ class WorkerLink:
                     stdout=self._prints[0].descriptor,
                     stderr=self._prints[1].descriptor,
                     pass_fds=[theirs.fileno()],
-                    env=inherited_environment(),
+                    env=inherited_environment() | mark,
                     start_new_session=True,  # Away from the terminal, whose Ctrl-C is for the engine alone.
                 )
             self._opened = opened.pop_all()

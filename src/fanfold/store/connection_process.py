@@ -12,10 +12,9 @@ import contextlib
 import os
 import selectors
 import subprocess
-import sys
-from pathlib import Path
 from typing import Any
 
+from fanfold.interpreter import python_calling
 from fanfold.store import connection_host
 from fanfold.store.connection import DatabaseError, NoSuchRow, TransactionLost
 from fanfold.store.connection_host import Call, framed, receive, send
@@ -23,9 +22,6 @@ from fanfold.store.connection_host import Call, framed, receive, send
 PIPE_BYTES = 16 * 1024
 """What an empty pipe holds on every system."""
 
-_PROGRAM = (
-    f"import sys; sys.path += sys.argv[2:]; import {connection_host.__name__} as host; host.serve(int(sys.argv[1]))"
-)
 _ERRORS = {error.__name__: error for error in (DatabaseError, NoSuchRow, TransactionLost, ImportError)}
 _SECONDS_TO_CLOSE = 5
 
@@ -33,10 +29,9 @@ _SECONDS_TO_CLOSE = 5
 class ConnectionProcess:
     def __init__(self, *opening: object) -> None:
         """Start the process, and have it call `open_connection` with these arguments."""
-        path = [str(Path(__file__).parents[2]), *(entry for entry in sys.path if isinstance(entry, str))]
         try:
             self._process = subprocess.Popen(
-                [sys.executable, "-SP", "-c", _PROGRAM, str(os.getpid()), *path],
+                python_calling(connection_host.__name__, "serve", os.getpid()),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 start_new_session=True,  # Away from the terminal, whose Ctrl-C and Ctrl-Z are for the engine alone.

@@ -118,6 +118,8 @@ class Session:
         backend = self._backend()
         if backend == self._connection.info.backend_pid:
             return False
+        if self._backend() != backend:
+            return True
         second = Session(options, lambda sent_at: time.monotonic() - sent_at > _POOLER_PROBE_SECONDS)
         # A pool of sessions that is full keeps the second client waiting.
         with contextlib.closing(second), contextlib.suppress(psycopg.OperationalError):

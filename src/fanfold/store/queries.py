@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from fanfold.records import (
     Definition,
     Entry,
     FailureRecord,
+    FinishingCall,
     ItemFile,
     ListedRoll,
     Message,
@@ -32,7 +34,9 @@ LAST = "last"
 OUTSIDE_ITEMS = -1
 """Stands for the outermost item's index where there is none."""
 
+_FIRST_ROWS = 4
 _ROWS_AT_ONCE = 24
+_BYTES_AT_ONCE = 4 * 1024 * 1024
 _decode_entries = msgspec.json.Decoder(list[Entry]).decode
 _RUN = "SELECT number, id, workflow, status, try_key, created, updated FROM runs"
 
@@ -179,28 +183,35 @@ class Queries:
         rows = self.database.query("SELECT body FROM progress WHERE try_key = ?", try_key)
         return msgspec.json.decode(rows[0][0], type=Progress) if rows else Progress()
 
-    def journal_page(
-        self, try_key: int, start: int, wanted: JournalFilter = _EVERYTHING
-    ) -> list[tuple[int, list[Entry]]]:
-        """Some journal rows, from the id `start` on, each behind its id."""
-        index = wanted.index
+    def finishing_calls(self, run: int) -> set[FinishingCall]:
+        rows = self.database.query(
+            "SELECT holder, try_key, node, address, fingerprint FROM finishing WHERE run = ?", run
+        )
+        gone = self.database.unlocked(list({holder for holder, *_ in rows}))
+        return {FinishingCall(*call) for holder, *call in rows if holder not in gone}
+
+    def journal_pages(
+        self, try_key: int, start: int = 0, wanted: JournalFilter = _EVERYTHING
+    ) -> Iterator[list[tuple[int, list[Entry]]]]:
+        """The journal's rows from the id `start` on, each behind its id, a few at a time."""
         conditions = {
-            "lowest <= ?": index,
-            "highest >= ?": index,
+            "lowest <= ?": wanted.index,
+            "highest >= ?": wanted.index,
             "has_failures = ?": wanted.has_failures or None,
             "instr(entries, ?) > 0": wanted.mention and printable(wanted.mention),
         }
-        rows = self._select("id, entries FROM journal", try_key, start, conditions, _ROWS_AT_ONCE)
-        return [(row_id, _decode_entries(page)) for row_id, page in rows]
+        most = _FIRST_ROWS
+        while rows := self._select("id, entries FROM journal", try_key, start, conditions, most):
+            yield [(row_id, _decode_entries(page)) for row_id, page in rows]
+            if len(rows) < most:
+                return
+            # One row may hold a result of 64 MB.
+            start, most = rows[-1][0] + 1, min(_ROWS_AT_ONCE, _BYTES_AT_ONCE // max(len(page) for _, page in rows) + 1)
 
     def journal_rows(
         self, try_key: int, start: int = 0, wanted: JournalFilter = _EVERYTHING
     ) -> Iterator[tuple[int, list[Entry]]]:
-        while rows := self.journal_page(try_key, start, wanted):
-            yield from rows
-            if len(rows) < _ROWS_AT_ONCE:
-                return
-            start = rows[-1][0] + 1
+        return chain.from_iterable(self.journal_pages(try_key, start, wanted))
 
     def all_entries(self, try_key: int, address: str | None = None) -> Iterator[Entry]:
         wanted = (

@@ -62,6 +62,17 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         )""",
         "CREATE INDEX unused_messages ON inbox (run) WHERE is_used = 0",
     ),
+    (
+        # A call is finishing only for as long as its process holds the lock with the number `holder`.
+        """CREATE TABLE finishing (
+            run INTEGER NOT NULL,
+            holder INTEGER NOT NULL,
+            try_key INTEGER NOT NULL,
+            node TEXT NOT NULL,
+            address TEXT NOT NULL,
+            fingerprint TEXT NOT NULL
+        )""",
+    ),
 )
 
 

@@ -1,15 +1,31 @@
 """Changes to the store. Whoever drives a run holds a claim on it, and every commit checks that."""
 
 import contextlib
+import random
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
+from msgspec.structs import astuple
+
 from fanfold.errors import Conflict, NotFound, RunBusy, StoreError
-from fanfold.records import FINAL, Ending, Entry, FailureRecord, ItemFile, ListedRoll, Message, Progress, Setup, Status
+from fanfold.records import (
+    FINAL,
+    Ending,
+    Entry,
+    FailureRecord,
+    FinishingCall,
+    ItemFile,
+    ListedRoll,
+    Message,
+    Progress,
+    Setup,
+    Status,
+)
 from fanfold.store.connection import NoSuchRow
 from fanfold.store.database import Database
 from fanfold.store.location import Location
-from fanfold.store.queries import OUTSIDE_ITEMS, Queries, RunRecord
+from fanfold.store.queries import OUTSIDE_ITEMS, Queries, RunRecord, outermost_index
 from fanfold.store.schema import id_range
 from fanfold.values import decode, encode, same
 
@@ -64,8 +80,16 @@ class Batch:
     """By node and status."""
     progress: Progress | None = None
     ending: Ending | None = None
+    finishing: list[FinishingCall] = field(default_factory=list)
+    """Listed with the ending, under the lock `finishing_lock`."""
+    finishing_lock: int = 0
     last_message: int = 0
     """The number of the latest message that the owner has seen."""
+
+
+def new_lock_number() -> int:
+    """Return the number of a lock that is no run's."""
+    return random.SystemRandom().randrange(2**30, 2**31)
 
 
 class Store(Queries):
@@ -73,9 +97,20 @@ class Store(Queries):
         """`outage_seconds` is how long to wait for a database server that has gone away."""
         super().__init__(Database(location, outage_seconds, drives_runs))
         self._holders: dict[int, Claim] = {}
+        self._users = 1
+        self._counting = threading.Lock()
+
+    def keep_open(self) -> None:
+        """Have it stay open until `close` has been called once more."""
+        with self._counting:
+            self._users += 1
 
     def close(self) -> None:
-        self.database.close()
+        with self._counting:
+            self._users -= 1
+            is_last = not self._users
+        if is_last:
+            self.database.close()
 
     # Claims
 
@@ -276,8 +311,29 @@ class Store(Queries):
         output, first = memoryview(ending.output), id_range(claim.try_key)[0]
         for number, start in enumerate(range(0, len(output), _LARGEST_PAGE), first + 1):
             database.execute("INSERT INTO outputs VALUES (?, ?)", number, output[start : start + _LARGEST_PAGE])
+        if batch.finishing:
+            database.take(batch.finishing_lock)
+            database.insert(
+                "finishing", [(claim.run, batch.finishing_lock, *astuple(call)) for call in batch.finishing]
+            )
         database.release_on_commit(claim.run)
         return True
+
+    def finish_calls(self, claim: Claim, lock: int, calls: list[FinishingCall], entries: list[Entry]) -> None:
+        """Take calls off the list, and add the entries of those that succeeded to the try of this former claim."""
+        database = self.database
+
+        def work() -> None:
+            database.execute("SELECT 1 FROM runs WHERE number = ?" + database.for_update, claim.run)
+            database.require("SELECT 1 FROM finishing WHERE holder = ?", lock)
+            for call in calls:
+                database.execute("DELETE FROM finishing WHERE holder = ? AND address = ?", lock, call.address)
+            for entry in entries:
+                index = outermost_index(entry.address)
+                self._append("journal", claim.try_key, index, index, 0, encode([entry]).decode())
+
+        with contextlib.suppress(NoSuchRow):  # The run has been pruned.
+            database.write(work)
 
     def _append(self, table: str, try_key: int, *columns: object) -> None:
         first, end = id_range(try_key)
@@ -335,7 +391,8 @@ class Store(Queries):
                     database.execute(f"DELETE FROM {table} WHERE id > ? AND id < ?", *id_range(key))
                 database.execute("DELETE FROM item_files WHERE try_key = ?", key)
                 database.execute("DELETE FROM progress WHERE try_key = ?", key)
-            database.execute("DELETE FROM inbox WHERE run = ?", run.number)
+            for table in ("inbox", "finishing"):
+                database.execute(f"DELETE FROM {table} WHERE run = ?", run.number)
             database.execute("DELETE FROM runs WHERE number = ?", run.number)
             return True
 

@@ -124,6 +124,8 @@ export interface RunReport extends RunHeading, Outcome {
   open_waits: number;
   /** The addresses of some steps in flight. */
   running: string[];
+  /** How many calls that were cancelled or timed out are still running. */
+  finishing: number;
   notes: string[];
   handled: number;
   tolerated: number;

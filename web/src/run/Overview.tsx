@@ -27,6 +27,11 @@ export function Overview() {
   return (
     <>
       <Waits waits={run.waits} total={run.open_waits} />
+      {run.finishing > 0 && (
+        <Section title={`${counted(run.finishing, "step")} still finishing`}>
+          <p>A function in a thread cannot be stopped. What it returns is recorded, and it is not started twice.</p>
+        </Section>
+      )}
       {run.error && (
         <Section title="Why it ended">
           <ErrorView error={{ ...run.error, traceback: run.traceback ?? undefined }} />

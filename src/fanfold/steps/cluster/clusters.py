@@ -11,8 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fanfold.errors import FanfoldError, InputError, missing_extra
-from fanfold.steps.base import StepError
+from fanfold.errors import FanfoldError, InputError, StepError, missing_extra
 from fanfold.steps.cluster import shipment, wire
 from fanfold.steps.cluster.link import Link
 from fanfold.values import Json
@@ -27,6 +26,7 @@ _SECONDS_BETWEEN_SWEEPS = 60
 class Target(NamedTuple):
     address: str
     folder: Path
+    ship: tuple[str, ...]
 
 
 @dataclass
@@ -49,7 +49,7 @@ class Clusters:
     async def join(self, target: Target) -> Link:
         """Have the folder on the cluster as it is now. Raises `InputError` if that cannot be done."""
         async with self._turns[target]:
-            shipped = await self._in_thread(partial(shipment.take_stock, target.folder, self._store))
+            shipped = await self._in_thread(partial(shipment.take_stock, target.folder, target.ship, self._store))
             joined = self._current.get(target)
             if joined is None or joined.link.is_lost or joined.stamp != shipped.stamp:
                 fresh = _Joined(await _connect(target, shipped), shipped.stamp)
@@ -127,7 +127,7 @@ async def _connect(target: Target, shipped: shipment.Shipment) -> Link:
     try:
         try:
             async with asyncio.timeout(seconds):
-                await link.connect(wire.Connect(address, str(target.folder), shipped.excludes))
+                await link.connect(wire.Connect(address, str(target.folder), shipped.files))
         except BaseException:
             await link.close(at_once=True)
             raise

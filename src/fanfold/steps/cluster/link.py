@@ -9,8 +9,8 @@ import subprocess
 import sys
 from collections.abc import Callable
 
+from fanfold.errors import StepError
 from fanfold.steps import messages
-from fanfold.steps.base import StepError
 from fanfold.steps.child import SECONDS_TO_DIE, inherited_environment, watch_exit
 from fanfold.steps.cluster import wire
 from fanfold.steps.prints import Prints

@@ -5,13 +5,15 @@ import logging
 import pickle
 import socket
 import sys
+import tempfile
 import time
+from pathlib import Path
 from typing import Any
 
 import ray
 
+from fanfold.errors import StepError
 from fanfold.steps import messages
-from fanfold.steps.base import StepError
 from fanfold.steps.cluster import task, wire
 
 _SECONDS_TO_GATHER = 0.02
@@ -32,8 +34,12 @@ class _Relay:
     def connect(self, to: wire.Connect) -> None:
         self._home = to.folder
         try:
-            shipped = {"working_dir": to.folder, "excludes": to.excludes}
-            ray.init(to.address, runtime_env=shipped, logging_level=logging.ERROR)
+            # Ray can only be told what to leave out, so it is given a folder of links to what it may have.
+            with tempfile.TemporaryDirectory(prefix="fanfold-ship-") as links:
+                for name in to.files:
+                    Path(links, name).parent.mkdir(parents=True, exist_ok=True)
+                    Path(links, name).symlink_to(Path(to.folder, name))
+                ray.init(to.address, runtime_env={"working_dir": links}, logging_level=logging.ERROR)
         except Exception as exception:
             self._fail(0, StepError("Crashed", str(exception)))
         else:

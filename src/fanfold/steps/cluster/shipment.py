@@ -1,60 +1,77 @@
-"""Decides what of a workflow's folder goes to the cluster."""
+"""Decides what of a workflow's folder goes to the cluster: its Python files, and the files that `ship` names."""
 
 import contextlib
-import fnmatch
+import glob
 import os
-import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-# Hidden files cover the default store, .env, .git and credentials such as .ssh. To Ray, `.*` is also the folder.
-_KEPT_BACK = (".?*", "*.env", "__pycache__", "node_modules", "site-packages")
-_IS_KEPT_BACK = re.compile("|".join(map(fnmatch.translate, _KEPT_BACK))).match
+from pathspec import GitIgnoreSpec
+
+from fanfold.errors import InputError
+
+_INSTALLED = {"node_modules", "site-packages"}
 _SIGNS_OF_AN_ENVIRONMENT = {"pyvenv.cfg", "conda-meta"}
 _ENDINGS_OF_A_STORE = ("", "-wal", "-shm", "-journal", "-lock")
 
 
 @dataclass(frozen=True)
 class Shipment:
-    excludes: list[str]
-    """Patterns as in .gitignore."""
+    files: list[str]
+    """Their paths within the folder."""
     stamp: int
     """Differs once a file has changed."""
     size: int
 
 
-def take_stock(folder: Path, store: Path | None) -> Shipment:
-    excludes, files = list(_KEPT_BACK), []
-    store_files = [Path(os.path.realpath(store) + ending) for ending in _ENDINGS_OF_A_STORE] if store else []
-    root = os.path.realpath(folder)
-    for place, folders, names in os.walk(root, followlinks=True):  # As Ray does.
-        if place != root and _SIGNS_OF_AN_ENVIRONMENT & {*folders, *names}:
-            excludes.append(_pattern(place, root))
-            folders.clear()
+def take_stock(folder: Path, ship: Sequence[str], store: Path | None) -> Shipment:
+    root = Path(os.path.realpath(folder))
+    store_files = {os.path.realpath(store) + ending for ending in _ENDINGS_OF_A_STORE} if store else set()
+    files = {}
+    for path in (*_python_files(root, root, []), *(path for pattern in ship for path in _named(root, pattern))):
+        with contextlib.suppress(OSError):  # It has gone, or is a broken link.
+            if path.is_file() and os.path.realpath(path) not in store_files:
+                status = path.stat()
+                files[str(path.relative_to(root))] = status.st_mtime_ns, status.st_size
+    return Shipment(sorted(files), hash(frozenset(files.items())), sum(size for _, size in files.values()))
+
+
+def _named(root: Path, pattern: str) -> Iterator[Path]:
+    """A folder stands for all that it holds. As in any glob, only a dot matches the dot of a hidden name."""
+    if not (matches := glob.glob(pattern, root_dir=root, recursive=True)):
+        raise InputError(f"`ship` names '{pattern}', which matches nothing in {root}; correct it, or remove it")
+    for match in matches:
+        yield root / match
+        if "**" not in pattern:
+            yield from (root / match / inner for inner in glob.iglob("**", root_dir=root / match, recursive=True))
+
+
+def _python_files(folder: Path, root: Path, ignored: list[tuple[Path, GitIgnoreSpec]]) -> Iterator[Path]:
+    """A module that git is told to ignore often holds passwords, so it stays behind unless `ship` names it."""
+    try:
+        names = os.listdir(folder)
+    except OSError:
+        return
+    if folder != root and _SIGNS_OF_AN_ENVIRONMENT & set(names):
+        return
+    for name in {".gitignore", ".rayignore"} & set(names):
+        lines = (folder / name).read_text("utf-8-sig", "replace").splitlines()
+        ignored = [*ignored, (folder, GitIgnoreSpec.from_lines(lines))]
+    for path in (folder / name for name in names if not name.startswith(".") and name not in _INSTALLED):
+        is_folder = path.is_dir()
+        if not (is_folder or path.suffix == ".py") or _leads_astray(path, root):
             continue
-        folders[:], names = ([name for name in found if not _IS_KEPT_BACK(name)] for found in (folders, names))
-        real_place = Path(os.path.realpath(place))
-        unwanted = {file.name for file in store_files if file.parent == real_place}
-        unwanted |= {name for name in folders + names if _leads_astray(os.path.join(place, name), root, store_files)}
-        excludes += [_pattern(os.path.join(place, name), root) for name in sorted(unwanted)]
-        folders[:] = [name for name in folders if name not in unwanted]
-        for path in (os.path.join(place, name) for name in names if name not in unwanted):
-            with contextlib.suppress(OSError):  # It has gone, or is a broken link.
-                status = os.stat(path)
-                files.append((path, status.st_mtime_ns, status.st_size))
-    return Shipment(excludes, hash(frozenset(files)), sum(size for _, _, size in files))
+        if not any(spec.match_file(str(path.relative_to(base)) + "/" * is_folder) for base, spec in ignored):
+            yield from _python_files(path, root, ignored) if is_folder else [path]
 
 
-def _leads_astray(path: str, root: str, store_files: list[Path]) -> bool:
-    """Whether this is a link to something that is kept back, or to a folder that holds the link."""
-    if not os.path.islink(path):
+def _leads_astray(path: Path, root: Path) -> bool:
+    """Whether this is a link to something that is hidden or installed, or to a folder that holds the link."""
+    if not path.is_symlink():
         return False
     target = Path(os.path.realpath(path))
     # Besides the way up, this lets through a Kubernetes volume, whose files are all links into `..data`.
     way = [part for part in Path(os.path.relpath(target, root)).parts if not part.startswith("..")]
-    is_circle = any(Path(os.path.realpath(above)).is_relative_to(target) for above in Path(path).parents)
-    return is_circle or target in store_files or any(map(_IS_KEPT_BACK, way))
-
-
-def _pattern(path: str, root: str) -> str:
-    return "/" + re.sub(r"[\\\[\]*? ]", r"\\\g<0>", os.path.relpath(path, root))
+    is_circle = any(Path(os.path.realpath(above)).is_relative_to(target) for above in path.parents)
+    return is_circle or any(part.startswith(".") or part in _INSTALLED for part in way)

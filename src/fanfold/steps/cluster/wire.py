@@ -23,7 +23,8 @@ FUNCTION_NUMBER = struct.Struct("!Q")
 class Connect(NamedTuple):
     address: str
     folder: str
-    excludes: list[str]
+    files: list[str]
+    """Those of the folder that the cluster gets."""
 
 
 class Function(NamedTuple):

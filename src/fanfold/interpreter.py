@@ -1,0 +1,15 @@
+"""How fanfold starts the small processes that serve it."""
+
+import os
+import sys
+
+
+def python_calling(module: str, function: str, *arguments: int | str) -> list[str]:
+    """Return the command line of a Python that calls one of fanfold's functions.
+
+    It skips `site`, which is slow, and is given this process's path instead. The standard library stays in front, so
+    that no file of the user's can stand in for a part of that.
+    """
+    path = [os.path.dirname(os.path.dirname(__file__)), *(entry for entry in sys.path if isinstance(entry, str))]
+    program = f"import sys; sys.path += sys.argv[1:]; from {module} import {function}; {function}(*{arguments!r})"
+    return [sys.executable, "-SP", "-c", program, *path]
