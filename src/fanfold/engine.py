@@ -198,7 +198,7 @@ class Engine:
         node = node_at(plan, address, await self._gateway.call(self._store.progress, record.try_key))
         if node.type != "wait":
             raise NotFound(f"'{address}' is a {node.type}, and only a `wait` takes a signal")
-        message = Message(0, address, clock.now(), encoded, fail and printable(fail))
+        message = Message(0, printable(address), clock.now(), encoded, fail and printable(fail))
         launch: asyncio.Future[Any] = self._drives.launch(self._post(record, message))
         if await asyncio.shield(launch) is None:
             return await self.get(record.id)

@@ -12,4 +12,11 @@ def python_calling(module: str, function: str, *arguments: int | str) -> list[st
     """
     path = [os.path.dirname(os.path.dirname(__file__)), *(entry for entry in sys.path if isinstance(entry, str))]
     program = f"import sys; sys.path += sys.argv[1:]; from {module} import {function}; {function}(*{arguments!r})"
-    return [sys.executable, "-SP", "-c", program, *path]
+    return [_python(), "-SP", "-c", program, *path]
+
+
+def _python() -> str:
+    """In a program that embeds Python, such as uWSGI, `sys.executable` is that program."""
+    beside = os.path.join(sys.exec_prefix, "bin", f"python{sys.version_info.major}.{sys.version_info.minor}")
+    is_python = os.path.basename(sys.executable or "").lower().startswith("python")
+    return sys.executable if is_python or not os.path.exists(beside) else beside

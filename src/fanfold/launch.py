@@ -67,7 +67,7 @@ def _checked_run_id(run_id: object) -> str:
             f"{run_id!r} cannot be a run's id; use text of up to 200 letters, digits and _ . : @ = + - "
             f"that starts with a letter or digit, other than `{LAST}`"
         )
-    return run_id
+    return str.__str__(run_id)  # It may be an enum's member.
 
 
 def checked_run_in(run_in: RunIn | None) -> RunIn | None:

@@ -33,6 +33,7 @@ def test_only_python_files_go_unless_ship_names_more(tmp_path):
     write(tmp_path, {"lib/.gitignore": "local.py", ".gitignore": "*.bin"})
     assert take_stock(tmp_path, [], None).files == ["lib/a.py", "steps.py"]
     assert take_stock(tmp_path, ["data", "*.bin"], None).files == ["data/a/b.csv", "lib/a.py", "m.bin", "steps.py"]
+    assert "data/a/b.csv" in take_stock(tmp_path, ["**/a"], None).files
     with pytest.raises(InputError, match=r"'date/\*', which matches nothing"):
         take_stock(tmp_path, ["date/*"], None)
 

@@ -5,6 +5,8 @@ import os
 import shutil
 import signal
 import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import pytest
@@ -105,6 +107,22 @@ def test_a_pooler_of_transactions_is_refused_and_left_as_it_was(database, postgr
             )
 
 
-def test_a_pooler_of_sessions_works(database, postgres_server):
-    with pooler(database, postgres_server, pool_mode="session") as url:
+def test_a_busy_pooler_of_transactions_is_refused_too(database, postgres_server):
+    with pooler(database, postgres_server, pool_mode="transaction", default_pool_size=1) as url:
+        is_done = threading.Event()
+
+        def keep_busy():
+            while not is_done.is_set():
+                postgres.sql(url, "SELECT pg_sleep(1.1)")
+
+        with ThreadPoolExecutor() as threads, contextlib.ExitStack() as at_end:
+            threads.submit(keep_busy)
+            at_end.callback(is_done.set)
+            with pytest.raises(fanfold.StoreError, match="pooler in transaction mode"):
+                fanfold.run(GO, store=url)
+
+
+@pytest.mark.parametrize("size", [1, 5])
+def test_a_pooler_of_sessions_works(database, postgres_server, size):
+    with pooler(database, postgres_server, pool_mode="session", default_pool_size=size) as url:
         assert fanfold.run(GO, 7, store=url).output == 7

@@ -1,5 +1,6 @@
 """Steps that fork, spawn and start programs, and what is left of those when a step or a command ends."""
 
+import json
 import os
 import signal
 import subprocess
@@ -42,6 +43,22 @@ STEPS = """
             await asyncio.sleep(0.01)
         return child.wait()
 
+    async def spawn_and_wait_late():
+        import asyncio
+        child = os.posix_spawnp("sh", ["sh", "-c", "exit 7"], os.environ)
+        await asyncio.sleep(0.4)
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+    def list_slowly():
+        script = "echo a; echo began >> calls; until test -e go; do sleep 0.01; done; echo b"
+        return subprocess.run(["sh", "-c", script], capture_output=True, text=True).stdout.split()
+
+    def fork_for_long():
+        if not os.fork():
+            os.closerange(0, 3)
+            time.sleep(600)
+        open("forked", "w").close()
+
     def leave_processes(ending):
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         pids = [subprocess.Popen(["sleep", "600"], start_new_session=True, **quiet).pid]
@@ -82,10 +99,39 @@ def test_multiprocessing_works_in_a_worker_process(folder):
     assert fanfold.run(folder.path / "flows/flow.yaml", "spawn", store="none").output == SQUARES
 
 
-@pytest.mark.parametrize("function", ["fork_and_exit", "read_a_status_late"])
+@pytest.mark.parametrize("function", ["fork_and_exit", "read_a_status_late", "spawn_and_wait_late"])
 def test_a_child_gives_its_own_exit_status(folder, function):
     write_flow(folder, function)
     assert folder.fanfold("run", "flows/flow.yaml").json == 7
+
+
+@pytest.mark.parametrize(("send", "calls"), [(os.killpg, 2), (os.kill, 1)])
+def test_a_result_is_kept_after_ctrl_c_unless_that_reached_the_steps_program(folder, send, calls):
+    write_flow(folder, "list_slowly")
+    process = folder.start("run", "flows/flow.yaml", process_group=0)
+    wait_until(lambda: folder.lines("calls"))
+    send(process.pid, signal.SIGINT)
+    next(line for line in process.stderr if "is cancelled" in line)
+    folder.write("go", "")
+    folder.finish(process)
+    assert (folder.fanfold("resume", "last").json, len(folder.lines("calls"))) == (["a", "b"], calls)
+
+
+def test_a_fork_does_not_keep_a_commands_input_open(folder):
+    argv = ["sh", "-c", "until test -e forked; do sleep 0.01; done; wc -c"]
+    count = {"type": "command", "argv": argv, "stdin": "{{ 'x'.repeat(500000) }}", "parse": "json"}
+    folder.write("steps.py", STEPS)
+    nodes = {"count": count, "nap": {"type": "delay", "duration": 0.1}, "all": {"type": "collect"}}
+    nodes["fork"] = {"type": "python", "call": "steps:fork_for_long"}
+    folder.write("flow.json", json.dumps({"nodes": nodes, "edges": ["count -> all", "nap -> fork -> all"]}))
+    assert folder.fanfold("run", "flow.json").json == [500_000, None]
+
+
+def test_a_child_that_the_command_has_inherited_is_spared(folder):
+    folder.write("flow.yaml", "nodes: {go: {type: transform, value: 7}}")
+    script = f"exec {sys.executable} -m fanfold run flow.yaml > >(sort > out.txt)"
+    subprocess.run(["bash", "-c", script], cwd=folder.path, env=folder.env, capture_output=True, check=True)
+    assert folder.lines("out.txt") == ["7"]
 
 
 def assert_none_is_left(folder):
@@ -118,6 +164,15 @@ def test_a_signal_interrupts_the_run_and_leaves_no_process(folder, command, numb
     process.send_signal(number)
     assert folder.finish(process).code == 128 + number
     assert [each["status"] for each in folder.fanfold("show", "last", "--json").json["tries"]] == ["interrupted"]
+    assert_none_is_left(folder)
+
+
+def test_sigquit_leaves_at_once_and_leaves_no_process(folder):
+    write_flow(folder, "leave_processes", ", nap: {type: delay, duration: 1h}")
+    process = folder.start("run", "flows/flow.yaml", preexec_fn=lambda: signal.signal(signal.SIGQUIT, signal.SIG_DFL))
+    wait_until(lambda: folder.lines("pids"))
+    process.send_signal(signal.SIGQUIT)
+    assert folder.finish(process).code == 128 + signal.SIGQUIT
     assert_none_is_left(folder)
 
 

@@ -15,14 +15,15 @@ from support.flows import chain, mapped, outcome, python
 import fanfold
 
 STEPS = """
-    import os, time
+    import concurrent.futures, os, time
 
     def save(number):
         with open("calls", "a") as log:
             print("begin", number, file=log, flush=True)
             while number and not os.path.exists("go"):
                 time.sleep(0.005)
-            print("end", number, file=log)
+            with concurrent.futures.ThreadPoolExecutor() as executor:  # Even while the process is exiting.
+                executor.submit(print, "end", number, file=log).result()
         return number
 """
 FLOW = """
@@ -191,6 +192,14 @@ def test_a_blocked_loop_is_named_and_times_out_nothing_that_finished_in_time(tmp
     flow = {"nodes": nodes, "edges": ["go -> quick, blocker -> both"], **timeout.get("workflow", {})}
     assert fanfold.run(flow, store="none", run_id="r").output == ["done\n", None]
     assert "blocker of run r blocks the event loop" in caplog.text
+
+
+def test_many_short_blocks_are_named_too(caplog):
+    async def nap(item):
+        time.sleep(0.02)
+
+    fanfold.map(nap, range(64), store="none")
+    assert "/nap of run" in caplog.text
 
 
 def test_a_step_that_holds_the_gil_is_named(caplog):

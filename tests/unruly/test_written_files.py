@@ -38,7 +38,11 @@ def hidden_files(folder):
 
 
 @pytest.mark.parametrize(
-    "to", ["out/{{ $item }}", "{{ 'out/' + $item }}", "{{ `out/${$item}` }}", "{{ 'o' }}/{{ $item }}"]
+    "to",
+    [
+        *("out/{{ $item }}", "{{ 'o' }}/{{ $item }}", "{{ `out/${$item}` }}", "{{ ('Out/' + $item).toLowerCase() }}"),
+        *("{{ $item ? 'out/' + $item : 'none' }}", "{{ ['out', $item].join('/') }}"),
+    ],
 )
 @pytest.mark.parametrize("name", ["../steps.py", "a/../../steps.py", "/etc/x", "a/.."])
 def test_data_cannot_lead_a_path_out_of_its_folder(tmp_path, server, to, name):
@@ -62,9 +66,10 @@ def test_nor_can_it_in_a_path_that_is_read(node):
 def test_the_workflow_may_go_up_and_may_leave_the_start_to_data(tmp_path, server):
     (tmp_path / "sub").mkdir()
     places = {"up": "sub/../{{ $input.name }}", "given": "{{ $input.folder }}/b..c"}
+    places |= {"joined": "{{ ['sub', $input.name].join('/') }}", "added": "{{ $input.folder + '/' + 'd' }}"}
     flow = {"nodes": {name: {"type": "http", "url": server.url, "to": to} for name, to in places.items()}}
     run(flow, {"name": "x/..y", "folder": f"{tmp_path}/sub/.."}, store="none")
-    assert sorted(path.name for path in tmp_path.rglob("*") if path.is_file()) == ["..y", "b..c"]
+    assert sorted(path.name for path in tmp_path.rglob("*") if path.is_file()) == ["..y", "..y", "b..c", "d"]
 
 
 @pytest.mark.parametrize("second", ["real/f.jsonl", "./real//f.jsonl", "link/f.jsonl", "{tmp}/real/f.jsonl"])

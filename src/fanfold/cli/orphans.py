@@ -16,12 +16,21 @@ from pathlib import Path
 _SET_CHILD_SUBREAPER = 36
 _SECONDS_BETWEEN_LOOKS = 0.1
 
+_has_unknown_children = threading.Event()
+"""Set once an `async def` has started a process for which `subprocess` may have no object."""
+
 
 def adopt_orphans() -> None:
     # The kernel hands orphans to the main thread, and lists the children of each thread apart.
     listing = Path(f"/proc/self/task/{os.getpid()}/children")
     if listing.exists() and ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, ctypes.c_ulong(1), 0, 0, 0) == 0:
+        sys.addaudithook(_hear)
         threading.Thread(target=_reap, args=[listing], name="fanfold-orphans", daemon=True).start()
+
+
+def _hear(event: str, arguments: object) -> None:
+    if event in ("os.fork", "os.forkpty", "os.posix_spawn") and threading.current_thread() is threading.main_thread():
+        _has_unknown_children.set()
 
 
 def _reap(listing: Path) -> None:
@@ -34,7 +43,8 @@ def _reap(listing: Path) -> None:
         awaited &= ended
         # Whoever is waiting for a child just now collects it long before a second look.
         if lingering := ended & ended_before - awaited:
-            awaited |= lingering & _known_children()
+            if doubtful := set(filter(_may_be_own_child, lingering)):
+                awaited |= doubtful if _has_unknown_children.is_set() else doubtful & _known_children()
             for pid in lingering - awaited:
                 with contextlib.suppress(ChildProcessError):
                     os.waitpid(pid, os.WNOHANG)
@@ -43,6 +53,13 @@ def _reap(listing: Path) -> None:
 def _has_ended(pid: int) -> bool:
     with contextlib.suppress(ChildProcessError):
         return os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
+    return False
+
+
+def _may_be_own_child(pid: int) -> bool:
+    """A process that this one has started is either in its session, or leads one."""
+    with contextlib.suppress(ProcessLookupError):
+        return os.getsid(pid) in (pid, os.getsid(0))
     return False
 
 

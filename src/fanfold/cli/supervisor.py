@@ -35,8 +35,9 @@ class Supervisor:
         self._status: int | None = None
         self._reaper = Reaper()
         self._inherited = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
-        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # Under `nohup`, it stays ignored.
-            self._inherited[signal.SIGHUP] = signal.getsignal(signal.SIGHUP)
+        for number in (signal.SIGHUP, signal.SIGQUIT):
+            if signal.getsignal(number) != signal.SIG_IGN:  # What `nohup` or the shell ignores stays ignored.
+                self._inherited[number] = signal.getsignal(number)
 
     def __enter__(self) -> Self:
         os.environ.update(self._reaper.new_mark())
@@ -65,7 +66,7 @@ class Supervisor:
         timer.start()
 
     def _hear(self, number: int, frame: FrameType | None) -> None:
-        if self.signal is None and self.on_signal is not None:
+        if self.signal is None and self.on_signal is not None and number != signal.SIGQUIT:
             self.signal = number
             self.on_signal(number)
         elif self.signal is None or number != signal.SIGHUP:  # A terminal that closes may send several.
@@ -91,4 +92,4 @@ class Supervisor:
                 signal.signal(number, handler)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, self._inherited)
         # A fork shows the environment that the engine started with, which lacks the mark.
-        self._reaper.tell_watchdog(os.getpid())
+        self._reaper.kill_on_death(os.getpid())

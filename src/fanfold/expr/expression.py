@@ -1,6 +1,7 @@
 """One compiled expression, and the boundary that lets only `ExpressionError` and valid JSON out."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, is_dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -22,8 +23,8 @@ class Expression:
     evaluate: Closure
     reads: frozenset[Read]
     is_literal: bool
-    written_start: str
-    """The literal text that its value begins with, as in `'out/' + name`."""
+    written_texts: tuple[str, ...]
+    """The literal texts in it that may become part of its value."""
 
     @property
     def is_late(self) -> bool:
@@ -64,17 +65,18 @@ def compile_source(source: str) -> Expression:
         raise too_nested().located_in(source) from None
     reads = frozenset(compiler.reads)
     return Expression(
-        source, _guarded(source, reads, body, compiler), reads, isinstance(tree, ast.Literal), _start(tree)
+        source, _guarded(source, reads, body, compiler), reads, isinstance(tree, ast.Literal), tuple(_texts(tree))
     )
 
 
-def _start(node: ast.Node) -> str:
-    match ast.ungrouped(node):
-        case ast.Literal(value=str(text)):
-            return text
-        case ast.Text(parts=(first, *_)) | ast.Binary(first=first, rest=(("+", _), *_)):
-            return _start(first)
-    return ""
+def _texts(node: object) -> Iterator[str]:
+    if isinstance(node, ast.Literal):
+        yield from [node.value] if type(node.value) is str else ()
+    elif isinstance(node, ast.Link):
+        yield from _texts(node.arguments)
+    elif isinstance(node, tuple) or is_dataclass(node):
+        for part in node if isinstance(node, tuple) else (getattr(node, each.name) for each in fields(node)):
+            yield from _texts(part)
 
 
 def _guarded(source: str, reads: frozenset[Read], body: Closure, compiler: Compiler) -> Closure:

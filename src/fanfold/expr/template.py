@@ -186,9 +186,8 @@ class _Builder:
             raise ExpressionSyntaxError(error.message, error.fix, path) from None
         slots = [piece for piece in pieces if isinstance(piece, _Slot)]
         self.expressions += [slot.expression for slot in slots]
-        has_written_start = self.form == "path" and slots[0].expression.written_start
-        if keeps_type and len(pieces) == 1 and not has_written_start:
-            return _whole(slots[0])
+        if keeps_type and len(pieces) == 1:
+            return _whole_path(slots[0]) if self.form == "path" else _whole(slots[0])
         outlined = [
             piece.written if isinstance(piece, _Slot) and piece.expression.is_late else piece for piece in pieces
         ]
@@ -280,25 +279,36 @@ def _makes_dot_segment(texts: list[str], position: int) -> bool:
 
 def _path(pieces: Sequence[str | _Slot]) -> Closure:
     writers = [_writer(piece) for piece in pieces]
-    # An expression at the very start may give any folder, since none is written for it to leave.
-    confined = {
-        position: piece.expression
-        for position, piece in enumerate(pieces)
-        if isinstance(piece, _Slot) and not piece.expression.is_literal and (position or piece.expression.written_start)
-    }
 
     def build(scope: Scope) -> str:
         texts = _write_all(scope, writers, pieces)
-        path = "".join(texts)
-        for position, expression in confined.items():
-            start = sum(map(len, texts[:position]))
-            start, end = start + len(expression.written_start), start + len(texts[position])
-            goes_up = any(up.start() <= end and up.end() >= start for up in _WAY_UP.finditer(path))
-            if goes_up or path[start:end].startswith("/"):
-                fault = Fault(
-                    "{} would lead out of its folder; data in a path cannot hold .. or start with /", path[start:end]
-                )
-                raise explain(expression.source, expression.reads, fault)
-        return path
+        for position, piece in enumerate(pieces):
+            if isinstance(piece, _Slot):
+                _confine(piece.expression, "".join(texts[:position]), texts[position], "".join(texts[position + 1 :]))
+        return "".join(texts)
 
     return build
+
+
+def _whole_path(slot: _Slot) -> _Part:
+    def build(scope: Scope) -> Json:
+        if type(path := slot.expression.evaluate(scope)) is str:
+            _confine(slot.expression, "", path, "")
+        return path
+
+    return _Part(build, closures.constant(slot.written) if slot.expression.is_late else build)
+
+
+def _confine(expression: Expression, before: str, given: str, after: str) -> None:
+    """Refuse what an expression has given if it leads out of the part of the path that comes before it."""
+    # The start may also be written inside the expression, as in `'out/' + name` or `['out', name].join('/')`.
+    starts = [text for text in expression.written_texts if text.strip("/") and given.lower().startswith(text.lower())]
+    start = max(map(len, starts), default=0)
+    if "/" in expression.written_texts and given[start : start + 1] == "/" and given[start - 1 : start] != "/":
+        start += bool(start or before)
+    if not (before or start) or given in expression.written_texts:
+        return  # No folder is written for it to leave, or it holds no data.
+    ways_up = (up.span() for up in _WAY_UP.finditer(before + given + after))
+    if given[start:].startswith("/") or any(a <= len(before + given) and b >= len(before) + start for a, b in ways_up):
+        reason = "{} could lead out of its folder; data inside a path cannot hold .. or start with /"
+        raise explain(expression.source, expression.reads, Fault(reason, given[start:]))

@@ -27,6 +27,7 @@ from fanfold.runner.loops import Detachable
 from fanfold.runner.performers import AttemptView, Performer, late_argument
 from fanfold.runner.threads import Threads
 from fanfold.steps.base import StepInfo, running_step
+from fanfold.steps.interrupts import call_unless_interrupted
 from fanfold.steps.python import encode_output, end_fork, step_error
 from fanfold.values import Json, decode, encode, to_json
 
@@ -196,7 +197,7 @@ class Attempt:
 
     def _call_in_thread(self, argument: Json) -> bytes | tuple[Awaitable[object], contextvars.Context]:
         try:
-            output = self.performer.invoke(argument, self.performer.by_keyword)
+            output = call_unless_interrupted(self.performer.invoke, argument, self.performer.by_keyword)
             self._end_if_forked(None)
             if hasattr(output, "__await__"):
                 return output, contextvars.copy_context()

@@ -10,6 +10,7 @@ for the whole process.
 
 import asyncio
 import atexit
+import concurrent.futures.thread  # noqa: F401 - Its exit handler must be registered before the one here.
 import contextlib
 import logging
 import os
@@ -60,6 +61,9 @@ def see_out(store: Store, claim: Claim, attempts: Iterable[tuple[Attempt, Entry]
     ]
     _calls.update(calls)
     store.keep_open()
+    # `atexit` alone is too late: by then Python has shut down the executors and pools that the calls may be using.
+    with contextlib.suppress(RuntimeError):  # Python is exiting already.
+        threading._register_atexit(wait_before_exit)  # type: ignore[attr-defined]
     threading.Thread(target=_follow, args=[store, claim, calls, lock], name="fanfold-finishing", daemon=True).start()
 
 

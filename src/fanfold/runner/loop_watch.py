@@ -14,6 +14,7 @@ _logger = logging.getLogger("fanfold")
 _SECONDS_BETWEEN_LOOKS = 0.25
 _STANDSTILL_SECONDS = 2
 _MOST_NAMED = 3
+_BLOCKS = "blocks the event loop, which holds up all other steps; await what it waits for, or make it a plain `def`"
 
 
 class LoopWatch:
@@ -44,14 +45,13 @@ class LoopWatch:
                 self._has_answered.clear()
                 with contextlib.suppress(RuntimeError):  # The loop has closed.
                     self._loop.call_soon_threadsafe(self._has_answered.set)
-            elif (task := asyncio.current_task(self._loop)) is not suspect:
-                suspect = task
-            elif task is not None:
-                self._warn(
-                    [attempt for attempt in self._running() if attempt.task is task],
-                    "blocks the event loop, which holds up all other steps; await what it waits for, or make it "
-                    "a plain `def`",
-                )
+            else:
+                task = asyncio.current_task(self._loop)
+                running = [attempt for attempt in self._running() if task and attempt.task is task]
+                # Seen twice in a row, though perhaps for two items: many short calls block as one long one does.
+                if running and running[0].request.node is suspect:
+                    self._warn(running, _BLOCKS)
+                suspect = running[0].request.node if running else None
             slept_at = time.monotonic()
 
     def _name_gil_holders(self, seconds: float) -> None:

@@ -23,6 +23,19 @@ SECONDS_TO_DIE = 5
 """Bounds the wait for a process that cannot be killed, such as one that became another user."""
 
 
+_open_inputs: set[int] = set()
+
+
+def _let_go_of_inputs() -> None:
+    """A command sees the end of its input only once every copy of the pipe is closed, also that in a step's fork."""
+    while _open_inputs:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), _open_inputs.pop(), inheritable=False)
+
+
+os.register_at_fork(after_in_child=_let_go_of_inputs)
+
+
 def inherited_environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.startswith(RESERVED_PREFIX)}
 
@@ -70,6 +83,7 @@ class Child:
             os.set_blocking(pipe.fileno(), False)
             self._loop.add_reader(pipe.fileno(), self._read, pipe)
         if process.stdin:
+            _open_inputs.add(process.stdin.fileno())
             os.set_blocking(process.stdin.fileno(), False)
             self._loop.add_writer(process.stdin.fileno(), self._write, process.stdin)
 
@@ -112,6 +126,7 @@ class Child:
     def _close_input(self) -> None:
         if (pipe := self._process.stdin) and not pipe.closed:
             self._loop.remove_writer(pipe.fileno())
+            _open_inputs.discard(pipe.fileno())
             pipe.close()
 
     def _close_output(self, pipe: IO[bytes]) -> None:

@@ -15,7 +15,7 @@ from collections.abc import Callable, Collection, Iterator
 
 import psutil
 
-from fanfold.steps.reaper import MARKS
+from fanfold.steps.reaper import KILL_ALL, MARKS
 
 _MOST_ROUNDS = 20
 _SECONDS_TO_EXEC = 0.05
@@ -57,7 +57,7 @@ class Families:
         for pid in self._seen:
             with contextlib.suppress(psutil.Error):
                 children[psutil.Process(pid).ppid()].append(pid)
-        pending = [*found, *children[ancestor]] if ancestor else [*found]
+        pending = [*found, *filter(_is_younger_than_this, children[ancestor] if ancestor else ())]
         while pending:
             found.add(pid := pending.pop())
             pending += children.pop(pid, ())
@@ -79,6 +79,13 @@ def _is_busy(process: psutil.Process) -> bool:
     return process.status() in (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
 
 
+def _is_younger_than_this(pid: int) -> bool:
+    """A process can inherit children, such as those of the shell that became it. No step has started those."""
+    with contextlib.suppress(psutil.Error):
+        return psutil.Process(pid).create_time() >= psutil.Process().create_time()
+    return False
+
+
 def _is_running(pid: int) -> bool:
     with contextlib.suppress(psutil.Error):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
@@ -92,7 +99,10 @@ def _signal_each(pids: Collection[int], number: int) -> None:
 
 
 def watch_over(engine: int, mark: str) -> None:
-    """Be the watchdog of a `Reaper`: once the engine has gone, kill what it leaves. See there for what it is told."""
+    """Be the watchdog of a `Reaper`: once the engine has gone, kill what it leaves.
+
+    It reads a line for each process to watch, or `KILL_ALL`, which it answers by closing its output.
+    """
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     families, leaders = Families(), list[psutil.Process]()
@@ -100,20 +110,20 @@ def watch_over(engine: int, mark: str) -> None:
     def kill(ancestor: int | None) -> bool:
         return families.kill({leader.pid for leader in leaders if leader.is_running()}, [mark], ancestor)
 
-    for pid in _numbers_until(lambda: os.getppid() != engine):
-        if pid == engine:
+    for line in _lines_until(lambda: os.getppid() != engine):
+        if line == KILL_ALL:
             if not kill(engine):
                 return
             os.close(1)  # Stay, as a step that has lost its program may start another before the engine exits.
             continue
         with contextlib.suppress(psutil.Error):
-            leaders.append(psutil.Process(pid))
+            leaders.append(psutil.Process(int(line)))
         if len(leaders) % _WORTH_TIDYING == 0:
             leaders = [leader for leader in leaders if leader.is_running()]
     kill(None)
 
 
-def _numbers_until(is_orphan: Callable[[], bool]) -> Iterator[int]:
+def _lines_until(is_orphan: Callable[[], bool]) -> Iterator[bytes]:
     """The end of the pipe is not enough, as a fork of the engine may hold that open."""
     unfinished_line = b""
     while True:
@@ -122,6 +132,6 @@ def _numbers_until(is_orphan: Callable[[], bool]) -> Iterator[int]:
             if not (chunk := os.read(0, 65536)):
                 return
             *lines, unfinished_line = (unfinished_line + chunk).split(b"\n")
-            yield from map(int, lines)
+            yield from lines
         elif is_last_look:
             return

@@ -64,6 +64,8 @@ def unpack(parcel: bytes, copied: tuple[str, str] | None = None) -> Callable[...
         function: Callable[..., Any] = unpickler.load()
         for owner, mentioned in iter(unpickler.load, None):
             _globals_of(owner).update(mentioned)
+        if getattr(function, "__module__", None) == "__main__":  # So that it can hand its helpers to a pool.
+            vars(sys.modules["__main__"]).update(getattr(function, "__globals__", {}))
     except (Exception, SystemExit) as exception:
         raise _refusal("the function cannot be loaded in another process", exception) from None
     return function

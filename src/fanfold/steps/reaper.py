@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 MARKS = "_STEP_LINEAGE"
 """The environment variable by which descendants are known. A step may run fanfold, so it can hold several marks."""
+KILL_ALL = b"all"
 
 _SECONDS_TO_KILL = 5
 
@@ -45,7 +46,7 @@ class Reaper:
             start_new_session=True,
         )
         for leader in self._watched:
-            self.tell_watchdog(leader)
+            self.kill_on_death(leader)
 
     def new_mark(self) -> dict[str, str]:
         """Return what to add to the environment of a process that is about to be started in a session of its own."""
@@ -54,7 +55,7 @@ class Reaper:
 
     def watch(self, leader: int, mark: dict[str, str]) -> None:
         self._watched[leader] = mark[MARKS].rpartition(" ")[2]
-        self.tell_watchdog(leader)
+        self.kill_on_death(leader)
 
     def kill_soon(self, leader: int, call_soon: Callable[[Callable[[], None]], object]) -> None:
         """Kill a watched process's family, even if the process has ended. Those doomed together share one search."""
@@ -74,16 +75,19 @@ class Reaper:
         """Kill every process that this one has started, and theirs. This is for a process that is about to exit."""
         self.start()
         assert self._watchdog and self._watchdog.stdout
-        self.tell_watchdog(os.getpid())
+        self._tell(KILL_ALL)
         with selectors.PollSelector() as selector:
             selector.register(self._watchdog.stdout, selectors.EVENT_READ)
             selector.select(_SECONDS_TO_KILL)
 
-    def tell_watchdog(self, pid: int) -> None:
-        """Name a process to kill when the engine dies. The engine's own id has it kill all descendants now."""
+    def kill_on_death(self, pid: int) -> None:
+        """Have the watchdog kill a process if the engine dies."""
+        self._tell(b"%d" % pid)
+
+    def _tell(self, line: bytes) -> None:
         if self._watchdog and self._watchdog.stdin:
             with contextlib.suppress(BrokenPipeError):  # `start` replaces a watchdog that was killed.
-                self._watchdog.stdin.write(b"%d\n" % pid)
+                self._watchdog.stdin.write(line + b"\n")
 
     @cached_property
     def _families(self) -> Families:

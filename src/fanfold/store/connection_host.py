@@ -13,14 +13,17 @@ import select
 import signal
 import threading
 import time
-from typing import IO, Any
+from typing import Any
 
 from fanfold.store.connection import Connection, DatabaseError, NoSuchRow, TransactionLost
 
 Call = tuple[str, tuple[Any, ...]]
 
 HURRY = signal.SIGUSR1
+HEADER_BYTES = 8
 
+_REQUESTS, _REPLIES = 0, 1
+_CHUNK_BYTES = 64 * 1024
 _SECONDS_BETWEEN_LOOKS = 0.1
 _STALLED_SECONDS = 3
 """An engine that falls silent in a transaction is suspended or starved of the GIL, and must not hold up others."""
@@ -40,17 +43,7 @@ def make_calls(connection: Connection, calls: list[Call]) -> Any:
 
 def framed(message: Any) -> bytes:
     body = marshal.dumps(message)
-    return len(body).to_bytes(8) + body
-
-
-def send(pipe: IO[bytes], frame: bytes) -> None:
-    pipe.write(frame)
-    pipe.flush()
-
-
-def receive(pipe: IO[bytes]) -> Any:
-    """Raises `EOFError` if the other side has gone."""
-    return marshal.loads(pipe.read(int.from_bytes(pipe.read(8))))
+    return len(body).to_bytes(HEADER_BYTES) + body
 
 
 def serve(engine_pid: int) -> None:
@@ -58,8 +51,8 @@ def serve(engine_pid: int) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, HURRY):
         signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=_end_with, args=[engine_pid], daemon=True).start()
-    with contextlib.suppress(EOFError, BrokenPipeError), open(0, "rb") as requests, open(1, "wb") as replies:
-        _answer_until_closed(requests, replies, engine_pid)
+    with contextlib.suppress(EOFError, BrokenPipeError):
+        _Host(engine_pid).answer_until_closed()
     os._exit(0)  # An orderly exit would close a connection that has chosen not to be closed.
 
 
@@ -70,38 +63,59 @@ def _end_with(engine_pid: int) -> None:
     os._exit(0)
 
 
-def _answer_until_closed(requests: IO[bytes], replies: IO[bytes], engine_pid: int) -> None:
-    try:
-        connection = open_connection(*receive(requests))
-    except (DatabaseError, ImportError) as error:
-        kind = ImportError if isinstance(error, ImportError) else DatabaseError
-        return send(replies, framed((kind.__name__, str(error))))
-    signal.signal(HURRY, lambda number, frame: connection.hurry())
-    send(replies, framed((None, None)))
-    while True:
-        was_rolled_back = _wait_for_request(requests, connection, engine_pid)
-        if (calls := receive(requests)) is None:
-            return connection.close()
+class _Host:
+    """It never blocks on its pipes, since the engine may stall at any point, even in the middle of a message."""
+
+    def __init__(self, engine_pid: int) -> None:
+        self._engine_pid = engine_pid
+        self._connection: Connection | None = None
+        self._was_rolled_back = False
+        os.set_blocking(_REQUESTS, False)
+        os.set_blocking(_REPLIES, False)
+
+    def answer_until_closed(self) -> None:
         try:
-            if was_rolled_back:
+            self._connection = connection = open_connection(*self._receive())
+        except (DatabaseError, ImportError) as error:
+            return self._send(("ImportError" if isinstance(error, ImportError) else "DatabaseError", str(error)))
+        signal.signal(HURRY, lambda number, frame: connection.hurry())
+        self._send((None, None))
+        while (calls := self._receive()) is not None:
+            self._send(self._answer(connection, calls))
+            del calls
+        return connection.close()
+
+    def _answer(self, connection: Connection, calls: list[Call]) -> tuple[str | None, Any]:
+        try:
+            if self._was_rolled_back:
+                self._was_rolled_back = False
                 raise TransactionLost
-            reply: tuple[str | None, Any] = None, make_calls(connection, calls)
+            return None, make_calls(connection, calls)
         except (DatabaseError, NoSuchRow, TransactionLost) as error:
             if connection.in_transaction:
                 connection.rollback()
-            reply = type(error).__name__, str(error)
-        del calls
-        send(replies, framed(reply))
+            return type(error).__name__, str(error)
 
+    def _receive(self) -> Any:
+        received = bytearray()
+        while len(received) < HEADER_BYTES + int.from_bytes(received[:HEADER_BYTES]):
+            self._wait_for([_REQUESTS], [])
+            if not (chunk := os.read(_REQUESTS, _CHUNK_BYTES)):
+                raise EOFError
+            received += chunk
+        return marshal.loads(memoryview(received)[HEADER_BYTES:])
 
-def _wait_for_request(requests: IO[bytes], connection: Connection, engine_pid: int) -> bool:
-    """Return whether the engine took so long that its transaction was rolled back."""
-    seconds, was_rolled_back = 0, False
-    while not select.select([requests], [], [], 1)[0]:
-        seconds += 1
-        if not connection.in_transaction:
-            connection.keep_alive(engine_pid)
-        elif seconds >= _STALLED_SECONDS:
-            connection.rollback()
-            was_rolled_back = True
-    return was_rolled_back
+    def _send(self, reply: object) -> None:
+        unsent = memoryview(framed(reply))
+        while unsent := unsent[os.write(_REPLIES, unsent) :]:
+            self._wait_for([], [_REPLIES])
+
+    def _wait_for(self, readable: list[int], writable: list[int]) -> None:
+        seconds = 0
+        while not any(select.select(readable, writable, [], 1)):
+            seconds += 1
+            if self._connection and not self._connection.in_transaction:
+                self._connection.keep_alive(self._engine_pid)
+            elif self._connection and seconds >= _STALLED_SECONDS:
+                self._connection.rollback()
+                self._was_rolled_back = True

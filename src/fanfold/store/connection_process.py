@@ -9,6 +9,7 @@ Steps are other people's code in the engine's process, and a connection there wo
 """
 
 import contextlib
+import marshal
 import os
 import selectors
 import subprocess
@@ -17,7 +18,7 @@ from typing import Any
 from fanfold.interpreter import python_calling
 from fanfold.store import connection_host
 from fanfold.store.connection import DatabaseError, NoSuchRow, TransactionLost
-from fanfold.store.connection_host import Call, framed, receive, send
+from fanfold.store.connection_host import HEADER_BYTES, Call, framed
 
 PIPE_BYTES = 16 * 1024
 """What an empty pipe holds on every system."""
@@ -63,12 +64,12 @@ class ConnectionProcess:
 
     def finish_calls(self) -> Any:
         try:
-            error_name, result = receive(self.replies)
+            error_name, result = marshal.loads(self.replies.read(int.from_bytes(self.replies.read(HEADER_BYTES))))
         except EOFError:
             self._end()
             raise DatabaseError(
-                "the process that holds the store has ended; "
-                "a step may have killed it, or the system may have run out of memory"
+                f"the process that holds the store has ended with status {self._process.returncode}; "
+                "a step may have killed it, the system may have run out of memory, or Python cannot be started here"
             ) from None
         except BaseException:
             self._end()  # After a Ctrl-C, the reply would be taken for that of the next call.
@@ -93,7 +94,8 @@ class ConnectionProcess:
 
     def _send(self, frame: bytes) -> None:
         with contextlib.suppress(BrokenPipeError):  # The end of the replies will tell.
-            send(self._requests, frame)
+            self._requests.write(frame)
+            self._requests.flush()
 
     def _end(self) -> None:
         with contextlib.suppress(BrokenPipeError), self._process:

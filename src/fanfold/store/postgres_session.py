@@ -7,6 +7,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
 import psycopg
@@ -22,7 +23,7 @@ LOCK_WAIT_SECONDS = 3
 
 _OLDEST_SERVER = 14
 _POOLER_PROBES = 4
-_POOLER_PROBE_SECONDS = 1
+_POOLER_PROBE_SECONDS = 0.5
 _SECONDS_BETWEEN_LOOKS = 0.5
 _CONNECTION_DEFAULTS = {
     "connect_timeout": "5",
@@ -120,11 +121,23 @@ class Session:
             return False
         if self._backend() != backend:
             return True
-        second = Session(options, lambda sent_at: time.monotonic() - sent_at > _POOLER_PROBE_SECONDS)
-        # A pool of sessions that is full keeps the second client waiting.
-        with contextlib.closing(second), contextlib.suppress(psycopg.OperationalError):
-            return any(second._backend() == backend or self._backend() != backend for _ in range(_POOLER_PROBES))
-        return self._backend() != backend
+        is_done = threading.Event()
+        second = Session(options, lambda sent_at: is_done.is_set())
+        with contextlib.closing(second), ThreadPoolExecutor(1) as thread:
+            try:
+                for _ in range(_POOLER_PROBES):
+                    asking = thread.submit(second._backend)
+                    # However busy a pool of transactions is, it serves the second client before this one's next turn.
+                    wait([asking], _POOLER_PROBE_SECONDS)
+                    if self._backend() != backend:
+                        return True
+                    if not wait([asking], _POOLER_PROBE_SECONDS).done or asking.exception():
+                        return False  # It is a pool of sessions, and has none to spare.
+                    if asking.result() == backend:
+                        return True
+            finally:
+                is_done.set()
+        return False
 
     def _end_if_silent(self, is_overdue: Callable[[float], bool]) -> None:
         """TCP's own timeouts do not notice a server that is frozen, as its kernel still answers."""

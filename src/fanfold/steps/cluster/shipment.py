@@ -43,8 +43,9 @@ def _named(root: Path, pattern: str) -> Iterator[Path]:
         raise InputError(f"`ship` names '{pattern}', which matches nothing in {root}; correct it, or remove it")
     for match in matches:
         yield root / match
-        if "**" not in pattern:
-            yield from (root / match / inner for inner in glob.iglob("**", root_dir=root / match, recursive=True))
+        for place, folders, names in os.walk(root / match):
+            folders[:] = [name for name in folders if not name.startswith(".")]
+            yield from (Path(place, name) for name in names if not name.startswith("."))
 
 
 def _python_files(folder: Path, root: Path, ignored: list[tuple[Path, GitIgnoreSpec]]) -> Iterator[Path]:
