@@ -28,6 +28,7 @@ lint: extras
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 check-install: setup
 	.ci/check-install $(PYTHONS)

@@ -1,6 +1,6 @@
-"""The parent of the packages that stand for workflows' folders. See `fanfold.steps.importing`."""
+"""The parent of the packages that stand for workflows' folders. See `fanfold.steps.python.importing`."""
 
-from fanfold.steps.importing import install_finder
+from fanfold.steps.python.importing import install_finder
 
 __path__: list[str] = []
 

@@ -11,7 +11,7 @@ import yaml
 from support.flows import run_timed
 
 import fanfold
-from fanfold.values import same
+from fanfold.base.values import same
 
 EXPECTATIONS = {"input", "output", "fails", "refused", "takes"}
 CASES = {

@@ -30,13 +30,13 @@ from support.serving import Server
 from support.virtual import run_virtually
 
 import fanfold
-from fanfold.builder.options import EachOptions, FileOptions, RaceOptions, StepOptions
+from fanfold.api.flow.options import EachOptions, FileOptions, RaceOptions, StepOptions
+from fanfold.api.mapping import MapOptions
+from fanfold.base.values import same
 from fanfold.document.schema import workflow_schema
-from fanfold.mapping import MapOptions
-from fanfold.options import Attachments, RunOptions
-from fanfold.runs import Step
-from fanfold.steps.base import StepInfo
-from fanfold.values import same
+from fanfold.engine.options import Attachments, RunOptions
+from fanfold.steps.current import StepInfo
+from fanfold.store.steps import Step
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

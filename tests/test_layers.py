@@ -1,4 +1,4 @@
-"""Imports point one way, and the layers that must be pure stay so."""
+"""The layers that must be pure stay so. The order of the layers is a contract in pyproject.toml."""
 
 import ast
 from pathlib import Path
@@ -8,48 +8,6 @@ import pytest
 import fanfold
 
 SOURCE = Path(fanfold.__file__).parent
-LAYERS = [
-    *(
-        "interpreter",
-        "limits",
-        "errors",
-        "values",
-        "text",
-        "quantities",
-        "records",
-        "expr",
-        "document",
-        "plan",
-        "workflow",
-        "addresses",
-    ),
-    *(
-        "machine",
-        "files",
-        "steps",
-        "store",
-        "runner",
-        "builder",
-        "bridge",
-        "feeding",
-        "streaming",
-        "options",
-        "runs",
-        "pace",
-        "launch",
-        "listings",
-        "reports",
-        "drives",
-        "recovery",
-        "engine",
-        "shortcuts",
-        "mapping",
-        "editing",
-        "server",
-        "cli",
-    ),
-    *("__init__", "__main__"),
-]
 HARMLESS = {
     "__future__",
     "collections",
@@ -77,19 +35,14 @@ def imports_by_file():
         yield path.relative_to(SOURCE).parts[0].removesuffix(".py"), path.name, names
 
 
-def test_imports_point_one_way():
-    upwards = [
-        (layer, file, name)
-        for layer, file, names in imports_by_file()
-        for name in names
-        if name.startswith("fanfold.") and LAYERS.index(name.split(".")[1]) > LAYERS.index(layer)
-    ]
-    assert upwards == []
+def imports_of_pure_files(layer):
+    """`plan/workflow.py` loads the files that the rest of its layer analyses."""
+    return {name for its, file, names in imports_by_file() if its == layer and file != "workflow.py" for name in names}
 
 
 @pytest.mark.parametrize("pure", ["plan", "machine"])
 def test_no_clock_io_randomness_or_asyncio(pure):
-    used = {name.split(".")[0] for layer, _, names in imports_by_file() if layer == pure for name in names}
+    used = {name.split(".")[0] for name in imports_of_pure_files(pure)}
     assert used - HARMLESS <= {"fanfold", "msgspec"}
 
 

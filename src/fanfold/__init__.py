@@ -4,41 +4,41 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from fanfold.builder.flow import Flow
-    from fanfold.builder.joining import gather, join
-    from fanfold.builder.options import Failure, Pool
-    from fanfold.engine import Engine
+    from fanfold.api.flow.flow import Flow
+    from fanfold.api.flow.joining import gather, join
+    from fanfold.api.flow.options import Failure, Pool
+    from fanfold.api.mapping import amap, map, stream
+    from fanfold.api.shortcuts import arun, run
+    from fanfold.engine.engine import Engine
+    from fanfold.engine.runs import Run, RunFailed
+    from fanfold.engine.streaming import Stream
     from fanfold.errors import Conflict, FanfoldError, Fatal, InputError, NotFound, RunBusy, StoreError, WorkflowError
     from fanfold.machine.items import Item
-    from fanfold.mapping import amap, map, stream
-    from fanfold.runs import Run, RunFailed
-    from fanfold.shortcuts import arun, run
-    from fanfold.steps.base import current_step
-    from fanfold.streaming import Stream
-    from fanfold.workflow import Workflow, load
+    from fanfold.plan.workflow import Workflow, load
+    from fanfold.steps.current import current_step
 else:
     # Each name is imported on first use, as the processes that fanfold starts need few of them and must start quickly.
     _ERRORS = ("Conflict", "FanfoldError", "Fatal", "InputError", "NotFound", "RunBusy", "StoreError", "WorkflowError")
     _MODULES = {
         **dict.fromkeys(_ERRORS, "errors"),
-        "current_step": "steps.base",
-        "Engine": "engine",
-        "Failure": "builder.options",
-        "Flow": "builder.flow",
-        "Pool": "builder.options",
-        "Stream": "streaming",
-        "amap": "mapping",
-        "gather": "builder.joining",
-        "join": "builder.joining",
-        "map": "mapping",
-        "stream": "mapping",
+        "current_step": "steps.current",
+        "Engine": "engine.engine",
+        "Failure": "api.flow.options",
+        "Flow": "api.flow.flow",
+        "Pool": "api.flow.options",
+        "Stream": "engine.streaming",
+        "amap": "api.mapping",
+        "gather": "api.flow.joining",
+        "join": "api.flow.joining",
+        "map": "api.mapping",
+        "stream": "api.mapping",
         "Item": "machine.items",
-        "Run": "runs",
-        "RunFailed": "runs",
-        "Workflow": "workflow",
-        "arun": "shortcuts",
-        "load": "workflow",
-        "run": "shortcuts",
+        "Run": "engine.runs",
+        "RunFailed": "engine.runs",
+        "Workflow": "plan.workflow",
+        "arun": "api.shortcuts",
+        "load": "plan.workflow",
+        "run": "api.shortcuts",
     }
 
     def __getattr__(name: str) -> object:

@@ -222,7 +222,7 @@ def test_a_map_finishes_after_its_driver_is_killed(folder):
     wait_until(lambda: sum(int(n) >= 20 for n, *_ in folder.calls()) == 2)
     wait_until(lambda: folder.fanfold("show", "last", "--json").json["nodes"][1]["done"] == 20)
     children = psutil.Process(driver.pid).children()
-    assert any("fanfold.steps.cluster.relay" in child.cmdline() for child in children)
+    assert any("fanfold.steps.ray.relay" in child.cmdline() for child in children)
     driver.send_signal(signal.SIGKILL)
     wait_until(lambda: not any(is_alive(child.pid) for child in children))
     folder.write("go", "")

@@ -10,11 +10,11 @@ import yaml
 
 import fanfold
 from fanfold.errors import InputError
-from fanfold.steps.cluster.shipment import take_stock
+from fanfold.steps.ray.shipment import take_stock
 
 WORKER = """
 import pathlib, pickle, sys
-from fanfold.steps.cluster.task import perform
+from fanfold.steps.ray.task import perform
 call = pathlib.Path(sys.argv[1]).read_bytes()
 reply = perform(pickle.dumps((call, sys.argv[2])), bytes(8) + b'[0, 20, false, ["run", "step", 1, "key"]]')
 print(reply[:1].decode(), reply[2:].decode(), file=sys.stderr)
@@ -67,7 +67,7 @@ def test_ship_is_one_setting_in_files_and_in_python():
 
 def answer_of_a_worker_elsewhere(tmp_path, steps):
     home, copy, parcel = tmp_path / "home", tmp_path / "copy", tmp_path / "parcel"
-    script = "import sys, steps, fanfold.steps.parcels as parcels; sys.stdout.buffer.write(parcels.pack(steps.step))"
+    script = "import sys, steps, fanfold.steps.processes.pickling as p; sys.stdout.buffer.write(p.pack(steps.step))"
     write(home, {"src/script.py": script, "src/steps.py": steps})
     parcel.write_bytes(subprocess.check_output([sys.executable, home / "src/script.py"]))
     shutil.move(home, copy)

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from fanfold import limits
+from fanfold.base import limits
 from fanfold.document.reader import parse_text, read_text
 from fanfold.errors import WorkflowError
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from fanfold.document.reader import read_tree
-from fanfold.editing.rewrite import document_of, rewrite
+from fanfold.server.editing.rewrite import document_of, rewrite
 
 ROOT = Path(__file__).parents[2]
 MANUAL = "".join(page.read_text() for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))])

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from fanfold import limits
+from fanfold.base import limits
 from fanfold.document.reader import read_tree
-from fanfold.editing.rewrite import rewrite
 from fanfold.errors import InputError
+from fanfold.server.editing.rewrite import rewrite
 
 FLOW = """\
 # About the file.

@@ -14,8 +14,8 @@ import subprocess
 
 import pytest
 
+from fanfold.base.values import encode, same
 from fanfold.expr import ExpressionError, compile_expression
-from fanfold.values import encode, same
 
 JUDGE = r"""
 const fs = require("fs"), util = require("util");

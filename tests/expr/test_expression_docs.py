@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from fanfold.base.values import same
 from fanfold.expr import ExpressionError, compile_expression, compile_template, functions
-from fanfold.values import same
 
 PAGE = (Path(__file__).parents[2] / "docs" / "expressions.md").read_text(encoding="utf-8")
 BLOCKS = re.findall(r"^```(\w+)\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE)

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from fanfold.base.values import encode, to_json
 from fanfold.expr import (
     ExpressionError,
     ExpressionSyntaxError,
@@ -15,7 +16,6 @@ from fanfold.expr import (
     functions,
     is_truthy,
 )
-from fanfold.values import encode, to_json
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import tracemalloc
 
 import pytest
 
-from fanfold import limits
+from fanfold.base import limits
 from fanfold.errors import StepError
 from fanfold.files.items import digest, matching_paths, read_items
 

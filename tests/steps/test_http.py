@@ -12,11 +12,11 @@ from email.utils import formatdate
 import pytest
 from support.http_server import Reply, refusing_url, serve
 
-from fanfold import limits
+from fanfold.base import limits
 from fanfold.errors import StepError
 from fanfold.files.writer import Writer
-from fanfold.steps.base import StepInfo, running_step
-from fanfold.steps.http import HttpClient
+from fanfold.steps.current import StepInfo, running_step
+from fanfold.steps.http.client import HttpClient
 from fanfold.steps.secrets import Secrets
 
 JSON = {"Content-Type": "application/json"}

@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from fanfold.errors import StepError
-from fanfold.steps.importing import forget_if_edited
-from fanfold.steps.python import PythonFunction, step_error
+from fanfold.steps.python.function import PythonFunction, step_error
+from fanfold.steps.python.importing import forget_if_edited
 
 
 def write(folder, files):

@@ -15,12 +15,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support.command_line import is_alive
 
+from fanfold.base.values import decode
 from fanfold.errors import StepError
-from fanfold.steps import processes
-from fanfold.steps.base import StepInfo, running_step
-from fanfold.steps.processes import Processes, ProcessFunction
-from fanfold.steps.python import PythonFunction, encode_output, step_error
-from fanfold.values import decode
+from fanfold.steps.current import StepInfo, running_step
+from fanfold.steps.processes import workers as processes
+from fanfold.steps.processes.workers import Processes, ProcessFunction
+from fanfold.steps.python.function import PythonFunction, encode_output, step_error
 
 STEPS = """
 import atexit, ctypes, dataclasses, datetime, os, resource, signal, subprocess, sys, threading, time
@@ -409,8 +409,8 @@ def test_a_callable_that_cannot_be_sent_is_refused_at_once(tmp_path):
 
 SCRIPT = """
 import asyncio, pathlib
-from fanfold.steps.base import StepInfo, running_step
-from fanfold.steps.processes import Processes, ProcessFunction
+from fanfold.steps.current import StepInfo, running_step
+from fanfold.steps.processes.workers import Processes, ProcessFunction
 
 async def run(*calls):
     running_step.set(StepInfo("run", "work", 1, None, "", ""))

@@ -14,9 +14,9 @@ from pathlib import Path
 import pydantic
 import pytest
 
-from fanfold import limits
+from fanfold.base import limits
 from fanfold.errors import Fatal, StepError
-from fanfold.steps.python import PythonFunction, encode_output, step_error
+from fanfold.steps.python.function import PythonFunction, encode_output, step_error
 
 
 @dataclass
@@ -184,9 +184,9 @@ def test_a_type_that_cannot_be_rebuilt_matters_only_when_it_is_passed():
 def test_plain_annotations_import_no_heavy_library():
     script = """
 import sys, typing
-import fanfold.steps.command, fanfold.steps.python
+import fanfold.steps.command, fanfold.steps.python.function
 def step(rows: list[dict[str, typing.Any]], limit: "int | None" = None): ...
-fanfold.steps.python.PythonFunction(step, None).invoke([], False)
+fanfold.steps.python.function.PythonFunction(step, None).invoke([], False)
 print({"pydantic", "aiohttp"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

@@ -8,9 +8,9 @@ from urllib.parse import quote, quote_plus
 import pytest
 from yarl import URL
 
+from fanfold.base.values import preview
 from fanfold.errors import StepError
 from fanfold.steps.secrets import Secrets
-from fanfold.values import preview
 
 AWKWARD = "k9 /+=&%'\"\\<é😀\t.Zq7"
 ENCODINGS = [

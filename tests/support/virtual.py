@@ -6,7 +6,7 @@ import time
 from unittest import mock
 
 from fanfold.runner import clock
-from fanfold.runner.gateway import Gateway
+from fanfold.runner.async_store import AsyncStore
 from fanfold.runner.threads import Threads
 
 LONGEST_RUN_SECONDS = 3600
@@ -57,6 +57,6 @@ def run_virtually(coroutine, wall_clock=None):
         contextlib.closing(loop),
         mock.patch.object(clock, "now", lambda: epoch + loop.now),
         watched(Threads, loop.threads),
-        watched(Gateway, loop.gateways),
+        watched(AsyncStore, loop.gateways),
     ):
         return loop.run_until_complete(coroutine), loop.now

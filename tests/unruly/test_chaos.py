@@ -12,7 +12,7 @@ import psutil
 import pytest
 from support.command_line import is_alive, wait_until
 
-from fanfold.records import Event
+from fanfold.store.records import Event
 from fanfold.store.store import Store
 
 KINDS = ["reads", "pools", "spawns", "daemonizes", "naps", "hogs", "is_large", "hangs", "blocks", "is_deaf", "command"]

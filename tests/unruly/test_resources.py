@@ -13,7 +13,7 @@ import pytest
 from support.flows import chain, mapped, outcome, python
 
 import fanfold
-from fanfold.workflow import Workflow
+from fanfold.plan.workflow import Workflow
 
 COUNT, SIZE = 300, 500_000
 MOST_BYTES = COUNT * SIZE // 2

@@ -8,11 +8,11 @@ from typing import Annotated
 import msgspec
 import typer
 
+from fanfold.base.values import encode
 from fanfold.cli.console import counted, print_text, say
 from fanfold.cli.options import FlowArgument
 from fanfold.errors import InputError, Problem, WorkflowError
-from fanfold.values import encode
-from fanfold.workflow import load
+from fanfold.plan.workflow import load
 
 _STARTER = Path(__file__).with_name("starter")
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import msgspec
 
+from fanfold.base.values import Json, encode, printable
 from fanfold.errors import FanfoldError
-from fanfold.values import Json, encode, printable
 
 _STANDARD_OUTPUT, _STANDARD_ERROR = 1, 2
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")

@@ -8,17 +8,17 @@ from typing import Annotated, cast, get_args
 import msgspec
 import typer
 
+from fanfold.base.quantities import parse_duration
+from fanfold.base.values import Json, encode
 from fanfold.cli.console import counted, print_json, print_text, say, table
 from fanfold.cli.options import JsonOption, RunArgument, StoreOption, open_existing, open_for_run
 from fanfold.cli.progress import node_table
 from fanfold.cli.summary import cause_lines, error_lines, losses, next_steps, wait_lines
+from fanfold.engine.pace import share_ended, span
 from fanfold.errors import InputError
-from fanfold.pace import share_ended, span
-from fanfold.quantities import parse_duration
-from fanfold.records import JoinProgress, Progress, RunError, Status
-from fanfold.reports import run_heading, run_report, step_report
 from fanfold.runner import clock
-from fanfold.values import Json, encode
+from fanfold.store.records import JoinProgress, Progress, RunError, Status
+from fanfold.store.reports import run_heading, run_report, step_report
 
 
 def runs(

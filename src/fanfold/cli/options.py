@@ -8,11 +8,11 @@ from typing import Annotated, Literal
 
 import typer
 
-from fanfold import limits
+from fanfold.base import limits
+from fanfold.base.values import Json, kind_of
 from fanfold.errors import InputError, NotFound
 from fanfold.store.location import PostgresUrl, resolve_location, without_password
 from fanfold.store.store import Store
-from fanfold.values import Json, kind_of
 
 FlowArgument = Annotated[Path, typer.Argument(metavar="FLOW", help="A workflow file.")]
 RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, a unique prefix of it, or `last`.")]

@@ -57,7 +57,7 @@ def _has_ended(pid: int) -> bool:
 
 
 def _may_be_own_child(pid: int) -> bool:
-    """A process that this one has started is either in its session, or leads one."""
+    """A process that this one has started is either in its foreground, or leads one."""
     with contextlib.suppress(ProcessLookupError):
         return os.getsid(pid) in (pid, os.getsid(0))
     return False

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from fanfold.cli.console import say, table
-from fanfold.pace import REDRAW_SECONDS, Pace, every
-from fanfold.records import NodeProgress
-from fanfold.runs import Run
+from fanfold.engine.pace import REDRAW_SECONDS, Pace, every
+from fanfold.engine.runs import Run
+from fanfold.store.records import NodeProgress
 
 _LINE_SECONDS = 5.0
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from fanfold.cli.console import counted, print_json, say
+from fanfold.cli.foreground import Foreground
 from fanfold.cli.options import (
     FlowArgument,
     OutcomeOption,
@@ -20,15 +21,13 @@ from fanfold.cli.options import (
     parse_json,
     read_input,
 )
-from fanfold.cli.session import Session
 from fanfold.cli.supervisor import Supervisor
-from fanfold.engine import Engine
+from fanfold.engine.engine import Engine
+from fanfold.engine.options import RunIn, RunOptions
+from fanfold.engine.runs import Run, outcome_report
 from fanfold.errors import InputError
-from fanfold.options import RunIn, RunOptions
-from fanfold.reports import outcome_report
+from fanfold.plan.workflow import load
 from fanfold.runner.loops import run_and_close
-from fanfold.runs import Run
-from fanfold.workflow import load
 
 
 def run(
@@ -58,10 +57,10 @@ def run(
     has_items = any(node.type == "for_each" for plan in workflow.plan.with_subplans() for node in plan.order)
     if not has_items and (stream or limit is not None):
         raise InputError(f"--{'stream' if stream else 'limit'} is for a for_each's items, and {flow} has no for_each")
-    session = Session(store, as_json, workflow.definition.folder, ray, run_in)
+    foreground = Foreground(store, as_json, workflow.definition.folder, ray, run_in)
     options = RunOptions(run_id=run_id, concurrency=concurrency, limit=limit)
-    session.drive(
-        lambda engine: engine.start(workflow, value, **options | {"on_items": session.stream() if stream else None})
+    foreground.drive(
+        lambda engine: engine.start(workflow, value, **options | {"on_items": foreground.stream() if stream else None})
     )
 
 
@@ -77,8 +76,8 @@ def resume(
 
     Example: fanfold resume last
     """
-    run_id, session = _session_for(run, store, as_json, ray, run_in)
-    session.drive(lambda engine: engine.resume(run_id, wait=False, on_items=session.stream() if stream else None))
+    run_id, foreground = _foreground_for(run, store, as_json, ray, run_in)
+    foreground.drive(lambda engine: engine.resume(run_id, wait=False, on_items=foreground.stream() if stream else None))
 
 
 def retry(
@@ -98,7 +97,7 @@ def retry(
 
     Example: fanfold retry last --rerun parse
     """
-    run_id, session = _session_for(run, store, as_json, ray, run_in)
+    run_id, foreground = _foreground_for(run, store, as_json, ray, run_in)
 
     async def begin(engine: Engine) -> Run[Any] | None:
         plan = await engine.plan_retry(run_id, rerun=rerun or (), handled=handled)
@@ -106,13 +105,13 @@ def retry(
         say(f"run {run_id}: will reuse {counted(plan.reused, 'step')} and run {counted(plan.to_run, 'step')}{more}")
         if not dry_run:
             return await engine.retry(
-                run_id, rerun=rerun or (), handled=handled, wait=False, on_items=session.stream() if stream else None
+                run_id, rerun=rerun or (), handled=handled, wait=False, on_items=foreground.stream() if stream else None
             )
         if as_json:
-            print_json({"id": run_id, "reused": plan.reused, "to_run": plan.to_run}, session.output)
+            print_json({"id": run_id, "reused": plan.reused, "to_run": plan.to_run}, foreground.output)
         return None
 
-    session.drive(begin)
+    foreground.drive(begin)
 
 
 def signal(
@@ -130,7 +129,7 @@ def signal(
     Example: fanfold signal last 'each[2]/approve' --data '{"by": "finance"}'
     """
     value = None if data is None else parse_json(data, "--data")
-    run_id, session = _session_for(run, store, as_json, ray, run_in)
+    run_id, foreground = _foreground_for(run, store, as_json, ray, run_in)
 
     async def begin(engine: Engine) -> Run[Any] | None:
         signalled = await engine.signal(run_id, address, value, fail=fail, wait=False)
@@ -139,10 +138,10 @@ def signal(
             return signalled
         say(f"another process drives run {run_id}, and will act on it")
         if as_json:
-            print_json(outcome_report(signalled), session.output)
+            print_json(outcome_report(signalled), foreground.output)
         return None
 
-    session.drive(begin)
+    foreground.drive(begin)
 
 
 def cancel(run: RunArgument, store: StoreOption = None, as_json: OutcomeOption = False) -> None:
@@ -150,10 +149,10 @@ def cancel(run: RunArgument, store: StoreOption = None, as_json: OutcomeOption =
 
     Example: fanfold cancel last
     """
-    run_id, session = _session_for(run, store, as_json)
+    run_id, foreground = _foreground_for(run, store, as_json)
 
     async def stop() -> Run[Any]:
-        async with session.engine as engine:
+        async with foreground.engine as engine:
             return await engine.cancel(run_id)
 
     with Supervisor():  # If no process drives the run, its clean-up runs here.
@@ -163,17 +162,17 @@ def cancel(run: RunArgument, store: StoreOption = None, as_json: OutcomeOption =
         else:
             say(f"run {run_id} has already {stopped.status}, so there is nothing to cancel")
         if as_json:
-            print_json(outcome_report(stopped), session.output)
+            print_json(outcome_report(stopped), foreground.output)
 
 
-def _session_for(
+def _foreground_for(
     run: str, store: str | None, as_json: bool, ray: str | None = None, run_in: RunIn | None = None
-) -> tuple[str, Session]:
+) -> tuple[str, Foreground]:
     with contextlib.closing(open_for_run(store, run)) as opened:
         record = opened.find(run)
         latest, definition = opened.latest_try(record)
-    session = Session(store, as_json, definition.folder, ray, run_in)
+    foreground = Foreground(store, as_json, definition.folder, ray, run_in)
     # Relative paths among its data, such as a glob's, must mean to a step what they meant before.
     with contextlib.suppress(OSError):
         os.chdir(latest.setup.folder)
-    return record.id, session
+    return record.id, foreground

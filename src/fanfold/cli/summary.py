@@ -5,9 +5,9 @@ from typing import Any
 
 from fanfold.cli.console import counted
 from fanfold.cli.options import command_line
-from fanfold.pace import span
-from fanfold.records import FINAL, Cause, Example, Progress, RunError
-from fanfold.runs import Run
+from fanfold.engine.pace import span
+from fanfold.engine.runs import Run
+from fanfold.store.records import FINAL, Cause, Example, Progress, RunError
 
 _CAUSES_IN_A_SUMMARY = 5
 _EXAMPLES_IN_A_SUMMARY = 3

@@ -13,7 +13,7 @@ import typer
 
 from fanfold.cli.orphans import adopt_orphans
 from fanfold.runner import finishing
-from fanfold.steps.reaper import Reaper
+from fanfold.steps.processes.reaper import Reaper
 
 _STANDARD_ERROR = 2
 _SECONDS_FOR_EXIT_HANDLERS = 10

@@ -5,7 +5,8 @@ from collections.abc import Collection
 from itertools import pairwise, product
 from typing import NamedTuple
 
-from fanfold import limits
+from fanfold.base import limits
+from fanfold.base.values import Json, kind_of
 from fanfold.document import kinds
 from fanfold.document.findings import Findings
 from fanfold.document.model import (
@@ -26,7 +27,6 @@ from fanfold.document.model import (
 )
 from fanfold.document.settings import Settings, optional, read_settings, required
 from fanfold.document.spelling import listed, quote, snake_case
-from fanfold.values import Json, kind_of
 
 _INPUT_PORTS = (ARRIVE, RESET)
 _PORT_SETTINGS = {"switch": "cases", "fan_out": "outputs"}

@@ -9,12 +9,12 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
+from fanfold.base.values import Json, kind_of, preview
 from fanfold.document.findings import Findings
 from fanfold.document.model import Location
 from fanfold.document.patterns import PATTERN_CHECKER, InputValidator
 from fanfold.document.spelling import clip, dotted, listed, quote
 from fanfold.errors import did_you_mean
-from fanfold.values import Json, kind_of, preview
 
 Mismatch = tuple[Location, str, str]
 """Where in the value, the message and the fix."""

@@ -3,10 +3,10 @@
 import difflib
 from collections.abc import Iterable
 
+from fanfold.base.values import Json, kind_of, preview
 from fanfold.document.findings import Findings
 from fanfold.document.spelling import dotted, listed, quote
 from fanfold.errors import InputError
-from fanfold.values import Json, kind_of, preview
 
 _NEAR_MISS = 0.8
 

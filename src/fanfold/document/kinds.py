@@ -7,11 +7,11 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, PlainValidator, WithJsonSchema, WrapValidator
 
-from fanfold import limits, quantities
+from fanfold.base import limits, quantities
+from fanfold.base.values import Json, encode, kind_of, preview
 from fanfold.document.model import DEFAULT, ERROR, Location
 from fanfold.document.spelling import NAME, listed, quote, snake_case
 from fanfold.errors import did_you_mean
-from fanfold.values import Json, encode, kind_of, preview
 
 Check = Callable[[Json], Json]
 """Returns the value to keep, or raises `Unfit`."""

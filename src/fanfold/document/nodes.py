@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 
-from fanfold import limits
+from fanfold.base import limits
+from fanfold.base.values import Json, kind_of, preview
 from fanfold.document.findings import Findings
 from fanfold.document.kinds import is_template
 from fanfold.document.model import UNKNOWN, Node
 from fanfold.document.node_types import NODE_TYPES
 from fanfold.document.settings import read_settings, spellings
 from fanfold.document.spelling import NAME, listed, quote, snake_case
-from fanfold.values import Json, kind_of, preview
 
 _Conflict = tuple[str, str, str]
 """The setting to drop, the message and the fix."""

@@ -10,7 +10,7 @@ from typing import Any
 import re2  # type: ignore[import-untyped]
 from jsonschema import Draft202012Validator, FormatChecker, ValidationError, validators
 
-from fanfold.values import Json, preview
+from fanfold.base.values import Json, preview
 
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\.")
 _ADDITIONAL_PROPERTIES = Draft202012Validator.VALIDATORS["additionalProperties"]

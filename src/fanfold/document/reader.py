@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path, PurePath
 from typing import Any
 
-from fanfold import limits
+from fanfold.base import limits
+from fanfold.base.values import Json, NotJson, check_shape, printable, to_json
 from fanfold.document.findings import SETTING_DEPTH, Findings
 from fanfold.document.model import Document, Location
 from fanfold.document.spelling import dotted
@@ -12,7 +13,6 @@ from fanfold.document.syntax import read_syntax
 from fanfold.document.top_level import read_workflow
 from fanfold.document.tree import Tree
 from fanfold.errors import Problem, WorkflowError
-from fanfold.values import Json, NotJson, check_shape, printable, to_json
 
 _SAVE_AS_UTF8 = "save the file with the encoding UTF-8"
 

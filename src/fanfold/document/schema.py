@@ -6,7 +6,7 @@ in snake_case, and their camelCase spellings are in `patternProperties`, so a fo
 
 from typing import Any
 
-from fanfold import limits
+from fanfold.base import limits
 from fanfold.document.edges import EdgeSettings
 from fanfold.document.node_types import NODE_TYPES
 from fanfold.document.settings import Settings, spellings

@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
+from fanfold.base.values import Json, kind_of
 from fanfold.document.findings import Findings
 from fanfold.document.kinds import Unfit
 from fanfold.document.model import Location
 from fanfold.document.spelling import camel_case, dotted, listed, quote
-from fanfold.values import Json, kind_of
 
 _CONTAINERS = {
     "dict_type": ("a mapping", "write it as {name: value, ...}"),

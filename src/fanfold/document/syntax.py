@@ -11,9 +11,9 @@ from typing import Any
 
 import yaml
 
+from fanfold.base.values import Json, NotJson, to_json
 from fanfold.document.spelling import quote
 from fanfold.document.tree import QUOTE_TEMPLATE, Tree
-from fanfold.values import Json, NotJson, to_json
 
 _WORDS = {
     spelling: value

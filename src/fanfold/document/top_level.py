@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fanfold.base.values import Json, kind_of
 from fanfold.document import kinds
 from fanfold.document.edges import read_edges
 from fanfold.document.findings import Findings
@@ -10,7 +11,6 @@ from fanfold.document.model import PoolLimits
 from fanfold.document.nodes import read_nodes
 from fanfold.document.settings import Settings, optional, read_settings, required
 from fanfold.document.spelling import quote
-from fanfold.values import Json, kind_of
 
 _SMALLEST_WORKFLOW = "start with nodes: {hello: {type: transform, value: Hello}}"
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from fanfold import limits
+from fanfold.base import limits
+from fanfold.base.values import Json
 from fanfold.document.findings import SETTING_DEPTH, Findings
 from fanfold.document.model import Location
 from fanfold.document.spelling import camel_case, clip, quote
 from fanfold.errors import WorkflowError
-from fanfold.values import Json
 
 QUOTE_TEMPLATE = 'put the whole value in quotes, like "{{ $item }}": to YAML, a bare { starts a mapping'
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+from fanfold.base.values import Json
 from fanfold.expr import functions, utf16
 from fanfold.expr.conversions import inside_text
 from fanfold.expr.errors import Fault, suggest
@@ -19,7 +20,6 @@ from fanfold.expr.frame import (
 )
 from fanfold.expr.functions import Builtin
 from fanfold.expr.operators import Operator, as_key, is_truthy, member
-from fanfold.values import Json
 
 Step: TypeAlias = Callable[[Any, Json], Json]
 """One link of a chain: from the value so far, which is not null, to the next."""

@@ -8,9 +8,9 @@ import re
 import string
 import unicodedata
 
+from fanfold.base.values import Json
 from fanfold.expr.errors import Fault
 from fanfold.expr.frame import Frame
-from fanfold.values import Json
 
 _LETTERS = "\t\n\v\f\r _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$" + string.digits + string.ascii_lowercase
 _ACCENTS = "\u0301\u0300\u0306\u0302\u030c\u030a\u0308\u030b\u0303\u0307\u0338\u0327\u0328\u0304\u0335\uf8ff"

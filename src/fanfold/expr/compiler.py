@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from operator import attrgetter, methodcaller
 
-from fanfold import limits
+from fanfold.base import limits
 from fanfold.expr import closures, functions, hints, sorting
 from fanfold.expr import syntax as ast
 from fanfold.expr.errors import Fault, Mistake, suggest

@@ -8,13 +8,13 @@ from collections.abc import Collection
 from typing import NoReturn
 from urllib.parse import quote, unquote
 
-from fanfold import limits
+from fanfold.base import limits
+from fanfold.base.values import Json
 from fanfold.expr import numbers, utf16
 from fanfold.expr.errors import Fault
 from fanfold.expr.frame import LIST_BYTES, NUMBER_BYTES, OBJECT_BYTES, SLOT_BYTES, TEXT_BYTES, Frame, too_deep
 from fanfold.expr.numbers import NUMBER_TYPES
 from fanfold.expr.operators import as_index
-from fanfold.values import Json
 
 _MOST_INDENT = 10
 _ESCAPED = ('"', "\\", *map(chr, range(0x20)))

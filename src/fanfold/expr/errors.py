@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
+from fanfold.base.values import Json, kind_of, preview, printable
 from fanfold.errors import did_you_mean
-from fanfold.values import Json, kind_of, preview, printable
 
 _LONGEST_QUOTE = 300
 _MOST_CHOICES = 2000

@@ -5,14 +5,14 @@ from dataclasses import dataclass, fields, is_dataclass
 from functools import lru_cache
 from typing import Any
 
-from fanfold import limits
+from fanfold.base import limits
+from fanfold.base.values import Json
 from fanfold.expr import scanner, utf16
 from fanfold.expr import syntax as ast
 from fanfold.expr.compiler import Compiler, too_nested
 from fanfold.expr.errors import ExpressionError, Fault, Mistake, quoted
 from fanfold.expr.frame import Closure, Frame, NeedsFrame, too_deep, too_large, weigh
 from fanfold.expr.scope import Read
-from fanfold.values import Json
 
 FAILURES = (Fault, ExpressionError, OverflowError, RecursionError, MemoryError)
 

@@ -11,10 +11,10 @@ An operation is about what one closure call takes; sizes are close to what CPyth
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from fanfold import limits
+from fanfold.base import limits
+from fanfold.base.values import Json
 from fanfold.expr.errors import Fault
 from fanfold.expr.scope import Scope
-from fanfold.values import Json
 
 OPERATIONS = 50_000_000
 SLOT_BYTES = 8

@@ -5,12 +5,12 @@ import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
+from fanfold.base.values import Json
 from fanfold.expr import conversions, lists, numbers, strings
 from fanfold.expr.errors import Fault
 from fanfold.expr.frame import ENTRY_BYTES, LIST_BYTES, OBJECT_BYTES, SLOT_BYTES, TEXT_BYTES, Callback, Frame
 from fanfold.expr.numbers import NUMBER_TYPES, SAFE, Number
 from fanfold.expr.operators import BINARY, as_key, has_key, is_truthy
-from fanfold.values import Json
 
 _HAS_STAR_ARGUMENTS = 0x04
 

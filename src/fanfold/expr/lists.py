@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator
 from itertools import count, repeat
 
-from fanfold import limits
+from fanfold.base import limits
+from fanfold.base.values import Json
 from fanfold.expr import sorting, utf16
 from fanfold.expr.conversions import inside_text, to_string
 from fanfold.expr.errors import Fault
@@ -19,7 +20,6 @@ from fanfold.expr.frame import (
 )
 from fanfold.expr.numbers import NUMBER_TYPES, whole
 from fanfold.expr.operators import equal, is_truthy
-from fanfold.values import Json
 
 _RECOUNT_BYTES = 32 * limits.MB
 _MEMORY_PER_WRITTEN_BYTE = 8

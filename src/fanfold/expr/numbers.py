@@ -5,9 +5,9 @@ import re
 from decimal import Decimal
 from typing import Any, TypeAlias
 
+from fanfold.base.values import Json
 from fanfold.expr.errors import Fault
 from fanfold.expr.frame import Frame, frame_of
-from fanfold.values import Json
 
 Number: TypeAlias = int | float
 

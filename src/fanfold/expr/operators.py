@@ -4,12 +4,12 @@ import operator
 from collections.abc import Callable
 from typing import TypeAlias
 
-from fanfold import limits
+from fanfold.base import limits
+from fanfold.base.values import Json
 from fanfold.expr import numbers, utf16
 from fanfold.expr.errors import Fault
 from fanfold.expr.frame import Frame, frame_of, too_deep
 from fanfold.expr.numbers import NUMBER_TYPES, SAFE, conversion_hint, tidy
-from fanfold.values import Json
 
 Operator: TypeAlias = Callable[[object, Json, Json], Json]
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fanfold import limits
+from fanfold.base import limits
 from fanfold.expr.errors import Mistake
 
 _TOKEN = re.compile(

@@ -9,12 +9,12 @@ from collections.abc import Callable
 from functools import cmp_to_key
 from typing import Any, NamedTuple
 
+from fanfold.base.values import Json
 from fanfold.expr import collation, numbers, utf16
 from fanfold.expr import syntax as ast
 from fanfold.expr.errors import Fault
 from fanfold.expr.frame import NUMBER_BYTES, SLOT_BYTES, Callback, Frame, OverBudget
 from fanfold.expr.numbers import NUMBER_TYPES
-from fanfold.values import Json
 
 KeyReader = Callable[[Frame, list[Json]], list[Json]]
 """Makes keys that Python orders as the comparison would. It fails where the comparison would."""

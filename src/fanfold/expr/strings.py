@@ -4,13 +4,13 @@ import re
 import unicodedata
 from collections.abc import Callable
 
+from fanfold.base.values import Json
 from fanfold.expr import collation, utf16
 from fanfold.expr.conversions import inside_text
 from fanfold.expr.errors import Fault
 from fanfold.expr.frame import SLOT_BYTES, TEXT_BYTES, Frame
 from fanfold.expr.numbers import NUMBER_TYPES, WHITESPACE, whole
 from fanfold.expr.utf16 import from_units, to_units
-from fanfold.values import Json
 
 _SUBSTITUTION = re.compile(r"(\$[$&`'])")
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from fanfold.values import Json
+from fanfold.base.values import Json
 
 
 @dataclass(slots=True)

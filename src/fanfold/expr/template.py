@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
-from fanfold import limits
+from fanfold.base import limits
+from fanfold.base.values import Json, preview
 from fanfold.expr import closures, conversions, scanner
 from fanfold.expr.compiler import NAMED_ROOTS, ROOTS
 from fanfold.expr.errors import ExpressionError, ExpressionSyntaxError, Fault, Mistake, quoted
@@ -12,7 +13,6 @@ from fanfold.expr.expression import FAILURES, Expression, compile_source, explai
 from fanfold.expr.frame import Closure, Frame, too_large
 from fanfold.expr.operators import as_index
 from fanfold.expr.scope import Read, Scope
-from fanfold.values import Json, preview
 
 _DOT_SEGMENT = re.compile(r"(?:\.|%2[eE]){1,2}")
 _WAY_UP = re.compile(r"(?<![^/])\.\.(?![^/])")

@@ -7,9 +7,9 @@ expression runs, as in JavaScript, but never in its result.
 
 import re
 
+from fanfold.base.values import Json
 from fanfold.expr.errors import Fault
 from fanfold.expr.frame import TEXT_BYTES, Frame
-from fanfold.values import Json
 
 HALF = re.compile("[\ud800-\udfff]")
 _PAIR = re.compile("[\ud800-\udbff][\udc00-\udfff]")

@@ -11,7 +11,7 @@ from hashlib import blake2b
 from pathlib import Path
 from typing import BinaryIO
 
-from fanfold.files.faults import Unusable
+from fanfold.files.errors import Unusable
 
 _SECONDS_TO_WAIT = 30
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from itertools import repeat
 
-from fanfold.values import Json, encode
+from fanfold.base.values import Json, encode
 
 _FORMULA_SIGNS = "=+-@\uff1d\uff0b\uff0d\uff20"  # Some spreadsheets also take the full-width forms.
 _FORMULA_START = rf"(?:[\t\r]|\s*[{re.escape(_FORMULA_SIGNS)}])"

@@ -6,11 +6,11 @@ from typing import TextIO
 
 import msgspec
 
-from fanfold.files.faults import Unusable
+from fanfold.base.text import parse_json
+from fanfold.base.values import Json, NotJson, decode, kind_of, preview
+from fanfold.files.errors import Unusable
 from fanfold.files.layout import Layout
 from fanfold.files.rows import STRETCH_CHARACTERS, Rows
-from fanfold.text import parse_json
-from fanfold.values import Json, NotJson, decode, kind_of, preview
 
 
 @dataclass(slots=True)

@@ -8,8 +8,8 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
-from fanfold.files.faults import Unusable
-from fanfold.values import preview
+from fanfold.base.values import preview
+from fanfold.files.errors import Unusable
 
 _MOST_TITLE_ROWS = 30
 _VALUE = re.compile(

@@ -11,13 +11,13 @@ import stat
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
-from fanfold import limits
-from fanfold.files.faults import Unusable, describe, reporting
+from fanfold.base import limits
+from fanfold.base.text import SIZE_LIMIT
+from fanfold.base.values import Json, printable
+from fanfold.files.errors import Unusable, describe, reporting
 from fanfold.files.formats import Chunk, read_lines, read_list, read_rows
 from fanfold.files.layout import Top, read_top
-from fanfold.files.survey import survey
-from fanfold.text import SIZE_LIMIT
-from fanfold.values import Json, printable
+from fanfold.files.scan import scan
 
 _FORMATS = {".csv": "csv", ".tsv": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "json"}
 _USUAL_DELIMITERS = {"csv": ",", "tsv": "\t"}
@@ -50,7 +50,7 @@ def read_items(path: Path, options: dict[str, Json], cursor: Json | None, most: 
         if cursor is None:
             if format_ == "json" and os.fstat(file.fileno()).st_size > limits.OUTPUT_BYTES:
                 raise Unusable(f"is larger than {SIZE_LIMIT} for a JSON list; write it as JSON Lines, which has none")
-            sha256, lines = survey(file, encoding)
+            sha256, lines = scan(file, encoding)
         else:
             sha256 = cursor["sha256"]
             if stamp != cursor["stamp"]:

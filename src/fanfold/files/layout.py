@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from typing import TextIO, TypedDict
 
-from fanfold.files.faults import Unusable
+from fanfold.base.values import preview
+from fanfold.files.errors import Unusable
 from fanfold.files.header import Row, find_header, has_columns, usual_width
 from fanfold.files.rows import Rows
-from fanfold.values import preview
 
 _DELIMITERS = ",;\t|"
 _SAMPLE_ROWS = 100

@@ -11,13 +11,13 @@ from typing import BinaryIO
 
 import msgspec
 
-from fanfold import limits
+from fanfold.base import limits
+from fanfold.base.values import Json
 from fanfold.errors import StepError
 from fanfold.files import csv_text
 from fanfold.files.atomic import Replacement
-from fanfold.files.faults import Unusable, reporting
+from fanfold.files.errors import Unusable, reporting
 from fanfold.files.scratch import Extent, Scratch
-from fanfold.values import Json
 
 _BLOCK_BYTES = limits.MB // 16
 _encode_into = msgspec.json.Encoder().encode_into

@@ -4,9 +4,9 @@ import importlib.util
 from collections.abc import Iterator
 from typing import Any, TextIO
 
-from fanfold import limits
-from fanfold.files.faults import Unusable
-from fanfold.values import preview
+from fanfold.base import limits
+from fanfold.base.values import preview
+from fanfold.files.errors import Unusable
 
 STRETCH_CHARACTERS = limits.MB
 """About how much text is read at one go."""

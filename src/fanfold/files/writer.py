@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from fanfold.files.atomic import Replacement
-from fanfold.files.faults import Unusable
+from fanfold.files.errors import Unusable
 
 
 class Writer:

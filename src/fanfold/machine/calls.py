@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from fanfold.base.values import Json, NotJson, check_shape
 from fanfold.document.inputs import bind_input
 from fanfold.errors import InputError
 from fanfold.machine.counts import Site
@@ -14,7 +15,6 @@ from fanfold.machine.frame import Frame, View
 from fanfold.machine.requests import Kind, Request
 from fanfold.machine.variables import Variables
 from fanfold.plan.model import PlanNode
-from fanfold.values import Json, NotJson, check_shape
 
 if TYPE_CHECKING:
     from fanfold.machine.machine import Machine

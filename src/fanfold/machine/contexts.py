@@ -1,9 +1,9 @@
 """How `fan_in` and `parallel_join` make one context out of their branches' variables."""
 
+from fanfold.base.values import Json, same
 from fanfold.machine.variables import ABSENT, Change, Variables
 from fanfold.plan.model import VariablePath
 from fanfold.plan.writes import IN_LANE, LANE_SUMMARY
-from fanfold.values import Json, same
 
 Context = dict[str, Json]
 _Version = tuple[Json, set[VariablePath]]

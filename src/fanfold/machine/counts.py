@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from fanfold.base.values import Json
 from fanfold.document.model import SPLITS
 from fanfold.machine.variables import ABSENT
 from fanfold.plan.model import Plan, PlanNode
-from fanfold.values import Json
 
 
 @dataclass(eq=False, slots=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from fanfold.values import Json, encode
+from fanfold.base.values import Json, encode
 
 EXPRESSION_ERROR = "ExpressionError"
 TIMEOUT = "Timeout"

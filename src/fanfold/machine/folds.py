@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, cast
 
+from fanfold.base.values import Json
 from fanfold.document.model import ITEM_SPLITS
 from fanfold.expr import ExpressionError
 from fanfold.machine.contexts import gather_lanes, merge_branch_contexts
 from fanfold.machine.failures import Failure
 from fanfold.machine.frame import View
 from fanfold.machine.variables import ABSENT, check_value, differences
-from fanfold.values import Json
 
 if TYPE_CHECKING:
     from fanfold.machine.joins import Join, Results

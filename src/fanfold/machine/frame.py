@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Protocol
 
+from fanfold.base.values import Json, preview
 from fanfold.expr import ExpressionError
 from fanfold.machine.failures import Failure
 from fanfold.machine.variables import ABSENT, Variables
 from fanfold.plan.model import PlanEdge, PlanNode, Region
-from fanfold.values import Json, preview
 
 if TYPE_CHECKING:
     from fanfold.machine.calls import Call

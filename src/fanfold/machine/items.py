@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar
 
+from fanfold.base.values import Json
 from fanfold.machine.frame import Frame
 from fanfold.machine.variables import ABSENT
-from fanfold.values import Json
 
 T = TypeVar("T", covariant=True)
 

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
+from fanfold.base.quantities import TOLERATE_ALL, TOLERATE_NONE
+from fanfold.base.values import Json
 from fanfold.document.model import MAIN, ON_COMPLETE, ON_PARTIAL, ON_TIMEOUT
 from fanfold.expr import ExpressionError
 from fanfold.machine.failures import BRANCH_FAILED, EXPRESSION_ERROR, TIMEOUT, Failure, Fault, earliest
@@ -15,8 +17,6 @@ from fanfold.machine.frame import Frame, View, tally_key
 from fanfold.machine.requests import Kind, Request
 from fanfold.machine.sinks import JoinFiles
 from fanfold.plan.model import PlanEdge, PlanNode
-from fanfold.quantities import TOLERATE_ALL, TOLERATE_NONE
-from fanfold.values import Json
 
 if TYPE_CHECKING:
     from fanfold.machine.machine import Machine

@@ -16,6 +16,7 @@ from collections import OrderedDict, deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from fanfold.base.values import Json
 from fanfold.document.model import ERROR, MAIN, SPLITS
 from fanfold.expr import ExpressionError, is_truthy
 from fanfold.machine.calls import Call, Outcome
@@ -32,7 +33,6 @@ from fanfold.machine.rolls import Roll
 from fanfold.machine.sinks import Sink
 from fanfold.machine.splits import Opening
 from fanfold.plan.model import Plan, PlanEdge, PlanNode
-from fanfold.values import Json
 
 SEMANTICS = 1
 """Raise this when the same answers could lead to different requests or ticks: old journals then cannot be replayed."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from fanfold.base.values import Json, fingerprint
 from fanfold.document.model import DEFAULT, SPLITS
 from fanfold.expr import is_truthy, to_text
 from fanfold.machine.calls import start_subworkflow
@@ -13,7 +14,6 @@ from fanfold.machine.requests import Kind, Request
 from fanfold.machine.splits import start_split
 from fanfold.machine.variables import check_value
 from fanfold.plan.model import PlanNode
-from fanfold.values import Json, fingerprint
 
 if TYPE_CHECKING:
     from fanfold.machine.machine import Action, Machine

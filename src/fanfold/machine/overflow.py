@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from fanfold.values import Json
+from fanfold.base.values import Json
 
 
 class Rows(Protocol):

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from itertools import compress
 from typing import TYPE_CHECKING
 
+from fanfold.base.values import Json
 from fanfold.machine.calls import SubCall
 from fanfold.machine.failures import Failure
 from fanfold.machine.frame import Frame, hidden_key
@@ -13,7 +14,6 @@ from fanfold.machine.joins import Join
 from fanfold.machine.requests import Request
 from fanfold.machine.splits import Opening
 from fanfold.plan.model import PlanEdge, PlanNode
-from fanfold.values import Json
 
 if TYPE_CHECKING:
     from fanfold.machine.machine import Machine

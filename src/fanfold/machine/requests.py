@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
+from fanfold.base.values import Json
 from fanfold.machine.failures import Fault
 from fanfold.machine.frame import Frame, View
 from fanfold.plan.model import PlanNode
-from fanfold.values import Json
 
 if TYPE_CHECKING:
     from fanfold.machine.machine import Machine

@@ -5,15 +5,15 @@ from __future__ import annotations
 import posixpath
 from typing import TYPE_CHECKING
 
-from fanfold.addresses import are_in_different_passes
+from fanfold.base.values import Json
 from fanfold.expr import ExpressionError
 from fanfold.machine.failures import EXPRESSION_ERROR, Fault
 from fanfold.machine.frame import View
 from fanfold.machine.overflow import Held
 from fanfold.machine.requests import Handler, Kind, Request
 from fanfold.machine.variables import check_value
+from fanfold.plan.addresses import are_in_different_passes
 from fanfold.plan.settings import check_results_path
-from fanfold.values import Json
 
 if TYPE_CHECKING:
     from fanfold.machine.machine import Machine

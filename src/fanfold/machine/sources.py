@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from itertools import count, repeat
 from typing import TYPE_CHECKING, Any
 
+from fanfold.base.values import Json, kind_of, preview
 from fanfold.expr import ExpressionError, is_truthy
 from fanfold.machine.failures import EXPRESSION_ERROR, Fault
 from fanfold.machine.frame import Frame, View
 from fanfold.machine.streams import ItemStream
 from fanfold.plan.model import PlanNode
 from fanfold.plan.writes import IN_LANE
-from fanfold.values import Json, kind_of, preview
 
 if TYPE_CHECKING:
     from fanfold.machine.machine import Machine

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
+from fanfold.base.values import Json
 from fanfold.expr import ExpressionError
 from fanfold.machine.failures import Fault
 from fanfold.machine.frame import Frame
 from fanfold.machine.joins import Join, Results, Verdict
 from fanfold.machine.overflow import Held
 from fanfold.plan.model import PlanEdge, PlanNode
-from fanfold.values import Json
 
 if TYPE_CHECKING:
     from fanfold.machine.machine import Machine

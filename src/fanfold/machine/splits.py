@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from fanfold.base.values import Json, preview
 from fanfold.document.model import ITEM_SPLITS
 from fanfold.expr import ExpressionError
 from fanfold.machine.failures import EXPRESSION_ERROR, Failure, Fault
@@ -19,7 +20,6 @@ from fanfold.machine.streams import MOST_NOTES, NOT_YET, BadItem, ItemStream
 from fanfold.machine.variables import ABSENT, Variables
 from fanfold.plan.model import PlanNode
 from fanfold.plan.settings import CPUS
-from fanfold.values import Json, preview
 
 if TYPE_CHECKING:
     from fanfold.machine.machine import Machine

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from fanfold.base.values import Json
 from fanfold.machine.failures import Fault
 from fanfold.machine.frame import Frame
 from fanfold.machine.requests import Kind, Request
 from fanfold.plan.model import PlanNode
-from fanfold.values import Json
 
 if TYPE_CHECKING:
     from fanfold.machine.machine import Machine

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
+from fanfold.base.values import Json, NotJson, check_shape, kind_of, preview, same
 from fanfold.expr import ExpressionError
 from fanfold.plan.model import VariablePath
-from fanfold.values import Json, NotJson, check_shape, kind_of, preview, same
 
 ABSENT: Json = object()
 """Stands where there is no value; written to a path, it removes the key."""

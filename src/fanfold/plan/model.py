@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from fanfold.base.values import Json
 from fanfold.document.model import ERROR, ITEM_SPLITS, Document, Location
 from fanfold.expr import ExpressionError, Read, Scope, Template
-from fanfold.values import Json
 
 VariablePath = tuple[str, ...]
 """The keys that lead to a variable. Empty for all variables at once."""

@@ -2,7 +2,7 @@
 
 import heapq
 
-from fanfold import limits
+from fanfold.base import limits
 from fanfold.document.model import ERROR, ITEM_SPLITS, JOINS, SPLITS
 from fanfold.errors import Problem
 from fanfold.plan.model import Plan, PlanEdge, PlanNode, Region

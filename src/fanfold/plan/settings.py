@@ -5,13 +5,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from fanfold.base.quantities import parse_count, parse_duration, parse_tolerance
+from fanfold.base.values import Json, preview
 from fanfold.document.callables import call_name, fixed_arguments
 from fanfold.document.model import JOINS, Document, Location
 from fanfold.errors import Problem
 from fanfold.expr import ExpressionSyntaxError, Form, Template, compile_expression, compile_template
 from fanfold.plan.model import PlanEdge, PlanNode, VariablePath
-from fanfold.quantities import parse_count, parse_duration, parse_tolerance
-from fanfold.values import Json, preview
 
 CPUS = "cpus"
 REQUEST_SETTINGS = {

@@ -17,6 +17,7 @@ from inspect import isawaitable
 from types import CoroutineType
 from typing import Any, Protocol
 
+from fanfold.base.values import Json, decode, encode, to_json
 from fanfold.errors import StepError
 from fanfold.expr import ExpressionError
 from fanfold.machine.failures import EXPRESSION_ERROR, TIMEOUT, RaisedFault
@@ -26,10 +27,9 @@ from fanfold.runner.deadline import Deadline
 from fanfold.runner.loops import Detachable
 from fanfold.runner.performers import AttemptView, Performer, late_argument
 from fanfold.runner.threads import Threads
-from fanfold.steps.base import StepInfo, running_step
-from fanfold.steps.interrupts import call_unless_interrupted
-from fanfold.steps.python import encode_output, end_fork, step_error
-from fanfold.values import Json, decode, encode, to_json
+from fanfold.steps.current import StepInfo, running_step
+from fanfold.steps.python.function import encode_output, end_fork, step_error
+from fanfold.steps.python.interrupts import call_unless_interrupted
 
 _HTTP_TIMEOUT_SECONDS = 60.0
 LEAST_SECONDS_TO_ABANDON = 10.0

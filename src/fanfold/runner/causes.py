@@ -2,9 +2,9 @@
 
 import re
 
+from fanfold.base.values import fingerprint
 from fanfold.machine.failures import Failure
-from fanfold.records import Cause, Example, FailureRecord
-from fanfold.values import fingerprint
+from fanfold.store.records import Cause, Example, FailureRecord
 
 _PARTICULARS = re.compile(r"""https?://\S+|(?<!\w)'[^'\n]*'|"[^"\n]*"|\{.*\}|[\w.-]*[\d@/][\w./@-]*""")
 _MOST_CAUSES = 200

@@ -1,4 +1,4 @@
-"""Drives one run: gives answers to the machine, commits them, and only then acts on what follows.
+"""ActiveRuns one run: gives answers to the machine, commits them, and only then acts on what follows.
 
 Each turn is: answer, advance, commit, dispatch. The machine may run ahead of the disk, as it has no
 effects; no request is carried out, and no slot given back, until all that led to it is committed.
@@ -11,18 +11,18 @@ from collections import deque
 from collections.abc import Callable
 from functools import partial
 
-from fanfold import limits
+from fanfold.base import limits
+from fanfold.base.values import encode
 from fanfold.errors import Conflict
-from fanfold.files.faults import Unusable
+from fanfold.files.errors import Unusable
 from fanfold.machine.failures import TIMEOUT, Fault
 from fanfold.machine.requests import Kind, Request
-from fanfold.records import Ending, Entry, Event, Message, Progress, RunError, Status
 from fanfold.runner import clock
+from fanfold.runner.async_store import AsyncStore
 from fanfold.runner.attempts import Attempt, describe_abandoned
 from fanfold.runner.deadline import Deadline
 from fanfold.runner.earlier_calls import EarlierCalls, find_calls
 from fanfold.runner.finishing import listing_of, see_out
-from fanfold.runner.gateway import Gateway
 from fanfold.runner.job import Job
 from fanfold.runner.overflow import DiskOverflow
 from fanfold.runner.pauses import Pauses
@@ -34,8 +34,8 @@ from fanfold.runner.services import Services
 from fanfold.runner.snapshot import snapshot
 from fanfold.runner.timings import Timings
 from fanfold.runner.transfers import Transfers, written_path
+from fanfold.store.records import Ending, Entry, Event, Message, Progress, RunError, Status
 from fanfold.store.store import Claim, new_lock_number
-from fanfold.values import encode
 
 _TICKS_A_TURN = 2000
 _REUSES_A_TURN = 500
@@ -46,7 +46,7 @@ _DEATHS_BEFORE_ALONE = 2
 
 
 class Driver:
-    def __init__(self, job: Job, claim: Claim, gateway: Gateway, services: Services) -> None:
+    def __init__(self, job: Job, claim: Claim, gateway: AsyncStore, services: Services) -> None:
         self.job = job
         self.claim = claim
         self._overflow = DiskOverflow(job.setup)

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from fanfold.errors import StoreError
 from fanfold.machine.requests import Request
-from fanfold.records import Entry, Event, FinishingCall
 from fanfold.runner import finishing
-from fanfold.runner.gateway import Gateway
+from fanfold.runner.async_store import AsyncStore
+from fanfold.store.records import Entry, Event, FinishingCall
 from fanfold.store.store import Claim, Store
 
 _logger = logging.getLogger("fanfold")
@@ -25,7 +25,7 @@ def find_calls(store: Store, run: int) -> set[FinishingCall]:
 
 
 class EarlierCalls:
-    def __init__(self, gateway: Gateway, claim: Claim, calls: set[FinishingCall]) -> None:
+    def __init__(self, gateway: AsyncStore, claim: Claim, calls: set[FinishingCall]) -> None:
         self.calls = calls
         self._gateway = gateway
         self._claim = claim

@@ -23,9 +23,9 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from fanfold.errors import StoreError
-from fanfold.records import Entry, FinishingCall
 from fanfold.runner import clock
 from fanfold.runner.attempts import Attempt, describe_abandoned
+from fanfold.store.records import Entry, FinishingCall
 from fanfold.store.store import Claim, Store
 
 _logger = logging.getLogger("fanfold")

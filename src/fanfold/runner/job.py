@@ -4,16 +4,16 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from fanfold.base.values import Json
 from fanfold.document.inputs import bind_input
 from fanfold.files.writer import Writer
 from fanfold.machine.items import Item
 from fanfold.machine.machine import Bounds, Machine
 from fanfold.machine.overflow import Overflow
 from fanfold.plan.model import Plan, PlanNode
-from fanfold.records import Setup
 from fanfold.runner.performers import Performer
 from fanfold.runner.transfers import Feed
-from fanfold.values import Json
+from fanfold.store.records import Setup
 
 _DEFAULT_CONCURRENCY = 64
 _NESTED_ITEMS = 10_000

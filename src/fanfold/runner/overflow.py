@@ -5,12 +5,12 @@ import marshal
 import tempfile
 from pathlib import Path
 
-from fanfold import limits
+from fanfold.base import limits
+from fanfold.base.values import Json
 from fanfold.files.results import Spool
 from fanfold.files.scratch import Extent, Scratch
 from fanfold.machine.overflow import Held, Rows
-from fanfold.records import Setup
-from fanfold.values import Json
+from fanfold.store.records import Setup
 
 _MOST_BYTES_HELD = 32 * limits.MB
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from fanfold.machine.failures import TIMEOUT, Fault
 from fanfold.machine.requests import Kind, Request
-from fanfold.records import Message
 from fanfold.runner import clock
 from fanfold.runner.timers import Timers
+from fanfold.store.records import Message
 
 Answer = Callable[[Request, float, Message | Fault | bytes], None]
 """Takes a request, when it began, and its signal, fault or output."""

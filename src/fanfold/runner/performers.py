@@ -10,25 +10,25 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from fanfold.addresses import RECORDED_TYPES, node_at_path
+from fanfold.base.quantities import parse_size
+from fanfold.base.values import Json
 from fanfold.errors import InputError, StepError, WorkflowError
 from fanfold.expr import ExpressionError
 from fanfold.files.writer import Writer
 from fanfold.machine.frame import View
 from fanfold.machine.requests import Request
+from fanfold.plan.addresses import RECORDED_TYPES, node_at_path
 from fanfold.plan.model import Plan, PlanNode
-from fanfold.quantities import parse_size
-from fanfold.records import Setup
+from fanfold.plan.workflow import Workflow
 from fanfold.runner.pools import Pool
 from fanfold.runner.services import Services
-from fanfold.steps.base import StepInfo
-from fanfold.steps.python import PythonFunction, rebuilder_at
+from fanfold.steps.current import StepInfo
+from fanfold.steps.python.function import PythonFunction, rebuilder_at
 from fanfold.steps.secrets import Secrets
-from fanfold.values import Json
-from fanfold.workflow import Workflow
+from fanfold.store.records import Setup
 
 if TYPE_CHECKING:
-    from fanfold.steps.cluster.clusters import Target
+    from fanfold.steps.ray.clusters import Target
 
 T = TypeVar("T")
 
@@ -118,7 +118,7 @@ def _python(workflow: Workflow, plan: Plan, node: PlanNode, services: Services, 
         workflow.functions[key] = PythonFunction(call, workflow.folders[plan])
     function, by_keyword = workflow.functions[key], "args" in node.settings
     if run_in == "process":
-        from fanfold.steps.processes import ProcessFunction
+        from fanfold.steps.processes.workers import ProcessFunction
 
         invoke = partial(services.processes.run, ProcessFunction(call, workflow.folders[plan]))
         return Performer(invoke, by_keyword=by_keyword, announces_start=True, pool=services.cores)
@@ -129,9 +129,9 @@ def _python(workflow: Workflow, plan: Plan, node: PlanNode, services: Services, 
 
 def _on_ray(node: PlanNode, workflow: Workflow, folder: Path, services: Services, address: str | None) -> Performer:
     """The function is not imported here, as only the cluster may have what it needs."""
-    from fanfold.steps.cluster.clusters import Target
-    from fanfold.steps.cluster.wire import Function
-    from fanfold.steps.processes import ProcessFunction
+    from fanfold.steps.processes.workers import ProcessFunction
+    from fanfold.steps.ray.clusters import Target
+    from fanfold.steps.ray.wire import Function
 
     if not address:
         raise InputError(

@@ -6,18 +6,18 @@ import sys
 
 from msgspec import Raw
 
+from fanfold.base.values import Json, decode, encode
 from fanfold.machine.failures import Fault
 from fanfold.machine.machine import Machine
 from fanfold.machine.requests import Kind, Request
-from fanfold.records import NULL, Entry, Event, ItemFile, Message
 from fanfold.runner import clock
 from fanfold.runner.attempts import Attempt, fault_of
 from fanfold.runner.causes import Causes
 from fanfold.runner.replay import decode_fault, give_answer
 from fanfold.runner.timings import Timings
 from fanfold.store.queries import OUTSIDE_ITEMS
+from fanfold.store.records import NULL, Entry, Event, ItemFile, Message
 from fanfold.store.store import Batch, Claim
-from fanfold.values import Json, decode, encode
 
 _logger = logging.getLogger("fanfold")
 

@@ -9,17 +9,17 @@ from itertools import chain
 
 import msgspec
 
+from fanfold.base.values import decode
 from fanfold.errors import Conflict
 from fanfold.files.writer import Writer
 from fanfold.machine.failures import Fault
 from fanfold.machine.machine import Machine
 from fanfold.machine.requests import Kind, Request
-from fanfold.records import Entry, Event
-from fanfold.runner.gateway import Gateway
+from fanfold.runner.async_store import AsyncStore
 from fanfold.runner.job import Job
 from fanfold.runner.overflow import DiskOverflow
 from fanfold.runner.transfers import written_path
-from fanfold.values import decode
+from fanfold.store.records import Entry, Event
 
 decode_fault = msgspec.json.Decoder(Fault).decode
 
@@ -50,7 +50,7 @@ class Replay:
     histories: dict[int, History] = field(default_factory=lambda: defaultdict(History))
     driven_seconds: float = 0
 
-    async def follow(self, gateway: Gateway, try_key: int) -> AsyncIterator[None]:
+    async def follow(self, gateway: AsyncStore, try_key: int) -> AsyncIterator[None]:
         """Replay a try, yielding now and then so that the caller can take what has piled up."""
         pages = gateway.store.journal_pages(try_key)
         while rows := await gateway.call(next, pages, None):
@@ -129,7 +129,7 @@ def give_answer(machine: Machine, request: Request, entry: Entry) -> None:
         machine.answer(request, decode(entry.output))
 
 
-async def replay_items(job: Job, gateway: Gateway, try_key: int) -> None:
+async def replay_items(job: Job, gateway: AsyncStore, try_key: int) -> None:
     """Give the items of a run that is over to the job's listener."""
 
     async def hand_over() -> None:

@@ -11,12 +11,12 @@ import sqlite3
 
 import msgspec
 
+from fanfold.base.values import encode
 from fanfold.machine.requests import Kind, Request
 from fanfold.plan.model import PlanNode
-from fanfold.records import Entry, Event, FailureRecord, Setup
 from fanfold.store.queries import Queries, TryRecord
+from fanfold.store.records import Entry, Event, FailureRecord, Setup
 from fanfold.store.schema import id_range
-from fanfold.values import encode
 
 _decode_entry = msgspec.json.Decoder(Entry).decode
 

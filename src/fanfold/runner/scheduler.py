@@ -22,7 +22,7 @@ from fanfold.runner.job import Job, concurrency_of
 from fanfold.runner.performers import AttemptView
 from fanfold.runner.pools import Pool
 from fanfold.runner.services import Services
-from fanfold.steps.base import StepInfo
+from fanfold.steps.current import StepInfo
 
 _logger = logging.getLogger("fanfold")
 

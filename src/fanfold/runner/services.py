@@ -8,18 +8,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
+from fanfold.base.quantities import count_cpus
 from fanfold.document.model import PoolLimits
-from fanfold.quantities import count_cpus
 from fanfold.runner.loops import Detachable
 from fanfold.runner.pools import Pool
 from fanfold.runner.threads import Threads
 
 if TYPE_CHECKING:
     from fanfold.runner.loop_watch import LoopWatch
-    from fanfold.steps.cluster.clusters import Clusters
     from fanfold.steps.command import Commands
-    from fanfold.steps.http import HttpClient
-    from fanfold.steps.processes import Processes
+    from fanfold.steps.http.client import HttpClient
+    from fanfold.steps.processes.workers import Processes
+    from fanfold.steps.ray.clusters import Clusters
 
 
 class Services:
@@ -44,7 +44,7 @@ class Services:
 
     @cached_property
     def http(self) -> HttpClient:
-        from fanfold.steps.http import HttpClient
+        from fanfold.steps.http.client import HttpClient
 
         return HttpClient()
 
@@ -56,13 +56,13 @@ class Services:
 
     @cached_property
     def processes(self) -> Processes:
-        from fanfold.steps.processes import Processes
+        from fanfold.steps.processes.workers import Processes
 
         return Processes()
 
     @cached_property
     def clusters(self) -> Clusters:
-        from fanfold.steps.cluster.clusters import Clusters
+        from fanfold.steps.ray.clusters import Clusters
 
         return Clusters(self._store_file, self.threads.call)
 

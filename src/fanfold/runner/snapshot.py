@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import islice
 
+from fanfold.base.values import preview
 from fanfold.document.model import ITEM_SPLITS
 from fanfold.machine.counts import Meter
 from fanfold.machine.joins import Join
 from fanfold.machine.machine import Machine
 from fanfold.machine.requests import Kind, Request
 from fanfold.machine.variables import ABSENT
-from fanfold.records import Cause, JoinProgress, NodeProgress, OpenItem, Progress, WaitProgress
 from fanfold.runner.timings import Timings
-from fanfold.values import preview
+from fanfold.store.records import Cause, JoinProgress, NodeProgress, OpenItem, Progress, WaitProgress
 
 _MOST_JOINS = 50
 _MOST_AWAITED = 10

@@ -7,10 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
-from fanfold import limits
+from fanfold.base import limits
+from fanfold.base.values import Json, encode
 from fanfold.errors import StepError, StoreError
 from fanfold.files.atomic import Replacement, sync_folders
-from fanfold.files.faults import reporting
+from fanfold.files.errors import reporting
 from fanfold.files.items import matching_paths, read_items
 from fanfold.files.results import Spool
 from fanfold.files.writer import Writer
@@ -19,8 +20,7 @@ from fanfold.machine.requests import Kind, Request
 from fanfold.runner import clock
 from fanfold.runner.attempts import fault_of
 from fanfold.runner.threads import Threads
-from fanfold.steps.python import step_error
-from fanfold.values import Json, encode
+from fanfold.steps.python.function import step_error
 
 Feed = Callable[[int], Awaitable[Json]]
 """Gives a chunk of up to so many items, for a run whose items come from the caller."""

@@ -9,9 +9,8 @@ from fastapi import APIRouter, Body, Query, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, ConfigDict, Field
 
+from fanfold.engine.runs import Run, RunFailed, outcome_report
 from fanfold.errors import RunBusy
-from fanfold.reports import outcome_report
-from fanfold.runs import Run, RunFailed
 from fanfold.server.access import Role
 from fanfold.server.context import Context, Served, needs
 from fanfold.server.responses import REFUSALS, Outcome, json_response

@@ -11,14 +11,14 @@ from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Request
 
-from fanfold.engine import Engine
+from fanfold.engine.engine import Engine
 from fanfold.plan.model import Plan
+from fanfold.plan.workflow import restore
 from fanfold.server.access import Role
 from fanfold.server.folder import WorkflowFolder
 from fanfold.store.location import Location
 from fanfold.store.queries import RunRecord
 from fanfold.store.store import Store
-from fanfold.workflow import restore
 
 _READERS = 4
 _OUTAGE_SECONDS = 5

@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from fanfold import limits
+from fanfold.base import limits
 from fanfold.server.access import Tokens
 from fanfold.server.responses import error_response
 

@@ -8,9 +8,9 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
+from fanfold.base.values import Json, encode, printable
 from fanfold.errors import Conflict, FanfoldError, NotFound, RunBusy, StoreError
-from fanfold.records import Status
-from fanfold.values import Json, encode, printable
+from fanfold.store.records import Status
 
 _STATUSES = ((NotFound, 404), (Conflict | RunBusy, 409), (StoreError, 503), (FanfoldError, 422))
 _TYPES = {

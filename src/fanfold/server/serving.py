@@ -9,9 +9,9 @@ from pathlib import Path
 
 import uvicorn
 
-from fanfold.engine import Engine
+from fanfold.engine.engine import Engine
+from fanfold.engine.options import RunIn
 from fanfold.errors import InputError
-from fanfold.options import RunIn
 from fanfold.server.access import Tokens
 from fanfold.server.app import make_app
 from fanfold.server.context import Readers, Served

@@ -9,17 +9,17 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from pydantic import AfterValidator
 
-from fanfold import listings
-from fanfold.addresses import node_at_path
+from fanfold.base.values import Json, encode
 from fanfold.errors import FanfoldError
-from fanfold.plan.outline import outline
-from fanfold.records import Status
-from fanfold.reports import run_heading, run_report, step_report
+from fanfold.plan.addresses import node_at_path
+from fanfold.plan.graph import graph_of
 from fanfold.server.context import Context, Served
 from fanfold.server.responses import REFUSALS, json_response
+from fanfold.store import listings
 from fanfold.store.queries import RunRecord
+from fanfold.store.records import Status
+from fanfold.store.reports import run_heading, run_report, step_report
 from fanfold.store.store import Store
-from fanfold.values import Json, encode
 
 router = APIRouter(prefix="/api/runs", tags=["runs"], responses=REFUSALS)
 
@@ -85,7 +85,7 @@ async def watch_run(served: Context, id: str) -> Response:
 def get_graph(served: Context, id: str) -> Response:
     """The nodes and edges of the workflow that the run's latest try uses."""
     with served.readers.borrow() as store:
-        return json_response(outline(served.plan_of(store, store.named(id))))
+        return json_response(graph_of(served.plan_of(store, store.named(id))))
 
 
 @router.get("/{id}/outputs")

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from fanfold.base.text import SIZE_LIMIT, end_of, parse_json, start_of
+from fanfold.base.values import Json, NotJson, encode, kind_of, printable
 from fanfold.errors import StepError
-from fanfold.steps.child import SECONDS_TO_DIE, STDERR_BYTES, Child, describe_exit, inherited_environment
-from fanfold.steps.reaper import Reaper
+from fanfold.steps.processes.child import SECONDS_TO_DIE, STDERR_BYTES, Child, describe_exit, inherited_environment
+from fanfold.steps.processes.reaper import Reaper
 from fanfold.steps.settings import BadSetting, as_text, optional, optional_path
-from fanfold.text import SIZE_LIMIT, end_of, parse_json, start_of
-from fanfold.values import Json, NotJson, encode, kind_of, printable
 
 _QUOTE_LENGTH = 4000
 _SECONDS_FOR_LATE_OUTPUT = 1

@@ -6,9 +6,9 @@ import os
 import re
 from collections.abc import Iterator
 
+from fanfold.base.text import CUT
+from fanfold.base.values import Json
 from fanfold.errors import StepError
-from fanfold.text import CUT
-from fanfold.values import Json
 
 MASK = "***"
 RESERVED_PREFIX = "FANFOLD_"

@@ -3,7 +3,7 @@
 The messages name a value's kind and never quote it: it may be a secret.
 """
 
-from fanfold.values import Json, encode, kind_of
+from fanfold.base.values import Json, encode, kind_of
 
 
 class BadSetting(Exception):

@@ -15,7 +15,7 @@ import selectors
 import subprocess
 from typing import Any
 
-from fanfold.interpreter import python_calling
+from fanfold.base.interpreter import python_calling
 from fanfold.store import connection_host
 from fanfold.store.connection import DatabaseError, NoSuchRow, TransactionLost
 from fanfold.store.connection_host import HEADER_BYTES, Call, framed

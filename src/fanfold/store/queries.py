@@ -11,9 +11,11 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
+from fanfold.base.values import Json, decode, printable
 from fanfold.errors import NotFound, did_you_mean
-from fanfold.records import (
-    Definition,
+from fanfold.plan.workflow import Definition
+from fanfold.store.database import Database
+from fanfold.store.records import (
     Entry,
     FailureRecord,
     FinishingCall,
@@ -25,10 +27,8 @@ from fanfold.records import (
     Setup,
     Status,
 )
-from fanfold.store.database import Database
 from fanfold.store.relocation import relocated
 from fanfold.store.schema import id_range
-from fanfold.values import Json, decode, printable
 
 LAST = "last"
 OUTSIDE_ITEMS = -1

@@ -4,7 +4,8 @@ import os
 
 from msgspec.structs import replace
 
-from fanfold.records import Definition, Setup
+from fanfold.plan.workflow import Definition
+from fanfold.store.records import Setup
 
 
 def relocated(definition: Definition, setup: Setup, store_folder: str) -> tuple[Definition, Setup]:

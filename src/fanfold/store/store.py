@@ -8,8 +8,13 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import astuple
 
+from fanfold.base.values import decode, encode, same
 from fanfold.errors import Conflict, NotFound, RunBusy, StoreError
-from fanfold.records import (
+from fanfold.store.connection import NoSuchRow
+from fanfold.store.database import Database
+from fanfold.store.location import Location
+from fanfold.store.queries import OUTSIDE_ITEMS, Queries, RunRecord, outermost_index
+from fanfold.store.records import (
     FINAL,
     Ending,
     Entry,
@@ -22,12 +27,7 @@ from fanfold.records import (
     Setup,
     Status,
 )
-from fanfold.store.connection import NoSuchRow
-from fanfold.store.database import Database
-from fanfold.store.location import Location
-from fanfold.store.queries import OUTSIDE_ITEMS, Queries, RunRecord, outermost_index
 from fanfold.store.schema import id_range
-from fanfold.values import decode, encode, same
 
 _Take = Callable[[int, bool], None]
 

@@ -1,0 +1,1 @@
+"""The ways to describe and run work from Python: `map`, `stream`, `run` and `Flow`."""

@@ -1,0 +1,280 @@
+"""Turns operations into the nodes and edges of a workflow.
+
+Values are read as `$input` where an edge brings them, and otherwise as `$output`; edges only say what waits for what.
+"""
+
+import json
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from fanfold.api.flow.folding import fold
+from fanfold.api.flow.functions import by_keyword
+from fanfold.api.flow.operations import Body, Operation, in_order
+from fanfold.api.flow.options import ship_patterns
+from fanfold.base.values import Json, to_json
+from fanfold.document.callables import call_name, is_importable
+from fanfold.errors import InputError
+
+_Port = str | None
+"""A node's id, perhaps with a port; None is the run's start."""
+
+_OF_FOR_EACH = ("file", "format", "delimiter", "encoding", "header_line", "glob", "concurrency", "limit")
+_ONE_NODE = ("step", "delay", "wait", "workflow", "reduce", "constant", "gather")
+
+
+def compile_flow(result: Operation, name: str | None) -> dict[str, Any]:
+    if result.home is not None:
+        raise InputError(
+            "this Flow was made inside a body and exists only there; run the flow that the body is part of"
+        )
+    compiler = _Compiler(result)
+    compiler.block(result, None)
+    steps = [node_id for node_id, node in compiler.nodes.items() if node["type"] == "python"]
+    top_level = {"pools": compiler.pools, "ship": list(compiler.ship)}
+    return {
+        "name": name or (steps[-1] if steps else "flow"),
+        **{key: value for key, value in top_level.items() if value},
+        "nodes": compiler.nodes,
+        "edges": compiler.edges,
+    }
+
+
+def _literal(value: Json) -> Json:
+    """Keep braces in the user's text from being read as expressions."""
+    if isinstance(value, dict):
+        return {_literal(key): _literal(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return [_literal(member) for member in value]
+    if isinstance(value, str) and "{{" in value:
+        return re.sub(r"\{\{+", lambda braces: f'{{{{ "{braces[0]}" }}}}', value)
+    return value
+
+
+def _holds(expression: str) -> str:
+    """As Python judges it: in an expression, an empty list would count as true."""
+    return f'![false, null, 0, "", [], {{}}].includes({expression})'
+
+
+def _output_of(node_id: str, root: str = "output") -> str:
+    return f"${root}.{node_id}" if node_id.isidentifier() else f'${root}["{node_id}"]'
+
+
+class _Compiler:
+    def __init__(self, result: Operation) -> None:
+        self.nodes: dict[str, dict[str, Any]] = {}
+        self.edges: list[Any] = []
+        self.pools: dict[str, Json] = {}
+        self.ship: dict[str, None] = {}
+        self._values: dict[Operation, str] = {}
+        """The expression that reads each operation's value."""
+        self._ports: dict[Operation, _Port] = {}
+        """Where each operation's value comes out."""
+        self._protected: dict[Operation, list[Operation]] = {}
+        self._repeats: dict[str, int] = {}
+        self._given_ids: set[str] = set()
+        self._reserve(result)
+
+    def _reserve(self, result: Operation) -> None:
+        operations = list(in_order(result, lambda operation: True))
+        for operation in operations:
+            operations += [inner for body in operation.bodies for inner in body.operations]
+            if operation.kind == "input":
+                self._values[operation], self._ports[operation] = "$run.input", None
+            if operation.id in self._given_ids:
+                raise InputError(f"two nodes have the id '{operation.id}'; give each its own")
+            if operation.id is not None:
+                self._given_ids.add(operation.id)
+
+    # Nodes and edges
+
+    def _add(self, name: str, node: dict[str, Any], *sources: _Port, id: str | None = None) -> str:
+        node_id = id or re.sub(r"[^\w-]", "_", name, flags=re.ASCII)
+        stem = node_id
+        while id is None and (node_id in self.nodes or node_id in self._given_ids):
+            self._repeats[stem] = self._repeats.get(stem, 1) + 1
+            node_id = f"{stem}_{self._repeats[stem]}"
+        self.nodes[node_id] = node
+        self.edges += [f"{source} -> {node_id}" for source in sources if source is not None]
+        return node_id
+
+    def _transform(self, name: str, expression: str, *sources: _Port, **settings: str) -> str:
+        return self._add(name, {"type": "transform", "value": f"{{{{ {expression} }}}}", **settings}, *sources)
+
+    def _carrying(self, operation: Operation, source: _Port) -> _Port:
+        """A port after `source` whose output is the operation's value."""
+        if operation in self._ports and self._ports[operation] == source:
+            return source
+        return self._transform("pass", self._values[operation], source)
+
+    def _template(self, operation: Operation) -> str:
+        return f"{{{{ {self._values[operation]} }}}}"
+
+    # Blocks
+
+    def block(self, result: Operation, entry: _Port, has_one_edge: bool = False) -> str:
+        """Add all that `result` needs and that does not exist yet, after `entry`. Return the node that gives it."""
+        members = self._set_protected_aside(list(in_order(result, lambda operation: operation not in self._values)))
+        needs = {member: [needed for needed in self._needs(member) if needed not in self._values] for member in members}
+        if has_one_edge and sum(not needed for needed in needs.values()) > 1:
+            before, entry = entry, self._transform("begin", "$input", entry)
+            self._ports |= {operation: entry for operation, port in self._ports.items() if port == before}
+        for member in members:
+            sources = [self._ports[needed] for needed in needs[member]] or [entry]
+            source = sources[0] if len(sources) == 1 else self._add("join", {"type": "join"}, *sources)
+            add: Callable[[Operation, _Port], str] = getattr(self, f"_add_{member.kind}")
+            self._ports[member] = node_id = add(member, source)
+            self._values[member] = _output_of(node_id)
+        return node_id if members else self._transform("pass", self._values[result], entry)
+
+    def _set_protected_aside(self, members: list[Operation]) -> list[Operation]:
+        """A `recover` takes in the operations that only its value needs."""
+        claims: dict[Operation, set[Operation | None]] = {member: set() for member in members}
+        kept = []
+        for member in reversed(members):
+            owner = next(iter(claims[member])) if len(claims[member]) == 1 else None
+            if owner is not None:
+                self._protected[owner].insert(0, member)
+            else:
+                kept.append(member)
+                self._protected[member] = []
+            covers = member.inputs if owner is None and member.kind == "recover" else []
+            for needed in filter(claims.__contains__, member.needs):
+                is_covered = needed in covers and needed not in member.bodies[0].borrowed
+                claims[needed].add(member if is_covered else owner)
+        return kept[::-1]
+
+    def _needs(self, operation: Operation) -> list[Operation]:
+        inside = dict.fromkeys([*self._protected[operation], operation])
+        return list(dict.fromkeys(needed for each in inside for needed in each.needs if needed not in inside))
+
+    def _body(self, body: Body, value: str, entry: str, carries_it: bool = True, has_one_edge: bool = False) -> str:
+        for operation in body.operations:  # A loop adds its condition twice.
+            if operation.kind != "input":
+                self._values.pop(operation, None), self._ports.pop(operation, None)
+        self._values[body.parameter] = value
+        if carries_it:
+            self._ports[body.parameter] = entry
+        return self.block(body.result, entry, has_one_edge)
+
+    # One method for each kind of operation. It returns the node whose output is the operation's value.
+
+    def _add_constant(self, operation: Operation, source: _Port) -> str:
+        return self._add("value", {"type": "transform", "value": _literal(operation.settings["value"])}, source)
+
+    def _add_gather(self, operation: Operation, source: _Port) -> str:
+        return self._add("gather", {"type": "transform", "value": [*map(self._template, operation.inputs)]}, source)
+
+    def _add_step(self, operation: Operation, source: _Port) -> str:
+        node = {"type": "python", **operation.settings}
+        self.ship |= dict.fromkeys(ship_patterns(node.pop("ship", ())))
+        if (pool := node.get("pool")) is not None:
+            node["pool"] = self._declare(pool)
+        if len(operation.inputs) == 1:
+            source = self._carrying(operation.inputs[0], source)
+        else:
+            node["call"], names = by_keyword(node["call"], len(operation.inputs))
+            node["args"] = dict(zip(names, map(self._template, operation.inputs), strict=True))
+        return self._add(operation.name, node, source, id=operation.id)
+
+    def _declare(self, pool: Any) -> str:
+        if not hasattr(pool, "rate"):
+            raise InputError(f'pool takes a Pool, such as fanfold.Pool("api", rate="20/s"), not {pool!r}')
+        limits = {name: getattr(pool, name) for name in ("concurrency", "rate") if getattr(pool, name) is not None}
+        if self.pools.setdefault(pool.name, limits) != limits:
+            raise InputError(f"two different pools are named '{pool.name}'; share one, or give each its own name")
+        return str(pool.name)
+
+    def _add_reduce(self, operation: Operation, source: _Port) -> str:
+        function = operation.settings["function"]
+        args = {"items": self._template(operation.inputs[0]), "initial": _literal(operation.settings["initial"])}
+        if is_importable(function):
+            node = {"type": "python", "call": fold, "args": {"function": call_name(function), **args}}
+        else:
+            node = {"type": "python", "call": partial(fold, function), "args": args}
+        return self._add(operation.name, node, source)
+
+    def _add_plain_node(self, operation: Operation, source: _Port) -> str:
+        # A sub-workflow's file is the one setting that is never a template.
+        settings = operation.settings if operation.kind == "workflow" else _literal(operation.settings)
+        source = self._carrying(operation.inputs[0], source)
+        return self._add(operation.name, {"type": operation.kind, **settings}, source, id=operation.id)
+
+    _add_delay = _add_wait = _add_workflow = _add_plain_node
+
+    def _add_items(self, operation: Operation, source: _Port) -> str:
+        each = self._add("each", {"type": "for_each", **_literal(operation.settings)}, source)
+        return self._add(operation.name, {"type": "collect"}, each)
+
+    def _add_each(self, operation: Operation, source: _Port) -> str:
+        settings = _literal(to_json(operation.settings))
+        opening = {name: settings.pop(name) for name in _OF_FOR_EACH if name in settings}
+        if operation.inputs and self._ports.get(operation.inputs[0], "") != source:
+            opening["items"] = self._values[operation.inputs[0]]
+        each = self._add("each", {"type": "for_each", **opening}, source, id=operation.id)
+        last = self._body(operation.bodies[0], _output_of(each), each)
+        return self._add("collect", {"type": "collect", **settings}, last)
+
+    def _add_race(self, operation: Operation, source: _Port) -> str:
+        (value,) = operation.inputs
+        split = self._add(operation.name, {"type": "split"}, self._carrying(value, source), id=operation.id)
+        lasts = [self._body(body, self._values[value], split, has_one_edge=True) for body in operation.bodies]
+        gate = self._add("gate", {"type": "gate", "mode": "quorum", **operation.settings}, *lasts)
+        results = "$input.results[0].data" if operation.kind == "race" else "$input.results.map(result => result.data)"
+        return self._transform("winner" if operation.kind == "race" else "winners", results, gate)
+
+    _add_quorum = _add_race
+
+    def _add_branch(self, operation: Operation, source: _Port) -> str:
+        value, verdict = operation.inputs
+        node = {"type": "switch", "cases": {"holds": _holds(self._values[verdict])}}
+        switch = self._add("branch", node, self._carrying(value, source))
+        ports = f"{switch}.holds", f"{switch}.default"
+        lasts = [
+            self._body(body, self._values[value], port) for body, port in zip(operation.bodies, ports, strict=True)
+        ]
+        return self._transform("either", "$input", *lasts)
+
+    def _add_loop(self, operation: Operation, source: _Port) -> str:
+        condition, body = operation.bodies
+        first = self._transform("first", self._values[operation.inputs[0]], source)
+        value, goes_on = f"{first}_value", f"{first}_goes_on"
+
+        def test(node_id: str) -> str:
+            self.nodes[node_id]["save"] = value
+            tested = self._body(condition, _output_of(node_id), node_id)
+            self.nodes[tested]["save"] = goes_on
+            return tested
+
+        loop = self._add("loop", {"type": "loop", "while": _holds(goes_on), **operation.settings}, test(first))
+        current = self._transform("current", value, loop)
+        following = self._transform("next", "$input", self._body(body, _output_of(current), current))
+        passes = self._add("passes", {"type": "reduce", "initial": 0, "step": "$acc + 1"}, test(following))
+        return self._transform("last", value, passes)
+
+    def _add_recover(self, operation: Operation, source: _Port) -> str:
+        protected, (value,) = self._protected[operation], operation.inputs
+        if not protected:
+            raise InputError(
+                f"catch or recover has nothing to cover: '{value.name}' is also needed without it, or comes from "
+                "outside this body; put the catch where that value is made, and use what the catch gives"
+            )
+        is_a_chain = all(
+            each.kind in _ONE_NODE
+            and [needed for needed in each.needs if needed in protected] == protected[at - 1 : at]
+            for at, each in enumerate(protected)
+        )
+        if is_a_chain:
+            last = self.block(value, source)
+            ports, failure = [f"{self._ports[each]}.error" for each in protected], "$input"
+        else:
+            split = self._add("try", {"type": "split"}, source)
+            join = self._add("tried", {"type": "collect"}, self.block(value, split, has_one_edge=True))
+            last = self._transform("success", "$input[0]", join)
+            ports, failure = [f"{join}.error"], f"{_output_of(join, 'tally')}.errors[0]"
+        caught = self._transform("failure", failure)
+        types = operation.settings["types"]
+        when = f"{json.dumps(types)}.includes({failure}.type)" if types and "*" not in types else None
+        self.edges += [{"from": port, "to": caught, "when": when} if when else f"{port} -> {caught}" for port in ports]
+        return self._transform("either", "$input", last, self._body(operation.bodies[0], _output_of(caught), caught))

@@ -1,0 +1,337 @@
+"""The typed builder."""
+
+from __future__ import annotations
+
+import inspect
+import os
+from collections.abc import Awaitable, Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar, Unpack, get_args, get_origin, overload
+
+from fanfold.api.flow.compiler import compile_flow
+from fanfold.api.flow.functions import (
+    annotated,
+    check_function,
+    either,
+    hint_of,
+    list_of,
+    member_hint,
+    parameter_hint,
+    returned_hint,
+    step_name,
+)
+from fanfold.api.flow.operations import Body, Operation
+from fanfold.api.flow.options import (
+    Duration,
+    EachOptions,
+    Failure,
+    FileOptions,
+    FilePath,
+    RaceOptions,
+    StepOptions,
+    Written,
+    as_setting,
+    settings_of,
+)
+from fanfold.api.flow.writing import as_yaml
+from fanfold.base.values import checked_json
+from fanfold.errors import InputError
+from fanfold.plan.workflow import Workflow, WorkflowBuilder, load
+from fanfold.steps.python.arguments import result_rebuilder
+
+T = TypeVar("T", covariant=True)
+U = TypeVar("U")
+V = TypeVar("V")
+
+Step = Callable[[U], Awaitable[V]] | Callable[[U], V]
+
+
+class Flow(WorkflowBuilder[T]):
+    """A value that will exist once the flow runs.
+
+    Begin with `Flow.input`, `Flow.of`, `Flow.rows` or `Flow.paths`. Each method gives a new flow, and a
+    *body* is a function from one flow to another. Work that does not depend on other work runs in parallel.
+    """
+
+    def __init__(self, operation: Operation, name: str | None = None) -> None:
+        self._operation = operation
+        self._name = name
+
+    # Beginnings
+
+    @overload
+    @staticmethod
+    def input() -> Flow[Any]: ...
+    @overload
+    @staticmethod
+    def input(kind: type[U]) -> Flow[U]: ...
+    @staticmethod
+    def input(kind: Any = Any) -> Flow[Any]:
+        """The run's input, of the type `kind`."""
+        return Flow(Operation("input", "input", hint=kind))
+
+    @staticmethod
+    def of(value: U) -> Flow[U]:
+        """A fixed value."""
+        settings = {"value": checked_json(value, "the value")}
+        return Flow(Operation("constant", "value", settings=settings, hint=hint_of(value)))
+
+    @overload
+    @staticmethod
+    def rows(path: FilePath, **options: Unpack[FileOptions]) -> Flow[list[Any]]: ...
+    @overload
+    @staticmethod
+    def rows(path: FilePath, kind: type[U], **options: Unpack[FileOptions]) -> Flow[list[U]]: ...
+    @staticmethod
+    def rows(path: FilePath, kind: Any = Any, **options: Unpack[FileOptions]) -> Flow[list[Any]]:
+        """The rows of a CSV, JSON Lines, JSON or text file, each of the type `kind`. `each` reads them as it goes."""
+        settings = {"file": os.fspath(path), **settings_of(options, FileOptions)}
+        return Flow(Operation("items", "rows", settings=settings, hint=list_of(kind)))
+
+    @staticmethod
+    def paths(pattern: FilePath) -> Flow[list[Path]]:
+        """The paths that match a glob pattern, sorted."""
+        return Flow(Operation("items", "paths", settings={"glob": os.fspath(pattern)}, hint=list[Path]))
+
+    # One after another
+
+    @overload
+    def then(self, function: Callable[[T], Awaitable[U]], **options: Unpack[StepOptions]) -> Flow[U]: ...
+    @overload
+    def then(self, function: Callable[[T], U], **options: Unpack[StepOptions]) -> Flow[U]: ...
+    def then(self, function: Callable[[T], Any], **options: Unpack[StepOptions]) -> Flow[Any]:
+        """A step: what `function` returns for this value."""
+        return make_step("then", function, [self], options)
+
+    def delay(self, duration: Duration) -> Flow[T]:
+        """This value, later."""
+        return Flow(
+            Operation(
+                "delay", "delay", [self._operation], {"duration": as_setting(duration)}, hint=self._operation.hint
+            )
+        )
+
+    def wait(self, id: str, message: str | None = None, *, timeout: Duration | None = None) -> Flow[Any]:
+        """Once this value exists, wait for a signal to the node `id`, and give its data."""
+        settings = {
+            name: as_setting(value) for name, value in (("message", message), ("timeout", timeout)) if value is not None
+        }
+        return Flow(Operation("wait", "wait", [self._operation], settings, id=id))
+
+    @overload
+    def subflow(self, body: Callable[[Flow[T]], Flow[U]], /) -> Flow[U]: ...
+    @overload
+    def subflow(self, file: FilePath, /) -> Flow[Any]: ...
+    def subflow(self, called: Any, /) -> Flow[Any]:
+        """Pass this value through a body, or through a workflow file."""
+        if not isinstance(called, str | os.PathLike):
+            return _applied(called, self, "subflow")
+        name = Path(called).stem
+        return Flow(Operation("workflow", name, [self._operation], {"file": os.fspath(called)}))
+
+    # For each item
+
+    @overload
+    def each(
+        self: Flow[Sequence[V]], body: Callable[[Flow[V]], Flow[U]], **options: Unpack[EachOptions]
+    ) -> Flow[list[U]]: ...
+    @overload
+    def each(
+        self: Flow[Sequence[V]], body: Callable[[Flow[V]], Flow[Any]], *, to: FilePath, **options: Unpack[EachOptions]
+    ) -> Flow[Written]: ...
+    def each(
+        self, body: Callable[[Flow[Any]], Flow[Any]], *, to: FilePath | None = None, **options: Unpack[EachOptions]
+    ) -> Flow[Any]:
+        """Run `body` for every item in parallel, and list the results in order; with `to`, write them to that file."""
+        source, settings = self._operation, settings_of(options, EachOptions)
+        if source.hint in (str, bytes):
+            raise InputError("each needs a list, but this flow's value is text; split it in a step first")
+        each_item = _body(body, member_hint(source.hint), "each")
+        inputs = [] if source.kind == "items" else [source]
+        settings |= ({} if inputs else source.settings) | ({} if to is None else {"to": os.fspath(to)})
+        hint = list_of(each_item.result.hint) if to is None else Any
+        return Flow(Operation("each", "each", inputs, settings, [each_item], hint, options.get("id")))
+
+    @overload
+    def map(
+        self: Flow[Sequence[V]], function: Callable[[V], Awaitable[U]], **options: Unpack[StepOptions]
+    ) -> Flow[list[U]]: ...
+    @overload
+    def map(self: Flow[Sequence[V]], function: Callable[[V], U], **options: Unpack[StepOptions]) -> Flow[list[U]]: ...
+    def map(self: Flow[Sequence[Any]], function: Callable[[Any], Any], **options: Unpack[StepOptions]) -> Flow[Any]:
+        """`each`, where the body is one step."""
+        for name in options.keys() & (EachOptions.__annotations__.keys() - StepOptions.__annotations__.keys()):
+            raise InputError(
+                f"map takes a step's options; for {name}, use .each(lambda item: item.then(f), {name}=...)"
+            )
+        return self.each(lambda item: make_step("map", function, [item], options))
+
+    def reduce(self: Flow[Sequence[V]], function: Callable[[U, V], U], initial: U) -> Flow[U]:
+        """Fold the items into one value, in order, as a single step."""
+        check_function(function, 2, "reduce")
+        if inspect.iscoroutinefunction(function):
+            raise InputError("reduce takes a plain function; do the slow work in `map` or `each` first")
+        total = type(initial) if (returned := returned_hint(function)) is Any else returned
+        settings = {
+            "function": annotated(function, [total, member_hint(self._operation.hint)]),
+            "initial": checked_json(initial, "the initial value"),
+        }
+        return Flow(Operation("reduce", step_name(function), [self._operation], settings, hint=total))
+
+    # Several ways at once
+
+    def race(self, *bodies: Callable[[Flow[T]], Flow[U]], **options: Unpack[RaceOptions]) -> Flow[U]:
+        """Run the bodies in parallel and give the first result. The others are cancelled unless `rest="finish"`."""
+        return Flow(self._contest("race", 1, bodies, options))
+
+    def quorum(
+        self, count: int, *bodies: Callable[[Flow[T]], Flow[U]], **options: Unpack[RaceOptions]
+    ) -> Flow[list[U]]:
+        """Like `race`, but give the first `count` results, in the bodies' order."""
+        operation = self._contest("quorum", count, bodies, options)
+        operation.hint = list_of(operation.hint)
+        return Flow(operation)
+
+    def _contest(self, kind: str, count: int, bodies: Sequence[Any], options: RaceOptions) -> Operation:
+        if type(count) is not int or not 1 <= count <= len(bodies):
+            raise InputError(f"{kind} needs {count!r} of its bodies to arrive, but has {len(bodies)}")
+        built = [_body(body, self._operation.hint, kind) for body in bodies]
+        settings = {"rest": "cancel", **settings_of(options, RaceOptions), "expected_count": count}
+        hint = either([body.result.hint for body in built])
+        return Operation(kind, kind, [self._operation], settings, built, hint, options.get("id"))
+
+    # Choosing and repeating
+
+    @overload
+    def branch(self, condition: Step[T, object], then: Callable[[Flow[T]], Flow[U]]) -> Flow[T | U]: ...
+    @overload
+    def branch(
+        self, condition: Step[T, object], then: Callable[[Flow[T]], Flow[U]], otherwise: Callable[[Flow[T]], Flow[V]]
+    ) -> Flow[U | V]: ...
+    def branch(self, condition: Any, then: Any, otherwise: Any = None) -> Flow[Any]:
+        """Pass this value through `then` if the step `condition` holds for it, else through `otherwise`, if given."""
+        verdict = make_step("branch", condition, [self], {})._operation
+        otherwise = (lambda same: same) if otherwise is None else otherwise
+        bodies = [_body(body, self._operation.hint, "branch") for body in (then, otherwise)]
+        hint = either([body.result.hint for body in bodies])
+        return Flow(Operation("branch", "branch", [self._operation, verdict], {}, bodies, hint))
+
+    def loop(
+        self: Flow[U], body: Callable[[Flow[U]], Flow[U]], *, while_: Step[U, object], max_passes: int = 10_000
+    ) -> Flow[U]:
+        """Pass the value through `body` again and again, for as long as the step `while_` holds for it."""
+        hint = self._operation.hint
+        bodies = [_body(lambda value: make_step("loop", while_, [value], {}), hint, "loop"), _body(body, hint, "loop")]
+        return Flow(Operation("loop", "loop", [self._operation], {"max_passes": max_passes}, bodies, hint))
+
+    # Failure
+
+    @overload
+    def catch(self, function: Callable[[Failure], Awaitable[U]], *types: type[BaseException] | str) -> Flow[T | U]: ...
+    @overload
+    def catch(self, function: Callable[[Failure], U], *types: type[BaseException] | str) -> Flow[T | U]: ...
+    def catch(self, function: Callable[[Failure], Any], *types: type[BaseException] | str) -> Flow[Any]:
+        """`recover`, where the body is one step."""
+        return self.recover(lambda failure: make_step("catch", function, [failure], {}), *types)
+
+    def recover(self, body: Callable[[Flow[Failure]], Flow[U]], *types: type[BaseException] | str) -> Flow[T | U]:
+        """This value or, if any work that only it needs fails, what `body` makes of the failure.
+
+        With `types`, only failures of those exception classes and their subclasses, or with those names.
+        """
+        handler = _body(body, Any, "recover")
+        settings = {"types": list(dict.fromkeys(name for kind in types for name in _type_names(kind)))}
+        hint = either([self._operation.hint, handler.result.hint])
+        return Flow(Operation("recover", "recover", [self._operation], settings, [handler], hint))
+
+    # The whole
+
+    def named(self, name: str) -> Flow[T]:
+        """This flow under a name, by which its runs are listed."""
+        return Flow(self._operation, name)
+
+    @cached_property
+    def workflow(self) -> Workflow:
+        """The checked workflow that gives this value."""
+        workflow = load(compile_flow(self._operation, self._name))
+        workflow.rebuild_output = result_rebuilder(workflow.name, self._operation.hint)
+        return workflow
+
+    def to_yaml(self) -> str:
+        """The text of a workflow file that does the same. Its functions must be importable by name."""
+        assert self.workflow
+        return as_yaml(compile_flow(self._operation, self._name))
+
+    def mermaid(self) -> str:
+        """Draw it as a Mermaid flowchart. A notebook shows that by itself."""
+        return self.workflow.mermaid()
+
+    def _repr_markdown_(self) -> str:
+        return self.workflow._repr_markdown_()
+
+    def __repr__(self) -> str:
+        return f"<Flow {self._name or self._operation.id or self._operation.name}>"
+
+    def __bool__(self) -> NoReturn:
+        raise InputError("a Flow has no value until it runs, so `if` cannot test it; use its `branch` method")
+
+    def __iter__(self) -> NoReturn:
+        raise InputError("a Flow has no items until it runs, so they cannot be looped over; use its `each` method")
+
+
+def make_step(user: str, function: Any, inputs: Sequence[Flow[Any]], options: StepOptions) -> Flow[Any]:
+    operations = [operation_of(flow, user) for flow in inputs]
+    check_function(function, len(operations), user)
+    call = annotated(function, [operation.hint for operation in operations])
+    settings = {"call": call, **settings_of(options, StepOptions)}
+    return Flow(
+        Operation("step", step_name(function), operations, settings, [], returned_hint(function), options.get("id"))
+    )
+
+
+def operation_of(flow: object, user: str) -> Operation:
+    if not isinstance(flow, Flow):
+        raise InputError(f"{user} takes flows, but got a {type(flow).__name__}; make a fixed value one with Flow.of")
+    return flow._operation
+
+
+def _applied(body: Any, flow: Flow[Any], user: str) -> Flow[Any]:
+    if isinstance(body, Flow):
+        raise InputError(f"{user} takes a body, which is a function such as `lambda value: value.then(f)`, not a Flow")
+    check_function(body, 1, user)
+    advice = (
+        f"{user} takes a body, which gets a Flow and returns one, such as `lambda value: value.then({step_name(body)})`"
+    )
+    if inspect.iscoroutinefunction(body):
+        raise InputError(f"{step_name(body)} is async; {advice}")
+    try:
+        result = body(flow)
+    except (TypeError, AttributeError) as error:
+        if isinstance(error, InputError) or "'Flow'" not in str(error):
+            raise
+        raise InputError(f"{step_name(body)} uses its Flow as if it were the value ({error}); {advice}") from error
+    if not isinstance(result, Flow):
+        raise InputError(f"{step_name(body)} returned a {type(result).__name__}; {advice}")
+    return result
+
+
+def _body(body: Any, hint: Any, user: str) -> Body:
+    declared = parameter_hint(body)
+    if hint is Any and get_origin(declared) is Flow:
+        (hint,) = get_args(declared)
+    return Body(lambda parameter: _applied(body, Flow(parameter), user)._operation, hint)
+
+
+def _type_names(kind: type[BaseException] | str) -> list[str]:
+    """A failure is known by its class's name alone, so a class stands for all that derive from it by now."""
+    if isinstance(kind, str):
+        return [kind]
+    if not (isinstance(kind, type) and issubclass(kind, BaseException)):
+        raise InputError(f"{kind!r} is not an exception class or the name of one")
+    if kind in (Exception, BaseException):
+        return ["*"]
+    kinds = [kind]
+    for each in kinds:
+        kinds += each.__subclasses__()
+    return [each.__name__ for each in kinds] + (["Timeout"] if issubclass(TimeoutError, kind) else [])

@@ -1,0 +1,1 @@
+"""Values and their JSON form, limits, quantities and text: what every other part needs."""

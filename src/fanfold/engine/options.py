@@ -1,0 +1,40 @@
+"""The options that start a run, or go on with one."""
+
+import os
+from collections.abc import Mapping
+from typing import Any, Literal, TypedDict
+
+from fanfold.plan.workflow import Workflow, WorkflowBuilder
+from fanfold.runner.job import ItemListener
+
+StoreLocation = str | os.PathLike[str] | None
+RunIn = Literal["thread", "process", "ray"]
+Runnable = WorkflowBuilder[Any] | Workflow | str | os.PathLike[str] | Mapping[str, Any]
+
+
+class Attachments(TypedDict, total=False):
+    """What a run is given in this process, and is never recorded."""
+
+    fakes: Mapping[str, Any] | None
+    """For the id of a step, wait or delay: a function, a value or an exception that stands in for it."""
+    resources: Any
+    """What steps read as `current_step().resources`."""
+    on_items: ItemListener | None
+    """An async function that is given the outermost `for_each`'s items as they end."""
+
+
+class RunOptions(Attachments, total=False):
+    run_id: str | None
+    """An id that exists is resumed, or its outcome returned, if the workflow, input and item files are the same."""
+    retry: bool
+    """If `run_id` exists, go through that run again with this workflow and input, as `Engine.retry` does."""
+    concurrency: int | None
+    """The most steps in flight."""
+    limit: int | None
+    """Take only the first items of the outermost `for_each`."""
+    ray: str | None
+    """The address of the Ray cluster, if it is not the engine's."""
+    run_in: RunIn | None
+    """Where every Python step runs, whatever its node says."""
+    sample: bool
+    """Also record the start of each node's latest output, as `run.progress.samples`."""

@@ -1,0 +1,97 @@
+"""Puts into words how fast a run's items go, and how long they have left."""
+
+import asyncio
+import contextlib
+import sys
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from fanfold.document.model import ITEM_SPLITS
+from fanfold.engine.runs import Run
+from fanfold.store.records import NodeProgress
+
+REDRAW_SECONDS = 0.2
+_PACE_SECONDS = 15.0
+_BAR_WIDTH = 16
+
+
+def span(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    if seconds < 60:
+        return f"{seconds:.1f} s"
+    minutes = int(seconds // 60)
+    return f"{minutes} min {int(seconds % 60)} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def share_ended(node: NodeProgress) -> str:
+    return f"{count_ended(node):,} of {node.total:,}" if node.type in ITEM_SPLITS and node.total else ""
+
+
+def count_ended(node: NodeProgress) -> int:
+    return node.done + node.failed + node.skipped
+
+
+class Pace:
+    """Works out the rate of each `for_each` over the last few seconds, and the time that it has left."""
+
+    def __init__(self) -> None:
+        self._samples: dict[str, deque[tuple[float, int]]] = defaultdict(deque)
+
+    def describe(self, node: NodeProgress, with_bar: bool = True) -> str:
+        if node.type not in ITEM_SPLITS or not node.total:
+            return ""
+        now, ended, samples = time.monotonic(), count_ended(node), self._samples[node.node]
+        if not (node.running or node.waiting):
+            return share_ended(node)
+        samples.append((now, ended))
+        while len(samples) > 2 and samples[1][0] < now - _PACE_SECONDS:
+            samples.popleft()
+        rate = (ended - samples[0][1]) / (now - samples[0][0]) if len(samples) > 1 else 0
+        parts = [f"{rate:,.0f}/s" if rate >= 10 else f"{rate:.2g}/s"] if rate else []
+        total = node.total if node.is_total_final else node.estimate
+        if total is None:
+            return ", ".join([f"{ended:,} so far", *parts])
+        parts += [f"{span((total - ended) / rate)} left"] if rate else []
+        if not with_bar:
+            return ", ".join([f"{ended:,} of {'' if node.is_total_final else 'about '}{total:,}", *parts])
+        filled = _BAR_WIDTH * ended // total
+        return ", ".join([f"{100 * ended // total}%", *parts]) + f" {'█' * filled}{'░' * (_BAR_WIDTH - filled)}"
+
+
+@contextlib.contextmanager
+def every(seconds: float, action: Callable[[], None]) -> Iterator[None]:
+    loop = asyncio.get_running_loop()
+    alarm: asyncio.TimerHandle
+
+    def tick() -> None:
+        nonlocal alarm
+        alarm = loop.call_later(seconds, tick)
+        action()
+
+    alarm = loop.call_later(seconds, tick)
+    try:
+        yield
+    finally:
+        alarm.cancel()
+
+
+@contextlib.contextmanager
+def progress_bar(run: Run[Any], name: str) -> Iterator[None]:
+    """Keep one line on standard error up to date with the run's first node, which is a `for_each`."""
+    pace, width = Pace(), 0
+
+    def redraw(end: str = "") -> None:
+        nonlocal width
+        items = run.progress.nodes[0]
+        line = f"{name}: {pace.describe(items) or 'no items'}{f', {items.failed:,} failed' if items.failed else ''}"
+        print(f"\r{line:<{width}}", end=end, file=sys.stderr, flush=True)
+        width = len(line)
+
+    try:
+        with every(REDRAW_SECONDS, redraw):
+            yield
+    finally:
+        redraw("\n")

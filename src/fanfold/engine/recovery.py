@@ -1,0 +1,69 @@
+"""Resumes the runs that have lost their process."""
+
+import asyncio
+import contextlib
+import math
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from fanfold.engine.active_runs import logger
+from fanfold.engine.runs import Run, RunFailed
+from fanfold.errors import RunBusy, StoreError
+from fanfold.runner.async_store import AsyncStore
+from fanfold.store.queries import RunRecord
+
+_SECONDS_BETWEEN_LOOKS = 1.5
+_SECONDS_BETWEEN_TAKEOVERS = 30
+"""Of a run that could not be taken over. Its code may be deployed meanwhile, or its Ray cluster come back."""
+
+
+class Recovery:
+    def __init__(self, gateway: AsyncStore, resume: Callable[[RunRecord], Awaitable[Run[Any]]]) -> None:
+        self._gateway = gateway
+        self._resume = resume
+        self._beyond_reach: dict[int, float] = {}
+        """The tries that this process cannot go on with, and until when it leaves them to others."""
+
+    async def resume_all(self) -> None:
+        for record in await self._interrupted():
+            await self._take_over(record)
+
+    async def keep_watch(self) -> None:
+        """Go on taking over from the other processes that share the store, for as long as this one lives."""
+        seen_before: set[tuple[str, float]] = set()
+        async with asyncio.TaskGroup() as followers:
+            while True:
+                await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+                found = []
+                with contextlib.suppress(StoreError):
+                    found = await self._interrupted()
+                # Only at the second look: after the database restarts, owners need a moment to lock their runs again.
+                for record in found:
+                    if (record.id, record.updated) in seen_before and (run := await self._take_over(record)):
+                        followers.create_task(self._follow(record, run))
+                seen_before = {(record.id, record.updated) for record in found}
+
+    async def _interrupted(self) -> list[RunRecord]:
+        found = await self._gateway.call(self._gateway.store.runs, None, None, "interrupted")
+        now = time.monotonic()
+        return [record for record in reversed(found) if self._beyond_reach.get(record.try_key, now) <= now]
+
+    async def _take_over(self, record: RunRecord) -> Run[Any] | None:
+        try:
+            return await self._resume(record)
+        except (RunBusy, StoreError) as error:
+            logger.info("%s", error)
+        except Exception as error:  # One run must not end the watch over all the others.
+            if record.try_key not in self._beyond_reach:
+                logger.warning("%s", error)
+            self._beyond_reach[record.try_key] = time.monotonic() + _SECONDS_BETWEEN_TAKEOVERS
+        return None
+
+    async def _follow(self, record: RunRecord, run: Run[Any]) -> None:
+        """A run whose replay is refused is left interrupted again, and must not be taken up for ever."""
+        try:
+            with contextlib.suppress(RunFailed, StoreError):
+                await run
+        except Exception:
+            self._beyond_reach[record.try_key] = math.inf

@@ -1,0 +1,65 @@
+"""Checks an address that a user gave against a workflow's plan."""
+
+import re
+from collections.abc import Mapping
+
+from fanfold.document.model import STEPS
+from fanfold.errors import NotFound, did_you_mean
+from fanfold.plan.model import Plan, PlanNode
+
+RECORDED_TYPES = (*STEPS, "wait", "delay")
+"""The nodes whose output is in the journal, and so can be looked up, faked or run again."""
+
+_INDEX = re.compile(r"\[(0|[1-9]\d{0,18})\](?=/)")
+
+
+def node_at(plan: Plan, address: str, totals: Mapping[str, int]) -> PlanNode:
+    """Return the node that an address names, or raise `NotFound` with the form that it should have.
+
+    `totals` has the number of items of each split for which that is known.
+    """
+    forms = _address_forms(plan, _INDEX.sub("[N]", address))
+    node = forms.get(_INDEX.sub("[N]", address))
+    if node is None:
+        last = address.rpartition("/")[2]
+        same_node = next((form for form, node in forms.items() if node.id == last), None)
+        fix = f"its address has the form {same_node}" if same_node else did_you_mean(address, forms)
+        raise NotFound(f"the workflow has nothing at '{address}'; {fix or 'an address looks like each[17]/lookup'}")
+    if outermost := _INDEX.search(address):
+        split = address[: outermost.start()]
+        if split in totals and int(outermost[1]) >= totals[split]:
+            items = "1 item" if totals[split] == 1 else f"{totals[split]} items"
+            raise NotFound(f"there is no '{address}': '{split}' has {items}, numbered from 0")
+    return node
+
+
+def node_at_path(plan: Plan, path: str, option: str) -> PlanNode:
+    """Return the node with this id, or inside a sub-workflow with a path such as `sub/step`."""
+    nodes, node = plan.nodes, None
+    for node_id in path.split("/"):
+        if (node := nodes.get(node_id)) is None:
+            raise NotFound(f"{option}: there is no node '{path}'; {did_you_mean(node_id, nodes) or 'check its id'}")
+        nodes = node.subplan.nodes if node.subplan else {}
+    assert node is not None
+    return node
+
+
+def are_in_different_passes(plan: Plan, one: str, other: str) -> bool:
+    """Whether two addresses part at a `loop`, so that the one's work is over before the other's begins."""
+    for mine, theirs in zip(one.split("/"), other.split("/"), strict=False):
+        node = plan.nodes[mine.partition("[")[0]]
+        if mine != theirs:
+            return node.type == "loop" and theirs.startswith(f"{node.id}[")
+        plan = node.subplan or plan
+    return False
+
+
+def _address_forms(plan: Plan, wanted: str, prefix: str = "") -> dict[str, PlanNode]:
+    forms = {}
+    for node in plan.order:
+        items = [f"{region.split.id}[N]/" for region in node.region.outwards() if region.split and region.is_item]
+        form = prefix + "".join(reversed(items)) + node.id
+        forms[form] = node
+        if node.subplan and wanted.startswith(f"{form}/"):
+            forms |= _address_forms(node.subplan, wanted, f"{form}/")
+    return forms

@@ -1,0 +1,202 @@
+"""Loads a workflow, with the sub-workflows that it names, and checks it."""
+
+import os
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
+
+from fanfold.base import limits
+from fanfold.base.values import encode, fingerprint, to_json
+from fanfold.document.callables import call_name, is_importable
+from fanfold.document.model import Document
+from fanfold.errors import InputError, Problem, WorkflowError
+from fanfold.plan.build import build_plan
+from fanfold.plan.mermaid import to_mermaid
+from fanfold.plan.model import Plan, PlanNode
+
+T = TypeVar("T", covariant=True)
+
+
+class Definition(Struct, frozen=True):
+    """All that is needed to load a workflow again. It is part of the store's format."""
+
+    folder: str
+    files: dict[str, str]
+    """The text of each workflow file, by absolute path."""
+    path: str | None = None
+    mapping: Any = None
+    """The workflow, if it was not a file."""
+    is_portable: bool = True
+    """Its functions can be imported by name."""
+
+    def says_the_same_as(self, other: "Definition") -> bool:
+        return self.mapping == other.mapping and list(self.files.values()) == list(other.files.values())
+
+
+@dataclass(eq=False)
+class Workflow:
+    """A checked workflow, ready to run. Made by `fanfold.load`."""
+
+    plan: Plan = field(repr=False)
+    definition: Definition = field(repr=False)
+    folders: dict[Plan, Path] = field(repr=False)
+    """Where the code of each plan is looked for."""
+    warnings: list[Problem] = field(default_factory=list, repr=False)
+    functions: dict[object, Any] = field(default_factory=dict, repr=False)
+    """The Python functions that have been imported for its steps."""
+    feed: Callable[[int], Awaitable[Any]] | None = field(default=None, repr=False)
+    """Gives the items of its first `for_each`, for `fanfold.map`."""
+    rebuild_output: Callable[[Any], Any] | None = field(default=None, repr=False)
+    """Turns the result back into the type that a `Flow` promised."""
+
+    @property
+    def name(self) -> str:
+        return self.plan.document.name
+
+    @cached_property
+    def recorded(self) -> tuple[str, str]:
+        """The definition as it is stored, behind its key."""
+        text = encode(self.definition).decode()
+        return fingerprint(text), text
+
+    def mermaid(self) -> str:
+        """Draw the workflow as a Mermaid flowchart."""
+        return to_mermaid(self.plan)
+
+    def _repr_markdown_(self) -> str:
+        return f"```mermaid\n{self.mermaid()}\n```"
+
+
+class WorkflowBuilder(Generic[T]):
+    """Stands for a workflow whose result is of the type `T`, as a `Flow` does."""
+
+    @property
+    def workflow(self) -> Workflow:
+        raise NotImplementedError
+
+
+def load(source: str | os.PathLike[str] | Mapping[str, Any]) -> Workflow:
+    """Read and check a workflow file, or a dict of the same shape. Imports and runs none of its code.
+
+    Raises `WorkflowError` with every problem found.
+    """
+    from fanfold.document.reader import read_text
+
+    if isinstance(source, Mapping):
+        return _Loader(read_text).load_mapping(source, Path.cwd())
+    if not isinstance(source, str | os.PathLike):
+        fix = "; to run a function, use fanfold.map or Flow.input().then" if callable(source) else ""
+        raise InputError(f"a workflow is a file's path, a dict or a Flow, not a {type(source).__name__}{fix}")
+    return _Loader(read_text).load_main_file(Path(source))
+
+
+def restore(definition: Definition, *, reread: bool = False) -> Workflow:
+    """Load a workflow as it was recorded or, with `reread`, from its files as they are now."""
+    from fanfold.document.reader import read_text
+
+    loader = _Loader(read_text if reread else lambda path: definition.files[os.path.abspath(path)])
+    if definition.path is None:
+        return loader.load_mapping(definition.mapping, Path(definition.folder))
+    return loader.load_main_file(Path(definition.path))
+
+
+def check_unsaved(document: Document, problems: list[Problem], path: Path) -> tuple[Plan, list[Problem]]:
+    """Check a document, read with these problems, as if it were saved at `path`. Gives its plan even if unsound."""
+    from fanfold.document.reader import read_text
+
+    return _Loader(read_text).check_unsaved(document, problems, path)
+
+
+class _Loader:
+    def __init__(self, read: Callable[[Path], str]) -> None:
+        self._read = read
+        self._problems: list[Problem] = []
+        self._texts: dict[str, str] = {}
+        self._plans: dict[str, Plan] = {}
+        self._folders: dict[Plan, Path] = {}
+        self._depths: dict[Plan, int] = {}
+
+    def load_main_file(self, path: Path) -> Workflow:
+        plan = self._load_file(path, [])
+        self._raise_errors()
+        definition = Definition(str(self._folders[plan]), self._texts, path=os.path.abspath(path))
+        return Workflow(plan, definition, self._folders, self._problems)
+
+    def load_mapping(self, mapping: Mapping[str, Any], folder: Path) -> Workflow:
+        from fanfold.document.reader import parse_mapping
+
+        document, problems = parse_mapping(mapping)
+        plan = self._build(document, problems, folder, [])
+        self._raise_errors()
+        calls = {node.id: node.settings["call"] for node in document.nodes.values() if node.type == "python"}
+        nodes = {
+            str(node_id): {**node, "call": call_name(calls[node_id])} if node_id in calls else node
+            for node_id, node in mapping["nodes"].items()
+        }
+        definition = Definition(
+            str(folder),
+            self._texts,
+            mapping=to_json({**mapping, "nodes": nodes}, depth=-5),
+            is_portable=all(map(is_importable, calls.values())),
+        )
+        return Workflow(plan, definition, self._folders, self._problems)
+
+    def check_unsaved(self, document: Document, problems: list[Problem], path: Path) -> tuple[Plan, list[Problem]]:
+        plan = self._build(document, problems, path.parent, [os.path.abspath(path)])
+        self._sort_problems()
+        return plan, self._problems
+
+    def _sort_problems(self) -> None:
+        files = {file: number for number, file in enumerate(dict.fromkeys(p.file for p in self._problems))}
+        self._problems.sort(key=lambda problem: (files[problem.file], problem.line or 0))
+
+    def _raise_errors(self) -> None:
+        self._sort_problems()
+        if not all(problem.is_warning for problem in self._problems):
+            raise WorkflowError(self._problems)
+
+    def _load_file(self, path: Path, callers: list[str]) -> Plan:
+        from fanfold.document.reader import parse_text
+
+        key = os.path.abspath(path)
+        if key not in self._plans:
+            self._texts[key] = self._read(path)
+            self._plans[key] = self._build(*parse_text(self._texts[key], str(path)), path.parent, [*callers, key])
+        return self._plans[key]
+
+    def _build(self, document: Document, problems: list[Problem], folder: Path, callers: list[str]) -> Plan:
+        plan, plan_problems = build_plan(document)
+        self._problems += problems + plan_problems
+        self._folders[plan] = Path(os.path.abspath(folder))
+        self._depths[plan] = 0
+        for node in plan.nodes.values():
+            if node.type == "workflow" and "file" in node.settings:
+                self._attach_subplan(plan, node, folder / node.settings["file"], callers)
+        return plan
+
+    def _attach_subplan(self, plan: Plan, node: PlanNode, path: Path, callers: list[str]) -> None:
+        def refuse(message: str, fix: str | None) -> None:
+            self._problems.append(plan.document.problem((*node.location, "file"), message, fix))
+
+        too_deep = f"sub-workflows are nested more than {limits.NESTING_DEPTH} deep, which is the limit"
+        if os.path.abspath(path) in callers:
+            return refuse(f"{path.name} calls itself, which makes a cycle", "to repeat work, use a `loop` node")
+        if len(callers) > limits.NESTING_DEPTH:
+            return refuse(too_deep, "call fewer workflows from within one another")
+        try:
+            node.subplan = self._load_file(path, callers)
+        except WorkflowError as error:
+            for problem in error.problems:
+                if problem.line is None:
+                    refuse(f"{path}: {problem.message}", problem.fix)
+                else:
+                    self._problems.append(problem)
+            return None
+        self._depths[plan] = max(self._depths[plan], self._depths[node.subplan] + 1)
+        if self._depths[node.subplan] == limits.NESTING_DEPTH:
+            refuse(too_deep, "call fewer workflows from within one another")
+        return None

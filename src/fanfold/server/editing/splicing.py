@@ -1,0 +1,283 @@
+"""Builds a document's text out of the old text, copying every stretch whose meaning has not changed.
+
+The text is built from its start to its end, so the anchors that an alias can use are always known.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
+
+from fanfold.base.values import Json
+from fanfold.server.editing.lines import assemble, divide
+from fanfold.server.editing.matching import arrange, find_renames, is_ordered, match_members, restored, same
+from fanfold.server.editing.outline import ALIAS, BLOCK, BLOCK_SCALARS, FLOW, Entry, Outline, Span, merged
+from fanfold.server.editing.writing import Place, Writer
+
+
+class _Wanted(NamedTuple):
+    """An entry of the new text."""
+
+    source: int | None
+    """The index of the old entry that it is made from."""
+    key: str | int
+    value: Json
+
+
+class Splicer:
+    def __init__(self, outline: Outline, *, adds_block_scalars: bool, keeps_block_scalars: bool) -> None:
+        self._outline = outline
+        self._text = outline.text
+        self._writer = Writer(outline, adds_block_scalars)
+        self._keeps_block_scalars = keeps_block_scalars
+        self._anchors: dict[str | None, Json] = {}
+
+    def text_for(self, document: dict[str, Json]) -> str:
+        text, outline, root = self._text, self._outline, self._outline.root
+        place = Place((), "", spreads=outline.is_json)
+        if root and root.style == BLOCK:
+            start, stop, lines = self._block(root, document, place)
+            return text[:start] + lines + text[stop:]
+        if root and root.parts:
+            return text[: root.start] + self._inline(root, document, place) + text[root.end :]
+        before, after = (text[: root.start], text[root.end :].removeprefix(outline.newline)) if root else (text, "")
+        if outline.is_json:
+            return before + self._writer.inline(document, place) + outline.newline + after
+        if root and not outline.opens_line(root.start):
+            before += outline.newline
+        return before + self._writer.block(document, (), "") + after
+
+    def _is_untouched(self, span: Span, value: Json, place: Place) -> bool:
+        return self._keeps_block_scalars and not span.is_linked and same(span.data, value, place.is_ordered)
+
+    # What the entries are to be
+
+    def _wanted(self, span: Span, entries: Sequence[Entry], value: Json, place: Place) -> list[_Wanted]:
+        if type(value) is list:
+            return [_Wanted(source, at, value[at]) for at, source in enumerate(match_members(span.data, value))]
+        own = {entry.key.data: at for at, entry in enumerate(entries) if entry.key and not entry.key.is_merge_key}
+        merges = {} if place.is_ordered and not same(span.data, value, True) else self._merges(entries, value)
+        inherited = merged([merged(sources) for sources in merges.values()])
+        renames = find_renames(
+            {key: span.data[key] for key in own},
+            {key: value[key] for key in value if key in own or key not in span.data},
+        )
+        sources = {renames.get(key, key): at for key, at in own.items()}
+        wanted = []
+        for key in arrange(list(span.data), value, renames, place.is_ordered):
+            in_order = is_ordered(value, key)
+            if key in sources:
+                wanted.append(_Wanted(sources[key], key, value[key]))
+            elif key not in inherited or not same(inherited[key], value[key], in_order):
+                member = restored(span.data[key], value[key], in_order) if key in span.data else value[key]
+                wanted.append(_Wanted(None, key, member))
+        for source, mappings in merges.items():
+            earlier = [at for at, each in enumerate(wanted) if each.source is not None and each.source < source]
+            wanted.insert(max(earlier, default=-1) + 1, _Wanted(source, "<<", mappings))
+        return wanted
+
+    def _merges(self, entries: Sequence[Entry], value: dict[str, Json]) -> dict[int, Json]:
+        """The `<<` entries that can stay: those that bring in no key that the mapping is not to have."""
+        merges = {}
+        for at, entry in enumerate(entries):
+            if entry.key and entry.key.is_merge_key:
+                is_list = type(entry.value.data) is list and entry.value.style != ALIAS
+                spans = entry.value.parts if is_list else [entry.value]
+                now = [self._anchors.get(span.anchor) if span.style == ALIAS else span.data for span in spans]
+                if all(type(source) is dict and source.keys() <= value.keys() for source in now):
+                    merges[at] = now if is_list else now[0]
+        return merges
+
+    def _places(self, span: Span, wanted: Sequence[_Wanted], value: Json, place: Place) -> list[Place]:
+        """`place` gives the collection's location, and the indent and style of its entries."""
+        is_json, is_root = self._outline.is_json, not place.location
+        neighbours = [part for part in span.parts if part.parts]
+        spreads = {
+            kind: bool(alike) and all(map(self._is_spread, alike)) and (is_json or not is_root)
+            for kind in (dict, list)
+            for alike in [[part for part in neighbours if is_json or type(part.data) is kind]]
+        }
+        if is_json and not neighbours:
+            spreads = {dict: True, list: True}
+        return [
+            Place(
+                (*place.location, each.key),
+                place.indent,
+                span.style == FLOW,
+                spreads.get(type(each.value), False),
+                type(value) is dict and is_ordered(value, each.key),
+            )
+            for each in wanted
+        ]
+
+    def _is_spread(self, span: Span) -> bool:
+        return span.style == BLOCK or (self._outline.is_json and self._outline.next_line(span.start) <= span.end)
+
+    # Block style
+
+    def _block(self, span: Span, value: Json, place: Place) -> tuple[int, int, str]:
+        """Where the lines of a collection with an entry a line start and stop, and the text to put there."""
+        text, outline = self._text, self._outline
+        entries = outline.entries(span)
+        extents = divide(outline, entries, is_root=not place.location and span.style == BLOCK)
+        first = entries[0].start
+        follows_dash = not outline.opens_line(first)
+        indent = " " * outline.column(first) if follows_dash else text[outline.line_start(first) : first]
+        wanted = self._wanted(span, entries, value, place)
+        places = self._places(span, wanted, value, replace(place, indent=indent))
+        pieces: list[tuple[int | None, str]] = []
+        neighbour, ends_in_comma = 0, text.startswith(",", outline.skip_filler(entries[-1].end))
+        for at, (each, inner) in enumerate(zip(wanted, places, strict=True)):
+            needs_comma = at < len(wanted) - 1 or ends_in_comma
+            if each.source is None:
+                column = self._aligned_column(entries, neighbour)
+                if span.style == BLOCK:
+                    piece = indent + self._writer.entry(each.value, inner, column)
+                else:
+                    piece = indent + self._new_flow_entry(each.value, inner) + "," * needs_comma + outline.newline
+            else:
+                neighbour, entry, extent = each.source, entries[each.source], extents[each.source]
+                piece = (indent if follows_dash and not neighbour else "") + text[extent.start : entry.start]
+                if span.style == BLOCK:
+                    piece += self._block_entry(entries, neighbour, extent.stop, each.value, inner)
+                else:
+                    rest = text[entry.end : extent.stop]
+                    rest = rest.partition(",")[2] if rest.lstrip(" \t").startswith(",") else rest
+                    piece += _joined([self._flow_entry(entry, each.value, inner), "," * needs_comma + rest])
+            pieces.append((each.source, piece))
+        lines = assemble(extents, pieces, outline.newline)
+        if follows_dash:
+            lines = lines.removeprefix(indent)
+        self._define(span, value, place)
+        return extents[0].start, extents[-1].stop, lines
+
+    def _block_entry(self, entries: Sequence[Entry], at: int, stop: int, value: Json, place: Place) -> str:
+        text, entry = self._text, entries[at]
+        span, head = entry.value, self._head(entry, place)
+        space = text[entry.mark : span.start]
+        if (growth := len(head) - (entry.mark - entry.start)) and not space.strip(" ") and space:
+            space = " " * max(len(space) - growth, 1) if self._aligned_column(entries, at) else space
+        if self._is_untouched(span, value, place):
+            return head + space + text[span.start : stop]
+        is_same_kind = bool(span.parts and value) and type(value) is type(span.data)
+        if is_same_kind and span.style == BLOCK:
+            start, end, lines = self._block(span, value, place)
+            return head + text[entry.mark : start] + lines + text[end:stop]
+        if is_same_kind or self._can_stay(span, value, place):
+            return head + space + self._inline(span, value, place) + text[span.end : stop]
+        value = restored(span.data, value, place.is_ordered)
+        below = self._writer.below(value, place, span.style if type(span.data) is str else None)
+        if below is None and span.style not in (BLOCK, *BLOCK_SCALARS):
+            space = space if span.start >= entry.mark + 1 else " "
+            return head + space + self._inline(span, value, place) + text[span.end : stop]
+        return head + self._reshaped(entry, stop, value, place, below)
+
+    def _reshaped(self, entry: Entry, stop: int, value: Json, place: Place, below: tuple[str, str] | None) -> str:
+        """What follows the colon or dash of a value that moves from its key's line to lines below, or back."""
+        text, outline, span = self._text, self._outline, entry.value
+        header, lines = below or (self._writer.inline(value, place), "")
+        after_last = outline.next_line(span.end)
+        if span.style in (BLOCK, *BLOCK_SCALARS):
+            is_on_line = span.style == BLOCK and outline.body(span) < outline.next_line(entry.mark)
+            ending = "" if is_on_line else text[entry.mark : outline.next_line(entry.mark)]
+        else:
+            ending = text[span.end : after_last]
+        code, sign, comment = ending.rstrip("\r\n").partition("#")
+        comment = sign and (code[len(code.rstrip()) :] or " ") + sign + comment
+        self._define(span, value, place)
+        anchor = f" &{span.anchor}" if span.anchor and span.style != ALIAS else ""
+        return anchor + (header and f" {header}") + comment + outline.newline + lines + text[after_last:stop]
+
+    def _aligned_column(self, entries: Sequence[Entry], at: int) -> int:
+        """The column in which the values around an entry are lined up, or 0."""
+        column = self._outline.column
+        near = [entry for entry in entries[max(at - 2, 0) : at + 3] if entry.key and entry.value.style != BLOCK]
+        padded = {column(entry.value.start) for entry in near if entry.value.start > entry.mark + 1}
+        own = column(entries[at].value.start)
+        return own if own in padded and self._outline.next_line(entries[at].mark) > entries[at].value.start else 0
+
+    # Flow style
+
+    def _inline(self, span: Span, value: Json, place: Place) -> str:
+        text, body = self._text, self._outline.body(span)
+        if self._is_untouched(span, value, place):
+            return text[span.start : span.end]
+        if self._can_stay(span, value, place):
+            written = text[body : span.end]
+        elif span.parts and value and type(value) is type(span.data) and self._has_brackets(span):
+            written = self._flow(span, value, place)
+        else:
+            value = restored(span.data, value, place.is_ordered)
+            written = self._writer.inline(value, place, span.style if type(span.data) is str else None)
+            written = f" {written}" if span.anchor and body == span.end else written
+        self._define(span, value, place)
+        return text[span.start : body] + written
+
+    def _has_brackets(self, span: Span) -> bool:
+        """A lone pair in a list, as in `[a: 1]`, has none."""
+        return span.end > span.parts[-1].end and self._text[self._outline.body(span)] in "{["
+
+    def _flow(self, span: Span, value: Json, place: Place) -> str:
+        text, outline, body = self._text, self._outline, self._outline.body(span)
+        entries = outline.entries(span)
+        if outline.opens_line(span.end - 1) and all(outline.opens_line(entry.start) for entry in entries):
+            start, stop, lines = self._block(span, value, place)
+            return text[body:start] + lines + text[stop : span.end]
+        wanted = self._wanted(span, entries, value, place)
+        places = self._places(span, wanted, value, replace(place, indent=None))
+        gaps = {at: text[entry.end : entries[at + 1].start] for at, entry in enumerate(entries[:-1])}
+        usual = next((gap for gap in gaps.values() if "#" not in gap), self._writer.comma)
+        closing = text[entries[-1].end : span.end]
+        parts = [text[body : entries[0].start]]
+        for each, inner in zip(wanted, places, strict=True):
+            if each.source is None:
+                parts += [self._new_flow_entry(each.value, inner), usual]
+            else:
+                parts += [self._flow_entry(entries[each.source], each.value, inner), gaps.get(each.source, usual)]
+        if "#" in parts[-1]:
+            return _joined([*parts, closing.lstrip(" ,")])
+        return _joined([*parts[:-1], closing])
+
+    def _flow_entry(self, entry: Entry, value: Json, place: Place) -> str:
+        span, head = entry.value, self._head(entry, place)
+        space = self._text[entry.mark : span.start]
+        written = self._inline(span, value, place)
+        if entry.key and written and not self._outline.is_json and written != self._text[span.start : span.end]:
+            space = ": " if entry.mark == entry.key.end else space or " "
+        return head + space + written
+
+    def _new_flow_entry(self, value: Json, place: Place) -> str:
+        key = place.location[-1]
+        head = self._writer.key(key, True) + self._writer.colon if type(key) is str else ""
+        return head + self._writer.inline(value, place)
+
+    # Keys and anchors
+
+    def _head(self, entry: Entry, place: Place) -> str:
+        """An entry's text up to its colon or dash."""
+        text, span, key = self._text, entry.key, place.location[-1]
+        if span is None:
+            return text[entry.start : entry.mark]
+        body = self._outline.body(span)
+        stays = self._can_stay(span, key, place)
+        written = text[body : span.end] if stays else self._writer.key(str(key), place.is_in_flow, span.style)
+        self._define(span, key, place)
+        return text[entry.start : body] + written + text[span.end : entry.mark]
+
+    def _can_stay(self, span: Span, value: Json, place: Place) -> bool:
+        """Whether a scalar, an alias or an empty collection says `value` as it is written."""
+        if span.style == ALIAS:
+            return span.anchor in self._anchors and same(self._anchors[span.anchor], value, place.is_ordered)
+        return (
+            not span.parts and (self._keeps_block_scalars or span.style not in BLOCK_SCALARS) and same(span.data, value)
+        )
+
+    def _define(self, span: Span, value: Json, place: Place) -> None:
+        if span.anchor and span.style != ALIAS:
+            self._anchors[span.anchor] = restored(span.data, value, place.is_ordered)
+
+
+def _joined(parts: Sequence[str]) -> str:
+    """The parser refuses a colon directly before a comma or a bracket, as a key with no value could end up."""
+    pairs = pairwise([*parts, ""])
+    return "".join(part + " " * (part.endswith(":") and after.startswith((",", "}", "]"))) for part, after in pairs)

@@ -1,0 +1,1 @@
+"""The processes that steps need: commands' children, workers, and killing what they leave behind."""

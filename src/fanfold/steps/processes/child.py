@@ -1,0 +1,137 @@
+"""One running command as the event loop sees it: its pipes and its exit.
+
+asyncio's own subprocesses will not do: cancelled while starting, they kill only the first process,
+and they wait for pipes that a background child may hold for ever.
+"""
+
+import asyncio
+import contextlib
+import os
+import signal
+import subprocess
+import threading
+from collections.abc import Callable
+from typing import IO
+
+from fanfold.base import limits
+from fanfold.steps.secrets import RESERVED_PREFIX
+
+STDERR_BYTES = 32 * 1024
+CHUNK_BYTES = limits.MB
+"""As much as a pipe can hold, so that one read empties it."""
+SECONDS_TO_DIE = 5
+"""Bounds the wait for a process that cannot be killed, such as one that became another user."""
+
+
+_open_inputs: set[int] = set()
+
+
+def _let_go_of_inputs() -> None:
+    """A command sees the end of its input only once every copy of the pipe is closed, also that in a step's fork."""
+    while _open_inputs:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), _open_inputs.pop(), inheritable=False)
+
+
+os.register_at_fork(after_in_child=_let_go_of_inputs)
+
+
+def inherited_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if not name.startswith(RESERVED_PREFIX)}
+
+
+def watch_exit(process: subprocess.Popen[bytes]) -> asyncio.Future[int]:
+    """Return a future of the exit code. By the time it is done, the thread that waits for it has ended."""
+    loop = asyncio.get_running_loop()
+    exited: asyncio.Future[int] = loop.create_future()
+
+    def wait() -> None:
+        code = process.wait()
+        with contextlib.suppress(RuntimeError):  # The loop is closed, so nobody is waiting.
+            loop.call_soon_threadsafe(report, code)
+
+    def report(code: int) -> None:
+        waiter.join()
+        exited.set_result(code)
+
+    waiter = threading.Thread(target=wait, name=f"fanfold-child-{process.pid}", daemon=True)
+    waiter.start()
+    return exited
+
+
+def describe_exit(code: int) -> str:
+    return f"was ended by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exited with code {code}"
+
+
+class Child:
+    def __init__(self, process: subprocess.Popen[bytes], stdin: bytes) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._process = process
+        self._unsent = memoryview(stdin)
+        self.pid = process.pid
+        self.stdout = bytearray()
+        self.stderr = bytearray()
+        """Only its end."""
+        self.exited = watch_exit(process)
+        self.drained: asyncio.Future[None] = self._loop.create_future()
+        """Done when both outputs are closed."""
+        self.overflowed: asyncio.Future[None] = self._loop.create_future()
+        self._readers: dict[IO[bytes], Callable[[bytes], None]] = {}
+        for pipe, keep in ((process.stdout, self._keep_stdout), (process.stderr, self._keep_stderr)):
+            assert pipe
+            self._readers[pipe] = keep
+            os.set_blocking(pipe.fileno(), False)
+            self._loop.add_reader(pipe.fileno(), self._read, pipe)
+        if process.stdin:
+            _open_inputs.add(process.stdin.fileno())
+            os.set_blocking(process.stdin.fileno(), False)
+            self._loop.add_writer(process.stdin.fileno(), self._write, process.stdin)
+
+    def close_pipes(self) -> None:
+        """Take what has been written so far, and let go."""
+        for pipe in list(self._readers):
+            self._read(pipe)
+        for pipe in list(self._readers):
+            self._close_output(pipe)
+        self._close_input()
+
+    def _read(self, pipe: IO[bytes]) -> None:
+        with contextlib.suppress(BlockingIOError):
+            if chunk := os.read(pipe.fileno(), CHUNK_BYTES):
+                self._readers[pipe](chunk)
+            else:
+                self._close_output(pipe)
+
+    def _keep_stdout(self, chunk: bytes) -> None:
+        if not self.overflowed.done():
+            self.stdout += chunk
+            if len(self.stdout) > limits.OUTPUT_BYTES:
+                self.stdout.clear()
+                self.overflowed.set_result(None)
+
+    def _keep_stderr(self, chunk: bytes) -> None:
+        self.stderr += chunk
+        del self.stderr[:-STDERR_BYTES]
+
+    def _write(self, pipe: IO[bytes]) -> None:
+        try:
+            self._unsent = self._unsent[os.write(pipe.fileno(), self._unsent) :]
+        except BlockingIOError:
+            return
+        except BrokenPipeError:  # A command need not read all its input.
+            self._close_input()
+        if not self._unsent:
+            self._close_input()
+
+    def _close_input(self) -> None:
+        if (pipe := self._process.stdin) and not pipe.closed:
+            self._loop.remove_writer(pipe.fileno())
+            _open_inputs.discard(pipe.fileno())
+            pipe.close()
+
+    def _close_output(self, pipe: IO[bytes]) -> None:
+        self._loop.remove_reader(pipe.fileno())
+        pipe.close()
+        del self._readers[pipe]
+        if not self._readers:
+            self.drained.set_result(None)

@@ -1,0 +1,239 @@
+"""The `python` step: finding a function, calling it, and reading what it returned or raised."""
+
+import contextlib
+import functools
+import inspect
+import math
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NoReturn
+
+from fanfold.base import limits
+from fanfold.base.text import SIZE_LIMIT
+from fanfold.base.values import Json, NotJson, encode, kind_of, to_json
+from fanfold.errors import Fatal, StepError, did_you_mean
+from fanfold.steps.python.arguments import Rebuild, rebuilder
+from fanfold.steps.python.importing import import_beside
+from fanfold.steps.python.tracebacks import format_traceback, message_of, own_frames
+
+_WRONG_ARGUMENTS = re.compile(
+    r"\(\) (missing \d+ required|takes .*argument|got an unexpected keyword|got multiple values|got some pos)"
+)
+_HOW_TO_PASS_ARGUMENTS = (
+    "A function gets $input as its one argument; to pass arguments by name, "
+    'give the node `args`, such as args: {name: "{{ $input.name }}"}'
+)
+_FORWARDS_ARGUMENTS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
+_MOST_WRAPPERS = 100
+
+
+class PythonFunction:
+    """A user's function, with all that can be known about calling it worked out once."""
+
+    def __init__(self, call: str | Callable[..., Any], folder: Path) -> None:
+        self._function = find_function(call, folder) if isinstance(call, str) else call
+        layers = list(_layers(self._function))
+        self.is_async = any(map(inspect.iscoroutinefunction, layers))
+        self._takes_input = True
+        self._rebuild_input: Rebuild | None = None
+        self._rebuild_named: dict[str, Rebuild | None] = {}
+        self._rebuild_others: Rebuild | None = None
+        if (parameters := _parameters(self._function)) is not None:
+            self._study(parameters, _namespace(layers[-1]))
+        self._rebuilds_keywords = bool(self._rebuild_others) or any(self._rebuild_named.values())
+
+    def _study(self, parameters: list[inspect.Parameter], namespace: dict[str, Any]) -> None:
+        self._takes_input = any(p.kind is not p.KEYWORD_ONLY or p.default is p.empty for p in parameters)
+        for position, parameter in enumerate(parameters):
+            rebuild = rebuilder(parameter, namespace)
+            if parameter.kind is parameter.VAR_KEYWORD:
+                self._rebuild_others = rebuild
+                continue
+            self._rebuild_named[parameter.name] = rebuild
+            if position == 0 and parameter.kind is not parameter.KEYWORD_ONLY:
+                self._rebuild_input = rebuild
+
+    @property
+    def rebuilds_input(self) -> bool:
+        return self._rebuild_input is not None
+
+    def invoke(self, argument: Json, by_keyword: bool) -> Any:
+        """Call the function, which may change `argument`, and return whatever it does."""
+        if not by_keyword:
+            if self._rebuild_input:
+                return self._function(self._rebuild_input(argument))
+            return self._function(argument) if self._takes_input else self._function()
+        if type(argument) is not dict:
+            message = f"`args` must be an object of names and values, but it is {kind_of(argument)}"
+            raise StepError("TypeError", message, is_retryable=False)
+        if self._rebuilds_keywords:
+            argument = {name: self._rebuilt(name, value) for name, value in argument.items()}
+        return self._function(**argument)
+
+    def _rebuilt(self, name: str, value: Json) -> Any:
+        rebuild = self._rebuild_named.get(name, self._rebuild_others)
+        return rebuild(value) if rebuild else value
+
+
+def rebuilder_at(function: Callable[..., Any], position: int) -> Rebuild:
+    """Return what turns JSON into the type of the argument at this position."""
+    *_, innermost = _layers(function)
+    for at, parameter in enumerate(_parameters(function) or ()):
+        if at == position or parameter.kind is parameter.VAR_POSITIONAL:
+            return rebuilder(parameter, _namespace(innermost)) or (lambda value: value)
+    return lambda value: value
+
+
+def step_error(exception: BaseException) -> StepError:
+    """Describe what a function raised. A `StepError` is returned as it is."""
+    if isinstance(exception, StepError):
+        return exception
+    name = type(exception).__name__
+    message = message_of(exception)
+    is_retryable = not isinstance(exception, Fatal)
+    if isinstance(exception, SystemExit):
+        message = f"the code called sys.exit({message}); return a value or raise an exception instead"
+    elif isinstance(exception, BaseExceptionGroup):
+        first = exception.exceptions[0]
+        message += f"; the first is {type(first).__name__}: {message_of(first)}"
+        is_retryable = exception.subgroup(Fatal) is None
+    elif isinstance(exception, TypeError) and _was_called_wrongly(exception, message):
+        message += f". {_HOW_TO_PASS_ARGUMENTS}"
+        is_retryable = False
+    return StepError(
+        name,
+        message or f"{name} was raised without a message",
+        traceback=format_traceback(exception),
+        is_retryable=is_retryable,
+        retry_after=_retry_after(exception),
+        exception=exception,
+    )
+
+
+def encode_output(value: object) -> bytes:
+    """Return a step's output as JSON."""
+    try:
+        encoded = encode(to_json(value))
+    except NotJson as error:
+        raise StepError("ValueError", error.describe("output"), is_retryable=False) from None
+    except Exception as exception:  # Reading a model or a mapping runs the user's code.
+        raise _final(exception, "the output cannot be turned into JSON") from None
+    if len(encoded) > limits.OUTPUT_BYTES:
+        message = f"the output is larger than {SIZE_LIMIT}; write it to a file and return the path"
+        raise StepError("ValueError", message, is_retryable=False)
+    return encoded
+
+
+def end_fork(exception: BaseException | None) -> NoReturn:
+    """End a copy of this process that a step has forked and that has left the step, as a plain program would end."""
+    status = 0
+    if isinstance(exception, SystemExit) and isinstance(exception.code, int | None):
+        status = exception.code or 0
+    elif exception is not None:
+        status = 1
+        print(format_traceback(exception), end="", file=sys.stderr)
+    with contextlib.suppress(Exception):
+        sys.stdout.flush()
+        sys.stderr.flush()
+    os._exit(status)
+
+
+def _final(exception: BaseException, context: str) -> StepError:
+    error = step_error(exception)
+    error.message = f"{context}: {error.message}"
+    error.is_retryable = False
+    return error
+
+
+def _was_called_wrongly(exception: TypeError, message: str) -> bool:
+    """Tell a call that never got past the function's decorators from a mistake inside it."""
+    return bool(_WRONG_ARGUMENTS.search(message)) and all(
+        code.co_flags & _FORWARDS_ARGUMENTS == _FORWARDS_ARGUMENTS for code, _ in own_frames(exception)
+    )
+
+
+def _retry_after(exception: BaseException) -> float | None:
+    with contextlib.suppress(Exception):  # It may be a property, and fail.
+        seconds: Any = getattr(exception, "retry_after", None)
+        if isinstance(seconds, int | float) and not isinstance(seconds, bool) and math.isfinite(seconds):
+            return max(0.0, float(seconds))
+    return None
+
+
+def find_function(call: str, folder: Path) -> Callable[..., Any]:
+    module_name, _, path = call.partition(":")
+    if not path or not all(re.fullmatch(r"[\w-]+", part) for part in f"{module_name}.{path}".split(".")):
+        message = f"'{call}' does not name a function; write module:function, such as steps:fetch"
+        raise StepError("ValueError", message, is_retryable=False)
+    found = _import(module_name, folder)
+    for name in path.split("."):
+        try:
+            found = getattr(found, name)
+        except AttributeError:
+            choices = [choice for choice in dir(found) if not choice.startswith("__")]
+            fix = did_you_mean(name, choices) or "define it there, or correct `call`"
+            place = getattr(found, "__file__", None) or call.rpartition(name)[0].rstrip(".:")
+            message = f"cannot call '{call}': {place} has no '{name}'; {fix}"
+            raise StepError("AttributeError", message, is_retryable=False) from None
+        except Exception as exception:  # A property, or a module's `__getattr__`, runs the user's code.
+            raise _final(exception, f"cannot call '{call}'") from None
+    if not callable(found):
+        message = f"cannot call '{call}': it is of type {type(found).__name__}, not a function"
+        raise StepError("TypeError", message, is_retryable=False)
+    function: Callable[..., Any] = found
+    return function
+
+
+def _import(name: str, folder: Path) -> Any:
+    try:
+        return import_beside(name, folder)
+    except (Exception, SystemExit) as exception:
+        if isinstance(exception, ModuleNotFoundError) and not own_frames(exception):
+            fix = _module_fix(name, folder)
+            message = f"there is no module '{name}' in {folder}, and none is installed; {fix}"
+            raise StepError("ModuleNotFoundError", message, is_retryable=False) from None
+        raise _final(exception, f"importing '{name}' failed") from None
+
+
+def _module_fix(name: str, folder: Path) -> str:
+    if name.endswith(".py"):
+        return "leave out the .py"
+    nearest = did_you_mean(name, (file.stem for file in folder.glob("*.py")))
+    return nearest or f"put {name.replace('.', '/')}.py there"
+
+
+def _layers(function: Any) -> Iterator[Any]:
+    """Yield a callable and each one that it stands for, down to the code that the user wrote."""
+    for _ in range(_MOST_WRAPPERS):
+        yield function
+        is_object = not inspect.isroutine(function) and not isinstance(function, type)
+        if isinstance(function, functools.partial):
+            function = function.func
+        elif hasattr(function, "__wrapped__"):
+            if is_object:
+                yield function.__call__
+            function = function.__wrapped__
+        elif is_object:
+            function = function.__call__
+        else:
+            return
+
+
+def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter] | None:
+    options: dict[str, Any] = {}
+    if sys.version_info >= (3, 14):  # From here on, reading a signature evaluates its annotations.
+        from annotationlib import Format
+
+        options["annotation_format"] = Format.FORWARDREF
+    try:
+        return list(inspect.signature(function, **options).parameters.values())
+    except (TypeError, ValueError):  # Many built-in functions have no signature.
+        return None
+
+
+def _namespace(function: Any) -> dict[str, Any]:
+    module = sys.modules.get(getattr(function, "__module__", ""))
+    return getattr(function, "__globals__", None) or getattr(module, "__dict__", {})

@@ -1,0 +1,62 @@
+"""Inside one of Ray's workers: makes one call."""
+
+import contextlib
+import functools
+import os
+import pickle
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from fanfold.steps.processes import messages
+from fanfold.steps.processes.worker import Functions
+from fanfold.steps.python.function import step_error
+from fanfold.steps.ray.wire import FUNCTION_NUMBER
+
+PRINTED = b"P"
+
+
+@functools.cache
+def _functions() -> Functions:
+    """A worker serves one relay, and keeps its functions between tasks."""
+    return Functions()
+
+
+def perform(definition: bytes, call: bytes) -> bytes:
+    """Return the reply's kind, whether the step printed, and its body. Ray passes plain bytes the fastest.
+
+    `definition` is a pickle of the function's name or parcel, and of its folder on the engine's machine.
+    """
+    functions, printed_before = _functions(), _bytes_printed()
+    (number,) = FUNCTION_NUMBER.unpack_from(call)
+    try:
+        if number not in functions:
+            function, home = pickle.loads(definition)
+            functions.add(number, function, Path(_shipped_folder()), home)
+        kind, body = messages.OUTPUT, functions.call(call[FUNCTION_NUMBER.size :])
+    except BaseException as exception:
+        error, (_, home) = step_error(exception), pickle.loads(definition)
+        # Name the files where their author has them.
+        error.message = error.message.replace(_shipped_folder(), home)
+        error.traceback = error.traceback and error.traceback.replace(_shipped_folder(), home)
+        kind, body = messages.ERROR, messages.encode_error(error)
+    return kind + (b" " if _bytes_printed() == printed_before else PRINTED) + body
+
+
+def announce_and_perform(definition: bytes, call: bytes) -> Iterator[bytes]:
+    yield b""
+    yield perform(definition, call)
+
+
+@functools.cache
+def _shipped_folder() -> str:
+    """Ray starts a worker there."""
+    return os.getcwd()
+
+
+def _bytes_printed() -> int:
+    """Ray leads a worker's output to files, and follows those."""
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(AttributeError, ValueError):  # A step has replaced it, or closed it.
+            stream.flush()
+    return os.fstat(1).st_size + os.fstat(2).st_size

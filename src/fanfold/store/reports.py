@@ -1,0 +1,106 @@
+"""What an operator asks of a store, answered as JSON values without replaying anything."""
+
+import dataclasses
+import datetime
+
+import msgspec
+
+from fanfold.base.values import Json
+from fanfold.errors import NotFound
+from fanfold.plan.addresses import RECORDED_TYPES, node_at
+from fanfold.plan.workflow import restore
+from fanfold.store.listings import start_of_json
+from fanfold.store.queries import Queries, RunRecord
+from fanfold.store.records import FINAL, Progress, RunError
+from fanfold.store.steps import Step, gather_steps
+
+_LISTED_APART = ("open_items", "spans", "slowest", "abandoned")
+
+
+def error_report(error: RunError | None) -> Json:
+    return error and {"type": error.type, "message": error.message, "address": error.address}
+
+
+def run_heading(record: RunRecord) -> Json:
+    times = {"created": _timestamp(record.created), "updated": _timestamp(record.updated)}
+    return {"id": record.id, "workflow": record.workflow, "status": record.status, **times}
+
+
+def run_report(store: Queries, record: RunRecord, every_failure: bool = False, with_output: bool = True) -> Json:
+    """The run's outcome, its earlier tries, and how far its latest one has got."""
+    tries = store.tries(record.number)
+    tries[-1].status = record.status
+    progress = store.progress(record.try_key)
+    if record.status != "running":  # The snapshot's steps in flight have died with their process, or are finishing.
+        progress.running, progress.finishing = [], len(store.finishing_calls(record.number))
+        for node in progress.nodes:
+            node.running, node.waiting = 0, node.waiting + node.running
+    report = {
+        **run_heading(record),
+        "output": msgspec.Raw(store.encoded_output(record.try_key)) if with_output else None,
+        "output_preview": start_of_json(store.encoded_output(record.try_key, 1), 500)
+        if record.status == "succeeded"
+        else None,
+        "traceback": tries[-1].error and tries[-1].error.traceback,
+        "error": error_report(tries[-1].error),
+        "tries": [
+            {"started": _timestamp(each.started), "status": each.status, "error": error_report(each.error)}
+            for each in tries
+        ],
+        **progress_report(progress),
+    }
+    for cause in report["causes"] if every_failure else ():
+        cause["examples"], after = [], 0
+        while page := store.failures(record.try_key, after, cause=cause["id"]):
+            cause["examples"] += [{"address": each.address, "item": each.item} for each in page]
+            after = page[-1].number
+    return report
+
+
+def progress_report(progress: Progress) -> Json:
+    report = msgspec.structs.asdict(progress) | {"nodes": [msgspec.structs.asdict(node) for node in progress.nodes]}
+    return msgspec.to_builtins({name: part for name, part in report.items() if name not in _LISTED_APART})
+
+
+def step_report(store: Queries, record: RunRecord, address: str) -> Json:
+    """One step's input, attempts, error and output, and how it fared in earlier tries."""
+    *earlier, latest = (
+        gather_steps(store.all_entries(each.key, address)).get(address) for each in store.tries(record.number)
+    )
+    step = latest or _unrecorded_step(store, record, address, is_known=any(earlier))
+    report = {"id": record.id, **_step(step)}
+    progress = store.progress(record.try_key)
+    if step.status == "unfinished" and address in progress.running and record.status == "running":
+        report["status"] = "running"
+    for wait in progress.waits:
+        if step.status == "unfinished" and wait.address == address:
+            report |= {"status": "waiting", "message": wait.message, "label": wait.item}
+    return report | {"earlier_tries": [_step(each) for each in earlier if each]}
+
+
+def _step(step: Step) -> Json:
+    attempts = [each | {key: _timestamp(each[key]) for key in ("started", "ended")} for each in step.attempts]
+    return {field.name: getattr(step, field.name) for field in dataclasses.fields(step)} | {"attempts": attempts}
+
+
+def _unrecorded_step(store: Queries, record: RunRecord, address: str, is_known: bool) -> Step:
+    if failure := store.failure_at(record.try_key, address):
+        return Step(address, "failed", error={"type": failure.type, "message": failure.message}, label=failure.item)
+    if is_known:
+        return Step(address)
+    plan = restore(store.latest_try(record)[1]).plan
+    node = node_at(plan, address, store.progress(record.try_key).final_totals())
+    if node.type not in RECORDED_TYPES:
+        raise NotFound(
+            f"'{address}' is a {node.type}, and only steps, waits and delays have their output recorded; "
+            f"`fanfold show {record.id}` has the counts of every node"
+        )
+    if record.status in FINAL:
+        raise NotFound(
+            f"run {record.id} has no result at '{address}': that step was skipped, cancelled or never reached"
+        )
+    return Step(address)
+
+
+def _timestamp(seconds: float) -> str:
+    return datetime.datetime.fromtimestamp(seconds, datetime.UTC).isoformat(timespec="milliseconds")

@@ -1,0 +1,60 @@
+"""What the journal says about each step, put together for those who look at a run."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from fanfold.base.values import Json, decode
+from fanfold.machine.requests import Kind
+from fanfold.store.records import Entry, Event
+
+RECORDED_KINDS = (Kind.STEP, Kind.DELAY, Kind.WAIT)
+
+
+@dataclass(slots=True)
+class Step:
+    """What is recorded of one step, delay or wait."""
+
+    address: str
+    status: Literal["succeeded", "failed", "unfinished", "cancelled"] = "unfinished"
+    input: Json = None
+    output: Json = None
+    error: Json = None
+    """`{type, message, ...}`, if it failed."""
+    label: str | None = None
+    attempts: list[dict[str, Json]] = field(default_factory=list)
+    """`{attempt, started, ended, error}` for each that ended. Times are in seconds since 1970."""
+    is_reused: bool = False
+    """Its result was taken over from an earlier try."""
+
+
+def gather_steps(entries: Iterable[Entry]) -> dict[str, Step]:
+    steps: dict[str, Step] = {}
+    of_cleanup: set[str] = set()
+    for entry in entries:
+        address = entry.address
+        if entry.kind not in RECORDED_KINDS or entry.event == Event.STARTED:
+            continue
+        if address not in steps or (address in of_cleanup and not entry.is_cleanup):
+            steps[address] = Step(address)
+        (of_cleanup.add if entry.is_cleanup and entry.event != Event.LATE else of_cleanup.discard)(address)
+        step, value = steps[address], decode(entry.output)
+        if entry.event == Event.LATE and step.attempts and step.attempts[-1]["started"] == entry.started:
+            step.output = value  # The attempt had timed out, and is listed already.
+            continue
+        is_success = entry.event in (Event.DONE, Event.LATE)
+        step.input, step.label, step.is_reused = decode(entry.input), entry.label, bool(entry.origin)
+        step.output, step.error = (value, None) if is_success else (None, value)
+        step.attempts.append(
+            {"attempt": entry.attempt, "started": entry.started, "ended": entry.ended, "error": step.error}
+        )
+        step.status = _STEP_STATUSES[entry.event]
+    return steps
+
+
+_STEP_STATUSES: dict[str, Literal["succeeded", "failed", "unfinished", "cancelled"]] = {
+    Event.DONE: "succeeded",
+    Event.FAILED: "failed",
+    Event.RETRYING: "unfinished",
+    Event.LATE: "cancelled",
+}
