@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from fanfold.engine.runs import Run, RunFailed
     from fanfold.engine.streaming import Stream
     from fanfold.errors import Conflict, FanfoldError, Fatal, InputError, NotFound, RunBusy, StoreError, WorkflowError
-    from fanfold.machine.items import Item
+    from fanfold.machine.effects import Item
     from fanfold.plan.workflow import Workflow, load
     from fanfold.steps.current import current_step
 else:
@@ -32,7 +32,7 @@ else:
         "join": "api.flow.joining",
         "map": "api.mapping",
         "stream": "api.mapping",
-        "Item": "machine.items",
+        "Item": "machine.effects",
         "Run": "engine.runs",
         "RunFailed": "engine.runs",
         "Workflow": "plan.workflow",

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 import yaml
 from jsonschema import Draft202012Validator
+from support.graph_shape import JOINS, SPLITS
 
-from fanfold.document.model import JOINS, SPLITS, STEPS
 from fanfold.document.reader import parse_mapping
 from fanfold.document.schema import workflow_schema
 
@@ -64,7 +64,7 @@ def test_it_rejects_mistakes(node):
 
 def test_an_editor_can_build_its_forms_from_it():
     definitions = SCHEMA["$defs"]
-    assert definitions.keys() > SPLITS | JOINS | STEPS
+    assert definitions.keys() > {*SPLITS, *JOINS, "python", "http", "command"}
     settings = [each for definition in definitions.values() for each in definition["properties"].items()]
     assert all(each["description"] and "\n" not in each["description"] for _, each in settings)
     assert {name for name, each in settings if each.get("x-expression")} == {

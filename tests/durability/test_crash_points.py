@@ -9,7 +9,7 @@ from support.random_graphs import generate
 from support.virtual import run_virtually
 
 import fanfold
-from fanfold.runner import driver
+from fanfold.runner import live_run
 from fanfold.store.location import resolve_location
 from fanfold.store.store import Store
 
@@ -19,7 +19,7 @@ NOON = 1_800_000_000.0
 @pytest.fixture(autouse=True)
 def no_commits_for_progress_alone(monkeypatch):
     """They write nothing that a resume reads here, and would only multiply the crash points."""
-    monkeypatch.setattr(driver, "_SNAPSHOT_SECONDS", 1000)
+    monkeypatch.setattr(live_run, "_SNAPSHOT_SECONDS", 1000)
 
 
 def summary(run):

@@ -10,7 +10,7 @@ from support.flows import chain, mapped, outcome, python
 from support.virtual import run_virtually
 
 import fanfold
-from fanfold.runner.driver import Driver
+from fanfold.runner.live_run import LiveRun
 from fanfold.store.location import resolve_location
 from fanfold.store.store import Store
 
@@ -135,13 +135,13 @@ def test_a_step_that_finishes_while_the_run_stops_is_not_repeated(store):
 
 
 def test_a_completion_delivered_twice_counts_once(store, monkeypatch):
-    deliver = Driver.attempt_ended
+    deliver = LiveRun.attempt_ended
 
     def deliver_twice(driver, attempt, holds_slot):
         deliver(driver, attempt, holds_slot)
         deliver(driver, attempt, False)
 
-    monkeypatch.setattr(Driver, "attempt_ended", deliver_twice)
+    monkeypatch.setattr(LiveRun, "attempt_ended", deliver_twice)
     flow = mapped(python(lambda item: item))
     crash_after("each[0]/work", flow, store, [1, 2, 3])
     run, _ = drive(flow, store, [1, 2, 3])
@@ -165,7 +165,7 @@ def test_a_long_stretch_of_pure_nodes_beside_steps_replays(store):
     "tampering",
     [
         "UPDATE tries SET input = '[7, 8]'",
-        """UPDATE tries SET setup = replace(setup, '"semantics":', '"semantics":9')""",
+        """UPDATE journal SET entries = replace(entries, '"each[0]/work"', '"elsewhere"')""",
     ],
 )
 def test_a_record_that_does_not_match_is_refused_and_retry_offered(store, tampering):

@@ -9,10 +9,19 @@ import random
 import tracemalloc
 
 import pytest
+from msgspec.structs import asdict
 
 from fanfold.base import limits
 from fanfold.errors import StepError
-from fanfold.files.items import digest, matching_paths, read_items
+from fanfold.files.items import FileSource, GlobSource, digest
+
+
+def read_items(path, options, cursor, most):
+    return asdict(FileSource(path.parent).read({"file": path.name, **options}, cursor, most))
+
+
+def matching_paths(pattern, folder):
+    return GlobSource(folder).read({"glob": pattern}, None, 1).items
 
 
 def read_all(path, most=2, **options):
@@ -206,7 +215,7 @@ def test_a_chunk_is_about_a_megabyte_at_most(save, name):
     chunk = read_items(path, {}, None, 1000)
     assert 10 <= len(chunk["items"]) <= 12
     assert chunk["estimate"] == (30 if name.endswith("csv") else 31)
-    assert chunk["sha256"] == digest(path) == hashlib.sha256(path.read_bytes()).hexdigest()
+    assert chunk["file"][1] == digest(path) == hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "gb18030", "iso2022_jp"])

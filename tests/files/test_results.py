@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from fanfold.errors import StepError
-from fanfold.files.items import read_items
+from fanfold.files.items import FileSource
 from fanfold.files.results import Spool
 from fanfold.files.scratch import Scratch
 
@@ -99,7 +99,7 @@ def test_text_never_becomes_a_formula(tmp_path):
 )
 def test_csv_reads_back(tmp_path, rows):
     publish(tmp_path / "out.csv", rows)
-    assert read_items(tmp_path / "out.csv", {}, None, 10)["items"] == rows
+    assert FileSource(tmp_path).read({"file": "out.csv"}, None, 10).items == rows
 
 
 def test_permissions_and_links_are_kept(tmp_path):

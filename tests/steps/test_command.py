@@ -12,7 +12,7 @@ import pytest
 from support.command_line import is_alive
 
 from fanfold.errors import StepError
-from fanfold.steps.command import Commands
+from fanfold.steps.command import CommandStep
 from fanfold.steps.secrets import Secrets
 
 FAMILY = """
@@ -29,7 +29,7 @@ children[0].wait()
 
 def with_commands(use):
     async def main():
-        commands = Commands()
+        commands = CommandStep()
         try:
             return await use(commands)
         finally:
@@ -198,10 +198,10 @@ def test_closing_kills_what_still_runs(tmp_path):
 
 ENGINE = f"""
 import asyncio, os, pathlib, signal, sys
-from fanfold.steps.command import Commands
+from fanfold.steps.command import CommandStep
 async def main():
     signal.signal(signal.SIGINT, lambda *_: print("interrupted", flush=True))
-    step = asyncio.create_task(Commands().run({{"argv": [sys.executable, "-c", {FAMILY!r}]}}, pathlib.Path()))
+    step = asyncio.create_task(CommandStep().run({{"argv": [sys.executable, "-c", {FAMILY!r}]}}, pathlib.Path()))
     await asyncio.sleep(0)
     if "fork" in sys.argv and os.fork() == 0:
         os.read(0, 1)
@@ -231,10 +231,10 @@ def test_commands_outlive_ctrl_c_but_not_the_engine(tmp_path, extra):
 def test_nothing_is_left_after_close():
     script = """
 import asyncio, os, pathlib, threading
-from fanfold.steps.command import Commands
+from fanfold.steps.command import CommandStep
 async def main():
     descriptors = os.listdir("/dev/fd")
-    commands = Commands()
+    commands = CommandStep()
     argvs = [["true"], ["false"], ["not-installed-anywhere"], ["sleep", "60"]] * 10
     tasks = [asyncio.create_task(commands.run({"argv": a, "stdin": "x"}, pathlib.Path())) for a in argvs]
     await tasks[0]

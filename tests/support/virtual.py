@@ -20,13 +20,13 @@ class VirtualLoop(asyncio.SelectorEventLoop):
     def __init__(self):
         super().__init__()
         self.now = 0.0
-        self.threads, self.gateways = [], []
+        self.threads, self.stores = [], []
         select = self._selector.select
 
         def select_or_jump(timeout):
             if timeout == 0:
                 return select(0)
-            if any(threads.unfinished for threads in self.threads) or any(each.is_committing for each in self.gateways):
+            if any(threads.unfinished for threads in self.threads) or any(each.is_committing for each in self.stores):
                 return select(None)
             if timeout is None or self.now > LONGEST_RUN_SECONDS:
                 raise Hang
@@ -57,6 +57,6 @@ def run_virtually(coroutine, wall_clock=None):
         contextlib.closing(loop),
         mock.patch.object(clock, "now", lambda: epoch + loop.now),
         watched(Threads, loop.threads),
-        watched(AsyncStore, loop.gateways),
+        watched(AsyncStore, loop.stores),
     ):
         return loop.run_until_complete(coroutine), loop.now

@@ -68,7 +68,7 @@ def test_large_results_behind_a_slow_item_and_in_a_retry(tmp_path, join):
 
 
 def test_fewer_items_are_open_when_they_are_large(tmp_path, monkeypatch):
-    monkeypatch.setattr("fanfold.runner.transfers._WINDOW_BYTES", 10 * SIZE)
+    monkeypatch.setattr("fanfold.runner.file_requests._WINDOW_BYTES", 10 * SIZE)
     (tmp_path / "in.txt").write_text("".join(f"{large(number)}\n" for number in range(100)))
     flow = mapped({"type": "wait"}, {"file": "in.txt"}, concurrency=4)
     assert 4 <= fanfold.run(flow, store="none").progress.open_waits <= 10

@@ -10,8 +10,9 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from fanfold.api.flow.shapes import Shapes, shape_of
-from fanfold.base.values import Json, NotJson, checked_json, to_json
+from fanfold.base.values import NotJson, checked_json, to_json
 from fanfold.errors import InputError
+from fanfold.files.sources import Chunk
 
 _PATIENCE_SECONDS = 0.02
 """How long items wait for more to join their chunk."""
@@ -87,7 +88,7 @@ class Feeder:
             self.shapes.add(index, shape)
             self._taken.append(copy)
 
-    async def __call__(self, most: int) -> Json:
+    async def __call__(self, most: int) -> Chunk:
         while not self._has_ended and len(self._taken) < most:
             self._taking = self._taking or asyncio.ensure_future(self._take(most - len(self._taken)))
             await asyncio.wait([self._taking], timeout=_PATIENCE_SECONDS)
@@ -98,14 +99,14 @@ class Feeder:
                 taking.result()
         has_ended = self._has_ended and len(self._taken) <= most
         items = [self._taken.popleft() for _ in range(min(most, len(self._taken)))]
-        bad: list[Json] = []
-        chunk = {"items": items, "bad": bad, "notes": [], "estimate": None if self._count else self._size}
+        chunk = Chunk(items, estimate=None if self._count else self._size)
         for position, item in enumerate(items):
             if type(item) is _Bad:
                 items[position] = item.kind
-                bad.append([position, item.reason])
+                chunk.bad.append((position, item.reason))
         self._count += len(items)
-        return chunk | {"cursor": None if has_ended else self._count}
+        chunk.cursor = None if has_ended else self._count
+        return chunk
 
     async def aclose(self) -> None:
         if self._taking is not None:

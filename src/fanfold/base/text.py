@@ -15,6 +15,11 @@ def start_of(text: str, length: int) -> str:
     return text if len(text) <= length else text[:length] + CUT
 
 
+def start_of_bytes(encoded: bytes | msgspec.Raw, length: int) -> str:
+    """Like `start_of`, but it decodes no more than it needs."""
+    return bytes(memoryview(encoded)[:length]).decode(errors="ignore") + (CUT if len(encoded) > length else "")
+
+
 def end_of(text: str, length: int) -> str:
     return text if len(text) <= length else CUT + text[-length:]
 

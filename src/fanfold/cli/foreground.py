@@ -22,7 +22,7 @@ from fanfold.engine.engine import Engine
 from fanfold.engine.options import RunIn
 from fanfold.engine.runs import Run, RunFailed, outcome_report
 from fanfold.errors import StoreError
-from fanfold.machine.items import Item
+from fanfold.machine.effects import Item
 from fanfold.runner.job import ItemListener
 from fanfold.runner.loops import run_and_close
 from fanfold.runner.threads import Threads

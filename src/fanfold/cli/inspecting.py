@@ -16,8 +16,10 @@ from fanfold.cli.progress import node_table
 from fanfold.cli.summary import cause_lines, error_lines, losses, next_steps, wait_lines
 from fanfold.engine.pace import share_ended, span
 from fanfold.errors import InputError
+from fanfold.machine.failures import FailureRecord
+from fanfold.machine.snapshots import JoinProgress
 from fanfold.runner import clock
-from fanfold.store.records import JoinProgress, Progress, RunError, Status
+from fanfold.store.records import Progress, Status
 from fanfold.store.reports import run_heading, run_report, step_report
 
 
@@ -103,7 +105,7 @@ def prune(
         print_json({"removed": removed})
 
 
-def _run_lines(report: Json, error: RunError | None, store: str | None) -> list[str]:
+def _run_lines(report: Json, error: FailureRecord | None, store: str | None) -> list[str]:
     progress = msgspec.convert(report, Progress)
     heading = f"run {report['id']} of {report['workflow']}: {report['status']}"
     timing = f"started {_local(report['created'])}, driven for {span(progress.driven_seconds)}"

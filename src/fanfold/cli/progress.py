@@ -9,7 +9,7 @@ from typing import Any
 from fanfold.cli.console import say, table
 from fanfold.engine.pace import REDRAW_SECONDS, Pace, every
 from fanfold.engine.runs import Run
-from fanfold.store.records import NodeProgress
+from fanfold.machine.snapshots import NodeProgress
 
 _LINE_SECONDS = 5.0
 

@@ -174,5 +174,5 @@ def _foreground_for(
     foreground = Foreground(store, as_json, definition.folder, ray, run_in)
     # Relative paths among its data, such as a glob's, must mean to a step what they meant before.
     with contextlib.suppress(OSError):
-        os.chdir(latest.setup.folder)
+        os.chdir(latest.settings.folder)
     return record.id, foreground

@@ -7,7 +7,8 @@ from fanfold.cli.console import counted
 from fanfold.cli.options import command_line
 from fanfold.engine.pace import span
 from fanfold.engine.runs import Run
-from fanfold.store.records import FINAL, Cause, Example, Progress, RunError
+from fanfold.machine.failures import FailureRecord
+from fanfold.store.records import FINAL, Cause, Example, Progress
 
 _CAUSES_IN_A_SUMMARY = 5
 _EXAMPLES_IN_A_SUMMARY = 3
@@ -58,7 +59,7 @@ def next_steps(run_id: str, status: str, progress: Progress, store: str | None) 
     return [] if status == "running" else [f"to continue: {command_line(store, verb, run_id)}"]
 
 
-def error_lines(error: RunError) -> list[str]:
+def error_lines(error: FailureRecord) -> list[str]:
     place = _place(Example(error.address, error.item)) if error.address else "the run"
     body = f"{error.type}: {error.message}"
     if error.traceback:

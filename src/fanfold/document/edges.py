@@ -13,13 +13,8 @@ from fanfold.document.model import (
     ARRIVE,
     DEFAULT,
     ERROR,
-    JOINS,
     MAIN,
-    ON_COMPLETE,
-    ON_PARTIAL,
-    ON_TIMEOUT,
     RESET,
-    SPLITS,
     UNKNOWN,
     Edge,
     Location,
@@ -154,8 +149,8 @@ class _EdgeReader:
         node, port = end
         if node.type == UNKNOWN:
             return port or MAIN
-        if port is None and node.type not in ("switch", "end"):
-            return ON_COMPLETE if node.type == "gate" else MAIN
+        if port is None and node.policy.ports:
+            return node.policy.ports[0]
         if node.id not in self._ports:
             self._ports[node.id] = _output_ports(node)
         ports, name = self._ports[node.id], quote(node.id)
@@ -191,7 +186,7 @@ class _EdgeReader:
             return ARRIVE
         if _is_input(end):
             return port.lower()
-        if node.type == "gate":
+        if node.policy.can_fire_early:
             fix = self._findings.offer(port, _INPUT_PORTS)
         else:
             fix = "only a gate has input ports; an output port goes before the ->"
@@ -203,7 +198,7 @@ class _EdgeReader:
     ) -> None:
         for (source, source_port), (target, target_port) in product(sources, targets):
             identity = (source.id, target.id, source_port, target_port, when)
-            if identity in self._seen and not (source.type in SPLITS and target.type in JOINS):
+            if identity in self._seen and not (source.policy.role == "split" and target.policy.role == "join"):
                 message = f"the edge from {quote(source.id)} to {quote(target.id)} is written twice"
                 self._drop(("edges", number), message, "remove one")
             else:
@@ -216,17 +211,12 @@ class _EdgeReader:
 
 
 def _is_input(end: _Endpoint) -> bool:
-    return end.node.type == "gate" and end.port is not None and end.port.lower() in _INPUT_PORTS
+    return end.node.policy.can_fire_early and end.port is not None and end.port.lower() in _INPUT_PORTS
 
 
 def _output_ports(node: Node) -> dict[str, str]:
     """Map each of a node's ports, in snake_case, to the name that edges carry."""
-    if node.type == "parallel_join":
-        return {"success": MAIN, MAIN: MAIN, ERROR: ERROR}
-    if node.type == "gate":
-        names = [ON_COMPLETE, ON_PARTIAL, ON_TIMEOUT]
-    elif node.type == "switch":
-        names = [*node.settings.get("cases", ()), DEFAULT]
-    else:
-        names = [MAIN, *node.settings.get("outputs", ())]
-    return {snake_case(name): name for name in (*names, ERROR)}
+    named = node.settings.get(_PORT_SETTINGS.get(node.type, ""), ())
+    names = [*node.policy.ports, *named, *([DEFAULT] if node.type == "switch" else []), ERROR]
+    alias = {node.policy.main_port_alias: MAIN} if node.policy.main_port_alias else {}
+    return alias | {snake_case(name): name for name in names}

@@ -1,21 +1,26 @@
-"""The kinds of value that settings take: how each is checked, and its JSON Schema."""
+"""The kinds of value that settings take: how each is checked, how it is compiled, and its JSON Schema."""
 
 import io
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, PlainValidator, WithJsonSchema, WrapValidator
 
 from fanfold.base import limits, quantities
 from fanfold.base.values import Json, encode, kind_of, preview
-from fanfold.document.model import DEFAULT, ERROR, Location
+from fanfold.document.model import DEFAULT, ERROR, Compiled, Location
+from fanfold.document.registries import check_results_path
 from fanfold.document.spelling import NAME, listed, quote, snake_case
 from fanfold.errors import did_you_mean
 
 Check = Callable[[Json], Json]
 """Returns the value to keep, or raises `Unfit`."""
 
+CPUS = "cpus"
+
+_LONGEST_RANGE = 2**62
 _CALL = re.compile(r"[\w-]+(\.[\w-]+)*:\w+(\.\w+)*")
 _TEMPLATE_SCHEMA = {"type": "string", "pattern": r"\{\{"}
 _SCALAR_SCHEMA = {"type": ["string", "number", "boolean"]}
@@ -277,7 +282,44 @@ def _fixed_concurrency(value: Json) -> Json:
     return quantities.count_cpus() if count == "cpus" else count
 
 
-def _one_of(*choices: str) -> tuple[PlainValidator, WithJsonSchema]:
+def _parse_concurrency(value: Json) -> int | str:
+    return CPUS if isinstance(value, str) and value.lower() == CPUS else quantities.parse_count(value, 1)
+
+
+def _parse_range(value: Json) -> range:
+    if not isinstance(value, dict):
+        value = {"to": quantities.parse_count(value)}
+    if "to" not in value or value.keys() - {"from", "to", "step"} or value.get("step") == 0:
+        raise ValueError(f"{preview(value)} is not a range; write N, or {{from, to, step}} with a step other than 0")
+    bounds = [
+        quantities.parse_count(bound, None) for bound in (value.get("from", 0), value["to"], value.get("step", 1))
+    ]
+    if max(map(abs, bounds)) >= _LONGEST_RANGE:
+        raise ValueError(f"{preview(value)} goes past 2**62")
+    return range(*bounds)
+
+
+def _parse_amount(value: Json) -> float:
+    if type(value) in (int, float) and 0 <= value < 1e15:
+        return float(value)
+    raise ValueError(f"{preview(value)} is not a number of at least 0")
+
+
+def _parse_expected_count(value: Json) -> int | None:
+    return None if isinstance(value, str) and value.lower() == "auto" else quantities.parse_count(value)
+
+
+def _parse_path(value: Json) -> str:
+    if type(value) is not str or not value or "\0" in value:
+        raise ValueError(f"it must be a path, but it is {kind_of(value)}: {preview(value)}")
+    return value
+
+
+def _tuning(parse: Callable[[Json], Any]) -> Compiled:
+    return Compiled("tuning", parse)
+
+
+def one_of(*choices: str) -> tuple[PlainValidator, WithJsonSchema]:
     return PlainValidator(_choice(*choices)), _schema(*_any_case(*choices))
 
 
@@ -302,27 +344,42 @@ _RANGE_SCHEMA = {
 
 Flag = Annotated[Any, PlainValidator(_flag), _schema({"type": "boolean"})]
 Prose = Annotated[Any, PlainValidator(_prose), _schema(_SCALAR_SCHEMA)]
-Text = Annotated[Any, PlainValidator(_text), _schema(_TEXT_SCHEMA)]
+Message = Annotated[Prose, Compiled()]
+Value = Annotated[Any, Compiled()]
+_AnyText = Annotated[Any, PlainValidator(_text), _schema(_TEXT_SCHEMA)]
+Text = Annotated[_AnyText, Compiled()]
+Url = Annotated[_AnyText, Compiled("url")]
+Path = Annotated[_AnyText, Compiled("path")]
+ItemsPath = Annotated[_AnyText, Compiled("path", _parse_path)]
+ResultsPath = Annotated[_AnyText, Compiled("path", check_results_path)]
 LiteralText = Annotated[Any, PlainValidator(_literal_text), _schema(_TEXT_SCHEMA)]
-Expression = Annotated[Any, PlainValidator(_expression), _schema(_SCALAR_SCHEMA, **_BARE)]
+Expression = Annotated[Any, PlainValidator(_expression), _schema(_SCALAR_SCHEMA, **_BARE), Compiled("expression")]
 Members = Annotated[
     dict[str, Any],
     WrapValidator(lambda value, check: value if _is_whole_template(value) else check(value)),
     _schema({"type": "object"}, _TEMPLATE_SCHEMA),
+    Compiled(),
 ]
 
-Count = Annotated[Any, *_tuned_count(0)]
-PositiveCount = Annotated[Any, *_tuned_count(1)]
-Concurrency = Annotated[Any, *_tuned_count(1, "cpus")]
-ExpectedCount = Annotated[Any, *_tuned_count(1, "auto")]
-Amount = Annotated[Any, _or_template(_amount), _schema({"type": "number", "minimum": 0}, _TEMPLATE_SCHEMA)]
+Count = Annotated[Any, *_tuned_count(0), _tuning(quantities.parse_count)]
+PositiveCount = Annotated[Any, *_tuned_count(1), _tuning(partial(quantities.parse_count, least=1))]
+PassCount = Annotated[Any, *_tuned_count(1), _tuning(quantities.parse_count)]
+Concurrency = Annotated[Any, *_tuned_count(1, CPUS), _tuning(_parse_concurrency)]
+ExpectedCount = Annotated[Any, *_tuned_count(1, "auto"), _tuning(_parse_expected_count)]
+Amount = Annotated[
+    Any, _or_template(_amount), _schema({"type": "number", "minimum": 0}, _TEMPLATE_SCHEMA), _tuning(_parse_amount)
+]
 Duration = Annotated[
-    Any, _or_template(_quantity(quantities.parse_duration)), _schema(*_DURATION_SCHEMAS, _TEMPLATE_SCHEMA)
+    Any,
+    _or_template(_quantity(quantities.parse_duration)),
+    _schema(*_DURATION_SCHEMAS, _TEMPLATE_SCHEMA),
+    _tuning(quantities.parse_duration),
 ]
 Tolerance = Annotated[
     Any,
     _or_template(_quantity(quantities.parse_tolerance)),
     _schema(_integer_schema(0), {"type": "string", "pattern": r"%\s*$"}, *_any_case("all"), _TEMPLATE_SCHEMA),
+    _tuning(quantities.parse_tolerance),
 ]
 
 FixedConcurrency = Annotated[Any, PlainValidator(_fixed_concurrency), _schema(_integer_schema(1), *_any_case("cpus"))]
@@ -335,9 +392,15 @@ Rate = Annotated[
     _schema({"type": "string", "pattern": "/"}),
 ]
 
-Items = Annotated[Any, PlainValidator(_items), _schema({"type": ["string", "array", "number", "boolean"]}, **_BARE)]
-Range = Annotated[Any, _or_template(_range), _schema(_integer_schema(0), _RANGE_SCHEMA, _TEMPLATE_SCHEMA)]
-FileFormat = Annotated[Any, *_one_of("csv", "tsv", "jsonl", "json", "lines")]
+Items = Annotated[
+    Any,
+    PlainValidator(_items),
+    _schema({"type": ["string", "array", "number", "boolean"]}, **_BARE),
+    Compiled("expression"),
+]
+Range = Annotated[
+    Any, _or_template(_range), _schema(_integer_schema(0), _RANGE_SCHEMA, _TEMPLATE_SCHEMA), _tuning(_parse_range)
+]
 Delimiter = Annotated[Any, PlainValidator(_delimiter), _schema(_TEXT_SCHEMA, maxLength=1)]
 Encoding = Annotated[Any, PlainValidator(_encoding), _schema(_TEXT_SCHEMA)]
 LineNumber = Annotated[Any, PlainValidator(_count(1)), _schema(_integer_schema(1))]
@@ -350,11 +413,13 @@ Assignments = Annotated[
     dict[Annotated[str, PlainValidator(_variable_path)], Any],
     AfterValidator(_no_overlap),
     _schema({"type": "object"}),
+    Compiled("assignments"),
 ]
 Cases = Annotated[
     dict[Annotated[str, _port_name(ERROR, DEFAULT)], Expression],
     AfterValidator(_distinct_ports),
     _schema({"type": "object", "additionalProperties": _SCALAR_SCHEMA | _BARE}),
+    Compiled("cases"),
 ]
 Outputs = Annotated[
     list[Annotated[str, _port_name(ERROR)]],
@@ -370,18 +435,19 @@ Endpoints = Annotated[
     _schema(_SCALAR_SCHEMA, {"type": "array", "items": _SCALAR_SCHEMA, "minItems": 1}),
 ]
 
-GateMode = Annotated[Any, *_one_of("all", "any", "quorum")]
-GateRest = Annotated[Any, *_one_of("finish", "cancel")]
+GateMode = Annotated[Any, *one_of("all", "any", "quorum")]
+GateRest = Annotated[Any, *one_of("finish", "cancel")]
 Call = Annotated[Any, PlainValidator(_call), _schema({"type": "string", "pattern": "^[^:]+:[^:]+$"})]
-RunIn = Annotated[Any, *_one_of("thread", "process", "ray")]
+RunIn = Annotated[Any, *one_of("thread", "process", "ray")]
 LiteralAmount = Annotated[Any, PlainValidator(_amount), _schema({"type": "number", "minimum": 0})]
 Size = Annotated[
     Any, PlainValidator(_quantity(quantities.parse_size)), _schema({"type": "number", "minimum": 1}, {"type": "string"})
 ]
-Method = Annotated[Any, _or_template(_choice(*_METHODS)), _schema(*_any_case(*_METHODS), _TEMPLATE_SCHEMA)]
-Parse = Annotated[Any, *_one_of("text", "lines", "json")]
+Method = Annotated[Any, _or_template(_choice(*_METHODS)), _schema(*_any_case(*_METHODS), _TEMPLATE_SCHEMA), Compiled()]
+Parse = Annotated[Any, *one_of("text", "lines", "json")]
 Argv = Annotated[
     list[Annotated[Any, PlainValidator(_argument)]],
     WrapValidator(_argv),
     _schema({"type": "array", "items": _SCALAR_SCHEMA, "minItems": 1}, _TEMPLATE_SCHEMA),
+    Compiled(),
 ]

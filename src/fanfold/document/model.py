@@ -1,8 +1,8 @@
 """A workflow as it was written, validated but not yet analysed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from fanfold.errors import Problem
 
@@ -15,17 +15,60 @@ ON_PARTIAL = "on_partial"
 ON_TIMEOUT = "on_timeout"
 DEFAULT = "default"
 
+RULES = 2
+"""A run goes on under the rules that it was recorded with. In 1, data could lead a path anywhere, and no two passes of
+a loop could write one file."""
+
 UNKNOWN = "unknown"
 """The type of a node whose own was not understood. It keeps its place so that checking can go on."""
 
-STATIC_SPLITS = frozenset({"fan_out", "split", "parallel_fork"})
-ITEM_SPLITS = frozenset({"for_each", "loop"})
-SPLITS = STATIC_SPLITS | ITEM_SPLITS
-JOINS = frozenset({"join", "merge", "collect", "reduce", "gate", "fan_in", "parallel_join"})
-STEPS = frozenset({"python", "http", "command"})
-
 Location = tuple[str | int, ...]
 """Keys and indexes that lead from the top of a document to one value, in snake_case."""
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    """How one type of node behaves, as far as the checks and the machine need to know. See `node_types.py`."""
+
+    role: Literal["node", "step", "split", "join"] = "node"
+    is_recorded: bool = False
+    """Its output is in the journal, and so can be looked up, faked or run again."""
+    ports: tuple[str, ...] = (MAIN,)
+    """Its output ports besides `error`. An edge that names none leaves by the first."""
+    main_port_alias: str | None = None
+
+    # Splits
+    has_items: bool = False
+    """It opens a branch for each item, and not one for each edge."""
+    takes_turns: bool = False
+    """Its branches run one after another, and write to the variables outside."""
+    gives_variables: bool = False
+    """A branch's `$input` is the variables, and not the split's own `$input`."""
+    opens_lanes: bool = False
+
+    # Joins
+    only_closes: str | None = None
+    """The one type of split that it can close. Such a join brings its branches' variables out."""
+    may_stay_inside: bool = False
+    """It can join plain edges within a branch, and leave the split around them open."""
+    can_fire_early: bool = False
+    """It may wait for only some of its branches, can be reset, and has a port for each way of firing."""
+    is_lenient: bool = False
+    """Unless it fails fast, it tolerates any failure by default."""
+
+    @property
+    def has_parallel_items(self) -> bool:
+        return self.has_items and not self.takes_turns
+
+
+@dataclass(frozen=True, slots=True)
+class Compiled:
+    """Says, in a setting's annotation, that the setting may hold expressions, and how they are read."""
+
+    form: Literal["text", "url", "path", "expression", "tuning", "cases", "assignments"] = "text"
+    """The first three are templates. Tuning is a number or a duration, which is no part of what a step is asked."""
+    parse: Callable[[Any], Any] | None = None
+    """Checks and converts the value once its expressions are worked out. It raises `ValueError`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +77,11 @@ class Node:
     type: str
     settings: dict[str, Any]
     """Only those that were written, under their snake_case names. Expressions are still text."""
+    policy: Policy = Policy()
+    compiled: Mapping[str, Compiled] = field(default_factory=dict)
+    """How each of its type's settings is compiled. One that is not listed is taken as it is written."""
+    source: str | None = None
+    """For a `for_each`, the item source that it names."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +114,7 @@ class Document:
     pools: dict[str, PoolLimits] = field(default_factory=dict)
     ship: list[str] = field(default_factory=list)
     layout: dict[str, Any] = field(default_factory=dict)
+    rules: int = RULES
     file: str | None = None
     locate: Callable[[Location], tuple[int, str] | None] = lambda location: None
     """Gives the number and text of the line that holds a location, or its nearest parent."""

@@ -1,10 +1,17 @@
-"""Every type of node and its settings. The docstrings and descriptions are shown in editors."""
+"""Every type of node: its settings, and at the end the table of policies that say how it behaves.
+
+The docstrings and descriptions are shown in editors. Step types and item sources declare their own settings, and come
+from the registries. A join type also needs a fold, in `machine/folds.py`.
+"""
 
 from collections.abc import Mapping
+from functools import cache, partial
 from typing import Any, ClassVar
 
 from fanfold.document import kinds
-from fanfold.document.settings import Settings, optional, required
+from fanfold.document.model import ON_COMPLETE, ON_PARTIAL, ON_TIMEOUT, Policy
+from fanfold.document.registries import ITEM_SOURCES, STEP_TYPES
+from fanfold.document.settings import Settings, optional, required, setting_names
 
 _SAVE_ON_SPLIT = {"save": "a split has no single output; put `save` on its join, or name the item with `as`"}
 
@@ -48,17 +55,22 @@ class ParallelFork(_ParallelSplit):
     """Opens a lane for each outgoing edge, and gives each the context."""
 
 
-class ForEach(_ParallelSplit, _ItemSplit):
-    """Opens a branch for each item, in parallel."""
-
-    file: kinds.Text = optional("Read the items from this CSV, TSV, JSON Lines, JSON or text file.")
-    format: kinds.FileFormat = optional("The file's format, if its extension does not tell.")
-    delimiter: kinds.Delimiter = optional("The character between the file's columns; detected if absent.")
-    encoding: kinds.Encoding = optional("The file's text encoding.", "utf-8")
-    header_line: kinds.LineNumber = optional("The line that names the file's columns; detected if absent.")
-    glob: kinds.Text = optional("Take as items the sorted paths that match this pattern.")
+class _Batching(Settings):
     limit: kinds.Count = optional("Take only this many items from the start.")
     batch: kinds.PositiveCount = optional("Give each branch a list of up to this many items.")
+
+
+@cache
+def _for_each() -> type[Settings]:
+    """Each item source adds its own settings."""
+    sources = [source.Settings for source in ITEM_SOURCES.values()]
+
+    class ForEach(_Batching, *reversed(sources), _ParallelSplit, _ItemSplit):  # type: ignore[misc]
+        """Opens a branch for each item, in parallel."""
+
+        rivals: ClassVar[tuple[str, ...]] = ("items", "range", *ITEM_SOURCES)
+
+    return ForEach
 
 
 class Loop(_ItemSplit):
@@ -67,9 +79,10 @@ class Loop(_ItemSplit):
     misplaced: ClassVar[Mapping[str, str]] = _SAVE_ON_SPLIT | {
         "concurrency": "a loop runs one pass at a time; use for_each to run items in parallel"
     }
+    rivals: ClassVar[tuple[str, ...]] = ("items", "range", "while")
 
     while_: kinds.Expression = optional("Repeat while this holds; tested before each pass.")
-    max_passes: kinds.PositiveCount = optional("Fail if `while` still holds after this many passes.", 10_000)
+    max_passes: kinds.PassCount = optional("Fail if `while` still holds after this many passes.", 10_000)
     fail_fast: kinds.Flag = optional("Start no more passes once the join cannot succeed.", True)
 
 
@@ -80,7 +93,7 @@ class _Join(_Saving):
 
 
 class _ItemJoin(_Join):
-    errors_to: kinds.Text = optional("Write each failed item, with its error, to this file.")
+    errors_to: kinds.ResultsPath = optional("Write each failed item, with its error, to this file.")
 
 
 class Join(_Join):
@@ -95,18 +108,20 @@ class Collect(_ItemJoin):
     """Waits for its branches, and lists their results in order."""
 
     flatten: kinds.Flag = optional("Concatenate the results that are lists.", False)
-    to: kinds.Text = optional("Write the results to this .jsonl, .json or .csv file instead.")
+    to: kinds.ResultsPath = optional("Write the results to this .jsonl, .json or .csv file instead.")
 
 
 class Reduce(_ItemJoin):
     """Folds the results into one value, in order, without holding them all."""
 
-    initial: Any = optional("The value of $acc before the first result.")
+    initial: kinds.Value = optional("The value of $acc before the first result.")
     step: kinds.Expression = required("An expression over $acc and $input that gives the next $acc.")
 
 
 class Gate(_Join):
     """Fires when all, any or a quorum of its branches have arrived."""
+
+    rivals: ClassVar[tuple[str, ...]] = ("timeout", "wait_timeout_ms")
 
     mode: kinds.GateMode = optional("Wait for all branches, any one, or a quorum.", "all")
     expected_count: kinds.ExpectedCount = optional("How many arrivals to wait for, or auto.", "auto")
@@ -133,13 +148,13 @@ class Start(_Saving):
 class End(_Saving):
     """Sets the run's result."""
 
-    value: Any = optional("The result.", "{{ $input }}")
+    value: kinds.Value = optional("The result.", "{{ $input }}")
 
 
 class Transform(_Saving):
     """Builds a value."""
 
-    value: Any = required("The output, with {{ }} for what is computed.")
+    value: kinds.Value = required("The output, with {{ }} for what is computed.")
 
 
 class Set(_Saving):
@@ -157,7 +172,7 @@ class Switch(_Saving):
 class Fail(_Saving):
     """Fails on purpose."""
 
-    message: kinds.Prose = optional("The error's message.")
+    message: kinds.Message = optional("The error's message.")
 
 
 class Delay(_Saving):
@@ -169,83 +184,71 @@ class Delay(_Saving):
 class Wait(_Saving):
     """Waits for a signal, and gives its data."""
 
-    message: kinds.Prose = optional("What to tell whoever is to send the signal.")
+    message: kinds.Message = optional("What to tell whoever is to send the signal.")
     timeout: kinds.Duration = optional("Fail if no signal has come after this long.")
 
 
-class _Step(_Saving):
+class StepSettings(_Saving):
+    """What every step has. These tune a step; those that its type adds say what it is to do."""
+
+    argument: ClassVar[str | None] = None
+    """If set, the step is asked this setting, or else its `$input`. Otherwise it is asked all that its type adds."""
+    default_timeout: ClassVar[float | None] = None
+
     timeout: kinds.Duration = optional("How long one attempt may take.")
     retries: kinds.Count = optional("How many more attempts to make after a failure.", 0)
     retry_delay: kinds.Duration = optional("The wait before the first retry; it doubles each time.", "1s")
     pool: kinds.LiteralText = optional("The pool whose limits this step shares.")
     cost: kinds.Amount = optional("How many units of the pool's rate one attempt uses.", 1)
 
+    @classmethod
+    def asked_settings(cls) -> list[str]:
+        added = [name for name in setting_names(cls) if name not in setting_names(StepSettings)]
+        return [cls.argument] if cls.argument else added
 
-class Python(_Step):
-    """Calls a Python function."""
-
-    call: kinds.Call = required("The function, as module:function.")
-    args: kinds.Members = optional("Keyword arguments to pass instead of $input.")
-    run_in: kinds.RunIn = optional("Where the function runs.", "thread")
-    cpus: kinds.LiteralAmount = optional("On Ray, the cores that one call needs.", 1)
-    gpus: kinds.LiteralAmount = optional("On Ray, the GPUs that one call needs.", 0)
-    memory: kinds.Size = optional("On Ray, the memory that one call needs: bytes, or text such as 2GB.")
-
-
-class Http(_Step):
-    """Makes an HTTP request, and gives the response's body."""
-
-    url: kinds.Text = required("The address to request.")
-    method: kinds.Method = optional("The request's method: GET, or POST if it has `json` or `body`.")
-    query: kinds.Members = optional("Parameters to add to the URL.")
-    headers: kinds.Members = optional("The request's headers.")
-    json_: Any = optional("A value to send as JSON.")
-    body: Any = optional("Text to send as it is.")
-    full: kinds.Flag = optional("Give {status, headers, body} instead of only the body.", False)
-    to: kinds.Text = optional("Save the body to this file, and give {path, bytes}.")
-    timeout: kinds.Duration = optional("How long one attempt may take.", "60s")
-
-
-class Command(_Step):
-    """Runs a program, without a shell, and gives its standard output."""
-
-    argv: kinds.Argv = required("The program and its arguments, as a list.")
-    stdin: Any = optional("What to write to its standard input.")
-    env: kinds.Members = optional("Environment variables to add.")
-    cwd: kinds.Text = optional("The folder to run it in.")
-    parse: kinds.Parse = optional("How to read its standard output.", "text")
+    @classmethod
+    def identity(cls, settings: dict[str, Any]) -> str:
+        """What tells one step from another besides its type and what it is asked. Idempotency keys rest on it."""
+        return " False"
 
 
 class Workflow(_Saving):
     """Runs another workflow, and gives its result."""
 
     file: kinds.LiteralText = required("The workflow's file, relative to this one.")
-    input: Any = optional("Its input.", "{{ $input }}")
+    input: kinds.Value = optional("Its input.", "{{ $input }}")
 
 
-NODE_TYPES: Mapping[str, type[Settings]] = {
-    "start": Start,
-    "end": End,
-    "transform": Transform,
-    "set": Set,
-    "switch": Switch,
-    "fail": Fail,
-    "delay": Delay,
-    "wait": Wait,
-    "python": Python,
-    "http": Http,
-    "command": Command,
-    "workflow": Workflow,
-    "fan_out": FanOut,
-    "split": Split,
-    "parallel_fork": ParallelFork,
-    "for_each": ForEach,
-    "loop": Loop,
-    "join": Join,
-    "merge": Merge,
-    "collect": Collect,
-    "reduce": Reduce,
-    "gate": Gate,
-    "fan_in": FanIn,
-    "parallel_join": ParallelJoin,
-}
+_split, _join = partial(Policy, "split"), partial(Policy, "join")
+
+
+@cache
+def node_types() -> Mapping[str, tuple[type[Settings], Policy]]:
+    """The settings and the policy of each type, in the order in which editors offer them."""
+    before_steps = {
+        "start": (Start, Policy()),
+        "end": (End, Policy(ports=())),
+        "transform": (Transform, Policy()),
+        "set": (Set, Policy()),
+        "switch": (Switch, Policy(ports=())),
+        "fail": (Fail, Policy()),
+        "delay": (Delay, Policy(is_recorded=True)),
+        "wait": (Wait, Policy(is_recorded=True)),
+    }
+    steps = {name: (step.Settings, Policy("step", is_recorded=True)) for name, step in STEP_TYPES.items()}
+    after_steps = {
+        "workflow": (Workflow, Policy()),
+        "fan_out": (FanOut, _split(gives_variables=True)),
+        "split": (Split, _split()),
+        "parallel_fork": (ParallelFork, _split(gives_variables=True, opens_lanes=True)),
+        "for_each": (_for_each(), _split(has_items=True)),
+        "loop": (Loop, _split(has_items=True, takes_turns=True)),
+        "join": (Join, _join(may_stay_inside=True)),
+        "merge": (Merge, _join(may_stay_inside=True)),
+        "collect": (Collect, _join()),
+        "reduce": (Reduce, _join()),
+        "gate": (Gate, _join(can_fire_early=True, ports=(ON_COMPLETE, ON_PARTIAL, ON_TIMEOUT))),
+        "fan_in": (FanIn, _join(only_closes="fan_out")),
+        "parallel_join": (ParallelJoin, _join(only_closes="parallel_fork", is_lenient=True, main_port_alias="success")),
+    }
+    return {**before_steps, **steps, **before_steps, **after_steps}  # No step takes the name of another type.

@@ -1,33 +1,19 @@
 """Reads a workflow's nodes, and applies the rules that tie one node's settings together."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from fanfold.base import limits
 from fanfold.base.values import Json, kind_of, preview
 from fanfold.document.findings import Findings
 from fanfold.document.kinds import is_template
 from fanfold.document.model import UNKNOWN, Node
-from fanfold.document.node_types import NODE_TYPES
-from fanfold.document.settings import read_settings, spellings
+from fanfold.document.node_types import node_types
+from fanfold.document.registries import ITEM_SOURCES
+from fanfold.document.settings import Settings, compiled_settings, read_settings, setting_names, spellings
 from fanfold.document.spelling import NAME, listed, quote, snake_case
 
 _Conflict = tuple[str, str, str]
 """The setting to drop, the message and the fix."""
-
-_SOURCES = ("items", "range", "file", "glob", "while")
-_EXCLUSIVE: Mapping[str, tuple[str, ...]] = {
-    "for_each": _SOURCES,
-    "loop": _SOURCES,
-    "gate": ("timeout", "wait_timeout_ms"),
-    "http": ("json", "body"),
-}
-_ONLY_WITH = {
-    "max_passes": "while",
-    "format": "file",
-    "delimiter": "file",
-    "encoding": "file",
-    "header_line": "file",
-}
 
 
 def read_nodes(written: dict[str, Json], findings: Findings) -> None:
@@ -51,47 +37,50 @@ def read_nodes(written: dict[str, Json], findings: Findings) -> None:
 def _read_type(node_id: str, body: Json, findings: Findings) -> str:
     location = ("nodes", node_id)
     if type(body) is not dict:
-        example = body if type(body) is str and body in NODE_TYPES else "transform, value: 1"
+        example = body if type(body) is str and body in node_types() else "transform, value: 1"
         fix = f"write it like {{type: {example}}}, or indent its settings under it"
         findings.add(location, f"it is {kind_of(body)}, not a mapping of settings", fix)
     elif "type" not in body:
         near = next((key for key in body if findings.nearest(key, ["type"])), None)
-        fix = f"write `type: ` in place of {quote(near)}" if near else f"add `type`: {listed(NODE_TYPES)}"
+        fix = f"write `type: ` in place of {quote(near)}" if near else f"add `type`: {listed(node_types())}"
         findings.add(location, "`type` is missing", fix)
     else:
         word = body["type"] if type(body["type"]) is str else preview(body["type"])
-        node_type = word if word in NODE_TYPES else snake_case(word)
-        if node_type in NODE_TYPES:
+        node_type = word if word in node_types() else snake_case(word)
+        if node_type in node_types():
             return node_type
-        findings.add((*location, "type"), f"unknown type {quote(word)}", findings.offer(word, NODE_TYPES))
+        findings.add((*location, "type"), f"unknown type {quote(word)}", findings.offer(word, node_types()))
     return UNKNOWN
 
 
 def _read_node(node_id: str, node_type: str, body: dict[str, Json], findings: Findings) -> Node:
-    model = NODE_TYPES[node_type]
+    model, policy = node_types()[node_type]
     written = {key: value for key, value in body.items() if key != "type"}
     settings = read_settings(model, written, ("nodes", node_id), f"type {node_type}", findings)
-    node = Node(node_id, node_type, settings)
+    source = next((name for name in ITEM_SOURCES if name in settings), None) if policy.has_parallel_items else None
+    node = Node(node_id, node_type, settings, policy, compiled_settings(model), source)
     names = spellings(model)
     given = list(dict.fromkeys(names[key] for key in written if key in names))
-    conflicts = [*_combinations(node, given), *_gate_count(node, given), *_pool(node, findings)]
+    conflicts = [*_combinations(node, model, given), *_gate_count(node, given), *_pool(node, findings)]
     for name, message, fix in conflicts:
         findings.add(("nodes", node_id, name), message, fix)
         settings.pop(name, None)
     return node
 
 
-def _combinations(node: Node, given: list[str]) -> Iterator[_Conflict]:
-    rivals = [name for name in given if name in _EXCLUSIVE.get(node.type, ())]
+def _combinations(node: Node, model: type[Settings], given: list[str]) -> Iterator[_Conflict]:
+    rivals = [name for name in given if name in model.rivals]
     for name in rivals[1:]:
         yield name, f"`{rivals[0]}` and `{name}` cannot be used together", "keep one of them"
-    for name in given:
-        if (needed := _ONLY_WITH.get(name)) and needed not in given:
-            yield name, f"`{name}` applies only with `{needed}`", f"remove it, or add `{needed}`"
+    for name in given if node.policy.has_items else ():
+        owners = [owner for owner, source in ITEM_SOURCES.items() if name in setting_names(source.Settings)]
+        owners += ["while"] if name == "max_passes" else []
+        if owners and not set(owners) & set(given):
+            yield name, f"`{name}` applies only with `{owners[0]}`", f"remove it, or add `{owners[0]}`"
 
 
 def _gate_count(node: Node, given: list[str]) -> Iterator[_Conflict]:
-    if "expected_count" in given and "expected_count" not in node.settings:
+    if not node.policy.can_fire_early or ("expected_count" in given and "expected_count" not in node.settings):
         return
     mode, count = node.settings.get("mode"), node.settings.get("expected_count", "auto")
     if mode == "quorum" and count == "auto":

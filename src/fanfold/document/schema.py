@@ -1,14 +1,16 @@
 """The JSON Schema of a workflow file, for editors.
 
 `$defs` holds one entry for each type of node, under the type's name. Its `properties` are the settings
-in snake_case, and their camelCase spellings are in `patternProperties`, so a form shows each once.
+in snake_case, and their camelCase spellings are in `patternProperties`, so a form shows each once. Its
+`x-role` says whether it is a step, a split, a join or any other node.
 """
 
 from typing import Any
 
 from fanfold.base import limits
 from fanfold.document.edges import EdgeSettings
-from fanfold.document.node_types import NODE_TYPES
+from fanfold.document.model import Policy
+from fanfold.document.node_types import node_types
 from fanfold.document.settings import Settings, spellings
 from fanfold.document.spelling import camel_case
 from fanfold.document.top_level import PoolSettings, WorkflowSettings
@@ -34,12 +36,12 @@ def workflow_schema() -> dict[str, Any]:
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "fanfold workflow",
         **schema,
-        "$defs": {name: _node_schema(name, model) for name, model in NODE_TYPES.items()},
+        "$defs": {name: _node_schema(name, *declared) for name, declared in node_types().items()},
     }
 
 
 def _any_node_schema() -> dict[str, Any]:
-    names = [spelling for name in NODE_TYPES for spelling in _both_spellings(name)]
+    names = [spelling for name in node_types() for spelling in _both_spellings(name)]
     return {
         "type": "object",
         "required": ["type"],
@@ -49,12 +51,12 @@ def _any_node_schema() -> dict[str, Any]:
                 "if": {"required": ["type"], "properties": {"type": {"enum": _both_spellings(name)}}},
                 "then": {"$ref": f"#/$defs/{name}"},
             }
-            for name in NODE_TYPES
+            for name in node_types()
         ],
     }
 
 
-def _node_schema(name: str, model: type[Settings]) -> dict[str, Any]:
+def _node_schema(name: str, model: type[Settings], policy: Policy) -> dict[str, Any]:
     schema = _settings_schema(model)
     node_type = {"description": schema["description"], "enum": _both_spellings(name)}
     schema["properties"] = {"type": node_type, **schema["properties"]}
@@ -64,7 +66,7 @@ def _node_schema(name: str, model: type[Settings]) -> dict[str, Any]:
         for spelling, setting in spellings(model).items()
         if spelling != setting
     }
-    return {"title": name, **schema}
+    return {"title": name, "x-role": policy.role, **schema}
 
 
 def _settings_schema(model: type[Settings]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationIn
 from fanfold.base.values import Json, kind_of
 from fanfold.document.findings import Findings
 from fanfold.document.kinds import Unfit
-from fanfold.document.model import Location
+from fanfold.document.model import Compiled, Location
 from fanfold.document.spelling import camel_case, dotted, listed, quote
 
 _CONTAINERS = {
@@ -37,6 +37,8 @@ class Settings(BaseModel):
 
     misplaced: ClassVar[Mapping[str, str]] = {}
     """The fix for each setting that users may well expect here, but that is not."""
+    rivals: ClassVar[tuple[str, ...]] = ()
+    """Settings of which only one may be given."""
 
     @field_validator("*")
     @classmethod
@@ -50,8 +52,22 @@ class Settings(BaseModel):
 @cache
 def spellings(model: type[Settings]) -> Mapping[str, str]:
     """Map each way to write one of a model's settings to its name."""
-    names = [_public_name(field) for field in model.model_fields]
-    return {spelling: name for name in names for spelling in (name, camel_case(name))}
+    return {spelling: name for name in setting_names(model) for spelling in (name, camel_case(name))}
+
+
+@cache
+def compiled_settings(model: type[Settings]) -> Mapping[str, Compiled]:
+    return {
+        _public_name(name): marker
+        for name, field in model.model_fields.items()
+        for marker in field.metadata
+        if isinstance(marker, Compiled)
+    }
+
+
+@cache
+def setting_names(model: type[Settings]) -> tuple[str, ...]:
+    return tuple(map(_public_name, model.model_fields))
 
 
 def read_settings(
@@ -104,7 +120,7 @@ def _report_missing(model: type[Settings], name: str, location: Location, owner:
 
 
 def _fix_for_unknown(model: type[Settings], key: str, value: Json, findings: Findings) -> str:
-    names = dict.fromkeys(spellings(model).values())
+    names = setting_names(model)
     if fix := model.misplaced.get(key):
         return fix
     if ":" in key:

@@ -17,8 +17,8 @@ from fanfold.engine.launch import Launcher
 from fanfold.engine.runs import Run, RunFailed
 from fanfold.errors import NotFound
 from fanfold.runner.async_store import AsyncStore
-from fanfold.runner.driver import Driver
 from fanfold.runner.job import Job
+from fanfold.runner.live_run import LiveRun
 from fanfold.runner.services import Services
 from fanfold.store.queries import RunRecord
 from fanfold.store.records import FINAL, Ending, Entry, Status
@@ -33,19 +33,18 @@ _MOST_PRIVATE_RUNS = 1000
 
 
 @dataclass(slots=True)
-class _Drive:
-    driver: Driver
+class _Active:
+    live: LiveRun
     task: asyncio.Task[Ending]
 
 
 class ActiveRuns:
-    def __init__(self, gateway: AsyncStore, services: Services, launcher: Launcher) -> None:
+    def __init__(self, store: AsyncStore, services: Services, launcher: Launcher) -> None:
         self.is_closed = False
-        self._gateway = gateway
-        self._store = gateway.store
+        self._store = store
         self._services = services
         self._launcher = launcher
-        self._drives: dict[str, _Drive] = {}
+        self._active: dict[str, _Active] = {}
         self._launches: set[asyncio.Task[Any]] = set()
         self._private_runs: deque[str] = deque()
         self._claim_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
@@ -54,9 +53,9 @@ class ActiveRuns:
         """Hold this from claiming a run until `begin`. Between the two, the run seems to be another process's."""
         return self._claim_locks.setdefault(run_id, asyncio.Lock())
 
-    def driver_of(self, run_id: str) -> Driver | None:
-        drive = self._drives.get(run_id)
-        return drive.driver if drive and drive.driver.claim.is_held else None
+    def live_run(self, run_id: str) -> LiveRun | None:
+        active = self._active.get(run_id)
+        return active.live if active and active.live.claim.is_held else None
 
     def launch(self, launching: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Claiming a run and starting its driver happen in a task, so that no caller's cancellation parts them."""
@@ -72,27 +71,27 @@ class ActiveRuns:
             return await run if wait else run
         except asyncio.CancelledError:
             with contextlib.suppress(Exception):
-                if drive := self._drives.get((await launch).id):
-                    drive.driver.stop("cancelled")
-                    await asyncio.wait([drive.task])
+                if active := self._active.get((await launch).id):
+                    active.live.stop("cancelled")
+                    await asyncio.wait([active.task])
             raise
 
     def begin(self, job: Job, claim: Claim) -> Run[Any]:
-        driver = Driver(job, claim, self._gateway, self._services)
-        drive = self._drives[job.run_id] = _Drive(driver, asyncio.ensure_future(driver.drive()))
-        drive.task.add_done_callback(partial(self._ended, drive))
+        live = LiveRun(job, claim, self._store, self._services)
+        active = self._active[job.run_id] = _Active(live, asyncio.ensure_future(live.drive()))
+        active.task.add_done_callback(partial(self._ended, active))
         logger.info("run %s of %s is running", job.run_id, job.plan.document.name)
-        return self._live(drive)
+        return self._following(active)
 
     async def find(self, name: str) -> RunRecord:
-        return await self._gateway.call(self._store.named, name)
+        return await self._store.call(self._store.blocking.named, name)
 
     async def view(self, record: RunRecord) -> Run[Any]:
-        if self.driver_of(record.id):
-            return self._live(self._drives[record.id])
+        if self.live_run(record.id):
+            return self._following(self._active[record.id])
 
         def read() -> Run[Any]:
-            store = self._store
+            store = self._store.blocking
             error, progress = store.tries(record.number)[-1].error, store.progress(record.try_key)
             entries = partial(self._entries, record.id, record.try_key)
             return Run(
@@ -105,24 +104,24 @@ class ActiveRuns:
                 self._follow,
             )
 
-        return await self._gateway.call(read)
+        return await self._store.call(read)
 
     def stop(self, status: Status) -> None:
-        if self._drives or self._launches:
-            self._store.database.hurry()
-        for drive in list(self._drives.values()):
-            drive.driver.stop(status)
+        if self._active or self._launches:
+            self._store.blocking.database.hurry()
+        for active in list(self._active.values()):
+            active.live.stop(status)
 
     async def close(self) -> None:
         self.is_closed = True
         await asyncio.gather(*self._launches, return_exceptions=True)
         self.stop("interrupted")
-        await asyncio.gather(*(drive.task for drive in self._drives.values()), return_exceptions=True)
+        await asyncio.gather(*(active.task for active in self._active.values()), return_exceptions=True)
 
-    def _ended(self, drive: _Drive, task: asyncio.Task[Ending]) -> None:
-        run_id = drive.driver.job.run_id
-        if self._drives.get(run_id) is drive:
-            del self._drives[run_id]
+    def _ended(self, active: _Active, task: asyncio.Task[Ending]) -> None:
+        run_id = active.live.job.run_id
+        if self._active.get(run_id) is active:
+            del self._active[run_id]
         if task.cancelled() or task.exception():
             logger.warning("run %s is interrupted: %r", run_id, task.cancelled() or task.exception())
             return
@@ -130,34 +129,39 @@ class ActiveRuns:
         logger.info("run %s: %s", run_id, status)
         if status == "succeeded":
             self._launcher.forget(run_id)
-        if self._store.database.location is None and status in FINAL and not self.is_closed:
+        if self._store.blocking.database.location is None and status in FINAL and not self.is_closed:
             self._private_runs.append(run_id)
             if len(self._private_runs) > _MOST_PRIVATE_RUNS:
-                store, oldest = self._store, self._private_runs.popleft()
-                self._gateway.call(lambda: (record := store.get(oldest)) and store.remove(record))
+                store, oldest = self._store.blocking, self._private_runs.popleft()
+                self._store.call(lambda: (record := store.get(oldest)) and store.remove(record))
 
-    def _live(self, drive: _Drive) -> Run[Any]:
-        driver, job = drive.driver, drive.driver.job
-        entries = partial(self._entries, job.run_id, driver.claim.try_key)
+    def _following(self, active: _Active) -> Run[Any]:
+        live, job = active.live, active.live.job
+        entries = partial(self._entries, job.run_id, live.claim.try_key)
         return Run(
-            job.run_id, "running", None, None, driver.progress, entries, partial(self._await, drive), job.rebuild_output
+            job.run_id,
+            "running",
+            None,
+            None,
+            live.progress,
+            entries,
+            partial(self._await, active),
+            job.workflow.rebuild_output,
         )
 
-    async def _await(self, drive: _Drive, run: Run[Any]) -> None:
-        ending = await asyncio.shield(drive.task)
-        progress, outcome = drive.driver.final_progress or drive.driver.progress(), drive.driver.machine.outcome
+    async def _await(self, active: _Active, run: Run[Any]) -> None:
+        ending = await asyncio.shield(active.task)
+        progress, outcome = active.live.final_progress or active.live.progress(), active.live.outcome
         run.status, run.error, run._output = ending.status, ending.error, decode(ending.output or b"null")
         run._progress, run._settle = lambda: progress, self._follow
         if run.status == "failed":
-            raise _failure(
-                run, getattr(outcome.failure.fault, "exception", None) if outcome and outcome.failure else None
-            )
+            raise _failure(run, outcome.exception if outcome else None)
 
     async def _follow(self, run: Run[Any]) -> None:
         """Bring up to date a run that is driven elsewhere, or not at all."""
         while not self.is_closed and run.status not in FINAL:
-            if self.driver_of(run.id):
-                return await self._await(self._drives[run.id], run)
+            if self.live_run(run.id):
+                return await self._await(self._active[run.id], run)
             record = await self.find(run.id)
             if record.status != "running" and (latest := await self.view(record)).status != "running":
                 vars(run).update(vars(latest), _rebuild=run._rebuild)
@@ -169,8 +173,10 @@ class ActiveRuns:
 
     def _entries(self, run_id: str, try_key: int) -> Iterator[Entry]:
         with contextlib.ExitStack() as stack:
-            location = self._store.database.location
-            store = self._store if location is None else stack.enter_context(contextlib.closing(Store(location)))
+            location = self._store.blocking.database.location
+            store = (
+                self._store.blocking if location is None else stack.enter_context(contextlib.closing(Store(location)))
+            )
             if store.get(run_id) is None:
                 raise NotFound(f"run {run_id} is no longer in the store")
             yield from store.all_entries(try_key)

@@ -12,6 +12,7 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from fanfold.runner.loops import run_and_close
+from fanfold.runner.threads import settle
 
 T = TypeVar("T")
 
@@ -55,9 +56,9 @@ class Bridge:
         try:
             while errand := self._errands.get():
                 try:
-                    tell(_settle, errand[1], errand[0](), None)
+                    tell(settle, errand[1], errand[0](), None)
                 except Exception as error:
-                    tell(_settle, errand[1], None, error)
+                    tell(settle, errand[1], None, error)
                 yield
         except BaseException as leaving:
             tell(task.cancel)
@@ -70,8 +71,3 @@ class Bridge:
             raise
         thread.join()
         return task.result()
-
-
-def _settle(future: asyncio.Future[Any], result: object, error: Exception | None) -> None:
-    if not future.done():
-        future.set_result(result) if error is None else future.set_exception(error)

@@ -7,7 +7,6 @@ import contextlib
 import os
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 from types import TracebackType
 from typing import Any, Self, TypeVar, Unpack, overload
 
@@ -16,8 +15,8 @@ from msgspec import Raw
 from fanfold.base.values import checked_json, encode, printable
 from fanfold.engine.active_runs import ActiveRuns
 from fanfold.engine.bridge import Bridge
-from fanfold.engine.launch import Kit, Launcher, checked_run_in
-from fanfold.engine.options import Attachments, RunIn, Runnable, RunOptions, StoreLocation
+from fanfold.engine.launch import Launcher, checked_run_in
+from fanfold.engine.options import RunIn, Runnable, RunOptions, StoreLocation
 from fanfold.engine.recovery import Recovery
 from fanfold.engine.runs import Run, RunFailed
 from fanfold.engine.streaming import Stream, stream_results
@@ -26,15 +25,14 @@ from fanfold.plan.addresses import node_at
 from fanfold.plan.workflow import Workflow, WorkflowBuilder, load
 from fanfold.runner import clock
 from fanfold.runner.async_store import AsyncStore
-from fanfold.runner.job import ItemListener
-from fanfold.runner.replay import replay_items
+from fanfold.runner.dry_run import RetryPlan, dry_run, replay_items
+from fanfold.runner.job import Attachments, ItemListener
 from fanfold.runner.reuse import Reuse
 from fanfold.runner.services import Services
-from fanfold.runner.survey import RetryPlan, survey
 from fanfold.runner.threads import Threads
 from fanfold.store.location import PostgresUrl, resolve_location
 from fanfold.store.queries import RunRecord
-from fanfold.store.records import FINAL, Message, Setup, Status
+from fanfold.store.records import FINAL, Message, RunSettings, Status
 from fanfold.store.store import Claim, Store
 
 T = TypeVar("T")
@@ -74,19 +72,19 @@ class Engine:
         thread = Threads("store", most=1)
         opening = thread.call(partial(Store, self._location, drives_runs=True))
         try:
-            self._store = await asyncio.shield(opening)
+            store = await asyncio.shield(opening)
         except BaseException:
             with contextlib.suppress(Exception):  # If this was cancelled, the store opens all the same.
                 await thread.call((await opening).close)
             thread.close()
             raise
-        self._gateway = AsyncStore(self._store, thread)
-        self._services = Services(self._location if isinstance(self._location, Path) else None)
-        self._launcher = Launcher(self._gateway, self._services, self._resources, self._ray, self._run_in)
-        self._opened = ActiveRuns(self._gateway, self._services, self._launcher)
+        self._store = AsyncStore(store, thread)
+        self._services = Services()
+        self._launcher = Launcher(self._store, self._services, self._resources, self._ray, self._run_in)
+        self._opened = ActiveRuns(self._store, self._services, self._launcher)
         if self._recover:
             recovery = Recovery(
-                self._gateway, lambda record: asyncio.shield(self._drives.launch(self._resume(record, Kit())))
+                self._store, lambda record: asyncio.shield(self._active.launch(self._resume(record, None, {})))
             )
             await recovery.resume_all()
             if isinstance(self._location, PostgresUrl):
@@ -99,11 +97,11 @@ class Engine:
         try:
             if self._watch is not None and self._watch.cancel():
                 await asyncio.wait([self._watch])
-            await self._drives.close()
+            await self._active.close()
         finally:
             self._opened = None
             await self._services.close()
-            await self._gateway.close()
+            await self._store.close()
 
     @overload
     async def run(self, flow: WorkflowBuilder[T], input: Any = None, **options: Unpack[RunOptions]) -> Run[T]: ...
@@ -114,7 +112,7 @@ class Engine:
 
         Cancelling the task that awaits this cancels the run.
         """
-        return await self._drives.see_through(self._drives.launch(self._start(flow, input, options)))
+        return await self._active.see_through(self._active.launch(self._start(flow, input, options)))
 
     @overload
     async def start(self, flow: WorkflowBuilder[T], input: Any = None, **options: Unpack[RunOptions]) -> Run[T]: ...
@@ -122,7 +120,7 @@ class Engine:
     async def start(self, flow: Runnable, input: Any = None, **options: Unpack[RunOptions]) -> Run[Any]: ...
     async def start(self, flow: Runnable, input: Any = None, **options: Unpack[RunOptions]) -> Run[Any]:
         """Record a run and return it while it goes on. Await the `Run` for its outcome."""
-        return await asyncio.shield(self._drives.launch(self._start(flow, input, options)))
+        return await asyncio.shield(self._active.launch(self._start(flow, input, options)))
 
     def stream(self, flow: Runnable, input: Any = None, **options: Unpack[RunOptions]) -> Stream[Any]:
         """Run a workflow, and with `async for` go through the results of its outermost `for_each` as they finish."""
@@ -140,8 +138,9 @@ class Engine:
         self, run: RunName, *, flow: Runnable | None = None, wait: bool = True, **attachments: Unpack[Attachments]
     ) -> Run[Any]:
         """Go on with a run, repeating no recorded step. `flow` supplies functions that cannot be imported."""
-        record, kit = await self._find(run), await self._kit(flow, attachments, Attachments)
-        return await self._drives.see_through(self._drives.launch(self._resume(record, kit)), wait)
+        check_options(attachments, Attachments)
+        record, workflow = await self._find(run), await self._load(flow)
+        return await self._active.see_through(self._active.launch(self._resume(record, workflow, attachments)), wait)
 
     async def retry(
         self,
@@ -157,15 +156,15 @@ class Engine:
 
         `rerun` names nodes to run again regardless. With `handled`, so do failures that were handled.
         """
-        record, drives = await self._find(run), self._drives
-        kit = await self._kit(flow, attachments, Attachments)
-        job, kit = await self._launcher.prepare_retry(record, kit, rerun, handled)
+        record, active = await self._find(run), self._active
+        check_options(attachments, Attachments)
+        job = await self._launcher.prepare_retry(record, await self._load(flow), attachments, rerun, handled)
 
         async def begin() -> Run[Any]:
-            async with drives.claiming(record.id):
-                return drives.begin(job, await self._launcher.begin_retry(record, job, kit))
+            async with active.claiming(record.id):
+                return active.begin(job, await self._launcher.begin_retry(record, job))
 
-        return await drives.see_through(drives.launch(begin()), wait)
+        return await active.see_through(active.launch(begin()), wait)
 
     async def plan_retry(
         self, run: RunName, *, rerun: Sequence[str] = (), handled: bool = False, flow: Runnable | None = None
@@ -174,13 +173,12 @@ class Engine:
         record = await self._find(run)
         if record.status == "running":
             raise RunBusy(f"run {record.id} is still being driven; wait, or stop it with `fanfold cancel {record.id}`")
-        job, _ = await self._launcher.prepare_retry(record, await self._kit(flow, {}, Attachments), rerun, handled)
-
-        def count() -> RetryPlan:
-            with contextlib.closing(Reuse(self._store, self._store.tries(record.number), job.setup)) as reuse:
-                return survey(job, reuse)
-
-        return await self._services.threads.call(count)
+        job = await self._launcher.prepare_retry(record, await self._load(flow), {}, rerun, handled)
+        store, in_thread = self._store.blocking, self._services.threads.call
+        with contextlib.closing(
+            await in_thread(lambda: Reuse(store, store.tries(record.number), job.settings))
+        ) as reuse:
+            return await dry_run(job, reuse, in_thread)
 
     async def signal(
         self, run: RunName, address: str, data: Any = None, *, fail: str | None = None, wait: bool = True
@@ -194,14 +192,16 @@ class Engine:
         encoded = Raw(encode(checked_json(data, "the signal's data")))
         record = await self._find(run)
         plan = (await self._launcher.recorded_workflow(record)).plan
-        node = node_at(plan, address, (await self._gateway.call(self._store.progress, record.try_key)).final_totals())
+        node = node_at(
+            plan, address, (await self._store.call(self._store.blocking.progress, record.try_key)).final_totals()
+        )
         if node.type != "wait":
             raise NotFound(f"'{address}' is a {node.type}, and only a `wait` takes a signal")
         message = Message(0, printable(address), clock.now(), encoded, fail and printable(fail))
-        launch: asyncio.Future[Any] = self._drives.launch(self._post(record, message))
+        launch: asyncio.Future[Any] = self._active.launch(self._post(record, message))
         if await asyncio.shield(launch) is None:
             return await self.get(record.id)
-        return await self._drives.see_through(launch, wait)
+        return await self._active.see_through(launch, wait)
 
     async def cancel(self, run: RunName) -> Run[Any]:
         """Stop a run, whichever process drives it, and return it once it has stopped. `resume` undoes this."""
@@ -210,7 +210,7 @@ class Engine:
             async with asyncio.timeout(_SECONDS_TO_STOP):
                 while record.status not in (*FINAL, "cancelled"):
                     with contextlib.suppress(Conflict):  # It has ended meanwhile.
-                        await asyncio.shield(self._drives.launch(self._post(record, Message(0, "", clock.now()))))
+                        await asyncio.shield(self._active.launch(self._post(record, Message(0, "", clock.now()))))
                     with contextlib.suppress(RunFailed, Conflict):
                         await (await self.get(record.id))
                     record = await self._find(record.id)
@@ -222,11 +222,11 @@ class Engine:
 
     async def get(self, run: RunName) -> Run[Any]:
         """Return a run as it stands."""
-        return await self._drives.view(await self._find(run))
+        return await self._active.view(await self._find(run))
 
     def drives(self, run: RunName) -> bool:
         """Whether this engine is driving the run."""
-        return self._drives.driver_of(run if isinstance(run, str) else run.id) is not None
+        return self._active.live_run(run if isinstance(run, str) else run.id) is not None
 
     def stop(self, status: Status = "cancelled") -> None:
         """Begin to stop every run that this engine drives, leaving them `cancelled` or `interrupted`."""
@@ -234,61 +234,62 @@ class Engine:
             self._opened.stop(status)
 
     @property
-    def _drives(self) -> ActiveRuns:
+    def _active(self) -> ActiveRuns:
         if self._opened is None or self._opened.is_closed:
             raise FanfoldError("the engine is not open; use it as `async with fanfold.Engine() as engine:`")
         return self._opened
 
     async def _find(self, run: RunName) -> RunRecord:
-        return await self._drives.find(run if isinstance(run, str) else run.id)
+        return await self._active.find(run if isinstance(run, str) else run.id)
 
-    async def _kit(self, flow: Runnable | None, given: Attachments, known: type) -> Kit:
-        check_options(given, known)
+    async def _load(self, flow: Runnable | None) -> Workflow | None:
         if isinstance(flow, WorkflowBuilder):
-            flow = flow.workflow
-        elif flow is not None and not isinstance(flow, Workflow):
-            flow = await self._services.threads.call(partial(load, flow))
-        return Kit(flow, given.get("fakes") or {}, given.get("resources"), on_items=given.get("on_items"))
+            return flow.workflow
+        return flow if isinstance(flow, Workflow | None) else await self._services.threads.call(partial(load, flow))
 
     async def _start(self, flow: Runnable, input: Any, options: RunOptions) -> Run[Any]:
-        drives = self._drives
-        if flow is None:
+        active = self._active
+        check_options(options, RunOptions)
+        if (workflow := await self._load(flow)) is None:
             raise InputError("there is nothing to run; give a workflow, or its file's path")
-        kit = await self._kit(flow, options, RunOptions)
-        job = self._launcher.prepare(kit, input, options)
-        async with drives.claiming(job.run_id):
-            created = await self._launcher.create(job, kit, options.get("retry", False))
+        job = self._launcher.prepare(workflow, input, options)
+        async with active.claiming(job.run_id):
+            created = await self._launcher.create(job, options.get("retry", False))
             if isinstance(created, Claim):
-                return drives.begin(job, created)
-        return await self._resume(created, kit, job.setup)
+                return active.begin(job, created)
+        return await self._resume(created, workflow, options, job.settings)
 
-    async def _resume(self, record: RunRecord, kit: Kit, asked: Setup | None = None) -> Run[Any]:
-        drives = self._drives
-        async with drives.claiming(record.id):
-            if not drives.driver_of(record.id):
-                if claim := await self._gateway.call(self._store.claim, record, clock.now()):
-                    return drives.begin(await self._launcher.resumed(record, claim, kit, asked), claim)
-                if kit.on_items is not None:
-                    await replay_items(await self._launcher.recorded_job(record, kit), self._gateway, record.try_key)
+    async def _resume(
+        self, record: RunRecord, workflow: Workflow | None, given: Attachments, asked: RunSettings | None = None
+    ) -> Run[Any]:
+        active, launcher = self._active, self._launcher
+        async with active.claiming(record.id):
+            if not active.live_run(record.id):
+                if claim := await self._store.call(self._store.blocking.claim, record, clock.now()):
+                    return active.begin(await launcher.resumed(record, claim, workflow, given, asked), claim)
+                if given.get("on_items") is not None:
+                    await replay_items(
+                        await launcher.recorded_job(record, workflow, given), self._store, record.try_key
+                    )
         run = await self.get(record.id)
-        run._rebuild = kit.workflow.rebuild_output if kit.workflow else run._rebuild
+        run._rebuild = workflow.rebuild_output if workflow else run._rebuild
         return run
 
     async def _post(self, record: RunRecord, message: Message) -> Run[Any] | None:
         """Return the run if this engine has taken it up to act on the message."""
-        drives = self._drives
-        async with drives.claiming(record.id):
-            if claim := await self._gateway.call(self._store.post, record, message):
-                return await self._take_up(drives, record, claim, message)
-        if driver := drives.driver_of(record.id):
-            await driver.read_messages()
+        active = self._active
+        async with active.claiming(record.id):
+            if claim := await self._store.call(self._store.blocking.post, record, message):
+                return await self._take_up(active, record, claim, message)
+        if live := active.live_run(record.id):
+            await live.read_messages()
         return None
 
-    async def _take_up(self, drives: ActiveRuns, record: RunRecord, claim: Claim, message: Message) -> Run[Any] | None:
+    async def _take_up(self, active: ActiveRuns, record: RunRecord, claim: Claim, message: Message) -> Run[Any] | None:
         if not message.address:
             claim.found = "cancelled"  # Should its steps be beyond reach, it stops without `on_partial`.
         try:
-            return drives.begin(await self._launcher.resumed(record, claim, Kit()), claim)
+            return active.begin(await self._launcher.resumed(record, claim, None, {}, None), claim)
         except FanfoldError as error:
             if message.address:
                 raise Conflict(f"the signal is kept, but the run cannot go on from here: {error}") from None

@@ -6,13 +6,12 @@ import os
 import re
 import secrets
 from collections import OrderedDict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
-import msgspec
+from msgspec.structs import replace
 
 from fanfold.base.quantities import count_cpus, parse_count
 from fanfold.base.values import Json, checked_json, encode, same
@@ -20,36 +19,22 @@ from fanfold.engine.options import RunIn, RunOptions
 from fanfold.errors import Conflict, InputError, StepError
 from fanfold.files.items import digest
 from fanfold.files.writer import Writer
-from fanfold.machine.machine import SEMANTICS
-from fanfold.plan.addresses import RECORDED_TYPES, are_in_different_passes, node_at_path
+from fanfold.plan.addresses import are_in_different_passes, node_at_path
 from fanfold.plan.workflow import Definition, Workflow, restore
 from fanfold.runner import clock
 from fanfold.runner.async_store import AsyncStore
-from fanfold.runner.job import ItemListener, Job, concurrency_of
-from fanfold.runner.performers import make_performers
+from fanfold.runner.job import Attachments, Job, concurrency_of
 from fanfold.runner.services import Services
+from fanfold.steps.binding import bind_steps
 from fanfold.steps.python.importing import forget_if_edited
+from fanfold.steps.types import Surroundings
 from fanfold.store.queries import LAST, RunRecord, TryRecord
-from fanfold.store.records import FINAL, Ending, Setup
+from fanfold.store.records import FINAL, Ending, RunSettings
 from fanfold.store.store import Claim, NewTry
 
 _RUN_ID = re.compile(r"\w[\w.:@=+-]{0,199}")
 _OPEN_ITEMS = 1000
-_MOST_KITS_KEPT = 10_000
-
-
-@dataclass(frozen=True, slots=True)
-class Kit:
-    """What a run needs that the store cannot hold."""
-
-    workflow: Workflow | None = None
-    fakes: Mapping[str, Any] = field(default_factory=dict)
-    resources: Any = None
-    on_items: ItemListener | None = None
-
-    def over(self, kept: Kit) -> Kit:
-        resources = kept.resources if self.resources is None else self.resources
-        return Kit(self.workflow or kept.workflow, self.fakes or kept.fakes, resources, self.on_items)
+_MOST_RUNS_REMEMBERED = 10_000
 
 
 def _checked_count(value: int | None, name: str, least: int) -> int | None:
@@ -76,73 +61,69 @@ def checked_run_in(run_in: RunIn | None) -> RunIn | None:
     return run_in
 
 
-def _new_try(job: Job, workflow: Workflow) -> NewTry:
-    return NewTry(workflow.name, workflow.recorded, job.setup, encode(job.input).decode())
+def _new_try(job: Job) -> NewTry:
+    return NewTry(job.workflow.name, job.workflow.recorded, job.settings, encode(job.input).decode())
 
 
 class Launcher:
     def __init__(
-        self, gateway: AsyncStore, services: Services, resources: Any, ray: str | None, run_in: RunIn | None
+        self, store: AsyncStore, services: Services, resources: Any, ray: str | None, run_in: RunIn | None
     ) -> None:
-        self._ray = ray
-        self._run_in = run_in
-        self._gateway = gateway
-        self._store = gateway.store
+        self._ray, self._run_in, self._resources = ray, run_in, resources
+        self._store = store
         self._services = services
-        self._default_kit = Kit(resources=resources)
-        self._kits: OrderedDict[str, Kit] = OrderedDict()
-        """Of the runs that this engine may be asked to go on with."""
+        self._remembered: OrderedDict[str, tuple[Workflow | None, Attachments]] = OrderedDict()
+        """What the store cannot give back of the runs that this engine may be asked to go on with."""
 
     def forget(self, run_id: str) -> None:
-        self._kits.pop(run_id, None)
+        self._remembered.pop(run_id, None)
 
-    def prepare(self, kit: Kit, value: object, options: RunOptions) -> Job:
+    def prepare(self, workflow: Workflow, value: object, options: RunOptions) -> Job:
         """Check everything about a new run, before anything is recorded."""
-        assert kit.workflow is not None
-        plan = kit.workflow.plan
         value = checked_json({} if value is None else value, "the input")
         concurrency = _checked_count(options.get("concurrency"), "concurrency", 1)
-        setup = Setup(
-            SEMANTICS,
-            os.getcwd(),
-            self._store.folder,
-            count_cpus(),
-            open_items=max(_OPEN_ITEMS, concurrency_of(plan, concurrency)),
+        settings = RunSettings(
+            folder=os.getcwd(),
+            store_folder=self._store.blocking.folder,
+            cpus=count_cpus(),
+            open_items=max(_OPEN_ITEMS, concurrency_of(workflow.plan, concurrency)),
             concurrency=concurrency,
             item_limit=_checked_count(options.get("limit"), "limit", 0),
-            is_fed=kit.workflow.feed is not None,
+            is_fed=workflow.feed is not None,
             is_sampled=bool(options.get("sample")),
             ray=options.get("ray") or self._ray,
             run_in=checked_run_in(options.get("run_in")) or self._run_in,
         )
-        return self._job(_checked_run_id(options.get("run_id")), kit.over(self._default_kit), value, setup)
+        return self._job(_checked_run_id(options.get("run_id")), workflow, value, settings, options, {})
 
-    async def create(self, job: Job, kit: Kit, retries: bool) -> Claim | RunRecord:
+    async def create(self, job: Job, retries: bool) -> Claim | RunRecord:
         """Record a new run. If its id is taken, begin a new try with `retries`, or else return the run that has it."""
-        assert kit.workflow is not None
-        await self._connect(job)
-        new = _new_try(job, kit.workflow)
+        await _prepare_steps(job)
+        store, new = self._store, _new_try(job)
         while True:
-            if claim := await self._gateway.call(self._store.create, job.run_id, new, clock.now()):
-                self._keep(job.run_id, kit)
+            if claim := await store.call(store.blocking.create, job.run_id, new, clock.now()):
+                self._remember(job)
                 return claim
-            if record := await self._gateway.call(self._store.get, job.run_id):
-                latest, _ = await self._gateway.call(self._store.latest_try, record)
-                if latest.setup.is_fed != job.setup.is_fed:
+            if record := await store.call(store.blocking.get, job.run_id):
+                latest, _ = await self._latest_try(record)
+                if latest.settings.is_fed != job.settings.is_fed:
                     raise Conflict(f"run {record.id} exists, and is another kind of work; give another id")
                 if retries:
-                    return await self.begin_retry(record, job, kit)
-                await self._services.threads.call(partial(self._check_same_work, record, job, kit.workflow))
+                    return await self.begin_retry(record, job)
+                await self._services.threads.call(partial(self._check_same_work, record, job))
                 return record
 
-    def _check_same_work(self, record: RunRecord, job: Job, workflow: Workflow) -> None:
-        latest, definition = self._store.latest_try(record)
+    def _check_same_work(self, record: RunRecord, job: Job) -> None:
+        latest, definition = self._store.blocking.latest_try(record)
         exists, another = f"run {record.id} exists", "give another id to start afresh"
-        if not same(self._store.input(latest.key), job.input) or latest.setup.item_limit != job.setup.item_limit:
+        if (
+            not same(self._store.blocking.input(latest.key), job.input)
+            or latest.settings.item_limit != job.settings.item_limit
+        ):
             raise Conflict(
                 f"{exists} with a different input or limit; {another}, or continue it with `{continuing(record)}`"
             )
-        if not definition.says_the_same_as(workflow.definition):
+        if not definition.says_the_same_as(job.workflow.definition):
             raise Conflict(
                 f"{exists}, and the workflow has changed; `fanfold retry {record.id}` takes the change, or {another}"
             )
@@ -152,9 +133,9 @@ class Launcher:
             raise Conflict(f"{exists} and was cancelled; `fanfold resume {record.id}` continues it, or {another}")
 
     def _check_item_files(self, record: RunRecord, latest: TryRecord) -> None:
-        for file in self._store.item_files(latest.key):
+        for file in self._store.blocking.item_files(latest.key):
             try:
-                change = None if digest(Path(latest.setup.folder, file.path)) == file.sha256 else "has changed"
+                change = None if digest(Path(latest.settings.folder, file.path)) == file.sha256 else "has changed"
             except StepError:
                 # A later step may well have moved it away, and the journal holds all that was read.
                 change = None if file.is_read_through else "can no longer be read"
@@ -166,90 +147,82 @@ class Launcher:
 
     async def recorded_workflow(self, record: RunRecord) -> Workflow:
         """The workflow of a run's latest try. Its functions may be beyond this process's reach."""
-        latest, definition = await self._gateway.call(self._store.latest_try, record)
-        kept = self._kits.get(record.id, self._default_kit).workflow
-        if kept is not None and kept.recorded[0] == latest.definition:
-            return kept
-        return restore(definition)
+        latest, definition = await self._latest_try(record)
+        return self._remembered_workflow(record, latest) or restore(definition)
 
-    async def recorded_job(self, record: RunRecord, kit: Kit, asked: Setup | None = None) -> Job:
+    async def recorded_job(
+        self, record: RunRecord, workflow: Workflow | None, given: Attachments, asked: RunSettings | None = None
+    ) -> Job:
         """The job that a run's latest try was started with, but for the limit and the place now `asked` for."""
-        latest, definition = await self._gateway.call(self._store.latest_try, record)
-        if latest.setup.semantics != SEMANTICS:
-            raise Conflict(
-                f"run {record.id} was started by a version of fanfold that moves differently, so it cannot be "
-                f"resumed; `fanfold retry {record.id}` goes through it again and reuses the recorded steps"
-            )
+        latest, definition = await self._latest_try(record)
         await self._services.threads.call(partial(self._check_item_files, record, latest))
-        kit = self._completed(kit, record, latest, definition, reread=False)
-        self._keep(record.id, kit)
-        setup = self._placed(latest.setup)
+        workflow = self._workflow_for(record, latest, definition, workflow, reread=False)
+        settings = self._placed(latest.settings)
         if asked is not None:
-            changes = {name: getattr(asked, name) or getattr(setup, name) for name in ("concurrency", "ray", "run_in")}
-            setup = msgspec.structs.replace(setup, **changes)
-        return self._job(record.id, kit, await self._gateway.call(self._store.input, latest.key), setup)
+            names = "concurrency", "ray", "run_in"
+            settings = replace(settings, **{name: getattr(asked, name) or getattr(settings, name) for name in names})
+        job = await self._further_job(record, latest, workflow, settings, given)
+        self._remember(job)
+        return job
 
-    async def resumed(self, record: RunRecord, claim: Claim, kit: Kit, asked: Setup | None = None) -> Job:
+    async def resumed(
+        self, record: RunRecord, claim: Claim, workflow: Workflow | None, given: Attachments, asked: RunSettings | None
+    ) -> Job:
         """Make the job for a run that has been claimed. If that cannot be done, leave the run as it was."""
         try:
-            return await self._connect(await self.recorded_job(record, kit, asked))
+            return await _prepare_steps(await self.recorded_job(record, workflow, given, asked))
         except Exception:
-            await self._gateway.leave(claim, Ending(claim.found))
+            await self._store.leave(claim, Ending(claim.found))
             raise
 
-    async def prepare_retry(self, record: RunRecord, kit: Kit, rerun: Sequence[str], handled: bool) -> tuple[Job, Kit]:
-        latest, definition = await self._gateway.call(self._store.latest_try, record)
-        kit = self._completed(kit, record, latest, definition, reread=True)
-        assert kit.workflow is not None
-        plan = kit.workflow.plan
+    async def prepare_retry(
+        self, record: RunRecord, workflow: Workflow | None, given: Attachments, rerun: Sequence[str], handled: bool
+    ) -> Job:
+        latest, definition = await self._latest_try(record)
+        workflow = self._workflow_for(record, latest, definition, workflow, reread=True)
         rerun = (rerun,) if isinstance(rerun, str) else tuple(rerun)
         for path in rerun:
-            if (node := node_at_path(plan, path, "rerun")).type not in (*RECORDED_TYPES, "workflow"):
+            if not (node := node_at_path(workflow.plan, path, "rerun")).policy.is_recorded and not node.subplan:
                 raise InputError(
                     f"rerun: '{path}' is a {node.type}, which is worked out afresh in every try; name a step"
                 )
-        value = await self._gateway.call(self._store.input, latest.key)
-        setup = msgspec.structs.replace(
-            self._placed(latest.setup),
-            semantics=SEMANTICS,
+        settings = replace(
+            self._placed(latest.settings),
             cpus=count_cpus(),
-            open_items=max(_OPEN_ITEMS, concurrency_of(plan, latest.setup.concurrency)),
+            open_items=max(_OPEN_ITEMS, concurrency_of(workflow.plan, latest.settings.concurrency)),
             rerun=rerun,
             rerun_handled=handled,
         )
-        return self._job(record.id, kit, value, setup), kit
+        return await self._further_job(record, latest, workflow, settings, given)
 
-    async def begin_retry(self, record: RunRecord, job: Job, kit: Kit) -> Claim:
-        assert kit.workflow is not None
-        await self._connect(job)
-        claim = await self._gateway.call(self._store.claim, record, clock.now(), _new_try(job, kit.workflow))
+    async def begin_retry(self, record: RunRecord, job: Job) -> Claim:
+        await _prepare_steps(job)
+        claim = await self._store.call(self._store.blocking.claim, record, clock.now(), _new_try(job))
         assert claim is not None
-        self._keep(record.id, kit)
+        self._remember(job)
         return claim
 
-    async def _connect(self, job: Job) -> Job:
-        """Reach the job's cluster, so that a wrong address is refused before the run begins."""
-        for target in dict.fromkeys(performer.target for performer in job.performers.values() if performer.target):
-            await self._services.clusters.join(target)
-        return job
+    async def _latest_try(self, record: RunRecord) -> tuple[TryRecord, Definition]:
+        return await self._store.call(self._store.blocking.latest_try, record)
 
-    def _placed(self, setup: Setup) -> Setup:
+    def _placed(self, settings: RunSettings) -> RunSettings:
         """A run's steps go on where they began, unless this engine was told otherwise."""
-        return msgspec.structs.replace(setup, ray=self._ray or setup.ray, run_in=self._run_in or setup.run_in)
+        return replace(settings, ray=self._ray or settings.ray, run_in=self._run_in or settings.run_in)
 
-    def _completed(self, given: Kit, record: RunRecord, latest: TryRecord, definition: Definition, reread: bool) -> Kit:
-        kit = given.over(self._kits.get(record.id, self._default_kit))
-        if latest.setup.is_fed:
+    def _workflow_for(
+        self, record: RunRecord, latest: TryRecord, definition: Definition, given: Workflow | None, reread: bool
+    ) -> Workflow:
+        if latest.settings.is_fed:
             raise Conflict(f"run {record.id} takes its items from a script; run that again with run_id={record.id!r}")
-        if given.workflow is not None:
-            if not reread and not definition.says_the_same_as(given.workflow.definition):
+        if given is not None:
+            if not reread and not definition.says_the_same_as(given.definition):
                 raise Conflict(
                     f"this is not the workflow that run {record.id} was started with; `retry` takes a changed one"
                 )
-            return kit
-        is_kept = kit.workflow is not None and kit.workflow.recorded[0] == latest.definition
-        if is_kept and not (reread and definition.files and definition.is_portable):
-            return kit
+            return given if reread else given.under_rules_of(definition)
+        remembered = self._remembered_workflow(record, latest)
+        if remembered is not None and not (reread and definition.files and definition.is_portable):
+            return remembered
         if not definition.is_portable:
             raise Conflict(
                 f"the functions of run {record.id} cannot be imported by name, so only its own script can go on "
@@ -258,32 +231,48 @@ class Launcher:
         workflow = restore(definition, reread=reread)
         for folder in set(workflow.folders.values()) if reread else ():
             forget_if_edited(folder)
-        return replace(kit, workflow=workflow)
+        return workflow
 
-    def _job(self, run_id: str, kit: Kit, value: Json, setup: Setup) -> Job:
-        assert kit.workflow is not None
-        writer = Writer(Path(setup.folder), partial(are_in_different_passes, kit.workflow.plan))
-        performers = make_performers(kit.workflow, self._services, setup, kit.fakes, writer)
-        return Job(
-            run_id,
-            kit.workflow.plan,
-            value,
-            setup,
-            performers,
-            writer,
-            kit.resources,
-            kit.workflow.feed,
-            kit.on_items,
-            kit.workflow.rebuild_output,
+    async def _further_job(
+        self, record: RunRecord, latest: TryRecord, workflow: Workflow, settings: RunSettings, given: Attachments
+    ) -> Job:
+        value = await self._store.call(self._store.blocking.input, latest.key)
+        return self._job(record.id, workflow, value, settings, given, self._remembered.get(record.id, (None, {}))[1])
+
+    def _job(
+        self, run_id: str, workflow: Workflow, value: Json, settings: RunSettings, given: Attachments, kept: Attachments
+    ) -> Job:
+        choices = given.get("resources"), kept.get("resources"), self._resources
+        attachments = Attachments(
+            fakes=given.get("fakes") or kept.get("fakes"),
+            resources=next((each for each in choices if each is not None), None),
+            on_items=given.get("on_items"),
         )
+        writer = Writer(Path(settings.folder), partial(are_in_different_passes, workflow.plan))
+        location = self._store.blocking.database.location
+        store_file = location if isinstance(location, Path) else None
+        run = Surroundings(workflow, writer, settings.run_in, settings.ray, store_file, self._services.threads.call)
+        steps = bind_steps(run, self._services.step_type, attachments["fakes"] or {})
+        return Job(run_id, workflow, value, settings, attachments, steps, writer)
 
-    def _keep(self, run_id: str, kit: Kit) -> None:
+    def _remember(self, job: Job) -> None:
         """Keep only what the store cannot give back, as a server may have thousands of runs that wait."""
-        kit, workflow = kit.over(self._default_kit), kit.workflow
-        is_restorable = workflow is not None and workflow.definition.is_portable and workflow.rebuild_output is None
-        self._kits[run_id] = replace(kit, workflow=None if is_restorable else workflow, on_items=None)
-        if len(self._kits) > _MOST_KITS_KEPT:
-            self._kits.popitem(last=False)
+        is_restorable = job.workflow.definition.is_portable and job.workflow.rebuild_output is None
+        self._remembered[job.run_id] = None if is_restorable else job.workflow, job.attachments | {"on_items": None}
+        if len(self._remembered) > _MOST_RUNS_REMEMBERED:
+            self._remembered.popitem(last=False)
+
+    def _remembered_workflow(self, record: RunRecord, latest: TryRecord) -> Workflow | None:
+        workflow, _ = self._remembered.get(record.id, (None, {}))
+        return workflow if workflow is not None and workflow.recorded[0] == latest.definition else None
+
+
+async def _prepare_steps(job: Job) -> Job:
+    """This reaches the job's cluster, for one, so that a wrong address is refused before the run begins."""
+    for step in job.steps.values():
+        if step.prepare is not None:
+            await step.prepare()
+    return job
 
 
 def continuing(run: RunRecord) -> str:

@@ -2,25 +2,14 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal
 
 from fanfold.plan.workflow import Workflow, WorkflowBuilder
-from fanfold.runner.job import ItemListener
+from fanfold.runner.job import Attachments
 
 StoreLocation = str | os.PathLike[str] | None
 RunIn = Literal["thread", "process", "ray"]
 Runnable = WorkflowBuilder[Any] | Workflow | str | os.PathLike[str] | Mapping[str, Any]
-
-
-class Attachments(TypedDict, total=False):
-    """What a run is given in this process, and is never recorded."""
-
-    fakes: Mapping[str, Any] | None
-    """For the id of a step, wait or delay: a function, a value or an exception that stands in for it."""
-    resources: Any
-    """What steps read as `current_step().resources`."""
-    on_items: ItemListener | None
-    """An async function that is given the outermost `for_each`'s items as they end."""
 
 
 class RunOptions(Attachments, total=False):

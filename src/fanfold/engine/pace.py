@@ -8,9 +8,8 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from fanfold.document.model import ITEM_SPLITS
 from fanfold.engine.runs import Run
-from fanfold.store.records import NodeProgress
+from fanfold.machine.snapshots import NodeProgress
 
 REDRAW_SECONDS = 0.2
 _PACE_SECONDS = 15.0
@@ -27,7 +26,7 @@ def span(seconds: float) -> str:
 
 
 def share_ended(node: NodeProgress) -> str:
-    return f"{count_ended(node):,} of {node.total:,}" if node.type in ITEM_SPLITS and node.total else ""
+    return f"{count_ended(node):,} of {node.total:,}" if node.total else ""
 
 
 def count_ended(node: NodeProgress) -> int:
@@ -41,7 +40,7 @@ class Pace:
         self._samples: dict[str, deque[tuple[float, int]]] = defaultdict(deque)
 
     def describe(self, node: NodeProgress, with_bar: bool = True) -> str:
-        if node.type not in ITEM_SPLITS or not node.total:
+        if not node.total:
             return ""
         now, ended, samples = time.monotonic(), count_ended(node), self._samples[node.node]
         if not (node.running or node.waiting):

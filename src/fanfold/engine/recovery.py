@@ -19,8 +19,8 @@ _SECONDS_BETWEEN_TAKEOVERS = 30
 
 
 class Recovery:
-    def __init__(self, gateway: AsyncStore, resume: Callable[[RunRecord], Awaitable[Run[Any]]]) -> None:
-        self._gateway = gateway
+    def __init__(self, store: AsyncStore, resume: Callable[[RunRecord], Awaitable[Run[Any]]]) -> None:
+        self._store = store
         self._resume = resume
         self._beyond_reach: dict[int, float] = {}
         """The tries that this process cannot go on with, and until when it leaves them to others."""
@@ -45,7 +45,7 @@ class Recovery:
                 seen_before = {(record.id, record.updated) for record in found}
 
     async def _interrupted(self) -> list[RunRecord]:
-        found = await self._gateway.call(self._gateway.store.runs, None, None, "interrupted")
+        found = await self._store.call(self._store.blocking.runs, None, None, "interrupted")
         now = time.monotonic()
         return [record for record in reversed(found) if self._beyond_reach.get(record.try_key, now) <= now]
 

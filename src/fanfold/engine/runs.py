@@ -9,7 +9,8 @@ from typing import Any, Generic, TypeVar, cast
 
 from fanfold.base.values import Json
 from fanfold.errors import Conflict, FanfoldError
-from fanfold.store.records import Entry, Progress, RunError, Status
+from fanfold.machine.failures import FailureRecord
+from fanfold.store.records import Entry, Progress, Status
 from fanfold.store.reports import error_report
 from fanfold.store.steps import Step, gather_steps
 
@@ -23,7 +24,7 @@ class Run(Generic[T]):
     id: str
     status: Status
     _output: Json = field(repr=False)
-    error: RunError | None
+    error: FailureRecord | None
     _progress: Callable[[], Progress] = field(repr=False)
     _entries: Callable[[], Iterable[Entry]] = field(repr=False)
     _settle: Callable[[Run[Any]], Awaitable[None]] = field(repr=False)
@@ -61,7 +62,7 @@ class Run(Generic[T]):
 
 
 def _detached(
-    id: str, status: Status, output: Any, error: RunError | None, progress: Progress, entries: list[Entry]
+    id: str, status: Status, output: Any, error: FailureRecord | None, progress: Progress, entries: list[Entry]
 ) -> Run[Any]:
     async def settle(run: Run[Any]) -> None:
         if run.status == "failed":

@@ -13,7 +13,7 @@ from typing import Any, Generic, TypeVar
 from fanfold.base.values import Json, to_json
 from fanfold.engine.bridge import Bridge
 from fanfold.errors import FanfoldError
-from fanfold.machine.items import Item
+from fanfold.machine.effects import Item
 from fanfold.runner.job import ItemListener
 
 T = TypeVar("T", covariant=True)

@@ -53,7 +53,7 @@ class Template:
         late_reads = {read for expression in expressions if expression.is_late for read in expression.reads}
         self._late_reads = sorted(read for read in late_reads if not read.is_late)
 
-    def outline(self, scope: Scope) -> Json:
+    def evaluate_early(self, scope: Scope) -> Json:
         """Evaluate, but leave each `{{ }}` that reads `$secret` or `$step` as it was written."""
         return self._outline(scope)
 

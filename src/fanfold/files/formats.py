@@ -1,114 +1,61 @@
-"""Making items out of the next stretch of a file, for each format."""
+"""What a file format is: how items are read from such a file, and how results are written to one."""
 
-import re
-from dataclasses import dataclass, field
-from typing import TextIO
+import threading
+from collections.abc import Generator, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO, ClassVar, Protocol
 
-import msgspec
-
-from fanfold.base.text import parse_json
-from fanfold.base.values import Json, NotJson, decode, kind_of, preview
+from fanfold.base.values import Json, to_json
 from fanfold.files.errors import Unusable
-from fanfold.files.layout import Layout
-from fanfold.files.rows import STRETCH_CHARACTERS, Rows
+from fanfold.files.sources import Chunk
+
+_MOST_PAUSED = 8
 
 
-@dataclass(slots=True)
-class Chunk:
-    """The items being gathered, and the counts for the file so far."""
+class Results(Protocol):
+    """The results for one file, in order. They can be gone through more than once, and need not fit in memory."""
 
-    lines: int
-    empty: int
-    items: list[Json] = field(default_factory=list)
-    bad: list[tuple[int, int, str]] = field(default_factory=list)
-    """The position in `items`, the line and the reason."""
+    def __iter__(self) -> Iterator[Json]: ...
 
-    def add_bad(self, text: str, line: int, reason: str) -> None:
-        self.bad.append((len(self.items), line, reason))
-        self.items.append(text)
+    def blocks(self) -> Iterator[bytes]:
+        """The same as JSON Lines, some whole lines at a time."""
 
 
-def read_rows(stream: TextIO, layout: Layout, chunk: Chunk, most: int) -> None:
-    names, items = layout["names"], chunk.items
-    plain_width = len(names) if all(names) else -1
-    rows = Rows(stream, layout["delimiter"], layout["is_spaced"])
-    for cells in rows:
-        if cells and len(cells) == plain_width and cells[0].strip():
-            items.append(dict(zip(names, cells)))  # noqa: B905 - A keyword costs a fifth of this loop's time.
-        elif cells is None:
-            chunk.add_bad(rows.text(), chunk.lines + rows.start + 1, rows.fault)
-        elif not "".join(cells).strip():
-            chunk.empty += 1
-        elif reason := _misfit(cells, layout):
-            if len(rows.lines) > rows.start + 1:
-                reason += f" (a quote carries this row on to line {chunk.lines + len(rows.lines)})"
-            chunk.add_bad(rows.text(), chunk.lines + rows.start + 1, reason)
-        else:
-            item = dict(zip(names, cells, strict=False))
-            item.pop("", None)
-            items.append(item)
-        if len(items) >= most:
-            break
-    chunk.lines += len(rows.lines)
+class FileFormat:
+    """Define `items` to read such files, and `write(self, results: Results, file: BinaryIO)` to write them."""
 
+    extensions: ClassVar[tuple[str, ...]] = ()
+    """In lower case, with the dot. The usual one comes first."""
 
-def _misfit(cells: list[str], layout: Layout) -> str | None:
-    names = layout["names"]
-    width = len(names)
-    if not width <= len(cells) <= layout["most_fields"] or "".join(cells[width:]).strip():
-        fix = f"put quotes around a field that holds {preview(layout['delimiter'])}"
-        if len(cells) < width:
-            fix = "give every column a field, even an empty one"
-        return f"has {len(cells)} field{'s' * (len(cells) != 1)}, and the header has {width}; {fix}"
-    if "" in names:
-        for column, name in enumerate(names):
-            if not name and cells[column].strip():
-                return f"has {preview(cells[column], 40)} in column {column + 1}, which has no name; name it"
-    return None
+    def __init__(self) -> None:
+        self._paused: dict[tuple[Path, int], Generator[Json, None, None]] = {}
+        """The files that are half read, by how many items each has given."""
+        self._pausing = threading.Lock()
 
+    def items(self, file: BinaryIO, settings: dict[str, Json]) -> Iterator[Json]:
+        """Yield the items of a file, the same each time. `settings` are the `for_each`'s for its `file`."""
+        raise Unusable("is in a format that can only be written")
 
-def read_lines(stream: TextIO, is_json: bool, chunk: Chunk, most: int) -> None:
-    items = chunk.items
-    size = 0
-    for line in iter(stream.readline, ""):
-        chunk.lines += 1
-        size += len(line)
-        if line.isspace():
-            chunk.empty += 1
-        elif not is_json:
-            items.append(line.rstrip("\r\n"))
-        else:
-            try:
-                items.append(parse_json(line))
-            except NotJson as error:
-                chunk.add_bad(line.rstrip("\r\n"), chunk.lines, error.reason)
-        if len(items) >= most or size > STRETCH_CHARACTERS:
-            break
+    def read(self, path: Path, settings: dict[str, Json], cursor: dict[str, Json] | None, most: int) -> Chunk:
+        """A format that can go straight to a place in a file does better to override this than `items`."""
+        start = cursor["count"] if cursor else 0
+        with self._pausing:
+            items = self._paused.pop((path, start), None) or self._items_from(path, settings, start)
+        chunk = Chunk(list(map(to_json, islice(items, most))))
+        if len(chunk.items) == most:
+            chunk.cursor = {"count": start + most}
+            with self._pausing:
+                self._paused[path, start + most] = items
+                if len(self._paused) > _MOST_PAUSED:
+                    self._paused.pop(next(iter(self._paused))).close()
+        return chunk
 
+    def close(self) -> None:
+        with self._pausing:
+            while self._paused:
+                self._paused.popitem()[1].close()
 
-def read_list(stream: TextIO) -> list[Json]:
-    text = stream.read()
-    try:
-        value = parse_json(text)
-    except NotJson as error:
-        raise _not_json(text, error) from None
-    if not isinstance(value, list):
-        raise Unusable(
-            f"holds {kind_of(value)}, not a list; put the items in [ ], or set `format: jsonl` for one on each line"
-        )
-    return value
-
-
-def _not_json(text: str, refusal: NotJson) -> Unusable:
-    try:
-        decode(text)
-    except msgspec.DecodeError as error:
-        offset = re.search(r" \(byte (\d+)\)", str(error))
-        line = text.encode().count(b"\n", 0, int(offset[1])) + 1 if offset else None
-        cause = str(error).replace(offset[0], "") if offset else str(error)
-        return Unusable(
-            f"is not valid JSON ({cause}); mend it, or set `format: jsonl` if it has an item on each line", line
-        )
-    except RecursionError:
-        pass
-    return Unusable(refusal.reason)
+    def _items_from(self, path: Path, settings: dict[str, Json], start: int) -> Generator[Json, None, None]:
+        with path.open("rb") as file:
+            yield from islice(self.items(file, settings), start, None)

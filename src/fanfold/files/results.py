@@ -2,19 +2,18 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
 
 import msgspec
 
 from fanfold.base import limits
 from fanfold.base.values import Json
+from fanfold.document.registries import FILE_FORMATS, check_results_path, format_by_extension
 from fanfold.errors import StepError
-from fanfold.files import csv_text
 from fanfold.files.atomic import Replacement
 from fanfold.files.errors import Unusable, reporting
 from fanfold.files.scratch import Extent, Scratch
@@ -22,9 +21,6 @@ from fanfold.files.scratch import Extent, Scratch
 _BLOCK_BYTES = limits.MB // 16
 _encode_into = msgspec.json.Encoder().encode_into
 _decode_lines = msgspec.json.Decoder().decode_lines
-
-_Blocks = Callable[[], Iterator[bytes]]
-"""Goes through the rows from the start, as blocks of whole JSON lines."""
 
 
 class Spool:
@@ -63,12 +59,10 @@ class Spool:
         if self._error:
             raise self._error
         with reporting(self.path, "written"), ExitStack() as on_failure:
-            write = _WRITERS.get(self.path.suffix.lower())
-            if write is None:
-                raise Unusable("has no extension that names a format; end it in .jsonl, .json or .csv")
+            file_format = FILE_FORMATS[format_by_extension(check_results_path(str(self.path))) or ""]()
             replacement = Replacement(self.path)
             on_failure.callback(replacement.close)
-            write(self._blocks, replacement.file)
+            file_format.write(self, replacement.file)
             replacement.file.seek(0)
             sha256 = hashlib.sha256()
             for block in iter(lambda: replacement.file.read(_BLOCK_BYTES), b""):
@@ -82,7 +76,10 @@ class Spool:
         """This also cuts short a `write` that is under way in another thread."""
         self._is_discarded = True
 
-    def _blocks(self) -> Iterator[bytes]:
+    def __iter__(self) -> Iterator[Json]:
+        return chain.from_iterable(map(_decode_lines, self.blocks()))
+
+    def blocks(self) -> Iterator[bytes]:
         for extent in self._extents:
             self._check_still_wanted()
             yield extent.read()
@@ -92,46 +89,3 @@ class Spool:
     def _check_still_wanted(self) -> None:
         if self._is_discarded:
             raise Unusable("is no longer wanted")
-
-
-def _write_json_lines(blocks: _Blocks, file: BinaryIO) -> None:
-    file.writelines(blocks())
-
-
-def _write_json(blocks: _Blocks, file: BinaryIO) -> None:
-    separator = b"[\n"
-    for block in blocks():
-        file.write(separator + block.removesuffix(b"\n").replace(b"\n", b",\n"))
-        separator = b",\n"
-    file.write(b"\n]\n" if file.tell() else b"[]\n")
-
-
-def _write_csv(blocks: _Blocks, file: BinaryIO) -> None:
-    # The first block nearly always has every column, which saves a pass. If not, the first pass finds the rest.
-    names: dict[str, None] = {}
-    if not _write_csv_with(names, blocks, file):
-        file.seek(0)
-        file.truncate()
-        _write_csv_with(names, blocks, file)
-
-
-def _write_csv_with(names: dict[str, None], blocks: _Blocks, file: BinaryIO) -> bool:
-    """Add every key to `names`. Return whether the header had them all; if not, the file is unfinished."""
-    width = None
-    for block in blocks():
-        objects = csv_text.as_objects(_decode_lines(block))
-        names.update(dict.fromkeys(chain.from_iterable(objects)))
-        if width is None:
-            width = len(names)
-            file.write(csv_text.header_text(names).encode() if names else b"")
-        if names and width == len(names):
-            file.write(csv_text.rows_text(names, objects).encode())
-    return width in (None, len(names))
-
-
-_WRITERS: dict[str, Callable[[_Blocks, BinaryIO], None]] = {
-    ".jsonl": _write_json_lines,
-    ".ndjson": _write_json_lines,
-    ".json": _write_json,
-    ".csv": _write_csv,
-}

@@ -1,7 +1,6 @@
 """One quick pass over an item file, so that one that cannot be read is refused before any item runs."""
 
 import codecs
-import hashlib
 from typing import BinaryIO
 
 from fanfold.base import limits
@@ -16,15 +15,13 @@ _SET_ENCODING = (
 )
 
 
-def scan(stream: BinaryIO, encoding: str) -> tuple[str, int]:
-    """Return the file's SHA-256 and its number of lines."""
-    sha256 = hashlib.sha256()
+def scan(stream: BinaryIO, encoding: str) -> int:
+    """Return the file's number of lines."""
     decoder = codecs.getincrementaldecoder(encoding)()
     breaks = line_length = 0
     last = ""
     while True:
         block = stream.read(_BLOCK_BYTES)
-        sha256.update(block)
         try:
             text = decoder.decode(block, final=not block)
         except UnicodeError as error:
@@ -39,7 +36,7 @@ def scan(stream: BinaryIO, encoding: str) -> tuple[str, int]:
         breaks += _count_breaks(text, last)
         last = text[-1:] or last
         if not block:
-            return sha256.hexdigest(), breaks + bool(line_length)
+            return breaks + bool(line_length)
 
 
 def _count_breaks(text: str, last: str = "") -> int:

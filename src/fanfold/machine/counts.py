@@ -1,13 +1,12 @@
-"""How far each node has got."""
+"""How far each node has got. The rules never look at these counts; they are only for reports."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fanfold.base.values import Json
-from fanfold.document.model import SPLITS
 from fanfold.machine.variables import ABSENT
 from fanfold.plan.model import Plan, PlanNode
 
@@ -19,48 +18,47 @@ class Counts:
     failed: int = 0
     skipped: int = 0
     cancelled: int = 0
-    total: int = 0
-    """For branches: how many are known of, opened or not."""
 
 
 @dataclass(eq=False, slots=True)
-class Meter:
-    node: PlanNode
-    path: str
-    """The node's id behind those of the `workflow` nodes that lead to it."""
-    runs: Counts
-    branches: Counts | None
-    latest_output: Json = ABSENT
-    """Kept only for a driver that samples."""
+class NodeCounts(Counts):
+    """How often a node has run, and for a `for_each` or `loop` also how its items have fared."""
+
+    node: PlanNode = field(kw_only=True)
+    path: str = field(kw_only=True)
+    """The node's id, behind those of the `workflow` nodes that lead to it."""
+    items: Counts = field(default_factory=Counts)
+    items_known: int = 0
+    """Opened or not."""
     knows_total: bool = True
-    """Its source says beforehand how many branches there are."""
+    """Its source says beforehand how many items there are."""
     estimate: int = 0
     """About how many items its files hold."""
+    latest_output: Json = ABSENT
+    """Kept only in a run that is sampled."""
 
 
-class Site:
-    """One plan at one place in a run. A sub-workflow has a site for each node that calls it."""
+class PlanCounts:
+    """The counts of one plan at one place in a run. A sub-workflow has its own for each node that calls it."""
 
-    def __init__(self, plan: Plan, prefix: str = "", numbers: tuple[int, ...] = ()) -> None:
+    def __init__(self, plan: Plan, prefix: str = "", callers: tuple[int, ...] = ()) -> None:
         self.plan = plan
-        self.numbers = numbers
-        self.meters = [
-            Meter(node, prefix + node.id, Counts(), Counts() if node.type in SPLITS else None)
-            for node in plan.nodes.values()
-        ]
+        self.callers = callers
+        """The numbers of the `workflow` nodes that lead here."""
+        self.nodes = [NodeCounts(node=node, path=prefix + node.id) for node in plan.nodes.values()]
         self.closed_edges: Counter[int] = Counter()
         """How often each edge, by number, was skipped or failed."""
-        self._called: dict[PlanNode, Site] = {}
+        self._called: dict[PlanNode, PlanCounts] = {}
 
-    def called_by(self, node: PlanNode) -> Site:
+    def called_by(self, node: PlanNode) -> PlanCounts:
         if node not in self._called:
             assert node.subplan
-            prefix = f"{self.meters[node.number].path}/"
-            self._called[node] = Site(node.subplan, prefix, (*self.numbers, node.number))
+            prefix = f"{self.nodes[node.number].path}/"
+            self._called[node] = PlanCounts(node.subplan, prefix, (*self.callers, node.number))
         return self._called[node]
 
-    def all_meters(self) -> Iterator[Meter]:
+    def all_nodes(self) -> Iterator[NodeCounts]:
         for node in self.plan.order:
-            yield self.meters[node.number]
+            yield self.nodes[node.number]
             if node in self._called:
-                yield from self._called[node].all_meters()
+                yield from self._called[node].all_nodes()

@@ -1,156 +1,150 @@
-"""How each type of join turns results into its output. A fold is given them in branch order."""
+"""How each type of join turns its branches' results into its output.
 
-from __future__ import annotations
+- A fold is given the results in branch order, however they arrived. A branch that failed or was skipped gives none.
+- To fail its join, a fold raises `ExpressionError`.
+- A new type of join needs a class here, a row in `FOLDS`, and a row in `document/node_types.py`.
+"""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, cast
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from fanfold.base.values import Json
-from fanfold.document.model import ITEM_SPLITS
 from fanfold.expr import ExpressionError
 from fanfold.machine.contexts import gather_lanes, merge_branch_contexts
-from fanfold.machine.failures import Failure
-from fanfold.machine.frame import View
-from fanfold.machine.variables import ABSENT, check_value, differences
+from fanfold.machine.failures import PendingFailure
+from fanfold.machine.frame import Frame
+from fanfold.machine.variables import ABSENT, Variables, check_value, differences
+from fanfold.plan.model import PlanNode
 
-if TYPE_CHECKING:
-    from fanfold.machine.joins import Join, Results
-    from fanfold.machine.split_joins import SplitJoin
+
+@dataclass(frozen=True, slots=True)
+class Firing:
+    """How things stand when a join fires."""
+
+    status: str
+    """Why it fires: `Complete`, or for a gate also `Partial` or `Timeout`."""
+    succeeded: int
+    failed: int
+    """Zero if it failed fast."""
+    arrived: Sequence[int]
+    """Unless they are items: the numbers of the branches that gave results, in order of arrival."""
+    variables_before: dict[str, Json]
+    branch_variables: Mapping[int, Variables]
+    """Those of each branch that a split opened, unless they are items."""
 
 
 class Fold:
-    keeps_memory_flat = False
+    """There is one for each execution of a join."""
 
-    def __init__(self, join: Join) -> None:
-        self.join = join
+    keeps_memory_flat = False
+    """It does not keep the results, so those that wait behind a slow item are worth putting on disk."""
+
+    def __init__(self, node: PlanNode, frame: Frame) -> None:
+        self.node = node
+        self.frame = frame
         self.gathered: list[Json] = []
 
-    def begin(self) -> None:
-        """The branches are about to start."""
+    def begin(self, value: Json) -> None:
+        """The branches are about to start, from `value`."""
 
-    def add(self, number: int, results: Results) -> None:
-        for _, value in results:
-            self.gathered.append(value)
+    def add(self, branch: int, source: str, value: Json) -> None:
+        """`source` is the id of the node that gave the value."""
+        self.gathered.append(value)
 
-    def output(self, status: str) -> Json:
-        """`status` says why a gate fired."""
-        raise NotImplementedError
+    def output(self, firing: Firing) -> Json:
+        return self.gathered
 
-    def error(self, failure: Failure) -> Json:
-        """What the join's error port carries."""
+    def error(self, failure: PendingFailure, firing: Firing) -> Json:
+        """Return what the join's `error` port carries."""
         return failure.as_value()
 
 
-class _Branches(Fold):
-    def add(self, number: int, results: Results) -> None:
-        self.gathered += [(edge.source.id, value) for edge, value in results]
+class _ByNode(Fold):
+    def add(self, branch: int, source: str, value: Json) -> None:
+        self.gathered.append((source, value))
 
-    def output(self, status: str) -> Json:
+    def output(self, firing: Firing) -> Json:
         return {"branches": dict(self.gathered)}
 
 
 class _Merge(Fold):
-    def output(self, status: str) -> Json:
+    def output(self, firing: Firing) -> Json:
         if all(type(result) is dict for result in self.gathered):
             return {key: value for result in self.gathered for key, value in result.items()}
         return self.gathered
 
 
 class _Collect(Fold):
-    def __init__(self, join: Join) -> None:
-        super().__init__(join)
-        self._flattens = join.node.settings.get("flatten", False)
-        self._keep: Callable[[Json], None] = self.gathered.append
-
-    def begin(self) -> None:
-        if self.join.files is not None and self.join.files.results is not None:
-            self._keep, self.keeps_memory_flat = self.join.files.results.add, True
-
-    def add(self, number: int, results: Results) -> None:
-        for _, value in results:
-            if self._flattens and type(value) is list:
-                for member in value:
-                    self._keep(member)
-            else:
-                self._keep(value)
-
-    def output(self, status: str) -> Json:
-        return self.gathered
+    def add(self, branch: int, source: str, value: Json) -> None:
+        if type(value) is list and self.node.settings.get("flatten"):
+            self.gathered += value
+        else:
+            self.gathered.append(value)
 
 
 class _Reduce(Fold):
     keeps_memory_flat = True
     _total: Json = ABSENT
+    _input: Json = None
 
-    def begin(self) -> None:
-        split = self.join.node.split
-        if split is not None and split.type in ITEM_SPLITS:
-            self.output("")  # Before a loop's passes can change what `initial` reads.
+    def begin(self, value: Json) -> None:
+        self._input = value
+        if self.node.split is not None and self.node.split.policy.has_items:
+            self._current()  # Before a loop's passes can change what `initial` reads.
 
-    def add(self, number: int, results: Results) -> None:
-        node = self.join.node
-        for _, value in results:
-            view = View(node, self.join.frame, value)
-            view.acc = self.output("")
-            try:
-                self._total = node.templates["step"].evaluate(view)
-            except ExpressionError as error:
-                raise ExpressionError(f"`step`, for the result of branch {number}: {error}") from None
+    def add(self, branch: int, source: str, value: Json) -> None:
+        scope = self.frame.scope(self.node, value)
+        scope.acc = self._current()
+        try:
+            self._total = self.node.evaluate("step", scope)
+        except ExpressionError as error:
+            raise ExpressionError(f"`step`, for the result of branch {branch}: {error}") from None
 
-    def output(self, status: str) -> Json:
+    def output(self, firing: Firing) -> Json:
+        return self._current()
+
+    def _current(self) -> Json:
         if self._total is ABSENT:
-            initial = self.join.node.templates.get("initial")
-            self._total = initial and initial.evaluate(View(self.join.node, self.join.frame, self.join.input))
+            initial = self.node.templates.get("initial")
+            self._total = initial and initial.evaluate(self.frame.scope(self.node, self._input))
         return self._total
 
 
 class _Gate(Fold):
-    def add(self, number: int, results: Results) -> None:
-        if self.join.node.settings.get("collect_results", True):
-            self.gathered += [{"iteration": number, "nodeId": edge.source.id, "data": data} for edge, data in results]
+    def add(self, branch: int, source: str, value: Json) -> None:
+        if self.node.settings.get("collect_results", True):
+            self.gathered.append({"iteration": branch, "nodeId": source, "data": value})
 
-    def output(self, status: str) -> Json:
-        return {"summary": {"totalArrived": self.join.succeeded, "status": status}, "results": self.gathered}
+    def output(self, firing: Firing) -> Json:
+        return {"summary": {"totalArrived": firing.succeeded, "status": firing.status}, "results": self.gathered}
 
 
 class _FanIn(Fold):
-    def output(self, status: str) -> Json:
-        opening = cast("SplitJoin", self.join).opening
-        before = opening.variables_before
-        arrived = {number: opening.branch_frames[number].variables for number in self.join.held}
+    def output(self, firing: Firing) -> Json:
+        arrived = {number: firing.branch_variables[number] for number in firing.arrived}
         for branch in arrived.values():
             for name in dict.fromkeys(path[0] for path in branch.written or ()):
                 check_value(branch.values.get(name), f"the variable '{name}'")
-        context = merge_branch_contexts(before, arrived)
-        self.join.frame.variables.write(differences(before, context))
+        context = merge_branch_contexts(firing.variables_before, arrived)
+        self.frame.variables.write(differences(firing.variables_before, context))
         return context
 
 
 class _Lanes(Fold):
-    def output(self, status: str) -> Json:
-        join = cast("SplitJoin", self.join)
-        opening, variables = join.opening, join.frame.variables
-        lanes = [
-            opening.branch_frames[number].variables if number in opening.branch_frames else None
-            for number in range(len(opening.node.branches))
-        ]
-        splits = (region.split for region in join.frame.region.outwards())
-        context, changes = gather_lanes(
-            opening.variables_before,
-            lanes,
-            succeeded=join.succeeded,
-            failed=0 if join.was_cut_short else join.failed,
-            is_in_lane=any(split and split.type == "parallel_fork" for split in splits),
-        )
-        variables.write(changes)
+    def output(self, firing: Firing) -> Json:
+        assert self.node.split is not None
+        lanes = [firing.branch_variables.get(number) for number in range(len(self.node.split.branches))]
+        is_in_lane = any(region.split and region.split.policy.opens_lanes for region in self.frame.region.outwards())
+        context, changes = gather_lanes(firing.variables_before, lanes, firing.succeeded, firing.failed, is_in_lane)
+        self.frame.variables.write(changes)
         return context
 
-    def error(self, failure: Failure) -> Json:
-        return {**self.output(""), "error": failure.root.as_value()}
+    def error(self, failure: PendingFailure, firing: Firing) -> Json:
+        return {**self.output(firing), "error": failure.root.as_value()}
 
 
 FOLDS: dict[str, type[Fold]] = {
-    "join": _Branches,
+    "join": _ByNode,
     "merge": _Merge,
     "collect": _Collect,
     "reduce": _Reduce,

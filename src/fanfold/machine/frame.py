@@ -1,124 +1,137 @@
-"""A frame is the state of one branch, item or workflow while it runs."""
+"""A frame is the state of one branch, one item or one workflow while it runs.
+
+- Frames form a tree. A frame holds *work*, and a split or a sub-workflow among that work holds further frames.
+- A frame ends as soon as it has neither work nor queued tasks, and its owner is then told, once.
+- A frame that has been cancelled is over without ending: its owner is told nothing, and its tasks do nothing.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, Protocol
+from dataclasses import dataclass
+from typing import Protocol
+
+from msgspec import Struct
 
 from fanfold.base.values import Json, preview
-from fanfold.expr import ExpressionError
-from fanfold.machine.failures import Failure
+from fanfold.machine.counts import NodeCounts, PlanCounts
+from fanfold.machine.failures import PendingFailure
+from fanfold.machine.scope import NodeScope
 from fanfold.machine.variables import ABSENT, Variables
 from fanfold.plan.model import PlanEdge, PlanNode, Region
 
-if TYPE_CHECKING:
-    from fanfold.machine.calls import Call
-
-_MOST_FAILURES_KEPT = 1000
+_ANY_NODE, _LEAF, _END = range(3)
+_NOTHING: dict[tuple[str, str], Json] = {}
 
 
-class Work(Protocol):
+class Work:
     """Something under way in a frame: a request, a split, a join or a sub-workflow."""
 
+    __slots__ = ()
     node: PlanNode
+
+    @property
+    def gives_output(self) -> bool:
+        """It is all that its node does, as a step's request is and a join's timer is not."""
+        return False
 
     def frames(self) -> Iterable[Frame]:
         """The frames that are open inside it."""
+        return ()
 
-    def abandon(self) -> None:
-        """Drop it without settling any edge. Its frames are the caller's to deal with."""
+    def drop(self) -> None:
+        """Leave the frame without settling any edge. Only `cancel` may do this to work that has frames."""
+        raise NotImplementedError
+
+    def open_no_more(self) -> None:
+        """Only a split has anything to do here."""
+
+    def reset(self) -> None:
+        """Only a join has anything to do here."""
 
 
 class Owner(Protocol):
-    def frame_failed(self, frame: Frame, failure: Failure) -> None:
+    def frame_failed(self, frame: Frame, failure: PendingFailure) -> None:
         """A failure in the frame was neither handled nor tolerated there."""
 
     def frame_ended(self, frame: Frame) -> None:
         """All of the frame's work is over."""
 
 
-class Frame:
-    """It ends when it has neither `work` nor `queued` tasks."""
+class EdgeListener(Protocol):
+    """What edges need of a join whose branches they are. See `plain_joins.py`."""
 
-    __slots__ = (
-        "call",
-        "doomed",
-        "dropped_weight",
-        "failures",
-        "handled",
-        "in_item",
-        "is_over",
-        "item",
-        "label",
-        "last_leaf",
-        "meters",
-        "notes",
-        "number",
-        "order",
-        "owner",
-        "parent",
-        "prefix",
-        "queued",
-        "region",
-        "results",
-        "variables",
-        "work",
-    )
+    def start(self, value: Json) -> None: ...
 
-    def __init__(
-        self,
-        owner: Owner,
-        call: Call,
-        region: Region,
-        parent: Frame | None,
-        variables: Variables,
-        number: int,
-        item: Json,
-        prefix: str,
-        order: tuple[int, ...],
-        in_item: bool,
-    ) -> None:
-        self.owner = owner
-        self.call = call
-        self.meters = call.site.meters
-        self.region = region
-        self.parent = parent
-        """The frame around this one in the same workflow."""
-        self.variables = variables
-        self.number = number
-        self.item = item
-        self.label: str | None = None
-        self.prefix = prefix
-        """What stands before a node's id in its address."""
-        self.order = order
-        """The indexes of the items around it, outermost first."""
-        self.in_item = in_item
-        self.is_over = False
-        self.queued = 0
-        self.work: dict[Work, None] = {}
-        self.doomed: frozenset[PlanNode] | None = parent.doomed if parent else None
-        """The nodes that a join of plain edges has cancelled."""
-        self.notes: dict[object, Any] = {}
-        """Outputs and tallies that are read later, and the state of nodes with several inputs."""
-        self.results: tuple[tuple[PlanEdge, Json], ...] = ()
-        self.last_leaf: Json = ABSENT
-        """In an item, the output of the last node that had no edge to leave by."""
-        self.failures: list[Failure] | None = None
-        """Those neither handled nor tolerated here. The earliest root cause comes first."""
-        self.dropped_weight = 0
-        self.handled: list[Failure] | None = None
+    def delivered(self, edge: PlanEdge, value: Json) -> None: ...
+
+    def closed(self, edge: PlanEdge, failure: PendingFailure | None) -> None: ...
+
+
+@dataclass(slots=True)
+class WorkflowCall:
+    """What the frames of one execution of a workflow share. That is the run itself, or a sub-workflow."""
+
+    counts: PlanCounts
+    run: dict[str, Json]
+    """The value of `$run`."""
+    caller: Frame | None = None
+    output: Json = None
+    output_node: PlanNode | None = None
+    _output_rank: int = _ANY_NODE
+
+    def offer_output(self, node: PlanNode, output: Json, is_leaf: bool) -> None:
+        """The result is the last `end`'s output, else the last leaf's, else the last node's."""
+        rank = _END if node.type == "end" else _LEAF if is_leaf else _ANY_NODE
+        if rank >= self._output_rank:
+            self.output, self.output_node, self._output_rank = output, node, rank
+
+
+class Frame(Struct, eq=False):
+    owner: Owner
+    call: WorkflowCall
+    counts: list[NodeCounts]
+    """By node number."""
+    region: Region
+    variables: Variables
+    prefix: str
+    """What stands before a node's id in its address."""
+    order: tuple[int, ...]
+    """The indexes of the items around it, outermost first."""
+    parent: Frame | None = None
+    """The frame around this one in the same workflow."""
+    number: int = 0
+    """Which of its split's branches it is."""
+    item: Json = None
+    in_item: bool = False
+    cancelled_nodes: frozenset[PlanNode] = frozenset()
+    """These are skipped, whatever their edges bring."""
+    label: str | None = None
+
+    is_over: bool = False
+    queued: int = 0
+    work: dict[Work, None] = {}
+    kept: dict[tuple[str, str], Json] = {}
+    """What later expressions read, by node id: an `output`, a join's `tally`, and the ids that a gate has `hidden`."""
+    plain_joins: dict[PlanNode, EdgeListener] = {}
+    alternatives: dict[PlanNode, tuple[int, object]] = {}
+    """For an ordinary node with several inputs: how many have yet to settle, and the best news so far."""
+    results: tuple[tuple[PlanEdge, Json], ...] = ()
+    """What has reached its split's join."""
+    last_leaf: Json = ABSENT
+    """In an item, the output of the last node that had no edge to leave by."""
+    failures: list[PendingFailure] | None = None
+    """Those that are lost to it. The one with the earliest root cause comes first."""
+    unlisted_weight: int = 0
+    """That of the failures for which there was no room in the list."""
+    handled: list[PendingFailure] | None = None
 
     def outwards(self) -> Iterator[Frame]:
+        """This frame and those around it, through the callers of sub-workflows up to the run's own."""
         frame: Frame | None = self
         while frame is not None:
             yield frame
-            frame = frame.parent
-
-    def item_frame(self) -> Frame:
-        frame = self
-        while frame.parent is not None and not frame.region.is_item:
-            frame = frame.parent
-        return frame
+            frame = frame.parent or frame.call.caller
 
     def inwards(self) -> list[Frame]:
         """This frame and all that are open inside it."""
@@ -128,85 +141,34 @@ class Frame:
                 frames += work.frames()
         return frames
 
-    def add_failure(self, failure: Failure, taker: str | None = None) -> None:
-        """`taker` is the address of the join or sub-workflow that will answer for the frame's failures."""
-        if self.failures is None:
-            self.failures = [failure]
-        elif failure not in self.failures[-8:]:
-            is_earliest = failure.root.precedence < self.failures[0].root.precedence
-            self.failures.insert(0 if is_earliest else len(self.failures), failure)
-            # A for_each with no join hands over a failure for every item. Those that are not kept still count.
-            if len(self.failures) > _MOST_FAILURES_KEPT:
-                dropped = self.failures.pop()
-                if taker is not None:
-                    self.dropped_weight += self.call.machine.ledger.take([dropped], taker)
-
-    def hand_failures_to(self, taker: str) -> int:
-        """Return the weight of those that had not been counted before."""
-        weight, self.dropped_weight = self.dropped_weight, 0
-        return weight + self.call.machine.ledger.take(self.failures or [], taker)
+    def item_frame(self) -> Frame:
+        """The innermost item's frame in this workflow, or else the workflow's own."""
+        frame = self
+        while frame.parent is not None and not frame.region.is_item:
+            frame = frame.parent
+        return frame
 
     def item_name(self) -> str | None:
         """Name the innermost item for a report."""
-        frame: Frame | None = self
-        while frame is not None and not frame.region.is_item:
-            frame = frame.parent or frame.call.caller
-        if frame is None:
-            return None
-        if frame.label is not None:
-            return frame.label
-        is_pass = frame.region.split is not None and "while" in frame.region.split.templates
-        return f"pass {frame.number}" if is_pass else preview(frame.item)
-
-
-def output_key(node_id: str) -> object:
-    return node_id
-
-
-def tally_key(node_id: str) -> object:
-    return f"tally {node_id}"
-
-
-def hidden_key(gate: PlanNode) -> object:
-    return f"hidden {gate.id}"
-
-
-class View:
-    """What an expression sees from one node in one frame. It does not change with later writes."""
-
-    __slots__ = ("acc", "frame", "input", "node", "variables")
-
-    def __init__(self, node: PlanNode, frame: Frame, value: Json) -> None:
-        self.node = node
-        self.frame = frame
-        self.input = value
-        self.variables = frame.variables.values
-        self.acc: Json = None
-
-    def item(self) -> Json:
-        return self.frame.item_frame().item
-
-    def index(self) -> Json:
-        return self.frame.item_frame().number
-
-    def run(self) -> Json:
-        return self.frame.call.run
-
-    def output(self, node_id: str) -> Json:
-        return self._noted(node_id, output_key(node_id))
-
-    def tally(self, node_id: str) -> Json:
-        return self._noted(node_id, tally_key(node_id))
-
-    def secret(self, name: str) -> str:
-        raise ExpressionError(f"$secret.{name} is known only while a step runs")
-
-    def step(self) -> Json:
-        raise ExpressionError("$step is known only while a step runs")
-
-    def _noted(self, node_id: str, key: object) -> Json:
-        for frame in self.frame.outwards():
-            if key in frame.notes:
-                hidden = (frame.notes.get(hidden_key(gate), ()) for gate in self.node.gates_before.get(node_id, ()))
-                return None if any(node_id in ids for ids in hidden) else frame.notes[key]
+        for frame in self.outwards():
+            if frame.region.split is not None and frame.region.is_item:
+                if frame.label is not None:
+                    return frame.label
+                return f"pass {frame.number}" if "while" in frame.region.split.templates else preview(frame.item)
         return None
+
+    def scope(self, node: PlanNode, value: Json) -> NodeScope:
+        """Return what a node's expressions see here and now, with `value` as `$input`."""
+        item = self.item_frame()
+        upstream = {key: self._look_up(node, key) for key in node.upstream_reads} if node.upstream_reads else _NOTHING
+        return NodeScope(value, self.variables.values, item.item, item.number, self.call.run, upstream)
+
+    def _look_up(self, reader: PlanNode, key: tuple[str, str]) -> Json:
+        frame, node_id = self, key[1]
+        while key not in frame.kept:
+            if frame.parent is None:
+                return None
+            frame = frame.parent
+        gates = reader.gates_before.get(node_id, ())
+        is_hidden = any(node_id in frame.kept.get(("hidden", gate.id), ()) for gate in gates)
+        return None if is_hidden else frame.kept[key]

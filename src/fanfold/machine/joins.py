@@ -1,29 +1,58 @@
-"""The one join mechanism: counts branches, decides when to fire, and folds results in branch order."""
+"""The one join mechanism: it counts branches, decides when to fire, and has their results folded in branch order.
 
-from __future__ import annotations
+- A branch is counted once, as succeeded, failed or skipped. One that has failed counts at once, though some of its
+  work may go on. Whether branches are a split's frames or plain edges is the business of `Branches`.
+- A join decides exactly once, and `judge` has the rules. What arrives after that changes nothing, and a failure that
+  comes that late is tolerated.
+- It fires in a task of its own after the decision, because deciding may cancel the very frame that led to it.
+- The failures of its branches are the join's to answer for. It tolerates them all, or fails with the earliest.
+"""
 
 import enum
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from fanfold.base.quantities import TOLERATE_ALL, TOLERATE_NONE
 from fanfold.base.values import Json
 from fanfold.document.model import MAIN, ON_COMPLETE, ON_PARTIAL, ON_TIMEOUT
+from fanfold.errors import StepError
 from fanfold.expr import ExpressionError
-from fanfold.machine.failures import BRANCH_FAILED, EXPRESSION_ERROR, TIMEOUT, Failure, Fault, earliest
-from fanfold.machine.folds import FOLDS, Fold
-from fanfold.machine.frame import Frame, View, tally_key
-from fanfold.machine.requests import Kind, Request
-from fanfold.machine.sinks import JoinFiles
+from fanfold.machine import edges
+from fanfold.machine.effects import Held, Kind
+from fanfold.machine.failures import BRANCH_FAILED, EXPRESSION_ERROR, TIMEOUT, PendingFailure, earliest
+from fanfold.machine.folds import FOLDS, Firing
+from fanfold.machine.frame import Frame, Work
+from fanfold.machine.join_files import JoinFiles
+from fanfold.machine.state import OnAnswer, State
+from fanfold.machine.variables import Variables
 from fanfold.plan.model import PlanEdge, PlanNode
 
-if TYPE_CHECKING:
-    from fanfold.machine.machine import Machine
-
-Results = Sequence[tuple[PlanEdge, Json]]
+Results = Sequence[tuple[PlanEdge, Json | Held]]
 
 _MOST_ERRORS_LISTED = 1000
+_MOST_WAITING = 10_000
+
+
+class Branches(Protocol):
+    """What a join needs of whatever opened its branches."""
+
+    variables_before: dict[str, Json]
+
+    @property
+    def branch_variables(self) -> Mapping[int, Variables]: ...
+
+    @property
+    def opened(self) -> int: ...
+
+    def awaited(self) -> Iterable[str]:
+        """Name the branches that are under way."""
+
+    def join_decided(self, cancels: bool) -> None:
+        """Deal with the branches that have not ended."""
+
+    def share_outputs(self, arrived: Sequence[int]) -> None:
+        """Let what follows the join read the outputs of these branches, and of no others."""
 
 
 class Verdict(enum.Enum):
@@ -36,270 +65,360 @@ class Verdict(enum.Enum):
     STOPPED = enum.auto()
 
 
-_GATE_PORTS = {
+_EARLY_PORTS = {
     Verdict.COMPLETE: (ON_COMPLETE, "Complete"),
     Verdict.OUT_OF_REACH: (ON_PARTIAL, "Partial"),
     Verdict.STOPPED: (ON_PARTIAL, "Partial"),
     Verdict.TIMED_OUT: (ON_TIMEOUT, "Timeout"),
 }
+"""For a join that can fire early: the port and the status that go with each verdict."""
 
 
-class Join:
-    """One execution of a join node. Subclasses say what its branches are."""
+class Join(Work):
+    """One execution of a join node."""
 
-    def __init__(self, machine: Machine, node: PlanNode, frame: Frame, total: int | None) -> None:
-        self.machine = machine
+    def __init__(self, state: State, node: PlanNode, frame: Frame, branches: Branches, total: int | None) -> None:
         self.node = node
-        self.frame = frame
         self.address = frame.prefix + node.id
-        self.input: Json = None
-        """What the split, or the point where the branches part, was given or gave."""
+        self.branches = branches
         self.total = total
         """None until the number of branches is known."""
         self.succeeded = self.failed = self.skipped = self.ended = 0
         self.needed: int | None = None
-        """How many arrivals a gate waits for, unless it waits for all."""
-        self.is_decided = False
-        self.was_cut_short = False
-        """It failed fast."""
-        self.cause: Failure | None = None
-        """The earliest root cause among the failed branches."""
-        self.held: dict[int, Results] = {}
-        """The results not yet folded, by branch, in order of arrival."""
-        self.files: JoinFiles | None = None
-        self.fold: Fold = FOLDS[node.type](self)
+        """How many branches must succeed, unless it waits for all."""
+        self.fails_fast = node.fails_fast
+        self.is_started = self.is_decided = False
 
-        self._fails_fast = node.fails_fast
+        self._state, self._frame = state, frame
         self._tolerance = TOLERATE_NONE
-        self._errors: dict[int, Json] = {}
-        self._weight = 0
-        self._breakage: Fault | None = None
-        self._timer: Request | None = None
+        self._own_error: StepError | None = None
+        self._timer: Work | None = None
         self._timeout = 0.0
-        self._runs = frame.meters[node.number].runs
-        self._runs.open += 1
+        self._files: JoinFiles | None = None
+
+        self._failing: dict[int, Frame] = {}
+        """The branches that have failed, though some of their work goes on."""
+        self._cause: PendingFailure | None = None
+        """The earliest root cause among the failed branches."""
+        self._failure_weight = 0
+        self._errors: dict[int, Json] = {}
+        """What `$tally` lists, by branch."""
+
+        self._fold = FOLDS[node.type](node, frame)
+        self._has_items = node.split is not None and node.split.policy.has_items
+        self._folds_as_it_goes = self._has_items and not node.policy.can_fire_early
+        self._keeps_memory_flat = self._folds_as_it_goes and (self._fold.keeps_memory_flat or "to" in node.templates)
+        self._next_to_fold = 0
+        self._waiting: dict[int, Results] = {}
+        """The results that have yet to be folded, by branch, in order of arrival."""
+
+        frame.counts[node.number].open += 1
         frame.work[self] = None
-        machine.open_joins[self] = None
-
-    # What a subclass supplies
-
-    def known_branches(self) -> int:
-        raise NotImplementedError
-
-    def awaited(self) -> Iterable[str]:
-        """Name the branches that are under way."""
-        raise NotImplementedError
-
-    def close_branches(self, cancel: bool) -> None:
-        """The join has decided: deal with the branches that have not ended."""
-        raise NotImplementedError
-
-    def share_outputs(self) -> None:
-        """Let what follows read the outputs of the branches that arrived, and of no others."""
-        raise NotImplementedError
-
-    # Counting
 
     def start(self, value: Json) -> None:
-        self.input = value
+        """Work out its settings. `value` is what the branches start from."""
+        self.is_started = True
         try:
-            self._tune(View(self.node, self.frame, value))
+            self._tune(value)
         except ExpressionError as error:
-            self.break_down(error)
-            self._fails_fast = True
+            self._break_down(error)
+            self.fails_fast = True
 
-    def _tune(self, view: View) -> None:
-        node = self.node
-        tuning, mode = node.tuning.evaluate(view), node.settings.get("mode")
+    def _tune(self, value: Json) -> None:
+        node, scope = self.node, self._frame.scope(self.node, value)
+        tuning, mode = node.tuning.evaluate(scope), node.settings.get("mode")
         self.needed = 1 if mode == "any" else tuning.get("expected_count")
         if mode == "quorum" and self.needed is None:
             raise ExpressionError("expected_count: a quorum needs a number, not auto")
-        is_lenient = self.needed is not None or (node.type == "parallel_join" and not self._fails_fast)
+        is_lenient = self.needed is not None or (node.policy.is_lenient and not self.fails_fast)
         self._tolerance = tuning.get("tolerate", TOLERATE_ALL if is_lenient else TOLERATE_NONE)
         if "to" in node.templates or "errors_to" in node.templates:
-            self.files = JoinFiles(self.machine, view)
-        self.fold.begin()
+            self._files = JoinFiles(self._state, node, self._frame, scope)
+        self._fold.begin(value)
         seconds = tuning["timeout"] if "timeout" in tuning else tuning.get("wait_timeout_ms", 0) / 1000 or None
         if seconds is not None:
             self._timeout = seconds
-            self._timer = Request(
-                self.machine, Kind.TIMEOUT, node, self.frame, seconds, repr(seconds), None, self._time_out
-            )
+            self._timer = self._state.ask(Kind.TIMEOUT, node, self._frame, seconds, repr(seconds), None, self._time_out)
 
-    def break_down(self, error: Exception) -> None:
-        self._breakage = self._breakage or Fault(EXPRESSION_ERROR, str(error))
+    def _break_down(self, error: ExpressionError) -> None:
+        self._own_error = self._own_error or StepError(EXPRESSION_ERROR, str(error))
 
-    def answer_for(self, number: int, first: Failure, weight: int, item: Sequence[Json] = ()) -> None:
-        """Count the failures of a branch, which this join has taken: the earliest, and the weight of all."""
+    # Counting
+
+    @property
+    def is_backed_up(self) -> bool:
+        """Whether so many results wait behind a slow item that no more items should open."""
+        return len(self._waiting) >= _MOST_WAITING and self._keeps_memory_flat and not self.is_decided
+
+    @property
+    def can_decide_unreached(self) -> bool:
+        """Whether `judge` might decide although no branch has succeeded or failed."""
+        return self._own_error is not None or self.needed == 0 or (self.needed is not None and self.fails_fast)
+
+    def count_failing(self, frame: Frame) -> None:
+        """Count a branch that has failed, and has not ended yet."""
+        if not self.is_decided:
+            self.failed += 1
+            self._failing[frame.number] = frame
+
+    def count_ended(self, branch: int, results: Results, has_failed: bool = False) -> None:
         if self.is_decided:
-            self.machine.ledger.tolerated += weight
             return
-        self._weight += weight
-        root = first.root
-        self.cause = earliest(self.cause, root)
-        entry = {
-            "branch": number,
-            "node": root.node_id,
-            "type": root.fault.type,
-            "message": root.fault.message,
-        }
-        entry |= {"item": item[0]} if item else {}
-        if self.files is not None:
-            self.files.hold_error(number, entry)
-        if self.node.is_read:  # Only `$tally` lists them.
-            self._errors[number] = entry
-        if len(self._errors) > 2 * _MOST_ERRORS_LISTED:
-            self._errors = {entry["branch"]: entry for entry in self._first_errors()}
+        self.ended += 1
+        if has_failed:
+            self.failed += self._failing.pop(branch, None) is None
+        elif results:
+            self.succeeded += 1
+        else:
+            self.skipped += 1
+        if not self._folds_as_it_goes:
+            if results and (not self._has_items or self.node.settings.get("collect_results", True)):
+                self._waiting[branch] = results
+        elif branch == self._next_to_fold:
+            self._fold_in_turn(results)
+        elif self._keeps_memory_flat:
+            self._waiting[branch] = [(edge, self._state.hold(value)) for edge, value in results]
+        else:
+            self._waiting[branch] = results
+
+    def count_unopened(self, total: int, unopened: int) -> None:
+        """No more branches will open. `unopened` of the `total` will thus never end."""
+        if not self.is_decided:
+            self.total = total
+            self.ended += unopened
 
     def reset(self) -> None:
-        if not self.is_decided:
+        if self.succeeded and not self.is_decided:
             self.skipped += self.succeeded
             self.succeeded = 0
-            self.held.clear()
+            self._waiting.clear()
             self.judge()
+
+    def take_frames_failures(self, frame: Frame) -> None:
+        assert frame.failures
+        weight = self._state.take_failures(frame, self.address)
+        self.answer_for(frame.number, frame.failures[0], weight, {"item": frame.item} if self._has_items else {})
+
+    def answer_for(self, branch: int, first: PendingFailure, weight: int, details: dict[str, Json]) -> None:
+        """Take note of a branch's failures: the earliest of them, and the weight of all."""
+        if self.is_decided:
+            self._state.failures.tolerated += weight
+            return
+        self._failure_weight += weight
+        root = first.root
+        self._cause = earliest(self._cause, root)
+        error = {"branch": branch, "node": root.node_id, "type": root.error.type, "message": root.error.message}
+        if self._files is not None:
+            self._files.hold_error(branch, error | details)
+        if self.node.is_read:
+            self._errors[branch] = error | details
+        if len(self._errors) > 2 * _MOST_ERRORS_LISTED:
+            self._errors = {error["branch"]: error for error in self._first_errors()}
+
+    def _first_errors(self) -> list[Json]:
+        return [self._errors[branch] for branch in sorted(self._errors)[:_MOST_ERRORS_LISTED]]
+
+    def _fold_in_turn(self, results: Results | None) -> None:
+        """Fold the results whose turn it is, and then those that were waiting for them."""
+        while results is not None:
+            if self._own_error is None:
+                try:
+                    self._fold_branch(self._next_to_fold, results)
+                except ExpressionError as error:
+                    self._break_down(error)
+            self._next_to_fold += 1
+            results = self._waiting.pop(self._next_to_fold, None)
+
+    def _fold_branch(self, branch: int, results: Results) -> None:
+        files = self._files
+        if files is not None and not results:
+            files.write_error(branch)
+        for edge, kept in results:
+            if files is not None and files.results is not None:
+                files.add_row(files.results, kept)
+            else:
+                self._fold.add(branch, edge.source.id, kept.read() if isinstance(kept, Held) else kept)
 
     # Deciding
 
     def judge(self) -> None:
+        """Decide, if the counts so far allow it.
+
+        A join that waits for a number of branches is complete as soon as it has them, unless too many have failed.
+        Any other verdict waits until all branches have ended, so that work which was begun is not thrown away. With
+        `fail_fast` it comes as soon as it is certain, and a share of failures is certain only once the total is known.
+        """
         if self.is_decided:
             return
-        is_within_tolerance = not self.failed or self._tolerance.allows(self.failed, self.known_branches())
-        has_ended = self.ended == self.total
-        if self.needed is not None and self.succeeded >= self.needed and is_within_tolerance:
-            self._decide(Verdict.COMPLETE, cancel=self.node.settings.get("rest") == "cancel")
-        elif not has_ended and not self._fails_fast:
+        has_ended, needed = self.ended == self.total, self.needed
+        if needed is not None and self.succeeded >= needed and self._is_tolerant():
+            self._decide(Verdict.COMPLETE, cancels=self.node.settings.get("rest") == "cancel")
+        elif not has_ended and not self.fails_fast:
             return
-        elif not is_within_tolerance and (self.total is not None or self._tolerance.share in (None, 0)):
-            self.was_cut_short = self._fails_fast
+        elif not self._is_tolerant() and (self.total is not None or self._tolerance.share in (None, 0)):
             self._decide(Verdict.TOO_MANY_FAILED)
-        elif self._breakage is not None:
+        elif self._own_error is not None:
             self._decide(Verdict.BROKEN)
-        elif self.needed is None:
+        elif needed is None:
             if has_ended:
-                self._decide(Verdict.COMPLETE, cancel=False)
-        elif has_ended or (self.total is not None and self.total - self.failed - self.skipped < self.needed):
+                self._decide(Verdict.COMPLETE, cancels=False)
+        elif has_ended or (self.total is not None and self.total - self.failed - self.skipped < needed):
             self._decide(Verdict.OUT_OF_REACH)
 
-    def _time_out(self, value: Json, fault: Fault | None) -> None:
+    def _is_tolerant(self) -> bool:
+        return not self.failed or self._tolerance.allows(self.failed, self._known_total())
+
+    def _known_total(self) -> int:
+        return self.branches.opened if self.total is None else self.total
+
+    def _time_out(self, value: Json, error: StepError | None) -> None:
         self._decide(Verdict.TIMED_OUT)
 
     def stop(self) -> None:
-        """The run is being stopped."""
-        if self.node.has_edge_on(ON_PARTIAL):
-            self._decide(Verdict.STOPPED, cancel=False)
-        elif self.node.type == "gate" or self.node.split is not None:
-            self.abandon()
+        """The run is being stopped. A join of plain edges that stays may yet be reached from an `on_partial`."""
+        if self.is_started and self.node.has_edge_on(ON_PARTIAL):
+            self._decide(Verdict.STOPPED)
+        elif self.is_started and (self.node.policy.can_fire_early or self.node.split is not None):
+            self._frame.counts[self.node.number].cancelled += 1
+            self.pass_over()
 
-    def _decide(self, verdict: Verdict, cancel: bool = True) -> None:
-        self.before_deciding()
-        total = self.known_branches()
-        tally = {
-            "total": total,
-            "succeeded": self.succeeded,
-            "failed": self.failed,
-            "skipped": self.skipped,
-            "unfinished": total - self.succeeded - self.failed - self.skipped,
-            "errors": self._first_errors(),
-        }
-        self.leave()
-        self.machine.schedule(self._conclude, self.node, self.frame, (verdict, tally))
+    def _decide(self, verdict: Verdict, cancels: bool = True) -> None:
+        branches = self.branches
+        self._take_failing()
+        self._leave()
+        self._state.schedule(self._conclude, self.node, self._frame, (verdict, branches))
         if verdict is not Verdict.STOPPED:
-            self.close_branches(cancel)
+            branches.join_decided(cancels)
 
-    def before_deciding(self) -> None:
-        """A last chance to call `answer_for`."""
+    def _take_failing(self) -> None:
+        while self._failing:
+            self.take_frames_failures(self._failing.pop(next(iter(self._failing))))
 
-    def write_off(self) -> None:
-        """It will never fire, and its failures lose nothing more."""
-        self.before_deciding()
-        self.machine.ledger.tolerated += self._weight
-
-    def leave(self) -> None:
-        self.is_decided = True
-        self._runs.open -= 1
-        del self.frame.work[self]
-        del self.machine.open_joins[self]
+    def _leave(self) -> None:
+        self.is_decided, self.total = True, self._known_total()
+        del self.branches  # They point back here, and would keep the results from being freed.
+        del self._frame.work[self]
+        self._frame.counts[self.node.number].open -= 1
         if self._timer is not None:
-            self._timer.abandon()
+            self._timer.drop()
+            self._timer = None
 
-    def frames(self) -> Iterable[Frame]:
-        return ()
+    # Leaving without firing
 
-    def abandon(self) -> None:
-        self._runs.cancelled += 1
-        self.leave()
-        self.drop_files()
+    def pass_over(self) -> None:
+        self._leave()
+        if self._files is not None:
+            self._files.close()
 
-    def drop_files(self) -> None:
-        if self.files is not None:
-            self.files.close()
+    def drop(self) -> None:
+        """It is cancelled, so nothing is the worse for its branches' failures."""
+        self._take_failing()
+        self._state.failures.tolerated += self._failure_weight
+        self._frame.counts[self.node.number].cancelled += 1
+        self.pass_over()
 
-    def _first_errors(self) -> list[Json]:
-        return [self._errors[number] for number in sorted(self._errors)[:_MOST_ERRORS_LISTED]]
+    def give_way(self, then: OnAnswer) -> None:
+        """Its split has failed, so it does not fire. The failures that it would not have tolerated are lost.
+
+        The items that have failed are written before `then` is called, so that an `error` edge can read them.
+        """
+        self._take_failing()
+        failure = None
+        if self._is_tolerant():
+            self._state.failures.tolerated += self._failure_weight
+        else:
+            failure = self._state.new_failure(self.node, self._frame, self._explain(Verdict.TOO_MANY_FAILED))
+            failure.cause, failure.weight = self._cause, self._failure_weight or 1
+
+        def go_on(_: Json, error: StepError | None) -> None:
+            self._state.note(self.address, [error.message] if error else [])
+            if failure is not None:
+                self._state.lose(self.node, self._frame, failure)
+            then(None, None)
+
+        # An empty file would say that all went well, and would replace the record of an earlier run.
+        if self._files is not None and self.failed:
+            self._leave()
+            self._files.publish(False, go_on)
+        else:
+            self.pass_over()
+            go_on(None, None)
 
     # Firing
 
-    def unfolded(self) -> Iterable[tuple[int, Results]]:
-        """The results that have yet to be folded, in branch order."""
-        return ((number, self.held[number]) for number in sorted(self.held))
-
-    def _conclude(self, machine: Machine, node: PlanNode, frame: Frame, decision: Json) -> None:
-        verdict, tally = decision
-        if frame.doomed and node in frame.doomed:
-            machine.ledger.tolerated += self._weight
-            self.drop_files()
-            return machine.bypass(node, frame, None)
+    def _conclude(self, state: State, node: PlanNode, frame: Frame, decision: tuple[Verdict, Branches]) -> None:
+        verdict, branches = decision
+        waiting, self._waiting = self._waiting, {}
+        if node in frame.cancelled_nodes:
+            state.failures.tolerated += self._failure_weight
+            if self._files is not None:
+                self._files.close()
+            edges.bypass(state, node, frame, None)
+            return
         if node.is_read:
-            frame.notes[tally_key(node.id)] = tally
-        self.share_outputs()
-        port, status = _GATE_PORTS.get(verdict, (MAIN, "")) if node.type == "gate" else (MAIN, "")
-        is_tolerated = self._tolerance.allows(self.failed, tally["total"])
-        if status and verdict is not Verdict.COMPLETE and node.has_edge_on(port):
-            verdict = Verdict.COMPLETE if is_tolerated or verdict is Verdict.STOPPED else Verdict.TOO_MANY_FAILED
+            counts = {"succeeded": self.succeeded, "failed": self.failed, "skipped": self.skipped}
+            rest = {"unfinished": self._unfinished(), "errors": self._first_errors()}
+            frame.kept["tally", node.id] = {"total": self.total, **counts, **rest}
+        arrived = [] if self._has_items else list(waiting)
+        branches.share_outputs(arrived)
+        port, status = _EARLY_PORTS.get(verdict, (MAIN, "")) if node.policy.can_fire_early else (MAIN, "Complete")
+        failed = 0 if verdict is Verdict.TOO_MANY_FAILED and self.fails_fast else self.failed
+        firing = Firing(status, self.succeeded, failed, arrived, branches.variables_before, branches.branch_variables)
+        if port in (ON_PARTIAL, ON_TIMEOUT) and node.has_edge_on(port):  # Firing early is what the workflow wants.
+            verdict = Verdict.COMPLETE if verdict is Verdict.STOPPED or self._is_tolerant() else Verdict.TOO_MANY_FAILED
         output = None
         if verdict is Verdict.COMPLETE:
             try:
-                for number, results in self.unfolded():
-                    self.fold.add(number, results)
-                output = self.fold.output(status)
+                for branch in sorted(waiting):
+                    self._fold_branch(branch, waiting[branch])
+                output = self._fold.output(firing)
             except ExpressionError as error:
-                self.break_down(error)
+                self._break_down(error)
                 verdict = Verdict.BROKEN
-        fire = partial(self._fire, verdict, tally, port, output)
-        return self.files.publish(verdict is Verdict.COMPLETE, fire) if self.files else fire(None, None)
+        fire = partial(self._fire, verdict, firing, port, output)
+        if self._files is None:
+            fire(None, None)
+        else:
+            self._files.publish(verdict is Verdict.COMPLETE, fire)
 
-    def _fire(self, verdict: Verdict, tally: Json, port: str, output: Json, written: Json, fault: Fault | None) -> None:
-        """`written` and `fault` say how the writing of its files went."""
-        machine, node, frame = self.machine, self.node, self.frame
-        is_tolerated = self._tolerance.allows(self.failed, tally["total"])
-        if is_tolerated:
-            machine.ledger.tolerated += self._weight
+    def _fire(
+        self, verdict: Verdict, firing: Firing, port: str, output: Json, written: Json, error: StepError | None
+    ) -> None:
+        """`written` and `error` say how the writing of its files went."""
+        state, node, frame = self._state, self.node, self._frame
+        if self._is_tolerant():
+            state.failures.tolerated += self._failure_weight
         if verdict is not Verdict.COMPLETE:
-            if fault is not None:
-                machine.notes[self.address] = [fault.message]
-            fault = self._explain(verdict, tally)
-        if fault is None:
-            return machine.finish(node, frame, written or output, port)
-        failure = machine.failure(node, frame, fault)
-        if not is_tolerated:
-            failure.weight = self._weight or 1
-            if verdict is Verdict.TOO_MANY_FAILED or earliest(failure, self.cause) is self.cause:
-                failure.cause = self.cause
-        return machine.fail(node, frame, failure, self.fold.error(failure))
+            state.note(self.address, [error.message] if error else [])
+            error = self._explain(verdict)
+        if error is None:
+            edges.finish(state, node, frame, written or output, port)
+            return
+        failure = state.new_failure(node, frame, error)
+        if not self._is_tolerant():
+            failure.weight = self._failure_weight or 1
+            if verdict is Verdict.TOO_MANY_FAILED or earliest(failure, self._cause) is self._cause:
+                failure.cause = self._cause
+        edges.fail(state, node, frame, failure, self._fold.error(failure, firing))
 
-    def _explain(self, verdict: Verdict, tally: Json) -> Fault:
-        if verdict is Verdict.BROKEN and self._breakage is not None:
-            return self._breakage
-        total = tally["total"]
-        first = f"; the first to fail was {self.cause.quoted()}" if self.cause else ""
+    def _unfinished(self) -> int:
+        return self._known_total() - self.succeeded - self.failed - self.skipped
+
+    def _explain(self, verdict: Verdict) -> StepError:
+        if verdict is Verdict.BROKEN and self._own_error is not None:
+            return self._own_error
+        total, cause = self._known_total(), self._cause
+        first = f"; the first to fail was {cause.address}: {cause.error.type}: {cause.error.message}" if cause else ""
         if verdict is Verdict.TIMED_OUT:
-            unfinished = tally["unfinished"]
-            return Fault(TIMEOUT, f"{unfinished} of {total} branches were unfinished after {self._timeout:g} s{first}")
+            message = f"{self._unfinished()} of {total} branches were unfinished after {self._timeout:g} s"
+            return StepError(TIMEOUT, message + first)
         if verdict is Verdict.OUT_OF_REACH:
-            return Fault(
-                BRANCH_FAILED,
+            message = (
                 f"the gate needs {self.needed} of its {total} branches, but {self.succeeded} arrived, "
-                f"{self.failed} failed and {self.skipped} were skipped, and nothing is wired to on_partial{first}",
+                f"{self.failed} failed and {self.skipped} were skipped, and nothing is wired to on_partial"
             )
-        allowed = self.node.settings.get("tolerate", 0)
-        return Fault(BRANCH_FAILED, f"{self.failed} of {total} branches failed, and `tolerate` is {allowed}{first}")
+        else:
+            message = (
+                f"{self.failed} of {total} branches failed, and `tolerate` is {self.node.settings.get('tolerate', 0)}"
+            )
+        return StepError(BRANCH_FAILED, message + first)

@@ -1,81 +1,87 @@
-"""What each type of node does when an edge delivers to it. Joins never run; they are told of branches."""
+"""What each type of node does when an edge delivers to it.
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+It finishes, fails, or leaves work in its frame that will do one of the two. Joins never run; they are told of branches.
+"""
 
 from fanfold.base.values import Json, fingerprint
-from fanfold.document.model import DEFAULT, SPLITS
-from fanfold.expr import is_truthy, to_text
-from fanfold.machine.calls import start_subworkflow
-from fanfold.machine.failures import Fault
-from fanfold.machine.frame import Frame, View
-from fanfold.machine.requests import Kind, Request
+from fanfold.document.model import DEFAULT
+from fanfold.errors import StepError
+from fanfold.expr import ExpressionError, is_truthy, to_text
+from fanfold.machine.edges import bypass, fail_with, finish
+from fanfold.machine.effects import Kind
+from fanfold.machine.failures import EXPRESSION_ERROR
+from fanfold.machine.frame import Frame
+from fanfold.machine.scope import NodeScope
 from fanfold.machine.splits import start_split
+from fanfold.machine.state import Action, State
 from fanfold.machine.variables import check_value
+from fanfold.machine.workflows import start_subworkflow
 from fanfold.plan.model import PlanNode
 
-if TYPE_CHECKING:
-    from fanfold.machine.machine import Action, Machine
+
+def run_node(state: State, node: PlanNode, frame: Frame, value: Json) -> None:
+    if node in frame.cancelled_nodes:
+        bypass(state, node, frame, None)
+        return
+    try:
+        (_BY_ROLE.get(node.policy.role) or _BY_TYPE[node.type])(state, node, frame, value)
+    except ExpressionError as error:
+        fail_with(state, node, frame, StepError(EXPRESSION_ERROR, str(error)))
 
 
-def _start(machine: Machine, node: PlanNode, frame: Frame, value: Json) -> None:
-    machine.finish(node, frame, frame.call.run["input"])
+def _start(state: State, node: PlanNode, frame: Frame, value: Json) -> None:
+    finish(state, node, frame, frame.call.run["input"])
 
 
-def _transform(machine: Machine, node: PlanNode, frame: Frame, value: Json) -> None:
+def _transform(state: State, node: PlanNode, frame: Frame, value: Json) -> None:
     template = node.templates.get("value")
-    machine.finish(node, frame, template.evaluate(View(node, frame, value)) if template else value)
+    finish(state, node, frame, template.evaluate(frame.scope(node, value)) if template else value)
 
 
-def _set(machine: Machine, node: PlanNode, frame: Frame, value: Json) -> None:
-    view = View(node, frame, value)
-    frame.variables.write([(path, template.evaluate(view)) for path, template in node.assignments.items()])
-    machine.finish(node, frame, frame.variables.values)
+def _set(state: State, node: PlanNode, frame: Frame, value: Json) -> None:
+    scope = frame.scope(node, value)
+    frame.variables.write([(path, template.evaluate(scope)) for path, template in node.assignments.items()])
+    finish(state, node, frame, frame.variables.values)
 
 
-def _switch(machine: Machine, node: PlanNode, frame: Frame, value: Json) -> None:
-    view = View(node, frame, value)
-    port = next((port for port, case in node.cases.items() if is_truthy(case.evaluate(view))), DEFAULT)
-    machine.finish(node, frame, value, port)
+def _switch(state: State, node: PlanNode, frame: Frame, value: Json) -> None:
+    scope = frame.scope(node, value)
+    port = next((port for port, case in node.cases.items() if is_truthy(case.evaluate(scope))), DEFAULT)
+    finish(state, node, frame, value, port)
 
 
-def _message(node: PlanNode, view: View) -> str | None:
-    template = node.templates.get("message")
-    return to_text(template.evaluate(view)) if template else None
+def _fail(state: State, node: PlanNode, frame: Frame, value: Json) -> None:
+    message = _message(node, frame.scope(node, value)) or f"the run reached '{node.id}'"
+    fail_with(state, node, frame, StepError("Failed", message))
 
 
-def _fail(machine: Machine, node: PlanNode, frame: Frame, value: Json) -> None:
-    message = _message(node, View(node, frame, value)) or f"the run reached '{node.id}'"
-    machine.fail(node, frame, machine.failure(node, frame, Fault("Failed", message)))
+def _delay(state: State, node: PlanNode, frame: Frame, value: Json) -> None:
+    scope = frame.scope(node, value)
+    seconds = node.tuning.evaluate(scope)["duration"]
+    state.ask(Kind.DELAY, node, frame, seconds, repr(seconds), scope)
 
 
-def _delay(machine: Machine, node: PlanNode, frame: Frame, value: Json) -> None:
-    view = View(node, frame, value)
-    seconds = node.tuning.evaluate(view)["duration"]
-    Request(machine, Kind.DELAY, node, frame, seconds, repr(seconds), view)
+def _wait(state: State, node: PlanNode, frame: Frame, value: Json) -> None:
+    scope = frame.scope(node, value)
+    message = _message(node, scope)
+    argument = {"message": message, "timeout": node.tuning.evaluate(scope).get("timeout"), "input": value}
+    state.ask(Kind.WAIT, node, frame, argument, _fingerprint(node, [message, value]), scope)
 
 
-def _wait(machine: Machine, node: PlanNode, frame: Frame, value: Json) -> None:
-    view = View(node, frame, value)
-    message = _message(node, view)
-    argument = {"message": message, "timeout": node.tuning.evaluate(view).get("timeout"), "input": value}
-    Request(machine, Kind.WAIT, node, frame, argument, _fingerprint(node, [message, value]), view)
+def _step(state: State, node: PlanNode, frame: Frame, value: Json) -> None:
+    if not node.templates and not node.tuning.computed:
+        state.ask(Kind.STEP, node, frame, value, _fingerprint(node, value))
+        return
+    # What reads `$secret` or `$step` is left as it was written, and the other values that it reads stand in for it.
+    scope = frame.scope(node, value)
+    argument = node.argument({name: template.evaluate_early(scope) for name, template in node.templates.items()}, value)
+    late = [template.late_inputs(scope) for _, template in sorted(node.templates.items()) if template.is_late]
+    identity = _fingerprint(node, [argument, *late] if late else argument)
+    state.ask(Kind.STEP, node, frame, argument, identity, scope if node.is_late or node.tuning.computed else None)
 
 
-def _step(machine: Machine, node: PlanNode, frame: Frame, value: Json) -> None:
-    view = None
-    argument = identifying = value
-    if node.templates or node.tuning.computed:
-        view = View(node, frame, value)
-        if node.templates:
-            # Secrets and `$step` are left out here, and filled in for each attempt.
-            settings = {name: template.outline(view) for name, template in node.templates.items()}
-            argument = identifying = settings["args"] if node.type == "python" else settings
-            late = [template.late_inputs(view) for _, template in sorted(node.templates.items()) if template.is_late]
-            if late:
-                identifying = [argument, *late]
-    Request(machine, Kind.STEP, node, frame, argument, _fingerprint(node, identifying), view)
+def _message(node: PlanNode, scope: NodeScope) -> str | None:
+    return to_text(node.evaluate("message", scope)) if "message" in node.templates else None
 
 
 def _fingerprint(node: PlanNode, value: Json) -> str:
@@ -84,7 +90,8 @@ def _fingerprint(node: PlanNode, value: Json) -> str:
     return fingerprint(value, node.identity)
 
 
-BEHAVIOURS: dict[str, Action] = {
+_BY_ROLE: dict[str, Action] = {"step": _step, "split": start_split}
+_BY_TYPE: dict[str, Action] = {
     "start": _start,
     "end": _transform,
     "transform": _transform,
@@ -93,9 +100,5 @@ BEHAVIOURS: dict[str, Action] = {
     "fail": _fail,
     "delay": _delay,
     "wait": _wait,
-    "python": _step,
-    "http": _step,
-    "command": _step,
     "workflow": start_subworkflow,
-    **dict.fromkeys(SPLITS, start_split),
 }

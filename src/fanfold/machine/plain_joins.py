@@ -1,150 +1,90 @@
-"""A join of plain edges: its branches are its incoming edges, which share one frame."""
+"""The branches of a join that closes no split. They are its incoming edges, and all lie in one frame.
 
-from __future__ import annotations
+- Edges of which at most one can deliver make one branch. It is skipped only when all of them are.
+- The branches *part* at the last node that they all pass through. A failure from there or before is not the join's to
+  count: it only passes through.
+- A join that no branch *reaches*, with a result or a failure, is skipped like any other node. It must neither fire nor
+  fail, so until it is reached it is judged only after the skips that are under way have arrived.
+"""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import compress
-from typing import TYPE_CHECKING
 
 from fanfold.base.values import Json
-from fanfold.machine.calls import SubCall
-from fanfold.machine.failures import Failure
-from fanfold.machine.frame import Frame, hidden_key
-from fanfold.machine.joins import Join
-from fanfold.machine.requests import Request
-from fanfold.machine.splits import Opening
+from fanfold.machine.cancelling import cancel
+from fanfold.machine.edges import bypass
+from fanfold.machine.failures import PendingFailure
+from fanfold.machine.frame import Frame
+from fanfold.machine.joins import Join, Results
+from fanfold.machine.state import State
+from fanfold.machine.variables import Variables
 from fanfold.plan.model import PlanEdge, PlanNode
 
-if TYPE_CHECKING:
-    from fanfold.machine.machine import Machine
 
-
-class PlainJoin(Join):
-    def __init__(self, machine: Machine, node: PlanNode, frame: Frame) -> None:
-        super().__init__(machine, node, frame, len(node.branch_edges))
+class PlainBranches:
+    def __init__(self, state: State, node: PlanNode, frame: Frame) -> None:
+        self.opened = len(node.branch_edges)
+        self.variables_before: dict[str, Json] = {}
+        self.branch_variables: dict[int, Variables] = {}
+        self._state, self._node, self._frame = state, node, frame
+        self._join = Join(state, node, frame, self, self.opened)
         self._unsettled = [len(edges) for edges in node.branch_edges]
         """For each branch, how many of its edges may still deliver."""
         self._is_reached = False
-        self._is_started = False
-        self._passing: Failure | None = None
-
-    @staticmethod
-    def of(machine: Machine, node: PlanNode, frame: Frame) -> PlainJoin:
-        join: PlainJoin | None = frame.notes.get(node)
-        if join is None:
-            join = frame.notes[node] = PlainJoin(machine, node, frame)
-        return join
+        self._passing: PendingFailure | None = None
 
     def start(self, value: Json) -> None:
-        if not self._is_started and not self.is_decided:
-            self._is_started = True
-            super().start(value)
+        if not self._join.is_started and not self._join.is_decided:
+            self._join.start(value)
+            self._judge_later()
+
+    def delivered(self, edge: PlanEdge, value: Json) -> None:
+        if not self._join.is_decided:
+            self._end_branch(edge.branch, [(edge, value)])
+
+    def closed(self, edge: PlanEdge, failure: PendingFailure | None) -> None:
+        join, parting, branch = self._join, self._node.parting, edge.branch
+        if failure is not None and parting is not None and failure.origin <= parting.rank:
+            if join.is_decided or self._is_reached:
+                self._state.lose(self._node, self._frame, failure)
+            self._passing, failure = failure, None
+        is_open = not join.is_decided and self._unsettled[branch] > 0
+        if failure is not None and (is_open or join.is_decided):
+            join.answer_for(branch, failure, self._state.failures.take([failure], join.address), {})
+        if is_open and failure is None and self._unsettled[branch] > 1:
+            self._unsettled[branch] -= 1
+        elif is_open:
+            self._end_branch(branch, (), has_failed=failure is not None)
+
+    def _end_branch(self, branch: int, results: Results, has_failed: bool = False) -> None:
+        self._unsettled[branch] = 0
+        self._is_reached |= bool(results) or has_failed
+        self._join.count_ended(branch, results, has_failed)
+        if self._is_reached:
+            self._join.judge()
+        elif self._join.ended == self.opened:
+            self._join.pass_over()
+            self._state.schedule(bypass, self._node, self._frame, self._passing)
+        else:
             self._judge_later()
 
     def _judge_later(self) -> None:
-        """Once the skips under way have arrived: if all its edges are skipped, it must not fire or fail."""
-        if self._breakage is not None or self.needed == 0 or (self.needed is not None and self._fails_fast):
-            self.machine.openers.appendleft(self)
+        if self._join.can_decide_unreached:
+            self._state.openers.appendleft(self)
 
     def take_turn(self) -> None:
-        self.judge()
-
-    def known_branches(self) -> int:
-        return len(self._unsettled)
+        self._join.judge()
 
     def awaited(self) -> Iterable[str]:
-        for edges, unsettled in zip(self.node.branch_edges, self._unsettled, strict=True):
-            if unsettled:
-                yield " or ".join(self.frame.prefix + edge.source.id for edge in edges)
+        for edges in compress(self._node.branch_edges, self._unsettled):
+            yield " or ".join(self._frame.prefix + edge.source.id for edge in edges)
 
-    def delivered(self, edge: PlanEdge, value: Json) -> None:
-        if not self.is_decided:
-            self.succeeded += 1
-            self.held[edge.branch] = ((edge, value),)
-            self._is_reached = True
-            self._end_branch(edge.branch)
+    def join_decided(self, cancels: bool) -> None:
+        if cancels and (nodes := frozenset().union(*compress(self._node.cancellable, self._unsettled))):
+            cancel(self._state, self._frame, nodes)
 
-    def closed(self, edge: PlanEdge, failure: Failure | None) -> None:
-        parting, branch = self.node.parting, edge.branch
-        if failure is not None and parting is not None and failure.origin <= parting.rank:
-            if self.is_decided or self._is_reached:
-                self.machine.lose(self.node, self.frame, failure)
-            self._passing, failure = failure, None
-        is_open = not self.is_decided and self._unsettled[branch] > 0
-        if failure is not None and (is_open or self.is_decided):
-            self.answer_for(branch, failure, self.machine.ledger.take([failure], self.address))
-        if not is_open:
-            return
-        if failure is not None:
-            self.failed += 1
-            self._is_reached = True
-            self._end_branch(branch)
-        elif self._unsettled[branch] > 1:
-            self._unsettled[branch] -= 1
-        else:
-            self.skipped += 1
-            self._end_branch(branch)
-
-    def _end_branch(self, branch: int) -> None:
-        self._unsettled[branch] = 0
-        self.ended += 1
-        if self._is_reached:
-            self.judge()
-        elif self.ended == self.total:
-            self.leave()
-            self.drop_files()
-            self.machine.schedule(type(self.machine).bypass, self.node, self.frame, self._passing)
-        else:
-            self._judge_later()
-
-    def reset(self) -> None:
-        if self._is_reached:
-            super().reset()
-
-    def stop(self) -> None:
-        if self._is_started:
-            super().stop()
-
-    def close_branches(self, cancel: bool) -> None:
-        if cancel and (nodes := frozenset().union(*compress(self.node.cancellable, self._unsettled))):
-            _doom(self.machine, self.frame, nodes)
-
-    def share_outputs(self) -> None:
-        if readable := self.node.read_in_branch:
-            hidden = frozenset().union(*readable).difference(*(readable[branch] for branch in self.held))
-            self.frame.notes[hidden_key(self.node)] = {node.id for node in hidden}
-
-
-def _doom(machine: Machine, outermost: Frame, nodes: frozenset[PlanNode]) -> None:
-    """Cancel the given nodes' work and skip their edges, now or when an edge delivers to them."""
-    frames = [outermost]
-    for frame in frames:
-        frame.doomed = frame.doomed | nodes if frame.doomed else nodes
-        for work in list(frame.work):
-            if isinstance(work, Opening):
-                if work.node in nodes or work.node.join in nodes:
-                    frames += work.frames()
-                if work.node in nodes:
-                    work.exhaust()
-            elif work.node in nodes and (
-                isinstance(work, SubCall) or (isinstance(work, Request) and work.handler is None)
-            ):
-                for inner in work.frames():
-                    machine.cancel(inner)
-                work.abandon()
-                machine.schedule(type(machine).close_edges, work.node, frame)
-
-
-def reset_gate(gate: PlanNode, source: Frame) -> None:
-    """Reset the execution of `gate` that lies in the same item as `source`, if it is under way."""
-    regions = list(gate.region.outwards())
-    frame = next(frame for frame in source.outwards() if frame.region in regions)
-    for region in reversed(regions[: regions.index(frame.region)]):
-        opening = next((work for work in frame.work if work.node is region.split), None)
-        if not isinstance(opening, Opening) or region.branch not in opening.open:
-            return None
-        frame = opening.open[region.branch]
-    for work in frame.work:
-        if work.node is gate and isinstance(work, Join):
-            return work.reset()
-    return None
+    def share_outputs(self, arrived: Sequence[int]) -> None:
+        """All outputs are in the frame already, so those of the other branches are hidden instead."""
+        if readable := self._node.read_in_branch:
+            hidden = frozenset().union(*readable).difference(*(readable[branch] for branch in arrived))
+            self._frame.kept["hidden", self._node.id] = {node.id for node in hidden}

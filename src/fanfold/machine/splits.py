@@ -1,380 +1,425 @@
-"""The one split mechanism: opens branches from a source, a few at a time, and reports each to the join."""
+"""The one split mechanism: it opens a frame for each branch, and reports each to the join as it ends.
 
-from __future__ import annotations
+- A split keeps at most so many branches open. Items are opened one a turn, when the machine has no tasks, so a million
+  of them take the memory of a thousand. Other branches are opened at once.
+- A branch that has no path to the join is a *side branch*. The join counts it as skipped and never cancels it, and its
+  failure is lost to the frame around the split. With no join, that goes for every failure.
+- A split is *exhausted* once it will open no more branches, and it ends when the last open one does.
+- Its own `error` edges are for a failure to get its items. They are skipped as soon as that can no longer happen.
+"""
 
 import sys
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from fanfold.base.values import Json, preview
-from fanfold.document.model import ITEM_SPLITS
+from fanfold.document.kinds import CPUS
+from fanfold.errors import StepError
 from fanfold.expr import ExpressionError
-from fanfold.machine.failures import EXPRESSION_ERROR, Failure, Fault
-from fanfold.machine.frame import Frame, View, output_key
-from fanfold.machine.items import describe_item
-from fanfold.machine.requests import Kind, Request
-from fanfold.machine.rolls import Roll
-from fanfold.machine.sources import Source, listed_source, make_source, path_setting
-from fanfold.machine.split_joins import SplitJoin
-from fanfold.machine.streams import MOST_NOTES, NOT_YET, BadItem, ItemStream
+from fanfold.machine import edges
+from fanfold.machine.branch_inputs import BranchInputs, branch_inputs, listed, source_of
+from fanfold.machine.cancelling import cancel
+from fanfold.machine.counts import Counts
+from fanfold.machine.effects import EndedItem, Item, Kind
+from fanfold.machine.failures import EXPRESSION_ERROR, PendingFailure
+from fanfold.machine.frame import Frame, Work
+from fanfold.machine.joins import Join
+from fanfold.machine.state import State
+from fanfold.machine.streams import NOT_YET, BadItem, ItemStream
 from fanfold.machine.variables import ABSENT, Variables
 from fanfold.plan.model import PlanNode
-from fanfold.plan.settings import CPUS
 
-if TYPE_CHECKING:
-    from fanfold.machine.machine import Machine
-
-_OPENINGS_A_TURN = 32
+_ITEMS_BEFORE_YIELDING = 32
 _LONGEST_LABEL = 200
 
 
-def start_split(machine: Machine, node: PlanNode, frame: Frame, value: Json) -> None:
-    view = View(node, frame, value)
-    tuning = node.tuning.evaluate(view)
-    is_nested = node.type == "for_each" and _is_inside_for_each(frame)
-    limits = tuning.get("limit"), machine.bounds.item_limit if node.type == "for_each" and not is_nested else None
-    limit = min((limit for limit in limits if limit is not None), default=None)
+def start_split(state: State, node: PlanNode, frame: Frame, value: Json) -> None:
+    scope = frame.scope(node, value)
+    tuning, run_limit = node.tuning.evaluate(scope), state.settings.item_limit
+    around = (each.region.split for each in frame.outwards())
+    is_nested = node.policy.has_parallel_items and any(split and split.policy.has_parallel_items for split in around)
+    if run_limit is not None and node.policy.has_parallel_items and not is_nested:
+        tuning = {**tuning, "limit": min(run_limit, tuning.get("limit", run_limit))}
 
-    def begin_with_paths(paths: Json, fault: Fault | None) -> None:
-        if fault is not None:
-            machine.fail(node, frame, machine.failure(node, frame, fault))
-        elif frame.doomed and node in frame.doomed:
-            machine.bypass(node, frame, None)
+    def begin_with_all(chunk: Json, error: StepError | None) -> None:
+        if error is not None:
+            edges.fail_with(state, node, frame, error)
+        elif node in frame.cancelled_nodes:
+            edges.bypass(state, node, frame, None)
         else:
-            if not paths and len(machine.notes) < MOST_NOTES:
-                machine.notes[frame.prefix + node.id] = [f"no path matches {path_setting(view, 'glob')}"]
-            source = listed_source(paths, view, limit, tuning.get("batch"))
-            Opening(machine, node, frame, source, tuning, is_nested).begin(view)
+            state.note(frame.prefix + node.id, chunk["notes"])
+            Split(state, node, frame, listed(chunk["items"], scope.variables, tuning), tuning, is_nested).begin(value)
 
-    if "glob" in node.templates:
-        Request(machine, Kind.READ, node, frame, {"glob": path_setting(view, "glob")}, "", None, begin_with_paths)
+    if node.lists_at_once:
+        everything = {**source_of(node, scope), "cursor": None, "most": sys.maxsize}
+        state.ask(Kind.READ, node, frame, everything, on_answer=begin_with_all)
     else:
-        source = make_source(machine, view, tuning, limit, is_nested)
-        Opening(machine, node, frame, source, tuning, is_nested).begin(view)
+        inputs = branch_inputs(node, frame, scope, tuning, state.settings.is_fed, is_nested)
+        Split(state, node, frame, inputs, tuning, is_nested).begin(value)
 
 
-def _is_inside_for_each(frame: Frame | None) -> bool:
-    while frame is not None and not (frame.region.split and frame.region.split.type == "for_each"):
-        frame = frame.parent or frame.call.caller
-    return frame is not None
-
-
-class Opening:
+class Split(Work):
     """One execution of a split node."""
 
     def __init__(
-        self,
-        machine: Machine,
-        node: PlanNode,
-        frame: Frame,
-        source: Source,
-        tuning: dict[str, Any],
-        is_nested: bool,
+        self, state: State, node: PlanNode, frame: Frame, inputs: BranchInputs, tuning: dict[str, Any], is_nested: bool
     ) -> None:
-        self.machine = machine
         self.node = node
-        self.frame = frame
-        self.source = source
-        self.variables_before = frame.variables.values
-        self.has_items = node.type in ITEM_SPLITS
         self.open: dict[int, Frame] = {}
         self.opened = 0
-        self.branch_frames: dict[int, Frame] = {}
-        """Every branch opened, unless they are items."""
-        self.join: SplitJoin | None = None
+        self.variables_before = frame.variables.values
+        self.branch_variables: dict[int, Variables] = {}
+
+        self._state, self._frame, self._inputs = state, frame, inputs
+        self._join: Join | None = None
+        self._has_items = node.policy.has_items
+        self._kept_by_branch: dict[int, dict[tuple[str, str], Json]] = {}
+        self._counts = frame.counts[node.number]
+        self._items = self._counts.items if self._has_items else Counts()
+        self._stem = f"{frame.prefix}{node.id}["
+        self._streams_items = state.streams_items and node.policy.has_parallel_items and not is_nested
+        self._shared_variables: Variables | None = None
+        if node.policy.takes_turns:
+            self._shared_variables = frame.variables
+        elif self._has_items and not node.branches[0].is_written_in:
+            self._shared_variables = Variables(inputs.variables)
 
         concurrency = tuning.get("concurrency")
-        self._has_default_window = concurrency is None and not machine.bounds.is_survey
+        self._has_default_window = concurrency is None and not state.is_dry_run
         self._shares_nested_items = is_nested and self._has_default_window
-        self._most_open = self._work_out_most_open(concurrency)
-        meter = frame.meters[node.number]
-        assert meter.branches
-        meter.knows_total = source.total is not None
-        self._runs, self._branches = meter.runs, meter.branches
-        self._stem = f"{frame.prefix}{node.id}["
-        self._roll = Roll(meter.path, self._stem, is_taken=self.has_items)  # Other branches are never listed.
-        self._binding: str | None = node.settings.get("as")
-        self._shared_variables: Variables | None = None
-        if node.type == "loop":
-            self._shared_variables = frame.variables
-        elif self.has_items and not node.branches[0].is_written_in:
-            self._shared_variables = Variables(source.variables)
-        self._label = node.templates.get("label")
-        self._may_fail = source.total is None
-        self._is_exhausted = False
-        self._only_strays = False
-        """The join wants no more branches, but those with no path to it must still run."""
-        self._has_turn = False
+        self._most_open = self._window(concurrency)
+        self._is_exhausted = self._has_turn = False
+        self._opens_only_side_branches = False
+        self._stream = inputs.values if isinstance(inputs.values, ItemStream) else None
+        self._read: Work | None = None
         self._awaits_chunk = False
-        self._is_outermost = node.type == "for_each" and not is_nested
-        self._stream = source.items if isinstance(source.items, ItemStream) else None
-        if self._stream is not None:
-            self._stream.on_ready = self._stream_is_ready
 
-    def _work_out_most_open(self, concurrency: Any) -> int:
-        if self.node.type == "loop":
+    def _window(self, concurrency: Any) -> int:
+        state = self._state
+        if self.node.policy.takes_turns:
             return 1
-        if self.machine.bounds.is_survey:
+        if state.is_dry_run:  # The steps that must run never end there, and would fill any window.
             return sys.maxsize
         if concurrency is None:
-            return self.machine.bounds.open_items if self.has_items else len(self.node.branches)
-        most: int = self.machine.bounds.cpus if concurrency == CPUS else concurrency
-        self.machine.widest_split = max(self.machine.widest_split, most)
+            return state.settings.open_items if self._has_items else len(self.node.branches)
+        most: int = state.settings.cpus if concurrency == CPUS else concurrency
+        state.effects.widest_split = max(state.effects.widest_split, most)
         return most
 
-    def begin(self, view: View) -> None:
-        machine, node, frame = self.machine, self.node, self.frame
-        frame.work[self] = machine.open_splits[self] = None
-        self._runs.open += 1
-        self._branches.total += self.source.total or 0
-        machine.start_plain_joins(node.plain_joins, frame, view.input)
-        if not self.has_items and not frame.in_item:
-            output = view.input if node.type == "split" else view.variables
-            frame.call.note_output(node, output, is_leaf=not node.branches)
-        if not self.has_items and node.is_read:
-            frame.notes[output_key(node.id)] = view.input if node.type == "split" else self.source.variables
+    def begin(self, value: Json) -> None:
+        state, node, frame, total = self._state, self.node, self._frame, self._inputs.total
+        frame.work[self] = None
+        self._counts.open += 1
+        self._counts.items_known += total or 0
+        self._counts.knows_total = total is not None
+        edges.start_plain_joins(state, node.plain_joins, frame, value)
+        if not self._has_items and not frame.in_item:
+            output = self.variables_before if node.policy.gives_variables else value
+            frame.call.offer_output(node, output, is_leaf=not node.branches)
+        if not self._has_items and node.is_read:
+            frame.kept["output", node.id] = self._inputs.variables if node.policy.gives_variables else value
         if node.join is not None:
-            self.join = SplitJoin(machine, node.join, self)
-            self.join.start(view.input)
-        if not self._may_fail:
-            machine.skip_error_edges(node, frame)
-        if self.source.total == 0:
-            self.exhaust()
-        elif self.has_items:
+            self._join = join = Join(state, node.join, frame, self, total)
+            for region in node.branches:
+                if not self._has_items and not region.reaches_join:
+                    join.count_ended(region.branch, ())
+            join.start(value)
+            join.judge()
+        if total is not None:
+            edges.skip_error_edges(state, node, frame)
+        if total == 0:
+            self.open_no_more()
+        elif self._has_items:
             self._ask_for_turn(is_urgent=True)
         else:
             while self._can_open():
                 self._open_next()
 
+    # Opening branches
+
     def take_turn(self) -> None:
         self._has_turn = False
-        if self._can_open():
-            self._open_next()
-            # Staying at the front finishes earlier items first; yielding now and then lets other splits move.
-            if len(self.open) < self._most_open:
-                self._ask_for_turn(is_urgent=self.opened % _OPENINGS_A_TURN > 0)
-        else:
-            self.machine.starved.pop(self, None)
-
-    def _stream_is_ready(self) -> None:
-        self._awaits_chunk = False
-        if self._has_default_window and self._stream and self._stream.most_open:
-            self._most_open = min(self._stream.most_open, self.machine.bounds.open_items)
-        self._ask_for_turn()
+        if not self._can_open():
+            self._state.crowded_out.pop(self, None)
+            return
+        self._open_next()
+        # Staying at the front finishes earlier items first. Going to the back now and then lets other splits move.
+        if len(self.open) < self._most_open:
+            self._ask_for_turn(is_urgent=self.opened % _ITEMS_BEFORE_YIELDING > 0)
 
     def _can_open(self) -> bool:
-        return (
-            len(self.open) < self._most_open
-            and not self._is_exhausted
-            and not self._awaits_chunk
-            and (self.join is None or not self.join.is_backed_up())
-        )
+        if len(self.open) >= self._most_open or self._is_exhausted or self._awaits_chunk:
+            return False
+        return self._join is None or not self._join.is_backed_up or self._state.is_dry_run
 
     def _ask_for_turn(self, is_urgent: bool = False) -> None:
         if self._has_turn or not self._can_open():
             return
-        machine = self.machine
-        if self._shares_nested_items and self.open and machine.nested_items >= machine.bounds.nested_items:
-            machine.starved[self] = None
+        # A nested split may always have one item open, or the outer items could wait for each other for ever.
+        if self._shares_nested_items and self.open and not self._state.has_room_for_nested_item:
+            self._state.crowded_out[self] = None
             return
         self._has_turn = True
         if is_urgent:
-            machine.openers.appendleft(self)
+            self._state.openers.appendleft(self)
         else:
-            machine.openers.append(self)
+            self._state.openers.append(self)
 
     def _open_next(self) -> None:
-        item = next(self.source.items, ABSENT)
+        if self._stream is not None and self._read is None and (wanted := self._stream.next_read()):
+            self._read = self._state.ask(Kind.READ, self.node, self._frame, wanted, on_answer=self._chunk_came)
+        item = next(self._inputs.values, ABSENT)
         if item is ABSENT:
-            return self.exhaust()
-        if item is NOT_YET:
+            self.open_no_more()
+        elif item is NOT_YET:
             self._awaits_chunk = True
-            return None
-        if isinstance(item, Fault):
-            return self._break_down(item)
-        number = self.opened
-        self.opened += 1
-        if self._may_fail:
-            self._branches.total += 1
-        if self._only_strays and self.node.branches[number].reaches_join:
-            self._branches.cancelled += 1
-        elif type(item) is BadItem:
-            self._enter(self._make_frame(number, item.text), item.fault)
+        elif type(item) is StepError:
+            self._fail(item)
         else:
-            self._enter(self._make_frame(number, item))
-        if self.opened == self.source.total:
-            self.exhaust()
-        return None
+            number = self.opened
+            self.opened += 1
+            if self._inputs.total is None:
+                self._counts.items_known += 1
+            if type(item) is BadItem:
+                self._enter(self._new_frame(number, item.text), item.error)
+            elif not self._opens_only_side_branches or not self.node.branches[number].reaches_join:
+                self._enter(self._new_frame(number, item))
+            if self.opened == self._inputs.total:
+                self.open_no_more()
 
-    def _make_frame(self, number: int, item: Json) -> Frame:
-        node, outer = self.node, self.frame
-        if not self.has_items:
-            variables = Variables(self.source.variables, {})
-            region, prefix, order = node.branches[number], outer.prefix, outer.order
-            frame = Frame(self, outer.call, region, outer, variables, number, item, prefix, order, outer.in_item)
+    def _chunk_came(self, chunk: Json, error: StepError | None) -> None:
+        stream, self._read, self._awaits_chunk = self._stream, None, False
+        assert stream is not None
+        if error is not None:
+            stream.fail(error)
+        else:
+            self._state.note(self._stem[:-1], chunk["notes"])
+            self._counts.estimate += stream.count_branches(chunk.get("estimate") or 0)
+            if self._has_default_window and "fitting" in chunk:
+                self._most_open = min(stream.branches_that_fit(chunk), self._state.settings.open_items)
+            stream.add(chunk)
+        self._ask_for_turn()
+
+    def _new_frame(self, number: int, item: Json) -> Frame:
+        node, outer = self.node, self._frame
+        if self._has_items:
+            region, variables = node.branches[0], self._shared_variables or Variables(self._inputs.variables)
+            if "as" in node.settings:
+                variables.write([((node.settings["as"],), item)])
+            prefix, order = f"{self._stem}{number}]/", (*outer.order, number)
+        else:
+            region, variables = node.branches[number], Variables(self._inputs.variables, {})
+            prefix, order = outer.prefix, outer.order
+        frame = Frame(
+            self, outer.call, outer.counts, region, variables, prefix, order,
+            outer, number, item, self._has_items or outer.in_item, outer.cancelled_nodes,
+        )  # fmt: skip
+        if not self._has_items:
             frame.label = outer.label
-            self.branch_frames[number] = frame
-            return frame
-        variables = self._shared_variables or Variables(self.source.variables)
-        if self._binding is not None:
-            variables.write([((self._binding,), item)])
-        prefix, order = f"{self._stem}{number}]/", outer.order + (number,)  # noqa: RUF005 - twice as fast
-        return Frame(self, outer.call, node.branches[0], outer, variables, number, item, prefix, order, True)
+            self.branch_variables[number], self._kept_by_branch[number] = variables, frame.kept
+        return frame
 
-    def _enter(self, frame: Frame, fault: Fault | None = None) -> None:
-        machine, node, region, item = self.machine, self.node, frame.region, frame.item
+    def _enter(self, frame: Frame, error: StepError | None = None) -> None:
+        state, node, item = self._state, self.node, frame.item
         self.open[frame.number] = frame
-        self._branches.open += 1
-        if self._shares_nested_items:
-            machine.nested_items += 1
-        if self._label is not None and fault is None:
+        self._items.open += 1
+        state.nested_items += self._shares_nested_items
+        if "label" in node.templates and error is None:
             try:
-                label = self._label.evaluate(View(node, frame, item))
+                label = node.evaluate("label", frame.scope(node, item))
                 frame.label = label[:_LONGEST_LABEL] if type(label) is str else preview(label, _LONGEST_LABEL)
-            except ExpressionError as error:
-                fault = Fault(EXPRESSION_ERROR, f"label: {error}")
-        if fault is not None:
-            return machine.lose(node, frame, machine.failure(node, frame, fault))
-        if node.is_read:
-            frame.notes[output_key(node.id)] = item
-        if machine.is_sampled:
-            frame.meters[node.number].latest_output = item
-        if region.plain_joins:
-            machine.start_plain_joins(region.plain_joins, frame, item)
-        for edge in region.edges:
-            if edge.when is None:
-                machine.deliver(edge, frame, item)
-            else:
-                machine.settle(edge, frame, item, machine.test(edge, frame, item))
-        if not frame.queued and not frame.work:
-            machine.end(frame)
-        return None
-
-    def frame_failed(self, frame: Frame, failure: Failure) -> None:
-        is_first = frame.failures is None
-        if self.join is not None and frame.region.reaches_join:
-            frame.add_failure(failure, self.join.address)
-            if is_first:
-                self.join.branch_failing(frame)
+            except ExpressionError as problem:
+                error = StepError(EXPRESSION_ERROR, f"label: {problem}")
+        if error is not None:
+            state.lose(node, frame, state.new_failure(node, frame, error))
             return
-        frame.add_failure(failure)
-        self.machine.lose(self.node, self.frame, failure)
-        if self.join is None and self.node.fails_fast:
-            self.cancel_branches()
+        if node.is_read:
+            frame.kept["output", node.id] = item
+        if state.settings.is_sampled:
+            self._counts.latest_output = item
+        if frame.region.plain_joins:
+            edges.start_plain_joins(state, frame.region.plain_joins, frame, item)
+        for edge in frame.region.edges:
+            edges.follow(state, edge, frame, item)
+        if not frame.queued:
+            state.end_if_idle(frame)
+
+    # Hearing from them
+
+    def frame_failed(self, frame: Frame, failure: PendingFailure) -> None:
+        if self._join is not None and frame.region.reaches_join:
+            is_first = frame.failures is None
+            self._state.list_failure(frame, failure, self._join.address)
+            if is_first:
+                self._join.count_failing(frame)
+                self._join.judge()
+            return
+        self._state.list_failure(frame, failure)
+        self._state.lose(self.node, self._frame, failure)
+        if self._join is None and self.node.fails_fast:
+            self.join_decided(cancels=True)
 
     def frame_ended(self, frame: Frame) -> None:
         self._release(frame)
-        is_joined = self.join is not None and frame.region.reaches_join
-        if frame.handled and is_joined and not frame.results and not frame.failures:
-            # Logging an error must not quietly drop the branch.
+        join = self._join if frame.region.reaches_join else None
+        if frame.handled and join is not None and not frame.results and not frame.failures:
+            # An `error` edge that only logs must not make a branch vanish from the results.
             for failure in frame.handled:
-                self.machine.ledger.mark_handled(failure, False)
-                frame.add_failure(failure)
-        self._count_ended(frame, is_joined)
-        if is_joined and self.join is not None:
-            self.join.branch_ended(frame)
+                self._state.failures.mark_handled(failure, False)
+                self._state.list_failure(frame, failure)
+        if len(frame.results) > 1:
+            frame.results = tuple(sorted(frame.results, key=lambda result: result[0].number))
+        if self._has_items:
+            self._report_item(frame, is_joined=join is not None)
+        if join is not None:
+            if frame.failures:
+                join.take_frames_failures(frame)
+            join.count_ended(frame.number, () if frame.failures else frame.results, bool(frame.failures))
+            join.judge()
         if not self._is_exhausted:
             self._ask_for_turn()
         elif not self.open:
             self._end()
 
-    def _count_ended(self, frame: Frame, is_joined: bool) -> None:
-        roll = self._roll
-        if roll.is_taken:
-            roll = self._roll = Roll(roll.node, roll.stem)
-            self.machine.rolls.append(roll)
-        if not frame.failures and (frame.results or (not is_joined and frame.last_leaf is not ABSENT)):
-            self._branches.done += 1
-            roll.done.append(frame.number)
-            if frame.label is not None:
-                roll.labels[frame.number] = frame.label
-        else:
-            self._branches.failed += bool(frame.failures)
-            self._branches.skipped += not frame.failures
-            (roll.failed if frame.failures else roll.skipped).append(frame.number)
-            roll.labels[frame.number] = frame.item_name()
-        if self.machine.ended_items is not None and self._is_outermost:
-            self.machine.ended_items.append(describe_item(frame, is_joined))
-
     def _release(self, frame: Frame) -> None:
         del self.open[frame.number]
-        self._branches.open -= 1
-        if self._shares_nested_items:
-            self.machine.nested_items -= 1
+        self._items.open -= 1
+        self._state.nested_items -= self._shares_nested_items
 
-    def cancel_branches(self) -> None:
-        """Cancel those that the join answers for, or with no join all, and open no more of them."""
-        for frame in list(self.open.values()):
-            if self.join is None or frame.region.reaches_join:
-                self.machine.cancel(frame)
-                self._drop(frame)
-        if self.join is None or all(region.reaches_join for region in self.node.branches[self.opened :]):
-            self.exhaust()
+    def _report_item(self, frame: Frame, is_joined: bool) -> None:
+        effects, path = self._state.effects, self._counts.path
+        if frame.failures:
+            self._items.failed += 1
+            effects.ended_items.append(EndedItem(path, self._stem, frame.number, "failed", frame.item_name()))
+        elif frame.results or (not is_joined and frame.last_leaf is not ABSENT):
+            self._items.done += 1
+            effects.ended_items.append(EndedItem(path, self._stem, frame.number, "done", frame.label))
         else:
-            self._only_strays = True
+            self._items.skipped += 1
+            effects.ended_items.append(EndedItem(path, self._stem, frame.number, "skipped", frame.item_name()))
+        if self._streams_items:
+            effects.streamed_items.append(_streamed(frame, is_joined))
+
+    # What the join needs
+
+    def awaited(self) -> Iterable[str]:
+        for frame in self.open.values():
+            if self._has_items:
+                yield f"{frame.prefix[:-1]} ({frame.item_name()})"
+            elif frame.region.reaches_join:
+                yield f"the branch that starts at {frame.prefix}{frame.region.edges[0].target.id}"
+
+    def join_decided(self, cancels: bool) -> None:
+        if not cancels:
+            if self.node.policy.takes_turns:
+                self.open_no_more()
+            return
+        self._cancel([frame for frame in self.open.values() if self._join is None or frame.region.reaches_join])
+        if self._join is None or all(region.reaches_join for region in self.node.branches[self.opened :]):
+            self.open_no_more()
+        else:
+            self._opens_only_side_branches = True
             self._ask_for_turn()
 
-    def _drop(self, frame: Frame) -> None:
-        self._release(frame)
-        if frame.failures:
-            self._count_ended(frame, is_joined=True)
-        else:
-            self._branches.cancelled += 1
+    def share_outputs(self, arrived: Sequence[int]) -> None:
+        for number in arrived:
+            self._frame.kept.update(self._kept_by_branch[number])
 
-    def exhaust(self) -> None:
-        """Open no more branches."""
+    # Ending
+
+    def open_no_more(self) -> None:
         if not self._is_exhausted:
-            self._is_exhausted = True
-            self._branches.cancelled += (self.source.total or self.opened) - self.opened
-            if self._stream is not None:
-                self._stream.close()
-            if self._may_fail:
-                self.machine.skip_error_edges(self.node, self.frame)
-            if self.join is not None:
-                self.join.no_more_branches()
+            self._exhaust()
+            if self._inputs.total is None:
+                edges.skip_error_edges(self._state, self.node, self._frame)
+            if self._join is not None:
+                if self._has_items:
+                    self._join.count_unopened(self.opened, 0)
+                else:
+                    unopened = sum(region.reaches_join for region in self.node.branches[self.opened :])
+                    self._join.count_unopened(len(self.node.branches), unopened)
+                self._join.judge()
         if not self.open:
             self._end()
 
+    def _exhaust(self) -> None:
+        if not self._is_exhausted:
+            self._is_exhausted = True
+            self._items.cancelled += (self._inputs.total or self.opened) - self.opened
+            if self._read is not None:
+                self._read.drop()
+                self._read = None
+
     def _end(self) -> None:
-        if self._leave():
-            self._runs.done += 1
-            if self.has_items and self.join is None and self.frame.in_item:
-                self.frame.item_frame().last_leaf = None
-            elif self.has_items and self.join is None:
-                self.frame.call.note_output(self.node, None, is_leaf=True)
-            self.machine.touch(self.node, self.frame)
+        frame = self._frame
+        if not self._leave():
+            return
+        self._counts.done += 1
+        if self._has_items and self._join is None:  # Items that nothing gathers leave null as the result.
+            if frame.in_item:
+                frame.item_frame().last_leaf = None
+            else:
+                frame.call.offer_output(self.node, None, is_leaf=True)
+        self._state.schedule(_do_nothing, self.node, frame)
 
-    def _leave(self) -> bool:
-        self._is_exhausted = True
-        self.machine.starved.pop(self, None)
-        if self not in self.frame.work:
-            return False
-        del self.frame.work[self], self.machine.open_splits[self]
-        self._runs.open -= 1
-        return True
-
-    def _break_down(self, fault: Fault) -> None:
+    def _fail(self, error: StepError) -> None:
         """The split itself fails, after some branches may have run."""
-        machine = self.machine
+        state, node, frame = self._state, self.node, self._frame
 
-        def fail() -> None:
-            machine.schedule(type(machine).fail, self.node, self.frame, machine.failure(self.node, self.frame, fault))
+        def fail(*_: object) -> None:
+            state.schedule(edges.fail, node, frame, state.new_failure(node, frame, error))
 
-        if self.join is None:
+        if self._join is None or self._join.is_decided:
             fail()
         else:
-            self.join.give_way(then=fail)
-        for frame in list(self.open.values()):
-            machine.cancel(frame)
-            self._drop(frame)
+            self._join.give_way(then=fail)
+        self._cancel(list(self.open.values()))
         self._leave()
+
+    def _cancel(self, frames: list[Frame]) -> None:
+        for frame in frames:
+            cancel(self._state, frame)
+            self._forget(frame)
+
+    def _forget(self, frame: Frame) -> None:
+        self._release(frame)
+        if frame.failures and self._has_items:
+            self._report_item(frame, is_joined=True)
+        else:
+            self._items.cancelled += 1
+
+    def _leave(self) -> bool:
+        """Return False if it has left before."""
+        self._exhaust()
+        self._state.crowded_out.pop(self, None)
+        if self not in self._frame.work:
+            return False
+        del self._frame.work[self]
+        self._counts.open -= 1
+        return True
 
     def frames(self) -> Iterable[Frame]:
         return self.open.values()
 
-    def abandon(self) -> None:
-        if not self._is_exhausted:
-            self._branches.cancelled += (self.source.total or self.opened) - self.opened
+    def drop(self) -> None:
         for frame in list(self.open.values()):
-            self._drop(frame)
-        self._runs.cancelled += self._leave()
+            self._forget(frame)
+        self._counts.cancelled += self._leave()
+
+
+def _streamed(frame: Frame, is_joined: bool) -> Item[Json]:
+    place = frame.number, frame.prefix[:-1], frame.item
+    if frame.failures:
+        root = frame.failures[0].root
+        error = {"type": root.error.type, "message": root.error.message, "address": root.address}
+        return Item(*place, "failed", None, error)
+    results = [value for _, value in frame.results]
+    if not is_joined and frame.last_leaf is not ABSENT:
+        results = [frame.last_leaf]
+    if not results:
+        return Item(*place, "skipped", None, None)
+    return Item(*place, "succeeded", results[0] if len(results) == 1 else results, None)
+
+
+def _do_nothing(state: State, node: PlanNode, frame: Frame, value: Json) -> None:
+    """After any task, the machine looks whether the task's frame has ended."""

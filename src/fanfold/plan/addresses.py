@@ -3,12 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from fanfold.document.model import STEPS
 from fanfold.errors import NotFound, did_you_mean
 from fanfold.plan.model import Plan, PlanNode
-
-RECORDED_TYPES = (*STEPS, "wait", "delay")
-"""The nodes whose output is in the journal, and so can be looked up, faked or run again."""
 
 _INDEX = re.compile(r"\[(0|[1-9]\d{0,18})\](?=/)")
 
@@ -49,7 +45,7 @@ def are_in_different_passes(plan: Plan, one: str, other: str) -> bool:
     for mine, theirs in zip(one.split("/"), other.split("/"), strict=False):
         node = plan.nodes[mine.partition("[")[0]]
         if mine != theirs:
-            return node.type == "loop" and theirs.startswith(f"{node.id}[")
+            return node.policy.takes_turns and theirs.startswith(f"{node.id}[")
         plan = node.subplan or plan
     return False
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from fanfold.document.model import JOINS, RESET, STATIC_SPLITS, Document
+from fanfold.document.model import RESET, Document
 from fanfold.errors import Problem
 from fanfold.plan.dominators import Dominators
 from fanfold.plan.model import Plan, PlanEdge, PlanNode
@@ -55,7 +55,7 @@ def _without(plan: Plan, ids: set[str]) -> Document:
         if (node := stack.pop()).id not in dropped:
             dropped.add(node.id)
             stack += [edge.target for edge in node.outputs]
-            stack += [edge.source for edge in node.inputs if edge.source.type in STATIC_SPLITS]
+            stack += [edge.source for edge in node.inputs if edge.source.is_split and not edge.source.policy.has_items]
     document = plan.document
     nodes = {node_id: node for node_id, node in document.nodes.items() if node_id not in dropped}
     return replace(document, nodes=nodes, edges=[edge for edge in document.edges if edge.target not in dropped])
@@ -63,7 +63,7 @@ def _without(plan: Plan, ids: set[str]) -> Document:
 
 def _link(document: Document) -> Plan:
     nodes = {
-        node.id: PlanNode(node.id, node.type, number, node.settings)
+        node.id: PlanNode(node.id, node.type, number, node.settings, node.policy)
         for number, node in enumerate(document.nodes.values())
     }
     plan = Plan(document, nodes, [])
@@ -85,7 +85,7 @@ def _analyse_parallel_work(plan: Plan, problems: list[Problem]) -> None:
     discards = DiscardChecker(plan, races, problems)
     for visit in sweep(plan, dominators):
         node = visit.node
-        if node.type in JOINS:
+        if node.is_join:
             if node.split is None:
                 prepare_plain_join(node, visit.input_groups, dominators.of[node].parent.node)
         elif node.type != "end" and len(visit.input_groups) > 1:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from functools import reduce
 
-from fanfold.document.model import ERROR, MAIN, SPLITS
+from fanfold.document.model import ERROR, MAIN
 from fanfold.plan.model import Plan, PlanEdge, PlanNode
 
 
@@ -42,7 +42,7 @@ class Dominators:
             self.of[node] = self._add(reduce(_common_dominator, inputs) if inputs else self.start, node)
             ports: dict[str, Place] = {}
             for edge in node.outputs:
-                port = MAIN if node.type in SPLITS and edge.port != ERROR else edge.port
+                port = MAIN if node.is_split and edge.port != ERROR else edge.port
                 if port not in ports:
                     ports[port] = self._add(self.of[node], node, is_port=True)
                 self.of[edge] = self._add(ports[port], node)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from fanfold.document.model import ERROR, JOINS, MAIN, ON_COMPLETE, SPLITS
+from fanfold.document.model import ERROR, MAIN, ON_COMPLETE
 from fanfold.plan.model import Plan, PlanEdge, PlanNode, Region
 
 
@@ -20,16 +20,16 @@ def _region_lines(region: Region, members: dict[Region, list[PlanNode]], indent:
         # Ids are made up, as a node's own could be a Mermaid keyword such as `end`.
         lines.append(f'{indent}n{node.number}{left}"{_escaped(node.id)}<br/>{node.type}"{right}')
         if node.branches and members.get(node.branches[0]):
-            title = "each item" if node.type == "for_each" else "each pass"
+            title = "each item" if node.policy.has_parallel_items else "each pass"
             inside = _region_lines(node.branches[0], members, indent + "  ")
             lines += [f'{indent}subgraph in{node.number}["{title}"]', *inside, f"{indent}end"]
     return lines
 
 
 def _shape(node: PlanNode) -> tuple[str, str]:
-    if node.type in SPLITS:
+    if node.is_split:
         return "[/", "\\]"
-    if node.type in JOINS:
+    if node.is_join:
         return "[\\", "/]"
     return {"switch": ("{", "}"), "start": ("([", "])"), "end": ("([", "])")}.get(node.type, ("[", "]"))
 

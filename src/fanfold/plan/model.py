@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fanfold.base.values import Json
-from fanfold.document.model import ERROR, ITEM_SPLITS, Document, Location
+from fanfold.document.model import ERROR, Document, Location, Policy
 from fanfold.expr import ExpressionError, Read, Scope, Template
 
 VariablePath = tuple[str, ...]
@@ -32,7 +32,7 @@ class Region:
     is_item: bool = field(init=False)
 
     def __post_init__(self) -> None:
-        self.is_item = self.split is not None and self.split.type in ITEM_SPLITS
+        self.is_item = self.split is not None and self.split.policy.has_items
 
     def outwards(self) -> Iterator[Region]:
         region: Region | None = self
@@ -48,7 +48,7 @@ class Region:
     @property
     def variable_region(self) -> Region:
         """The region whose variables this one uses. Only a loop has none of its own."""
-        return next(region for region in self.outwards() if not region.split or region.split.type != "loop")
+        return next(region for region in self.outwards() if not region.split or not region.split.policy.takes_turns)
 
 
 @dataclass(eq=False, slots=True)
@@ -99,6 +99,7 @@ class PlanNode:
     number: int
     """Its place in the order in which nodes are written."""
     settings: dict[str, Any]
+    policy: Policy
     inputs: list[PlanEdge] = field(default_factory=list)
     outputs: list[PlanEdge] = field(default_factory=list)
     resets: list[PlanEdge] = field(default_factory=list)
@@ -109,18 +110,31 @@ class PlanNode:
     """All that it leads to, error ports aside, is a gate's reset, so it is no side path of what comes before."""
 
     templates: dict[str, Template] = field(default_factory=dict)
+    checks: dict[str, Callable[[Json], Any]] = field(default_factory=dict)
+    """For a template whose value must be of a certain kind, what raises `ValueError` if it is not."""
     cases: dict[str, Template] = field(default_factory=dict)
     assignments: dict[VariablePath, Template] = field(default_factory=dict)
     tuning: Tuning = field(default_factory=Tuning)
     save: VariablePath | None = None
     reads: list[tuple[Location, Read]] = field(default_factory=list)
+    upstream_reads: set[tuple[str, str]] = field(default_factory=set)
+    """The outputs and tallies among them, such as `("output", "fetch")`."""
     is_read: bool = False
     """Some expression reads its output, which is kept only then."""
     identity: bytes = b""
-    """What, beside its evaluated settings, tells one step's request from another's."""
+    """What, besides the argument, tells this node's request from another's."""
     subplan: Plan | None = None
 
+    # Steps
+    argument_setting: str | None = None
+    """The one setting that is its argument, if its type has one."""
+    is_late: bool = False
+    """Its settings read `$secret` or `$step`, so they are worked out again for each attempt."""
+
     # Splits
+    source: str | None = None
+    source_settings: tuple[str, ...] = ()
+    lists_at_once: bool = False
     branches: list[Region] = field(default_factory=list)
     join: PlanNode | None = None
     has_side_paths: bool = False
@@ -149,14 +163,38 @@ class PlanNode:
         return ("nodes", self.id)
 
     @property
+    def is_step(self) -> bool:
+        return self.policy.role == "step"
+
+    @property
+    def is_split(self) -> bool:
+        return self.policy.role == "split"
+
+    @property
+    def is_join(self) -> bool:
+        return self.policy.role == "join"
+
+    def evaluate(self, name: str, scope: Scope) -> Json:
+        """Work out one of its templates, and check the value."""
+        value = self.templates[name].evaluate(scope)
+        try:
+            return self.checks[name](value) if name in self.checks else value
+        except ValueError as error:
+            raise ExpressionError(f"{name}: {error}") from None
+
+    def argument(self, settings: dict[str, Json], value: Json) -> Json:
+        """Return what a step is asked, given its evaluated templates and its `$input`."""
+        return settings if self.argument_setting is None else settings.get(self.argument_setting, value)
+
+    @property
     def fails_fast(self) -> bool:
         """For a join, or a split that has none: whether to stop as soon as it cannot succeed."""
         split = self.split or self
-        return bool(self.settings.get("fail_fast", split.settings.get("fail_fast", split.type == "loop")))
+        return bool(self.settings.get("fail_fast", split.settings.get("fail_fast", split.policy.takes_turns)))
 
     @property
     def waits_for_a_number(self) -> bool:
-        return self.type == "gate" and (self.settings.get("mode") == "any" or "expected_count" in self.tuning)
+        return self.policy.can_fire_early and (self.settings.get("mode") == "any" or "expected_count" in self.tuning)
 
     def has_edge_on(self, port: str) -> bool:
         return any(edge.port == port for edge in self.outputs)

@@ -3,12 +3,9 @@
 import heapq
 
 from fanfold.base import limits
-from fanfold.document.model import ERROR, ITEM_SPLITS, JOINS, SPLITS
+from fanfold.document.model import ERROR
 from fanfold.errors import Problem
 from fanfold.plan.model import Plan, PlanEdge, PlanNode, Region
-
-_MAY_STAY_INSIDE = ("join", "merge")
-_ONLY_CLOSES = {"fan_in": "fan_out", "parallel_join": "parallel_fork"}
 
 
 def pair(plan: Plan, problems: list[Problem]) -> set[PlanNode]:
@@ -16,7 +13,7 @@ def pair(plan: Plan, problems: list[Problem]) -> set[PlanNode]:
     pairing = _Pairing(plan, problems)
     # Later splits first, so that the search for a split's join can step over those nested in it.
     for node in reversed(plan.order):
-        if node.type in SPLITS:
+        if node.is_split:
             pairing.find_join(node)
     for node in plan.order:
         pairing.place(node)
@@ -38,7 +35,7 @@ def _named(node: PlanNode) -> str:
 
 def _branch_edges(split: PlanNode) -> list[list[PlanEdge]]:
     edges = [edge for edge in split.outputs if edge.port != ERROR]
-    return [edges] if split.type in ITEM_SPLITS else [[edge] for edge in edges]
+    return [edges] if split.policy.has_items else [[edge] for edge in edges]
 
 
 class _Pairing:
@@ -61,20 +58,20 @@ class _Pairing:
 
         for number, edges in enumerate(branches):
             follow(edges, number)
-        has_one_branch = len(branches) == 1 and split.type not in ITEM_SPLITS
+        has_one_branch = len(branches) == 1 and not split.policy.has_items
         closers: list[PlanNode] = []
         last_resort = None
         while ready:
             node = self._plan.order[heapq.heappop(ready)]
             branch = arrived[node][0]
-            if node.type in JOINS:
+            if node.is_join:
                 spans_branches = len(set(arrived[node])) > 1
-                if node.type not in _MAY_STAY_INSIDE or spans_branches or (has_one_branch and len(node.inputs) == 1):
+                if not node.policy.may_stay_inside or spans_branches or (has_one_branch and len(node.inputs) == 1):
                     closers.append(node)
                     continue
                 if has_one_branch:
                     last_resort = node
-            if node.type in SPLITS:
+            if node.is_split:
                 follow([edge for edge in node.outputs if edge.port == ERROR], branch)
                 follow(node.join.outputs if node.join else [], branch)
             else:
@@ -87,7 +84,7 @@ class _Pairing:
         node.region = node.inputs[0].region if node.inputs else self._plan.root
         if any(edge.source in self.misplaced for edge in node.inputs):
             self.misplaced.add(node)  # The mistake has been reported; what follows from it would mislead.
-        elif node.type in JOINS:
+        elif node.is_join:
             self._place_join(node)
         elif node.type == "end":
             self._check_end(node)
@@ -99,7 +96,7 @@ class _Pairing:
             )
         for edge in node.outputs:
             edge.region = node.region
-        if node.type in SPLITS:
+        if node.is_split:
             self._open_regions(node)
 
     def _open_regions(self, split: PlanNode) -> None:
@@ -129,7 +126,7 @@ class _Pairing:
                 f"{_named(split)} is already closed by {_named(split.join)}, and a split has one join",
                 f"send every branch to '{split.join.id}' and carry on from there, or nest a second split",
             )
-        elif (wanted := _ONLY_CLOSES.get(join.type)) and (split is None or split.type != wanted):
+        elif (wanted := join.policy.only_closes) and (split is None or split.type != wanted):
             found = f"the innermost open split is {_named(split)}" if split else "no split is open on its inputs"
             fix = f"start its branches with a `{wanted}` node, or use `collect`, `merge` or `join`"
             self._refuse(join, f"a {join.type} closes a {wanted}, but {found}{_pairing_upstream(join)}", fix)
@@ -192,7 +189,7 @@ def _pairing_upstream(join: PlanNode) -> str:
     """Say which join before this one closed which split: the usual cause of a wrong pairing."""
     for edge in join.inputs[:10]:
         node = edge.source
-        while node.split is None and node.inputs and node.type not in SPLITS:
+        while node.split is None and node.inputs and not node.is_split:
             node = node.inputs[0].source
         if node.split is not None:
             return f" ({_named(node)} has already closed {_named(node.split)})"
@@ -213,10 +210,10 @@ def _mark_paths_to_joins(plan: Plan) -> None:
 
     for node in reversed(plan.order):
         onward = node.outputs
-        if node.type not in SPLITS and node.type not in JOINS:
+        if not node.is_split and not node.is_join:
             has_edges = any(edge.port != ERROR for edge in onward)
             node.only_resets = has_edges and not any(edge.carries_failure for edge in onward)
-        if node.type in SPLITS:
+        if node.is_split:
             for region in node.branches:
                 region.reaches_join = node.join is not None and any(map(leads_there, region.edges))
             node.has_side_paths = may_stray(node.outputs)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from fanfold.document.model import ERROR, ON_COMPLETE, SPLITS
+from fanfold.document.model import ERROR, ON_COMPLETE
 from fanfold.plan.model import PlanEdge, PlanNode
 
 
@@ -16,10 +16,10 @@ def prepare_plain_join(join: PlanNode, branch_edges: list[list[PlanEdge]], parti
         join.region.plain_joins.append(join)
     else:
         parting.plain_joins.append(join)
-    if join.type == "gate" or join.fails_fast or join.tuning.computed or "timeout" in join.tuning:
+    if join.policy.can_fire_early or join.fails_fast or join.tuning.computed or "timeout" in join.tuning:
         cancellable = _cancellable(join)
         join.cancellable = [cancellable & _between(parting, edges) for edges in branch_edges]
-    if join.type == "gate":
+    if join.policy.can_fire_early:
         join.read_in_branch = [
             frozenset(node for node in _between(parting, edges) if node.is_read) for edges in branch_edges
         ]
@@ -33,7 +33,7 @@ def finished_early(join: PlanNode, port: str) -> list[frozenset[PlanNode]] | Non
             return None
         return join.cancellable if join.settings.get("rest") == "cancel" else []
     can_stop = join.fails_fast or "timeout" in join.tuning or join.settings.get("wait_timeout_ms")
-    return join.cancellable if can_stop and (port == ERROR or join.type == "gate") else None
+    return join.cancellable if can_stop and (port == ERROR or join.policy.can_fire_early) else None
 
 
 def _between(parting: PlanNode | None, edges: Iterable[PlanEdge]) -> set[PlanNode]:
@@ -53,6 +53,6 @@ def _cancellable(join: PlanNode) -> frozenset[PlanNode]:
     doomed = {join}
     for node in sorted(_between(join.parting, join.inputs), key=lambda node: -node.rank):
         onward = [edge for edge in node.outputs if edge.carries_failure]
-        if (onward or node.type not in SPLITS) and all(edge.target in doomed for edge in onward):
+        if (onward or not node.is_split) and all(edge.target in doomed for edge in onward):
             doomed.add(node)
     return frozenset(doomed - {join})

@@ -1,6 +1,6 @@
 """Checks that every `$name` in an expression means something where it stands."""
 
-from fanfold.document.model import ERROR, ITEM_SPLITS, JOINS, STEPS, UNKNOWN, Location
+from fanfold.document.model import ERROR, UNKNOWN, Location
 from fanfold.errors import Problem, did_you_mean
 from fanfold.expr import Read
 from fanfold.plan.model import Plan, PlanNode, Region
@@ -21,10 +21,10 @@ def note_reads(plan: Plan, problems: list[Problem]) -> None:
 
 
 def _judge_name(plan: Plan, node: PlanNode, location: Location, read: Read) -> _Fault | None:
-    in_step_settings = node.type in (*STEPS, UNKNOWN) and location[0] == "nodes"
+    in_step_settings = (node.is_step or node.type == UNKNOWN) and location[0] == "nodes"
     if read.root in ("secret", "step") and not in_step_settings:
         return (
-            f"${read.root} can be read only in the settings of a python, http or command node",
+            f"${read.root} can be read only in the settings of a step, such as a python, http or command node",
             "move the expression into the step that needs it",
         )
     if read.root == "secret" and read.path[0].startswith("FANFOLD_"):
@@ -42,9 +42,10 @@ def _judge_name(plan: Plan, node: PlanNode, location: Location, read: Read) -> _
         hyphenated = next((other for other in plan.nodes if other.startswith(f"{name}-")), None)
         fix = f'write ${read.root}["{hyphenated}"]' if hyphenated else did_you_mean(name, plan.nodes)
         return f"${read.root}.{name} names no node", fix or "name a node that comes before this one"
-    if read.root == "tally" and named.type not in (*JOINS, UNKNOWN):
+    if read.root == "tally" and not named.is_join and named.type != UNKNOWN:
         return f"$tally.{name} names a {named.type}, and only a join has a tally", "name the join instead"
     named.is_read = True
+    node.upstream_reads.add((read.root, name))
     return None
 
 
@@ -63,7 +64,7 @@ def check_reads_in_place(plan: Plan, problems: list[Problem]) -> None:
             elif location[2] in ("label", "while") and read.root in ("item", "index"):
                 continue
             fault = reach.judge(node, region, read, is_on_edge=location[0] == "edges")
-            if node.type in JOINS and location[0] == "nodes" and location[2] not in ("initial", "step"):
+            if node.is_join and location[0] == "nodes" and location[2] not in ("initial", "step"):
                 fault = fault or reach.judge_before_branches(node, read)
             if fault:
                 found.append(plan.document.problem(location, *fault))
@@ -94,7 +95,7 @@ class _Reach:
                 f"{spelled} is read, but '{named.id}' is not upstream of '{reader.id}'",
                 f"add a path from '{named.id}' to '{reader.id}'; parallel branches must meet at a join first",
             )
-        home = named.branches[0] if named.type in ITEM_SPLITS else named.region.item_region
+        home = named.branches[0] if named.policy.has_items else named.region.item_region
         if home.split is not None and home not in region.outwards():
             gather = f"read the output of '{home.split.join.id}'" if home.split.join else "add a `collect`"
             return f"{spelled} has a value for each item of '{home.split.id}', which has closed here", gather

@@ -1,79 +1,18 @@
 """Compiles the expressions in a document's settings and conditions."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
-from fanfold.base.quantities import parse_count, parse_duration, parse_tolerance
-from fanfold.base.values import Json, preview
-from fanfold.document.callables import call_name, fixed_arguments
-from fanfold.document.model import JOINS, Document, Location
+from fanfold.base.values import Json
+from fanfold.document.model import Compiled, Document, Location
+from fanfold.document.registries import ITEM_SOURCES, STEP_TYPES
 from fanfold.errors import Problem
-from fanfold.expr import ExpressionSyntaxError, Form, Template, compile_expression, compile_template
+from fanfold.expr import ExpressionSyntaxError, Template, compile_expression, compile_template
 from fanfold.plan.model import PlanEdge, PlanNode, VariablePath
 
-CPUS = "cpus"
-REQUEST_SETTINGS = {
-    "python": ("args",),
-    "http": ("url", "method", "query", "headers", "json", "body", "full", "to"),
-    "command": ("argv", "stdin", "env", "cwd", "parse"),
-}
-"""The settings that say what a step is to do, as opposed to those that tune it."""
-
-_EXPRESSIONS = ("items", "while", "label", "step")
-_TEMPLATES = ("value", "message", "initial", "input", "file", "glob", "to", "errors_to")
-_FORMS: dict[str, Form] = {"url": "url", **dict.fromkeys(("to", "errors_to", "file", "glob", "cwd"), "path")}
 _BARE_NAME = re.compile(r"\$(input|item|index|var|output|tally|secret|run|step)(\.\w+)*")
-_LONGEST_RANGE = 2**62
-
-
-def _parse_concurrency(value: Json) -> int | str:
-    return CPUS if isinstance(value, str) and value.lower() == CPUS else parse_count(value, 1)
-
-
-def _parse_range(value: Json) -> range:
-    if not isinstance(value, dict):
-        value = {"to": parse_count(value)}
-    if "to" not in value or value.keys() - {"from", "to", "step"} or value.get("step") == 0:
-        raise ValueError(f"{preview(value)} is not a range; write N, or {{from, to, step}} with a step other than 0")
-    bounds = [parse_count(bound, None) for bound in (value.get("from", 0), value["to"], value.get("step", 1))]
-    if max(map(abs, bounds)) >= _LONGEST_RANGE:
-        raise ValueError(f"{preview(value)} goes past 2**62")
-    return range(*bounds)
-
-
-def _parse_amount(value: Json) -> float:
-    if type(value) in (int, float) and 0 <= value < 1e15:
-        return float(value)
-    raise ValueError(f"{preview(value)} is not a number of at least 0")
-
-
-def _parse_expected_count(value: Json) -> int | None:
-    return None if isinstance(value, str) and value.lower() == "auto" else parse_count(value)
-
-
-_TUNING: dict[str, Callable[[Json], Any]] = {
-    "batch": partial(parse_count, least=1),
-    "concurrency": _parse_concurrency,
-    "cost": _parse_amount,
-    "duration": parse_duration,
-    "expected_count": _parse_expected_count,
-    "limit": parse_count,
-    "max_passes": parse_count,
-    "range": _parse_range,
-    "retries": parse_count,
-    "retry_delay": parse_duration,
-    "timeout": parse_duration,
-    "tolerate": parse_tolerance,
-    "wait_timeout_ms": _parse_amount,
-}
-
-
-def check_results_path(path: Json) -> str:
-    if isinstance(path, str) and "\0" not in path and path.lower().endswith((".jsonl", ".ndjson", ".json", ".csv")):
-        return path
-    raise ValueError(f"{preview(path)} must be a path that ends in .jsonl, .json or .csv")
 
 
 def variable_path(dotted: str) -> VariablePath:
@@ -90,35 +29,61 @@ class SettingsCompiler:
             edge.when = self._compile(compile_expression, edge.when_text, (*edge.location, "when"))
 
     def compile_node(self, node: PlanNode) -> None:
-        requested = REQUEST_SETTINGS.get(node.type, ())
-        for name, value in node.settings.items():
-            if name in requested or name in _TEMPLATES:
-                self._keep(node.templates, name, node, partial(compile_template, form=_FORMS.get(name, "text")), name)
-            elif name in _EXPRESSIONS:
-                compile_ = compile_expression if isinstance(value, str) else compile_template
-                self._keep(node.templates, name, node, compile_, name)
-            elif name in _TUNING:
-                self._compile_tuning(node, name)
-        for name in ("to", "errors_to") if node.type in JOINS else ():
-            if name in node.templates and node.templates[name].is_constant:
-                self._parse(check_results_path, node, name)
-        for port in node.settings.get("cases", ()):
-            self._keep(node.cases, port, node, compile_expression, "cases", port)
-        for path in node.settings.get("values", ()):
-            self._keep(node.assignments, variable_path(path), node, compile_template, "values", path)
+        written = self._document.nodes[node.id]
+        # What a step or a source is asked includes its settings that are taken as they are written.
+        asked: Collection[str] = ()
+        node.identity = f"{node.type}  False ".encode()
+        if node.is_step:
+            asked = self._declare_step(node)
+        elif written.source is not None:
+            source = ITEM_SOURCES[written.source]
+            node.source, node.lists_at_once = written.source, source.lists_at_once
+            asked = node.source_settings = source.setting_names(node.settings)
+        for name in node.settings:
+            if compiled := written.compiled.get(name) or (Compiled() if name in asked else None):
+                self._compile_setting(node, name, compiled)
         if "save" in node.settings:
             node.save = variable_path(node.settings["save"])
-        call = node.settings.get("call", "")
-        node.identity = f"{node.type} {call_name(call)}{fixed_arguments(call)} {'args' in node.settings} ".encode()
+        node.is_late = any(read.is_late for _, read in node.reads)
 
-    def _compile_tuning(self, node: PlanNode, name: str) -> None:
+    def _declare_step(self, node: PlanNode) -> Collection[str]:
+        declared = STEP_TYPES[node.type].Settings
+        node.identity = f"{node.type} {declared.identity(node.settings)} ".encode()
+        node.argument_setting = declared.argument
+        if declared.default_timeout is not None and "timeout" not in node.settings:
+            node.tuning.fixed["timeout"] = declared.default_timeout
+        asked: list[str] = declared.asked_settings()
+        return asked
+
+    def _compile_setting(self, node: PlanNode, name: str, compiled: Compiled) -> None:
+        value, form, parse = node.settings[name], compiled.form, compiled.parse
+        if form == "cases":
+            for port in value:
+                self._keep(node.cases, port, node, compile_expression, name, port)
+        elif form == "assignments":
+            for path in value:
+                self._keep(node.assignments, variable_path(path), node, compile_template, name, path)
+        elif form == "expression":
+            self._keep(node.templates, name, node, compile_expression if type(value) is str else compile_template, name)
+        elif form == "tuning":
+            assert parse is not None
+            self._compile_tuning(node, name, parse)
+        else:
+            form = "text" if form == "path" and self._document.rules == 1 else form
+            self._keep(node.templates, name, node, partial(compile_template, form=form), name)
+            if parse is not None and name in node.templates:
+                node.checks[name] = parse
+                if node.templates[name].is_constant:
+                    self._parse(parse, node, name)
+
+    def _compile_tuning(self, node: PlanNode, name: str, parse: Callable[[Json], Any]) -> None:
         found: dict[str, Template] = {}
         self._keep(found, name, node, compile_template, name)
         if not found:
             return
         if not found[name].is_constant or "{{" in str(node.settings[name]):
-            node.tuning.computed[name] = found[name], _TUNING[name]
-        elif (parsed := self._parse(_TUNING[name], node, name)) is not None:
+            node.tuning.computed[name] = found[name], parse
+        elif (parsed := self._parse(parse, node, name)) is not None:
             node.tuning.fixed[name] = parsed
 
     def _parse(self, parse: Callable[[Json], Any], node: PlanNode, name: str) -> Any:

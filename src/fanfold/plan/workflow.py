@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from fanfold.base import limits
 from fanfold.base.values import encode, fingerprint, to_json
 from fanfold.document.callables import call_name, is_importable
-from fanfold.document.model import Document
+from fanfold.document.model import RULES, Document
 from fanfold.errors import InputError, Problem, WorkflowError
 from fanfold.plan.build import build_plan
 from fanfold.plan.mermaid import to_mermaid
@@ -32,6 +33,7 @@ class Definition(Struct, frozen=True):
     """The workflow, if it was not a file."""
     is_portable: bool = True
     """Its functions can be imported by name."""
+    rules: int = 1
 
     def says_the_same_as(self, other: "Definition") -> bool:
         return self.mapping == other.mapping and list(self.files.values()) == list(other.files.values())
@@ -46,6 +48,8 @@ class Workflow:
     folders: dict[Plan, Path] = field(repr=False)
     """Where the code of each plan is looked for."""
     warnings: list[Problem] = field(default_factory=list, repr=False)
+    mapping: Mapping[str, Any] | None = field(default=None, repr=False)
+    """What it was loaded from, functions and all, if that was not a file."""
     functions: dict[object, Any] = field(default_factory=dict, repr=False)
     """The Python functions that have been imported for its steps."""
     feed: Callable[[int], Awaitable[Any]] | None = field(default=None, repr=False)
@@ -62,6 +66,14 @@ class Workflow:
         """The definition as it is stored, behind its key."""
         text = encode(self.definition).decode()
         return fingerprint(text), text
+
+    def under_rules_of(self, recorded: Definition) -> "Workflow":
+        """Return this workflow as it must be to go on with a run that was recorded under other rules."""
+        if recorded.rules == self.definition.rules:
+            return self
+        loaded = restore(replace(self.definition, mapping=self.mapping, rules=recorded.rules))
+        loaded.feed, loaded.rebuild_output = self.feed, self.rebuild_output
+        return loaded
 
     def mermaid(self) -> str:
         """Draw the workflow as a Mermaid flowchart."""
@@ -98,7 +110,11 @@ def restore(definition: Definition, *, reread: bool = False) -> Workflow:
     """Load a workflow as it was recorded or, with `reread`, from its files as they are now."""
     from fanfold.document.reader import read_text
 
-    loader = _Loader(read_text if reread else lambda path: definition.files[os.path.abspath(path)])
+    loader = (
+        _Loader(read_text)
+        if reread
+        else _Loader(lambda path: definition.files[os.path.abspath(path)], definition.rules)
+    )
     if definition.path is None:
         return loader.load_mapping(definition.mapping, Path(definition.folder))
     return loader.load_main_file(Path(definition.path))
@@ -112,7 +128,8 @@ def check_unsaved(document: Document, problems: list[Problem], path: Path) -> tu
 
 
 class _Loader:
-    def __init__(self, read: Callable[[Path], str]) -> None:
+    def __init__(self, read: Callable[[Path], str], rules: int = RULES) -> None:
+        self._rules = rules
         self._read = read
         self._problems: list[Problem] = []
         self._texts: dict[str, str] = {}
@@ -123,7 +140,7 @@ class _Loader:
     def load_main_file(self, path: Path) -> Workflow:
         plan = self._load_file(path, [])
         self._raise_errors()
-        definition = Definition(str(self._folders[plan]), self._texts, path=os.path.abspath(path))
+        definition = Definition(str(self._folders[plan]), self._texts, os.path.abspath(path), rules=self._rules)
         return Workflow(plan, definition, self._folders, self._problems)
 
     def load_mapping(self, mapping: Mapping[str, Any], folder: Path) -> Workflow:
@@ -142,8 +159,9 @@ class _Loader:
             self._texts,
             mapping=to_json({**mapping, "nodes": nodes}, depth=-5),
             is_portable=all(map(is_importable, calls.values())),
+            rules=self._rules,
         )
-        return Workflow(plan, definition, self._folders, self._problems)
+        return Workflow(plan, definition, self._folders, self._problems, mapping)
 
     def check_unsaved(self, document: Document, problems: list[Problem], path: Path) -> tuple[Plan, list[Problem]]:
         plan = self._build(document, problems, path.parent, [os.path.abspath(path)])
@@ -169,6 +187,7 @@ class _Loader:
         return self._plans[key]
 
     def _build(self, document: Document, problems: list[Problem], folder: Path, callers: list[str]) -> Plan:
+        document.rules = self._rules
         plan, plan_problems = build_plan(document)
         self._problems += problems + plan_problems
         self._folders[plan] = Path(os.path.abspath(folder))

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from fanfold.document.model import JOINS, ON_COMPLETE, ON_TIMEOUT, STEPS
+from fanfold.document.model import ON_COMPLETE, ON_TIMEOUT
 from fanfold.errors import Problem
 from fanfold.plan.dominators import Dominators
 from fanfold.plan.model import Plan, PlanNode, Region, VariablePath
@@ -54,7 +54,7 @@ class WriteChecker:
         over = 0
         for edge in node.inputs:
             over |= self._over_after(edge.source, edge.port)
-        if node.split is not None and node.split.type == "loop":
+        if node.split is not None and node.split.policy.takes_turns:
             over |= self._loop_writers[node.split.branches[0]]
         if writes:
             # A gate's own `save` happens when it fires, whatever is still running.
@@ -62,9 +62,9 @@ class WriteChecker:
             self._check_race(node, writes, rivals)
             over |= self._add_writer(node, writes)
         self._over[node] = over
-        if node.type in STEPS:
+        if node.is_step:
             self._has_step.update(node.region.outwards())
-        if node.type in ("fan_in", "parallel_join"):
+        if node.policy.only_closes:
             self._warn_of_silent_branches(node)
         return writes
 
@@ -77,7 +77,7 @@ class WriteChecker:
         return self._over[node.parting] | (cancelled & self._over[node])
 
     def _over_after_any_port(self, node: PlanNode, over: int) -> int:
-        if node.type == "gate" and node.branch_edges:
+        if node.policy.can_fire_early and node.branch_edges:
             self._over[node] = over
             return self._over_after(node, ON_COMPLETE) & self._over_after(node, ON_TIMEOUT)
         return over
@@ -87,9 +87,9 @@ class WriteChecker:
         writes = [Write(path, any(_overlap(path, read) for read in reads)) for path in node.assignments]
         if node.save is not None:
             writes.append(Write(node.save))
-        if node.type == "loop" and "as" in node.settings:
+        if node.policy.takes_turns and "as" in node.settings:
             writes.append(Write((node.settings["as"],)))
-        if node.type == "for_each" and "as" in node.settings:
+        if node.policy.has_parallel_items and "as" in node.settings:
             self._written[node.branches[0]][node.settings["as"],] = node
             node.branches[0].is_written_in = True
         if node.type == "fan_in" and node.split:
@@ -169,14 +169,14 @@ class DiscardChecker:
         for found in inherited.values():
             discarded = discarded | found
         split = node.split
-        if node.type in JOINS and split and split.type != "loop" and node.type != "fan_in":
+        if node.is_join and split and not split.policy.takes_turns and node.type != "fan_in":
             inside = (self._writes.written_in(region).items() for region in split.branches)
             discarded = discarded | {path: (writer, split) for items in inside for path, writer in items if path}
         rewritten = [write.path for write in writes]
-        if node.type == "for_each" and "as" in node.settings:
+        if node.policy.has_parallel_items and "as" in node.settings:
             rewritten.append((node.settings["as"],))
         if discarded:
-            self._check_reads(node, discarded, is_bound=node.type == "for_each")
+            self._check_reads(node, discarded, is_bound=node.policy.has_parallel_items)
             if rewritten:
                 discarded = {
                     path: cause
@@ -199,7 +199,7 @@ class DiscardChecker:
                             f"it reads {_spelled(path)}, but what '{writer.id}' writes there "
                             f"stays inside {split.type} '{split.id}'",
                             f"read `lane_N_{path[0]}`, where N is the lane's number"
-                            if split.type == "parallel_fork"
+                            if split.policy.opens_lanes
                             else "pass the value on as the branch's result, and read the join's output",
                             is_warning=True,
                         )

@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar
 
 from fanfold.errors import StoreError
 from fanfold.runner import clock
-from fanfold.runner.threads import Threads
+from fanfold.runner.threads import Threads, settle
 from fanfold.store.records import Ending, Message
 from fanfold.store.store import Batch, Claim, Store
 
@@ -28,7 +28,8 @@ class Listener(Protocol):
 
 class AsyncStore:
     def __init__(self, store: Store, thread: Threads) -> None:
-        self.store = store
+        self.blocking = store
+        """Call its methods only through `call`."""
         self._thread = thread
         self._loop = asyncio.get_running_loop()
         self._waiting: _Group = []
@@ -57,13 +58,13 @@ class AsyncStore:
 
     async def release(self, claim: Claim) -> None:
         if claim.is_held:
-            await self.call(self.store.release, claim)
+            await self.call(self.blocking.release, claim)
 
     def _commit_waiting(self) -> None:
         group, self._waiting = self._waiting, []
         self.is_committing = True
         # Going by way of the thread would make a small commit half as slow again.
-        if not self._thread.unfinished and (reply := self.store.start_commit([batch for batch, _ in group])):
+        if not self._thread.unfinished and (reply := self.blocking.start_commit([batch for batch, _ in group])):
             self._loop.add_reader(reply, self._finish_commit, reply, group)
         else:
             self._commit_in_thread(group)
@@ -71,19 +72,24 @@ class AsyncStore:
     def _finish_commit(self, reply: int, group: _Group) -> None:
         self._loop.remove_reader(reply)
         try:
-            verdicts = self.store.finish_commit([batch for batch, _ in group])
+            verdicts = self.blocking.finish_commit([batch for batch, _ in group])
         except StoreError as error:
-            return self._committed(group, None, error)
-        return self._commit_in_thread(group) if verdicts is None else self._committed(group, verdicts, None)
+            self._committed(group, None, error)
+            return
+        if verdicts is None:
+            self._commit_in_thread(group)
+        else:
+            self._committed(group, verdicts, None)
 
     def _commit_in_thread(self, group: _Group) -> None:
-        self._thread.submit(partial(self.store.commit, [batch for batch, _ in group]), partial(self._committed, group))
+        self._thread.submit(
+            partial(self.blocking.commit, [batch for batch, _ in group]), partial(self._committed, group)
+        )
 
     def _committed(self, group: _Group, verdicts: Any, error: BaseException | None) -> None:
         self.is_committing = False
         for (_, future), verdict in zip(group, verdicts or [error] * len(group), strict=True):
-            if not future.cancelled():
-                future.set_exception(verdict) if isinstance(verdict, BaseException) else future.set_result(verdict)
+            settle(future, verdict is True, verdict if isinstance(verdict, BaseException) else None)
         if self._waiting:
             self._commit_waiting()
 
@@ -98,15 +104,15 @@ class AsyncStore:
 
     def _poll_later(self) -> None:
         # A private store has no other process to hear from.
-        if self._next_poll is None and self._listeners and self.store.database.location is not None:
+        if self._next_poll is None and self._listeners and self.blocking.database.location is not None:
             self._next_poll = self._loop.call_later(_POLL_SECONDS, self._poll)
 
     def _poll(self) -> None:
         listeners = dict(self._listeners)
 
         def read() -> tuple[dict[int, list[Message]], int]:
-            messages = self.store.messages(list(listeners)) if listeners else {}
-            return messages, self.store.database.count_reconnections()
+            messages = self.blocking.messages(list(listeners)) if listeners else {}
+            return messages, self.blocking.database.count_reconnections()
 
         def deliver(news: tuple[dict[int, list[Message]], int] | None, error: BaseException | None) -> None:
             self._next_poll = None
@@ -125,5 +131,5 @@ class AsyncStore:
         if self._next_poll is not None:
             self._next_poll.cancel()
         # A private store lives on for as long as a `Run` can still read its steps.
-        await self.call(self.store.close if self.store.database.location else lambda: None)
+        await self.call(self.blocking.close if self.blocking.database.location else lambda: None)
         self._thread.close()

@@ -17,26 +17,27 @@ from inspect import isawaitable
 from types import CoroutineType
 from typing import Any, Protocol
 
+from msgspec import Struct
+from msgspec.structs import replace
+
 from fanfold.base.values import Json, decode, encode, to_json
 from fanfold.errors import StepError
 from fanfold.expr import ExpressionError
-from fanfold.machine.failures import EXPRESSION_ERROR, TIMEOUT, RaisedFault
-from fanfold.machine.requests import Kind, Request
+from fanfold.machine.effects import Kind, Request
+from fanfold.machine.failures import EXPRESSION_ERROR, TIMEOUT
+from fanfold.machine.scope import NodeScope
 from fanfold.runner import clock
 from fanfold.runner.deadline import Deadline
-from fanfold.runner.loops import Detachable
-from fanfold.runner.performers import AttemptView, Performer, late_argument
+from fanfold.runner.limiters import Limiter
+from fanfold.runner.shelf import unshelved
 from fanfold.runner.threads import Threads
 from fanfold.steps.current import StepInfo, running_step
 from fanfold.steps.python.function import encode_output, end_fork, step_error
 from fanfold.steps.python.interrupts import call_unless_interrupted
+from fanfold.steps.secrets import Secrets
+from fanfold.steps.types import BoundStep
 
-_HTTP_TIMEOUT_SECONDS = 60.0
 LEAST_SECONDS_TO_ABANDON = 10.0
-
-
-def fault_of(error: StepError) -> RaisedFault:
-    return RaisedFault(error.type, error.message, error.details, error.traceback, error.exception)
 
 
 def describe_abandoned(count: int, first_address: str) -> str:
@@ -56,136 +57,132 @@ class Host(Protocol):
 
     def attempt_returned(self, attempt: Attempt) -> None: ...
 
-    def attempt_timed_out(self, attempt: Attempt) -> None: ...
+    def attempt_timed_out(self, attempt: Attempt, error: StepError) -> None: ...
 
     def attempt_abandoned(self, attempt: Attempt) -> None: ...
 
 
-class Attempt:
-    __slots__ = (
-        "_alarm",
-        "_has_spent",
-        "_host",
-        "abandon_at",
-        "error",
-        "follower",
-        "has_left_thread",
-        "info",
-        "input",
-        "is_given_up",
-        "is_in_thread",
-        "is_running",
-        "output",
-        "performer",
-        "request",
-        "retry_at",
-        "started",
-        "task",
-        "tuning",
-    )
+class Attempt(Struct, eq=False):
+    host: Host
+    request: Request
+    info: StepInfo
+    tuning: dict[str, Any]
+    step: BoundStep
+    limiter: Limiter | None
+    secrets: Secrets | None
+    """Set if the node's settings read `$secret` or `$step`, and so are worked out for each attempt."""
 
-    def __init__(
-        self, host: Host, request: Request, performer: Performer, info: StepInfo, tuning: dict[str, Any]
-    ) -> None:
-        self.request = request
-        self.performer = performer
-        self.info = info
-        self.tuning = tuning
-        self.started = clock.now()
-        self.input = b"null"
-        self.output: bytes | None = None
-        """What its code returned, as JSON. A thread sets this itself, since it may outlive the loop."""
-        self.error: StepError | None = None
-        self.retry_at: float | None = None
-        """When the next attempt is due, by the wall clock, if there is to be one."""
-        self.is_running = False
-        """Its code has not returned yet, whatever has been reported."""
-        self.is_in_thread = self.has_left_thread = False
-        self.abandon_at = math.inf
-        """When it is abandoned if its code is still running, on the loop's clock."""
-        self.is_given_up = False
-        """It was cancelled or timed out, so its own result does not count."""
-        self.follower: Callable[[], None] | None = None
-        """Queues the next attempt, which had to wait for this one's code to return."""
-        self.task: asyncio.Task[None] | None = None
-        self._host = host
-        self._has_spent = False
-        self._alarm: asyncio.TimerHandle | Deadline | None = None
+    started: float = 0
+    input: bytes = b"null"
+    output: bytes | None = None
+    """What its code returned, as JSON. A thread sets this itself, since it may outlive the loop."""
+    error: StepError | None = None
+    retry_at: float | None = None
+    """When the next attempt is due, by the wall clock, if there is to be one."""
+    is_running: bool = False
+    """Its code has not returned yet, whatever has been reported."""
+    is_in_thread: bool = False
+    has_left_thread: bool = False
+    is_given_up: bool = False
+    has_timed_out: bool = False
+    abandon_at: float = math.inf
+    """When it is abandoned if its code is still running, on the loop's clock."""
+    follower: Callable[[], None] | None = None
+    """Queues the next attempt, which had to wait for this one's code to return."""
+    task: asyncio.Task[None] | None = None
+    _has_spent: bool = False
+    _alarm: asyncio.TimerHandle | Deadline | None = None
+
+    def late_scope(self, scope: NodeScope) -> NodeScope:
+        """Add what is known only now."""
+        step = {name: getattr(self.info, name) for name in ("run_id", "address", "attempt", "idempotency_key")}
+        return replace(scope, step_value=step, read_secret=self.secrets and self.secrets.read)
 
     def start(self) -> None:
-        request, performer, host = self.request, self.performer, self._host
-        self.is_running = True
-        if self.is_given_up:
-            return self._end(b"", asyncio.CancelledError())
-        view = request.view
-        argument = request.argument if view is None or request.kind == Kind.STEP else view.input
-        self.input = encode(argument)
-        if performer.secrets is not None and view is not None and request.node.templates:
-            try:
-                argument = decode(encode(late_argument(request, AttemptView(view, self.info, performer.secrets))))
-            except ExpressionError as error:
-                return self._end(b"", StepError(EXPRESSION_ERROR, str(error), is_retryable=False))
-        elif type(argument) is dict or type(argument) is list:
-            argument = decode(self.input)  # The step may change its copy.
+        step, host = self.step, self.host
+        self.started, self.is_running = clock.now(), True
+        try:
+            if self.is_given_up:
+                raise asyncio.CancelledError
+            argument = self._own_argument()
+        except (asyncio.CancelledError, StepError) as error:
+            self._end(b"", error)
+            return
         context = host.context.copy()
         context.run(running_step.set, self.info)
-        if performer.needs_thread:
+        if step.needs_thread:
             self.is_in_thread = True
             host.threads.submit(partial(context.run, self._call_in_thread, argument), self._thread_returned)
         else:
-            self.task = asyncio.Task(Detachable(self._call(argument)), loop=host.loop, context=context)
-        if (self.tuning or performer.pool or request.node.type == "http") and not performer.announces_start:
+            self.task = asyncio.Task(self._call(argument), loop=host.loop, context=context)
+        if (self.tuning or self.limiter) and not step.announces_start:
             self._really_start()
-        return None
 
-    def give_up(self) -> None:
-        self.is_given_up = True
+    def _own_argument(self) -> Json:
+        """Return a copy that the step may change. What is recorded as its input holds no secret."""
+        node, (argument, scope) = self.request.node, unshelved(self.request)
+        if scope is not None and self.request.kind != Kind.STEP:  # A wait or a delay that is faked.
+            argument = scope.input
+        self.input = encode(argument)
+        if scope is None or not node.is_late or not node.templates:
+            return decode(self.input) if type(argument) is dict or type(argument) is list else argument
+        scope = self.late_scope(scope)
+        try:
+            settings = {name: template.evaluate(scope) for name, template in node.templates.items()}
+        except ExpressionError as error:
+            raise StepError(EXPRESSION_ERROR, str(error), is_retryable=False) from None
+        return decode(encode(node.argument(settings, scope.input)))
+
+    def give_up(self, timeout: float | None) -> None:
+        """`timeout` is what has run out, if anything has. Without one, a thread is waited for however long it takes."""
+        self.is_given_up, now = True, self.host.loop.time()
         if self._alarm is not None:
             self._alarm.cancel()
         if self.task is not None and self.task.cancel():
             # A task that is cancelled before its first turn never enters its coroutine.
             self.task.add_done_callback(lambda task: self._end(b"", asyncio.CancelledError()))
-            self.abandon_at = self._host.loop.time() + LEAST_SECONDS_TO_ABANDON
+            self.abandon_at = now + LEAST_SECONDS_TO_ABANDON
+        elif timeout is not None:
+            self.abandon_at = min(self.abandon_at, now + max(timeout, LEAST_SECONDS_TO_ABANDON))
         if self.is_running and self.abandon_at < math.inf:
-            self._alarm = self._host.loop.call_at(self.abandon_at, self._abandon)
+            self._alarm = self.host.loop.call_at(self.abandon_at, self._abandon)
 
     def _abandon(self) -> None:
         self.is_running = False
         self._spend()
-        self._host.attempt_abandoned(self)
+        self.host.attempt_abandoned(self)
 
     def fail(self, error: StepError) -> None:
-        secrets = self.performer.secrets
-        self.error = error if secrets is None else secrets.mask_error(error)
+        self.error = error if self.secrets is None else self.secrets.mask_error(error)
 
     def _spend(self) -> None:
-        if self.performer.pool is not None and not self._has_spent:
+        if self.limiter is not None and not self._has_spent:
             self._has_spent = True
-            self.performer.pool.spend(self.tuning.get("cost", 1))
+            self.limiter.spend(self.tuning.get("cost", 1))
 
     def _really_start(self) -> None:
         self._spend()
-        seconds = self.tuning.get("timeout", _HTTP_TIMEOUT_SECONDS if self.request.node.type == "http" else None)
-        if seconds is not None:
-            due = self._host.loop.time() + seconds
+        if (seconds := self.tuning.get("timeout")) is not None:
+            due = self.host.loop.time() + seconds
             self._alarm = Deadline(due, partial(self._time_out, seconds))
             self.abandon_at = due + max(seconds, LEAST_SECONDS_TO_ABANDON)
 
     def _time_out(self, seconds: float) -> None:
-        self.give_up()
+        self.give_up(seconds)
+        self.has_timed_out = True
         self.error = StepError(TIMEOUT, f"the step did not finish within {seconds:g} s")
-        self._host.attempt_timed_out(self)
+        self.host.attempt_timed_out(self, self.error)
 
     async def _call(self, argument: Json, output: Any = None) -> None:
-        performer = self.performer
+        step = self.step
         try:
-            if performer.announces_start:
-                output = performer.invoke(argument, performer.by_keyword, self._really_start)
+            if step.announces_start:
+                output = step.invoke(argument, self._really_start)
             elif output is None:
-                output = performer.invoke(argument, performer.by_keyword)
+                output = step.invoke(argument)
             if type(output) is CoroutineType or isawaitable(output):
                 output = await output
-            encoded = encode_output(output) if performer.secrets is None else self._masked(output)
+            encoded = self._encoded(output)
         except GeneratorExit:
             raise
         except BaseException as error:
@@ -197,11 +194,11 @@ class Attempt:
 
     def _call_in_thread(self, argument: Json) -> bytes | tuple[Awaitable[object], contextvars.Context]:
         try:
-            output = call_unless_interrupted(self.performer.invoke, argument, self.performer.by_keyword)
+            output = call_unless_interrupted(self.step.invoke, argument)
             self._end_if_forked(None)
             if hasattr(output, "__await__"):
                 return output, contextvars.copy_context()
-            self.output = encode_output(output) if self.performer.secrets is None else self._masked(output)
+            self.output = self._encoded(output)
             return self.output
         except BaseException as error:
             self._end_if_forked(error)
@@ -210,24 +207,25 @@ class Attempt:
             self.has_left_thread = True
 
     def _end_if_forked(self, error: BaseException | None) -> None:
-        if os.getpid() != self._host.pid:
+        if os.getpid() != self.host.pid:
             end_fork(error)
 
     def _thread_returned(self, result: Any, error: BaseException | None) -> None:
         self.is_in_thread = False
         if error is not None or type(result) is bytes:
-            return self._end(result, error)
+            self._end(result, error)
+            return
         awaitable, context = result  # A plain function, such as a lambda, has handed back a coroutine.
         if not self.is_given_up:
-            self.task = self._host.loop.create_task(Detachable(self._call(None, awaitable)), context=context)
-            return None
+            self.task = self.host.loop.create_task(self._call(None, awaitable), context=context)
+            return
         if type(awaitable) is CoroutineType:
             awaitable.close()
-        return self._end(b"", asyncio.CancelledError())
+        self._end(b"", asyncio.CancelledError())
 
-    def _masked(self, output: object) -> bytes:
-        assert self.performer.secrets is not None
-        return encode(to_json(self.performer.secrets.mask(decode(encode_output(output)))))
+    def _encoded(self, output: object) -> bytes:
+        encoded = encode_output(output)
+        return encoded if self.secrets is None else encode(to_json(self.secrets.mask(decode(encoded))))
 
     def _end(self, output: bytes, exception: BaseException | None) -> None:
         if not self.is_running:
@@ -239,8 +237,8 @@ class Attempt:
             self._alarm = None
         if exception is None:
             self.output = output
-        elif self.error is None:
+        elif not self.is_given_up:
             self.fail(step_error(exception))
-        if self.performer.pool is not None:
+        if self.limiter is not None:
             self._spend()
-        self._host.attempt_returned(self)
+        self.host.attempt_returned(self)

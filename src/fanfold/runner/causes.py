@@ -2,9 +2,11 @@
 
 import re
 
+from msgspec.structs import replace
+
 from fanfold.base.values import fingerprint
-from fanfold.machine.failures import Failure
-from fanfold.store.records import Cause, Example, FailureRecord
+from fanfold.machine.failures import FailureRecord
+from fanfold.store.records import Cause, Example
 
 _PARTICULARS = re.compile(r"""https?://\S+|(?<!\w)'[^'\n]*'|"[^"\n]*"|\{.*\}|[\w.-]*[\d@/][\w./@-]*""")
 _MOST_CAUSES = 200
@@ -16,33 +18,28 @@ class Causes:
         self._groups: dict[tuple[str, ...], Cause] = {}
         self._counted = 0
 
-    def record(self, failure: Failure) -> FailureRecord:
-        """Count a failure, unless it has been seen before, and return its record as it stands now."""
-        fault = failure.fault
-        cause = None if failure.cause else self._group_of(failure)
+    def count(self, failure: FailureRecord) -> FailureRecord:
+        """Count a failure, unless it has been seen before. Return it with its cause, which keeps the traceback."""
+        cause = None if failure.is_passed_on else self._group_of(failure)
         if cause is not None and failure.number > self._counted:
             self._counted = failure.number
             cause.count += 1
-            cause.messages_differ |= fault.message != cause.message
+            cause.messages_differ |= failure.message != cause.message
             if len(cause.examples) < _MOST_EXAMPLES:
-                cause.examples.append(Example(failure.address, failure.item))
-        return FailureRecord(
-            *(failure.number, failure.address, failure.node_path, failure.item, fault.type, fault.message),
-            *(cause.id if cause else None, failure.is_handled, failure.taken_by),
-        )
+                cause.examples.append(Example(failure.address or "", failure.item))
+        return replace(failure, cause=cause and cause.id, traceback=None)
 
     def commonest_first(self) -> list[Cause]:
         return sorted(self._groups.values(), key=lambda cause: -cause.count)
 
-    def _group_of(self, failure: Failure) -> Cause:
-        fault = failure.fault
-        kind = (failure.node_path, fault.type, *map(str, fault.details.values()))
-        key = (*kind, _gist(fault.message))
+    def _group_of(self, failure: FailureRecord) -> Cause:
+        kind = (failure.node, failure.type, *map(str, failure.details.values()))
+        key = (*kind, _gist(failure.message))
         if key not in self._groups and len(self._groups) >= _MOST_CAUSES:
             key = kind
         if key not in self._groups:
             self._groups[key] = Cause(
-                fingerprint(key), failure.node_path, fault.type, fault.message, fault.traceback, 0, []
+                fingerprint(key), failure.node, failure.type, failure.message, failure.traceback, 0, []
             )
         return self._groups[key]
 

@@ -8,70 +8,87 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from fanfold.errors import StoreError
-from fanfold.machine.requests import Request
+from fanfold.machine.effects import Request
 from fanfold.runner import finishing
 from fanfold.runner.async_store import AsyncStore
+from fanfold.runner.reuse import can_move
 from fanfold.store.records import Entry, Event, FinishingCall
-from fanfold.store.store import Claim, Store
+from fanfold.store.store import Claim
 
 _logger = logging.getLogger("fanfold")
 
 _SECONDS_BETWEEN_LOOKS = 0.1
 
 
-def find_calls(store: Store, run: int) -> set[FinishingCall]:
-    """This blocks. A call leaves this process's list only once its result is in the store, so that is read first."""
-    return finishing.in_this_process(store, run) | store.finishing_calls(run)
-
-
 class EarlierCalls:
-    def __init__(self, gateway: AsyncStore, claim: Claim, calls: set[FinishingCall]) -> None:
-        self.calls = calls
-        self._gateway = gateway
-        self._claim = claim
+    def __init__(self, store: AsyncStore, claim: Claim, rerun: tuple[str, ...]) -> None:
+        self.calls: set[FinishingCall] = set()
+        self._store, self._claim, self._rerun = store, claim, rerun
         self._held: list[tuple[Request, Callable[[], None]]] = []
-        self._results: dict[tuple[str, str], tuple[int, Entry]] = {}
-        """By address and fingerprint: the try and the entry of each call that has succeeded since."""
+        self._results: dict[FinishingCall, Entry] = {}
+        """Of the calls that have succeeded since the first look."""
+        self._following: asyncio.Future[None] | None = None
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self.calls or self._results)
+
+    async def look(self) -> None:
+        self.calls = await self._store.call(self._find)
+
+    def follow(self, run_id: str, on_change: Callable[[], None]) -> None:
+        if self.calls:
+            first = min(self.calls, key=lambda call: call.address)
+            message = "run %s waits for %s, which is still finishing from before, in process %d"
+            _logger.warning(message, run_id, first.address, first.pid)
+            self._following = asyncio.ensure_future(self._follow(on_change))
+
+    def close(self) -> None:
+        if self._following is not None:
+            self._following.cancel()
 
     def hold(self, request: Request, then: Callable[[], None]) -> bool:
         """Return whether the request has to wait. If so, `then` is called when that may have changed."""
-        # In a retry, the item may have moved to another address.
-        is_held = any(
-            call.address == request.address
-            or (call.try_key != self._claim.try_key and (call.node, call.fingerprint) == _what(request))
-            for call in self.calls
-        )
+        is_held = any(call.address == request.address or self._has_moved(call, request) for call in self.calls)
         if is_held:
             self._held.append((request, then))
         return is_held
 
-    def take_result(self, request: Request, rerun: tuple[str, ...]) -> Entry | None:
-        try_key, entry = self._results.pop((request.address, request.fingerprint), (0, None))
-        is_forced = any(f"{request.node_path}/".startswith(f"{path}/") for path in rerun)
-        return None if is_forced and try_key != self._claim.try_key else entry
+    def take_result(self, request: Request) -> Entry | None:
+        is_forced = any(f"{request.node_path}/".startswith(f"{path}/") for path in self._rerun)
+        usable = [call for call in self._results if call.try_key == self._claim.try_key or not is_forced]
+        own = [call for call in usable if (call.address, call.fingerprint) == (request.address, request.fingerprint)]
+        found = own or [call for call in usable if self._has_moved(call, request)]
+        return self._results.pop(found[0]) if found else None
 
-    async def follow(self, run_id: str, on_change: Callable[[], None]) -> None:
-        first = min(call.address for call in self.calls)
-        _logger.warning("run %s waits for %s, which is still finishing from before", run_id, first)
+    def _has_moved(self, call: FinishingCall, request: Request) -> bool:
+        """In a retry, the same item may have another address."""
+        is_alike = (call.node, call.fingerprint) == (request.node_path, request.fingerprint)
+        return is_alike and call.try_key != self._claim.try_key and can_move(request)
+
+    async def _follow(self, on_change: Callable[[], None]) -> None:
         while self.calls:
             await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
             with contextlib.suppress(StoreError):  # The next commit will report it.
-                calls = await self._gateway.call(self._look, self._gateway.store)
+                calls, results = await self._store.call(self._look_again)
                 if calls != self.calls:
+                    self._results |= results
                     self.calls, held, self._held = calls, self._held, []
                     for request, then in held:
                         if request.is_open:
                             then()
                     on_change()
 
-    def _look(self, store: Store) -> set[FinishingCall]:
-        calls = find_calls(store, self._claim.run) & self.calls
-        for call in self.calls - calls:
-            for entry in store.all_entries(call.try_key, call.address):
-                if entry.event == Event.LATE and not entry.is_cleanup:
-                    self._results[entry.address, entry.fingerprint] = call.try_key, replace(entry, event=Event.DONE)
-        return calls
+    def _find(self) -> set[FinishingCall]:
+        """A call leaves this process's list only once its result is in the store, so that list is read first."""
+        store, run = self._store.blocking, self._claim.run
+        return finishing.in_this_process(store, run) | store.finishing_calls(run)
 
-
-def _what(request: Request) -> tuple[str, str]:
-    return request.node_path, request.fingerprint
+    def _look_again(self) -> tuple[set[FinishingCall], dict[FinishingCall, Entry]]:
+        calls = self._find() & self.calls
+        return calls, {
+            call: replace(entry, event=Event.DONE)
+            for call in self.calls - calls
+            for entry in self._store.blocking.all_entries(call.try_key, call.address)
+            if entry.event == Event.LATE and not entry.is_cleanup and entry.fingerprint == call.fingerprint
+        }

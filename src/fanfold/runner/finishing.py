@@ -16,7 +16,6 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from msgspec import Raw
@@ -26,7 +25,7 @@ from fanfold.errors import StoreError
 from fanfold.runner import clock
 from fanfold.runner.attempts import Attempt, describe_abandoned
 from fanfold.store.records import Entry, FinishingCall
-from fanfold.store.store import Claim, Store
+from fanfold.store.store import FINISHING_SECONDS, Claim, Store
 
 _logger = logging.getLogger("fanfold")
 
@@ -52,8 +51,10 @@ _is_giving_up = threading.Event()
 os.register_at_fork(after_in_child=_calls.clear)
 
 
-def see_out(store: Store, claim: Claim, attempts: Iterable[tuple[Attempt, Entry]], lock: int | None) -> None:
+def see_out(store: Store, claim: Claim, attempts: list[tuple[Attempt, Entry]], lock: int | None) -> None:
     """`lock` is None if the run's last commit failed, which leaves the calls unlisted and their results unrecorded."""
+    if not attempts:
+        return
     place, clock_offset = _place(store, claim.run), time.monotonic() - asyncio.get_running_loop().time()
     calls = [
         _Call(attempt, entry, place, listing_of(entry, claim), attempt.abandon_at + clock_offset)
@@ -68,7 +69,7 @@ def see_out(store: Store, claim: Claim, attempts: Iterable[tuple[Attempt, Entry]
 
 
 def listing_of(entry: Entry, claim: Claim) -> FinishingCall:
-    return FinishingCall(claim.try_key, entry.node, entry.address, entry.fingerprint)
+    return FinishingCall(claim.try_key, entry.node, entry.address, entry.fingerprint, os.getpid())
 
 
 def in_this_process(store: Store, run: int) -> set[FinishingCall]:
@@ -80,10 +81,12 @@ def _place(store: Store, run: int) -> tuple[object, int]:
 
 
 def _follow(store: Store, claim: Claim, calls: list[_Call], lock: int | None) -> None:
+    renew_at = time.monotonic() + FINISHING_SECONDS / 3
     with contextlib.closing(store):
         while calls and not _is_giving_up.wait(_SECONDS_BETWEEN_LOOKS):
             over = [call for call in calls if call.attempt.has_left_thread or time.monotonic() > call.abandon_at]
-            if over and lock is not None:
+            if lock is not None and (over or time.monotonic() > renew_at):
+                renew_at = time.monotonic() + FINISHING_SECONDS / 3
                 _record(store, claim, over, lock)
             if abandoned := [call for call in over if not call.attempt.has_left_thread]:
                 _report_abandoned(abandoned)
@@ -100,7 +103,8 @@ def _record(store: Store, claim: Claim, calls: list[_Call], lock: int) -> None:
         if not _is_giving_up.is_set():
             store.finish_calls(claim, lock, [call.listing for call in calls], entries)
     except StoreError as error:
-        _logger.warning("what %s returned could not be recorded: %s", calls[0].entry.address, error)
+        if entries:
+            _logger.warning("what %s returned could not be recorded: %s", entries[0].address, error)
 
 
 def _report_abandoned(calls: list[_Call]) -> None:

@@ -1,53 +1,67 @@
 """A try of a run, and all that is needed to drive it."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypedDict
 
 from fanfold.base.values import Json
 from fanfold.document.inputs import bind_input
 from fanfold.files.writer import Writer
-from fanfold.machine.items import Item
-from fanfold.machine.machine import Bounds, Machine
-from fanfold.machine.overflow import Overflow
+from fanfold.machine.effects import Item
+from fanfold.machine.machine import Machine
 from fanfold.plan.model import Plan, PlanNode
-from fanfold.runner.performers import Performer
-from fanfold.runner.transfers import Feed
-from fanfold.store.records import Setup
+from fanfold.plan.workflow import Workflow
+from fanfold.runner.shelf import Shelf
+from fanfold.steps.types import BoundStep
+from fanfold.store.records import RunSettings
 
 _DEFAULT_CONCURRENCY = 64
-_NESTED_ITEMS = 10_000
 
 ItemListener = Callable[[list[Item[Json]]], Awaitable[None]]
 """Is given the items of outermost `for_each` nodes once their ends are on disk. The run waits for it."""
 
 
+class Attachments(TypedDict, total=False):
+    """What a run is given in this process, and is never recorded."""
+
+    fakes: Mapping[str, Any] | None
+    """For the id of a step, wait or delay: a function, a value or an exception that stands in for it."""
+    resources: Any
+    """What steps read as `current_step().resources`."""
+    on_items: ItemListener | None
+    """An async function that is given the outermost `for_each`'s items as they end."""
+
+
 @dataclass(slots=True)
 class Job:
     run_id: str
-    plan: Plan
+    workflow: Workflow
     input: Json
     """As it was given. Defaults are added for each try, so that a retry takes a mended one."""
-    setup: Setup
-    performers: dict[PlanNode, Performer]
+    settings: RunSettings
+    attachments: Attachments
+    steps: dict[PlanNode, BoundStep]
     writer: Writer
-    resources: Any = None
-    feed: Feed | None = None
-    on_items: ItemListener | None = None
-    rebuild_output: Callable[[Json], Any] | None = None
     bound_input: Json = field(init=False)
 
     def __post_init__(self) -> None:
         self.bound_input = bind_input(self.plan.document.inputs, self.input)
 
-    def machine(self, overflow: Overflow, is_survey: bool = False) -> Machine:
-        setup = self.setup
-        nested_items = max(_NESTED_ITEMS, setup.open_items)
-        bounds = Bounds(setup.open_items, nested_items, setup.cpus, setup.item_limit, setup.is_fed, is_survey)
-        machine = Machine(self.plan, self.run_id, self.bound_input, bounds, overflow)
-        machine.ended_items = None if self.on_items is None else []
-        machine.is_sampled = setup.is_sampled
-        return machine
+    @property
+    def plan(self) -> Plan:
+        return self.workflow.plan
+
+    @property
+    def on_items(self) -> ItemListener | None:
+        return self.attachments.get("on_items")
+
+    @property
+    def slots(self) -> int:
+        return concurrency_of(self.plan, self.settings.concurrency)
+
+    def machine(self, shelf: Shelf, is_dry_run: bool = False) -> Machine:
+        run = self.plan, self.run_id, self.bound_input, self.settings
+        return Machine(*run, shelf.hold, streams_items=self.on_items is not None, is_dry_run=is_dry_run)
 
 
 def concurrency_of(plan: Plan, given: int | None) -> int:

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Mapping
 
+from fanfold.machine.effects import Request
 from fanfold.runner.attempts import Attempt
 
 _logger = logging.getLogger("fanfold")
@@ -21,7 +22,7 @@ class LoopWatch:
     """It looks from a thread of its own, so that it can speak while the loop is still blocked."""
 
     def __init__(self) -> None:
-        self.attempts: dict[object, Mapping[int, Attempt]] = {}
+        self.attempts: dict[object, Mapping[Request, Attempt]] = {}
         """Those of each run that is being driven."""
         self._loop = asyncio.get_running_loop()
         self._named_nodes: set[str] = set()
@@ -30,7 +31,7 @@ class LoopWatch:
         self._thread = threading.Thread(target=self._watch, name="fanfold-loop-watch", daemon=True)
         self._thread.start()
 
-    async def close(self) -> None:
+    def close(self) -> None:
         self._is_closed.set()
         self._thread.join()
 

@@ -1,29 +1,26 @@
-"""Rebuilds a machine from its journal, checking at each entry that it asks what it asked before."""
+"""For a resume: answers requests from the try's own journal.
 
-import asyncio
-import contextlib
-from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable, Iterator
-from dataclasses import dataclass, field
-from itertools import chain
+- A record is found by what was asked: the address, the kind of request and its fingerprint.
+- Records are given back in the order in which they were made, so each race has the winner that it had.
+- One about an item that has not been opened yet is set aside until it is asked for. So a version of fanfold that opens
+  items at other moments can still go on with the run.
+- Any other record that does not fit means that the run would now go another way, and it is refused.
+"""
 
-import msgspec
+import heapq
+from collections import defaultdict, deque
+from dataclasses import dataclass
+from itertools import count
+
+from msgspec.structs import replace
 
 from fanfold.base.values import decode
 from fanfold.errors import Conflict
-from fanfold.files.writer import Writer
-from fanfold.machine.failures import Fault
-from fanfold.machine.machine import Machine
-from fanfold.machine.requests import Kind, Request
+from fanfold.machine.effects import Effects, EndedItem, Kind, Request
 from fanfold.runner.async_store import AsyncStore
-from fanfold.runner.job import Job
-from fanfold.runner.overflow import DiskOverflow
-from fanfold.runner.transfers import written_path
 from fanfold.store.records import Entry, Event
 
-decode_fault = msgspec.json.Decoder(Fault).decode
-
-TICKS_AT_ONCE = 2000
+_ANSWERS = (Event.DONE, Event.FAILED)
 
 
 @dataclass(slots=True)
@@ -38,110 +35,111 @@ class History:
     """How often the process died after this step's current attempt had started."""
     was_alone: bool = False
     success: Entry | None = None
-    """It finished after the run was stopped."""
+    """It finished after it had been given up."""
 
 
-@dataclass(slots=True)
 class Replay:
-    machine: Machine
-    run_id: str
-    writer: Writer | None = None
-    """It is told of the files that the run has written."""
-    histories: dict[int, History] = field(default_factory=lambda: defaultdict(History))
-    driven_seconds: float = 0
+    def __init__(self, store: AsyncStore, run_id: str, try_key: int) -> None:
+        self.histories: dict[str, History] = defaultdict(History)
+        """By address."""
+        self.driven_seconds = 0.0
+        self.unlisted_items: list[EndedItem] = []
+        """Those that have ended since the store's list of items was last added to."""
+        self._store, self._run_id = store, run_id
+        self._pages = store.blocking.journal_pages(try_key)
+        self._is_read_through = False
+        self._entries: deque[Entry] = deque()
+        self._asked: dict[str, Request] = {}
+        self._without_start: list[Request] = []
+        self._numbers = count()
+        self._set_aside: dict[str, list[tuple[int, Entry]]] = defaultdict(list)
+        self._asked_for_since: list[tuple[int, Entry]] = []
+        """A heap of records that were set aside. They come before the rest of the journal."""
 
-    async def follow(self, gateway: AsyncStore, try_key: int) -> AsyncIterator[None]:
-        """Replay a try, yielding now and then so that the caller can take what has piled up."""
-        pages = gateway.store.journal_pages(try_key)
-        while rows := await gateway.call(next, pages, None):
-            for _ in self._apply(chain.from_iterable(entries for _, entries in rows)):
-                self._tidy()
-                await asyncio.sleep(0)
-                yield
+    @property
+    def next_entry(self) -> Entry | None:
+        if self._asked_for_since:
+            return self._asked_for_since[0][1]
+        return self._entries[0] if self._entries else None
 
-    def _apply(self, entries: Iterable[Entry]) -> Iterator[None]:
-        machine, histories = self.machine, self.histories
-        for entry in entries:
-            event = entry.event
-            if entry.is_cleanup:
-                continue
-            if event == Event.LATE:
-                if entry.request in machine.requests:
-                    histories[entry.request].success = msgspec.structs.replace(entry, event=Event.DONE)
-                continue
-            while entry.tick - machine.tick > TICKS_AT_ONCE and not machine.advance(machine.tick + TICKS_AT_ONCE):
-                yield
-            machine.advance(entry.tick)
-            if machine.tick != entry.tick:
-                raise self._mismatch()
-            request = machine.requests.get(entry.request)
-            if event == Event.DONE or event == Event.FAILED:
-                if request is None or request.fingerprint != entry.fingerprint or request.address != entry.address:
-                    raise self._mismatch()
-                if histories:
-                    histories.pop(request.id, None)
-                if self.writer is not None and event == Event.DONE and (path := written_path(request)) is not None:
-                    self.writer.remember(self.writer.folder / path, request.address)
-                give_answer(machine, request, entry)
-            elif request is not None:
-                self._note_attempt(histories[request.id], entry)
-            elif not entry.request:
-                self._mark_time(entry)
-        yield
+    async def has_next(self) -> bool:
+        while self.next_entry is None and not self._is_read_through:
+            rows = await self._store.call(next, self._pages, [])
+            self._entries += (entry for _, entries in rows for entry in entries if not entry.is_cleanup)
+            self._is_read_through = not rows
+        return self.next_entry is not None
 
-    def _tidy(self) -> None:
-        machine = self.machine
-        for request in machine.withdrawn:
-            self.histories.pop(request.id, None)
-        machine.withdrawn.clear()
-        machine.issued[:] = [request for request in machine.issued if request.kind != Kind.STEP and request.is_open]
+    def offer(self, effects: Effects) -> list[Request]:
+        """Take note of what the machine has asked. Return the requests that are now known to have no record."""
+        for request in effects.withdrawn:
+            self._asked.pop(request.address, None)
+            self.histories.pop(request.address, None)
+        if not self._is_read_through:
+            self.unlisted_items += effects.ended_items
+            effects.ended_items = []
+        elif not self._set_aside and not self._asked:
+            return effects.requests
+        for request in effects.requests:
+            if request.is_open:
+                self._asked[request.address] = request
+                if request.kind != Kind.STEP:
+                    self._without_start.append(request)
+                for numbered in self._set_aside.pop(request.address, ()):
+                    heapq.heappush(self._asked_for_since, numbered)
+        if not self._is_read_through or self._asked_for_since:
+            return []
+        unanswered, self._asked, self._without_start = list(self._asked.values()), {}, []
+        return unanswered
 
-    def _mark_time(self, clock_entry: Entry) -> None:
-        self.driven_seconds = decode(clock_entry.output)
-        for request in self.machine.issued:
-            if request.kind != Kind.STEP and request.is_open:
-                self.histories[request.id].since = clock_entry.started, self.driven_seconds
-        self.machine.issued.clear()
-        if clock_entry.event == Event.LISTED:
-            self.machine.take_rolls()
-        for history in self.histories.values() if clock_entry.event == Event.STOPPED else ():
-            history.starts, history.was_alone = 0, False
+    def awaits_request(self, entry: Entry) -> bool:
+        """Whether an entry is the answer to something that the machine has not asked."""
+        request = self._asked.get(entry.address)
+        return entry.event in _ANSWERS and (request is None or not request.is_open)
+
+    def take_next(self) -> tuple[Request, Entry] | None:
+        """Go past `next_entry`. If it answers a request, return the two."""
+        entry = heapq.heappop(self._asked_for_since)[1] if self._asked_for_since else self._entries.popleft()
+        address, request = entry.address, self._asked.get(entry.address)
+        if not address:
+            self._note_time(entry)
+        elif self.awaits_request(entry):
+            if "[" not in address and entry.kind != Kind.READ:
+                raise self._mismatch(address)
+            self._set_aside[address].append((next(self._numbers), entry))
+        elif request is None or (request.kind, request.fingerprint) != (entry.kind, entry.fingerprint):
+            if entry.event in _ANSWERS:
+                raise self._mismatch(address)
+        elif entry.event in _ANSWERS:
+            self.histories.pop(address, None)
+            return self._asked.pop(address), entry
+        else:
+            self._note_attempt(self.histories[address], entry)
+        return None
+
+    def _note_time(self, entry: Entry) -> None:
+        self.driven_seconds = decode(entry.output)
+        for request in self._without_start:
+            if request.is_open:
+                self.histories[request.address].since = entry.started, self.driven_seconds
+        self._without_start.clear()
+        if entry.event == Event.LISTED:
+            self.unlisted_items.clear()
+        elif entry.event == Event.STOPPED:
+            for history in self.histories.values():
+                history.starts, history.was_alone = 0, False
 
     @staticmethod
     def _note_attempt(history: History, entry: Entry) -> None:
-        if entry.event == Event.RETRYING:
+        if entry.event == Event.LATE:
+            history.success = replace(entry, event=Event.DONE)
+        elif entry.event == Event.RETRYING:
             history.attempts, history.retry_at = entry.attempt, entry.retry_at
             history.starts, history.was_alone = 0, False
         else:
             history.starts, history.was_alone = history.starts + 1, decode(entry.output)
 
-    def _mismatch(self) -> Conflict:
+    def _mismatch(self, address: str) -> Conflict:
         return Conflict(
-            f"run {self.run_id} cannot be resumed: its record does not match what this version of fanfold would do; "
-            f"`fanfold retry {self.run_id}` goes through it again and reuses the recorded steps"
+            f"run {self._run_id} cannot be resumed: its record of {address} does not match what it would do now; "
+            f"`fanfold retry {self._run_id}` goes through it again and reuses the recorded steps"
         )
-
-
-def give_answer(machine: Machine, request: Request, entry: Entry) -> None:
-    if entry.event == Event.FAILED:
-        machine.answer(request, None, decode_fault(entry.output))
-    else:
-        machine.answer(request, decode(entry.output))
-
-
-async def replay_items(job: Job, gateway: AsyncStore, try_key: int) -> None:
-    """Give the items of a run that is over to the job's listener."""
-
-    async def hand_over() -> None:
-        assert job.on_items is not None
-        machine.forget_reports()
-        items, machine.ended_items = machine.ended_items, []
-        await job.on_items(items or [])
-
-    with contextlib.closing(DiskOverflow(job.setup, keeps_rows=False)) as overflow:
-        machine = job.machine(overflow)
-        async for _ in Replay(machine, job.run_id).follow(gateway, try_key):
-            await hand_over()
-        while not machine.advance(machine.tick + TICKS_AT_ONCE):
-            await hand_over()
-        await hand_over()

@@ -1,7 +1,10 @@
-"""For `retry`: answers requests from what earlier tries recorded.
+"""For a retry: answers requests from what earlier tries recorded.
 
-Records are given back in the order in which they first happened, and before any step really
-runs, so that a race that was decided comes out the same way.
+- A record is found by what was asked: the address and the fingerprint. Failing that, one of the same node with the same
+  fingerprint will do, since an item may have moved. Each is used once.
+- Records are given back in the order in which they were first made, and before any step really runs, so a race that
+  was decided comes out the same way.
+- A failure or a timeout is given back only if the workflow handled it. Files are read and written afresh.
 """
 
 from __future__ import annotations
@@ -12,10 +15,10 @@ import sqlite3
 import msgspec
 
 from fanfold.base.values import encode
-from fanfold.machine.requests import Kind, Request
-from fanfold.plan.model import PlanNode
+from fanfold.machine.effects import Kind, Request
+from fanfold.machine.failures import FailureRecord
 from fanfold.store.queries import Queries, TryRecord
-from fanfold.store.records import Entry, Event, FailureRecord, Setup
+from fanfold.store.records import Entry, Event, RunSettings
 from fanfold.store.schema import id_range
 
 _decode_entry = msgspec.json.Decoder(Entry).decode
@@ -33,7 +36,7 @@ CREATE INDEX elsewhere ON records (node, fingerprint, origin) WHERE is_usable AN
 class Reuse:
     """The records lie in a temporary database, so that memory does not grow with their number."""
 
-    def __init__(self, store: Queries, earlier: list[TryRecord], setup: Setup) -> None:
+    def __init__(self, store: Queries, earlier: list[TryRecord], settings: RunSettings) -> None:
         """This reads every earlier entry, so call it off the event loop."""
         self._index = sqlite3.connect("", check_same_thread=False)
         self._index.executescript(_TABLES)
@@ -41,28 +44,23 @@ class Reuse:
         self._unmatched: list[Request] = []
         self._to_run: list[Request] = []
         for record in earlier:
-            self._forget_forced(record.setup)
+            self._forget_forced(record.settings)
             self._add_try(store, record)
-        self._forget_forced(setup)
+        self._forget_forced(settings)
 
     @staticmethod
     def for_run(store: Queries, run: int) -> Reuse | None:
-        """What is left to reuse in a run's latest try. None for a first try."""
+        """Return what a run's latest try can reuse, or None for a first try."""
         *earlier, latest = store.tries(run)
-        if not earlier:
-            return None
-        reuse = Reuse(store, earlier, latest.setup)
-        for entry in store.all_entries(latest.key):
-            reuse._use(entry.origin)
-        return reuse
+        return Reuse(store, earlier, latest.settings) if earlier else None
 
     def close(self) -> None:
         self._index.close()
 
-    def _forget_forced(self, setup: Setup) -> None:
-        for node in setup.rerun:
+    def _forget_forced(self, settings: RunSettings) -> None:
+        for node in settings.rerun:
             self._index.execute("DELETE FROM records WHERE node = ?1 OR instr(node, ?1 || '/') = 1", (node,))
-        if setup.rerun_handled:
+        if settings.rerun_handled:
             self._index.execute("DELETE FROM records WHERE is_failure OR is_timeout")
 
     def _add_try(self, store: Queries, record: TryRecord) -> None:
@@ -71,7 +69,7 @@ class Reuse:
         for number, entry in enumerate(store.all_entries(record.key), id_range(record.key)[0] + 1):
             if entry.event not in (Event.DONE, Event.FAILED, Event.LATE) or entry.is_cleanup:
                 continue
-            if entry.kind in (Kind.READ, Kind.WRITE):  # Files are read and written afresh.
+            if entry.kind in (Kind.READ, Kind.WRITE):
                 continue
             if entry.event == Event.LATE and is_handled.get(entry.address):  # A timeout that was handled stands.
                 continue
@@ -117,16 +115,18 @@ class Reuse:
         """The record that `next_answer` gave for this request will not do."""
         self._to_run.append(request)
 
-    def take_unanswerable(self) -> list[Request]:
-        """Once `next_answer` has none: the requests that must really be carried out."""
+    def take_unanswered(self) -> list[Request]:
+        """Return the requests that must really be carried out, unless records have yet to be given back."""
+        if self._matched or self._unmatched:
+            return []
         requests, self._to_run = self._to_run, []
-        return sorted((request for request in requests if request.is_open), key=lambda request: request.id)
+        return sorted((request for request in requests if request.is_open), key=lambda request: request.number)
 
     def _match_elsewhere(self) -> None:
         unmatched, self._unmatched = self._unmatched, []
         for request in filter(lambda request: request.is_open, unmatched):
             found = None
-            if request.kind != Kind.TIMEOUT and not _reads_its_address(request.node):
+            if can_move(request):
                 found = self._index.execute(
                     "SELECT origin FROM records WHERE node = ? AND fingerprint = ? "
                     "AND is_usable AND NOT is_timeout ORDER BY origin LIMIT 1",
@@ -138,15 +138,18 @@ class Reuse:
                 self._to_run.append(request)
 
     def _match(self, request: Request, origin: int) -> None:
-        self._use(origin)
-        heapq.heappush(self._matched, (origin, request.id, request))
+        self.discard(origin)
+        heapq.heappush(self._matched, (origin, request.number, request))
 
-    def _use(self, origin: int) -> None:
+    def discard(self, origin: int) -> None:
+        """The record has been used."""
         self._index.execute("DELETE FROM records WHERE origin = ?", (origin,))
 
 
-def _reads_its_address(node: PlanNode) -> bool:
-    return any(read.root == "step" and read.path[:1] in ((), ("address",)) for _, read in node.reads)
+def can_move(request: Request) -> bool:
+    """Whether the same thing would be asked at another address."""
+    reads = (read for _, read in request.node.reads if read.root == "step")
+    return request.kind != Kind.TIMEOUT and not any(read.path[:1] in ((), ("address",)) for read in reads)
 
 
 def _fates(store: Queries, record: TryRecord) -> dict[str, bool]:
@@ -156,7 +159,7 @@ def _fates(store: Queries, record: TryRecord) -> dict[str, bool]:
         failures += [msgspec.structs.replace(failure, message="", item=None) for failure in page]
     is_handled: dict[str, bool] = {}
     for failure in reversed(failures):  # A join fails after the branches that it answers for.
-        is_handled[failure.address] = (
+        is_handled[failure.address or ""] = (
             is_handled.get(failure.taken_by, False) if failure.taken_by else failure.is_handled
         )
     return is_handled

@@ -1,35 +1,36 @@
-"""What the runs of one engine share: threads, connections, child processes and pools."""
-
-from __future__ import annotations
+"""What the runs of one engine share: threads, step types with their connections and processes, and limits."""
 
 import asyncio
-from collections import defaultdict
 from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, cast
 
-from fanfold.base.quantities import count_cpus
 from fanfold.document.model import PoolLimits
-from fanfold.runner.loops import Detachable
-from fanfold.runner.pools import Pool
+from fanfold.document.registries import STEP_TYPES
+from fanfold.runner.limiters import Limiter
+from fanfold.runner.loop_watch import LoopWatch
+from fanfold.runner.loops import leave_behind
 from fanfold.runner.threads import Threads
-
-if TYPE_CHECKING:
-    from fanfold.runner.loop_watch import LoopWatch
-    from fanfold.steps.command import Commands
-    from fanfold.steps.http.client import HttpClient
-    from fanfold.steps.processes.workers import Processes
-    from fanfold.steps.ray.clusters import Clusters
+from fanfold.steps.types import StepType
 
 
 class Services:
-    """Each is imported and made when first needed, as that takes time."""
-
-    def __init__(self, store_file: Path | None) -> None:
-        self._store_file = store_file
+    def __init__(self) -> None:
         self.threads = Threads("step")
-        self.pools: dict[str, Pool] = defaultdict(Pool)
+        self._step_types: dict[str, StepType] = {}
+        self._limiters: dict[str | PoolLimits, Limiter] = {}
         self._abandoned: set[asyncio.Task[None]] = set()
+
+    def step_type(self, name: str) -> StepType:
+        if name not in self._step_types:
+            self._step_types[name] = STEP_TYPES[name]()
+        return self._step_types[name]
+
+    def limiter(self, pool: str | PoolLimits) -> Limiter:
+        """Return the limiter of a named pool, or the one for steps whose type gives them these limits."""
+        if pool not in self._limiters:
+            self._limiters[pool] = Limiter()
+            if isinstance(pool, PoolLimits):
+                self._limiters[pool].join(pool)
+        return self._limiters[pool]
 
     def abandon(self, task: asyncio.Task[None]) -> None:
         """Leave a step that ignores its cancellation to go on for as long as the engine does."""
@@ -38,46 +39,13 @@ class Services:
 
     @cached_property
     def loop_watch(self) -> LoopWatch:
-        from fanfold.runner.loop_watch import LoopWatch
-
         return LoopWatch()
-
-    @cached_property
-    def http(self) -> HttpClient:
-        from fanfold.steps.http.client import HttpClient
-
-        return HttpClient()
-
-    @cached_property
-    def commands(self) -> Commands:
-        from fanfold.steps.command import Commands
-
-        return Commands()
-
-    @cached_property
-    def processes(self) -> Processes:
-        from fanfold.steps.processes.workers import Processes
-
-        return Processes()
-
-    @cached_property
-    def clusters(self) -> Clusters:
-        from fanfold.steps.ray.clusters import Clusters
-
-        return Clusters(self._store_file, self.threads.call)
-
-    @cached_property
-    def cores(self) -> Pool:
-        """Keeps steps that wait for a worker process from holding slots, but for one in line behind each worker."""
-        pool = Pool()
-        pool.join(PoolLimits(concurrency=2 * count_cpus()))
-        return pool
 
     async def close(self) -> None:
         for task in self._abandoned:
-            cast(Detachable, task.get_coro()).detach()
-            task.cancel()
-        for name in ("loop_watch", "http", "commands", "processes", "clusters"):
-            if name in vars(self):
-                await getattr(self, name).close()
+            leave_behind(task)
+        if "loop_watch" in vars(self):
+            self.loop_watch.close()
+        for step_type in self._step_types.values():
+            await step_type.close()
         self.threads.close()

@@ -11,12 +11,23 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 Callback = Callable[[Any, BaseException | None], None]
+
+
+def settle(future: asyncio.Future[T], result: T, error: BaseException | None) -> None:
+    """Give a future its result or its error, unless it has been cancelled."""
+    if future.done():
+        return
+    if error is None:
+        future.set_result(result)
+    else:
+        future.set_exception(error)
 
 
 class Threads:
@@ -48,12 +59,7 @@ class Threads:
 
     def call(self, function: Callable[[], T]) -> asyncio.Future[T]:
         future = self._loop.create_future()
-
-        def settle(result: T, error: BaseException | None) -> None:
-            if not future.cancelled():
-                future.set_result(result) if error is None else future.set_exception(error)
-
-        self.submit(function, settle)
+        self.submit(function, partial(settle, future))
         return future
 
     def close(self) -> None:

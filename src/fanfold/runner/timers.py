@@ -5,7 +5,7 @@ import heapq
 from collections.abc import Callable
 from functools import partial
 
-from fanfold.machine.requests import Kind, Request
+from fanfold.machine.effects import Kind, Request
 from fanfold.runner.deadline import Deadline
 
 
@@ -24,15 +24,15 @@ class Timers:
 
     def add(self, request: Request, deadline: float) -> None:
         """`deadline` is on the loop's clock."""
-        self._requests[request.id] = request
-        heapq.heappush(self._deadlines, (deadline, request.id))
+        self._requests[request.number] = request
+        heapq.heappush(self._deadlines, (deadline, request.number))
         is_first_timeout = request.kind == Kind.TIMEOUT and not self._has_timeouts
         self._has_timeouts |= is_first_timeout
-        if self._deadlines[0][1] == request.id or is_first_timeout:
+        if self._deadlines[0][1] == request.number or is_first_timeout:
             self._set_alarm()
 
     def discard(self, request: Request) -> None:
-        if self._requests.pop(request.id, None) and len(self._deadlines) > 2 * len(self._requests) + 100:
+        if self._requests.pop(request.number, None) and len(self._deadlines) > 2 * len(self._requests) + 100:
             self._deadlines = sorted(entry for entry in self._deadlines if entry[1] in self._requests)
 
     def close(self) -> None:

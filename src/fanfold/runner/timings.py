@@ -1,6 +1,6 @@
 """Keeps, in bounded memory, when each node's steps were at work and which steps were slowest."""
 
-from fanfold.machine.requests import Kind
+from fanfold.machine.effects import Kind
 from fanfold.store.records import Entry, Progress, Span
 
 _MOST_SLOW_STEPS = 20

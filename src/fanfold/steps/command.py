@@ -1,4 +1,4 @@
-"""The `command` step: runs a program, never through a shell, and reads its standard output."""
+"""The `command` step type: runs a program, never through a shell, and reads its standard output."""
 
 import asyncio
 import errno
@@ -10,10 +10,14 @@ from typing import Any
 
 from fanfold.base.text import SIZE_LIMIT, end_of, parse_json, start_of
 from fanfold.base.values import Json, NotJson, encode, kind_of, printable
+from fanfold.document import kinds
+from fanfold.document.node_types import StepSettings
+from fanfold.document.settings import optional, required
 from fanfold.errors import StepError
 from fanfold.steps.processes.child import SECONDS_TO_DIE, STDERR_BYTES, Child, describe_exit, inherited_environment
 from fanfold.steps.processes.reaper import Reaper
-from fanfold.steps.settings import BadSetting, as_text, optional, optional_path
+from fanfold.steps.settings import BadSetting, as_text, optional_path, value_or
+from fanfold.steps.types import StepType
 
 _QUOTE_LENGTH = 4000
 _SECONDS_FOR_LATE_OUTPUT = 1
@@ -33,17 +37,24 @@ class _Command:
         return f"'{start_of(self.argv[0], 200)}'"
 
 
-class Commands:
-    """One engine's commands."""
+class CommandStep(StepType):
+    class Settings(StepSettings):
+        """Runs a program, without a shell, and gives its standard output."""
+
+        argv: kinds.Argv = required("The program and its arguments, as a list.")
+        stdin: kinds.Value = optional("What to write to its standard input.")
+        env: kinds.Members = optional("Environment variables to add.")
+        cwd: kinds.Path = optional("The folder to run it in.")
+        parse: kinds.Parse = optional("How to read its standard output.", "text")
 
     def __init__(self) -> None:
         self._reaper = Reaper()
         self._children: set[Child] = set()
 
-    async def run(self, settings: dict[str, Json], data_folder: Path) -> Json:
+    async def run(self, settings: dict[str, Json], folder: Path) -> Json:
         """Make one attempt, and return the step's output or raise `StepError`."""
         try:
-            command = _read_settings(settings, data_folder)
+            command = _read_settings(settings, folder)
         except (BadSetting, UnicodeError) as error:
             raise _failure(str(error)) from None
         child = self._start(command)
@@ -93,7 +104,7 @@ class Commands:
         self._children.remove(child)
 
 
-def _read_settings(settings: dict[str, Json], data_folder: Path) -> _Command:
+def _read_settings(settings: dict[str, Json], folder: Path) -> _Command:
     argv = settings.get("argv")
     if not isinstance(argv, list) or not argv:
         raise BadSetting(
@@ -102,14 +113,14 @@ def _read_settings(settings: dict[str, Json], data_folder: Path) -> _Command:
         )
     if argv[0] == "":
         raise BadSetting("`argv[0]` is empty; it must name the program")
-    cwd = Path(data_folder, optional_path(settings, "cwd") or "").absolute()
+    cwd = Path(folder, optional_path(settings, "cwd") or "").absolute()
     env = inherited_environment()
     env["PWD"] = os.path.normpath(cwd)
-    for name, value in optional(settings, "env", {}).items():
+    for name, value in value_or(settings, "env", {}).items():
         if not name or "=" in name or "\0" in name:
             raise BadSetting(f"{start_of(name, 80)!r} in `env` cannot be the name of a variable")
         env[name] = _word(value, f"env.{name}")
-    parse = optional(settings, "parse", "text").lower()
+    parse = value_or(settings, "parse", "text").lower()
     if parse not in ("text", "lines", "json"):
         raise BadSetting("`parse` must be text, lines or json")
     stdin = None

@@ -20,7 +20,7 @@ def as_text(value: Json, name: str) -> str:
     raise BadSetting(f"`{name}` must be text or a number, but it is {kind_of(value)}; {fix}")
 
 
-def optional(settings: dict[str, Json], name: str, default: Json) -> Json:
+def value_or(settings: dict[str, Json], name: str, default: Json) -> Json:
     """Return a setting of the same kind as `default`, which stands in for one that is absent or null."""
     value = settings.get(name)
     if value is None:

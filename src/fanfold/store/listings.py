@@ -6,9 +6,10 @@ from itertools import islice
 
 import msgspec
 
-from fanfold.base.values import Json, decode, encode
+from fanfold.base.text import start_of_bytes
+from fanfold.base.values import Json, encode
 from fanfold.errors import InputError
-from fanfold.plan.addresses import RECORDED_TYPES, node_at_path
+from fanfold.plan.addresses import node_at_path
 from fanfold.plan.model import Plan, PlanNode
 from fanfold.store.queries import OUTSIDE_ITEMS, JournalFilter, Queries, RunRecord, outermost_index
 from fanfold.store.records import FINAL, Entry, Event
@@ -45,9 +46,9 @@ def list_items(
     def rows() -> Iterator[_Placed]:
         if status in (None, "running") and run.status not in FINAL:
             yield from running()
-        for row_id, row_node, row_status, rolls in store.rolls(run.try_key, start[0], node, status, under):
+        for row_id, row_node, row_status, groups in store.item_groups(run.try_key, start[0], node, status, under):
             position = 0
-            for stem, numbers, labels in rolls:
+            for stem, numbers, labels in groups:
                 first = max(0, start[1] - position) if row_id == start[0] else 0
                 for at in range(first, len(numbers)) if is_wanted(stem) else ():
                     item = {"address": f"{stem}{numbers[at]}]", "item": labels[at] if labels else None}
@@ -68,7 +69,7 @@ def list_steps(
     after: str | None,
 ) -> Json:
     start = _parse_cursor(after)
-    if node is not None and node_at_path(plan, node, "node").type not in RECORDED_TYPES:
+    if node is not None and not node_at_path(plan, node, "node").policy.is_recorded:
         return _page("steps", (), start, most)
     is_outside_items = node is not None and node in plan.nodes and _is_outside_items(plan.nodes[node])
     return _steps(store, run, most, start, node, status, under, is_outside_items)
@@ -119,7 +120,7 @@ def list_failures(
 def timeline(store: Queries, run: RunRecord, plan: Plan, under: str | None) -> Json:
     page = _steps(store, run, _STEPS_IN_A_TIMELINE, under=under)
     steps, progress = page["steps"], store.progress(run.try_key)
-    recording = (node for node in plan.nodes.values() if node.type in RECORDED_TYPES or node.subplan)
+    recording = (node for node in plan.nodes.values() if node.policy.is_recorded or node.subplan)
     if page["next"] and under is None and any(map(_is_outside_items, recording)):
         outside = _steps(store, run, _STEPS_IN_A_TIMELINE, is_outside_items=True)
         steps = [step for step in steps if "[" in step["address"]] + outside["steps"]
@@ -146,21 +147,16 @@ def _page(name: str, rows: Iterable[_Placed], start: tuple[int, int], most: int)
 
 
 def _step_row(entry: Entry) -> Json:
-    is_failure = entry.event == Event.FAILED
-    fault = decode(entry.output) if is_failure else None
+    error = entry.error()
     return {
         "address": entry.address,
         "item": entry.label,
         "node": entry.node,
-        "status": "failed" if is_failure else "succeeded",
+        "status": "failed" if error else "succeeded",
         "started": entry.started,
         "ended": entry.ended,
         "attempt": entry.attempt,
         "is_reused": bool(entry.origin),
-        "input_preview": start_of_json(entry.input),
-        "preview": f"{fault['type']}: {fault['message']}"[:_PREVIEW_BYTES] if fault else start_of_json(entry.output),
+        "input_preview": start_of_bytes(entry.input, _PREVIEW_BYTES),
+        "preview": start_of_bytes(f"{error.type}: {error.message}".encode() if error else entry.output, _PREVIEW_BYTES),
     }
-
-
-def start_of_json(encoded: bytes | msgspec.Raw, most: int = _PREVIEW_BYTES) -> str:
-    return bytes(memoryview(encoded)[:most]).decode(errors="ignore") + ("..." if len(encoded) > most else "")

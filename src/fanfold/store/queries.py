@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -13,18 +14,18 @@ from msgspec import Raw
 
 from fanfold.base.values import Json, decode, printable
 from fanfold.errors import NotFound, did_you_mean
+from fanfold.machine.failures import FailureRecord
 from fanfold.plan.workflow import Definition
 from fanfold.store.database import Database
+from fanfold.store.format1 import Format1Reader
 from fanfold.store.records import (
     Entry,
-    FailureRecord,
     FinishingCall,
     ItemFile,
-    ListedRoll,
+    ItemGroup,
     Message,
     Progress,
-    RunError,
-    Setup,
+    RunSettings,
     Status,
 )
 from fanfold.store.relocation import relocated
@@ -56,10 +57,10 @@ class RunRecord:
 class TryRecord:
     key: int
     definition: str
-    setup: Setup
+    settings: RunSettings
     started: float
     status: Status
-    error: RunError | None
+    error: FailureRecord | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -155,18 +156,20 @@ class Queries:
             TryRecord(
                 key,
                 definition,
-                msgspec.json.decode(setup, type=Setup),
+                msgspec.json.decode(settings, type=RunSettings),
                 started,
                 status,
-                msgspec.json.decode(error, type=RunError | None),
+                msgspec.json.decode(error, type=FailureRecord | None),
             )
-            for key, definition, setup, started, status, error in rows
+            for key, definition, settings, started, status, error in rows
         ]
 
     def latest_try(self, run: RunRecord) -> tuple[TryRecord, Definition]:
         latest = self.tries(run.number)[-1]
         [(body,)] = self.database.query("SELECT body FROM definitions WHERE key = ?", latest.definition)
-        definition, latest.setup = relocated(msgspec.json.decode(body, type=Definition), latest.setup, self.folder)
+        definition, latest.settings = relocated(
+            msgspec.json.decode(body, type=Definition), latest.settings, self.folder
+        )
         return latest, definition
 
     def input(self, try_key: int) -> Json:
@@ -185,7 +188,8 @@ class Queries:
 
     def finishing_calls(self, run: int) -> set[FinishingCall]:
         rows = self.database.query(
-            "SELECT holder, try_key, node, address, fingerprint FROM finishing WHERE run = ?", run
+            "SELECT holder, try_key, node, address, fingerprint, pid FROM finishing WHERE run = ? AND expires > ?",
+            *(run, time.time()),
         )
         gone = self.database.unlocked(list({holder for holder, *_ in rows}))
         return {FinishingCall(*call) for holder, *call in rows if holder not in gone}
@@ -200,13 +204,15 @@ class Queries:
             "has_failures = ?": wanted.has_failures or None,
             "instr(entries, ?) > 0": wanted.mention and printable(wanted.mention),
         }
-        most = _FIRST_ROWS
-        while rows := self._select("id, entries FROM journal", try_key, start, conditions, most):
-            yield [(row_id, _decode_entries(page)) for row_id, page in rows]
+        most, read_old = _FIRST_ROWS, Format1Reader().read
+        while rows := self._select("id, format, entries FROM journal", try_key, start, conditions, most):
+            yield [
+                (row_id, read_old(page) if version == 1 else _decode_entries(page)) for row_id, version, page in rows
+            ]
             if len(rows) < most:
                 return
             # One row may hold a result of 64 MB.
-            start, most = rows[-1][0] + 1, min(_ROWS_AT_ONCE, _BYTES_AT_ONCE // max(len(page) for _, page in rows) + 1)
+            start, most = rows[-1][0] + 1, min(_ROWS_AT_ONCE, _BYTES_AT_ONCE // max(len(row[2]) for row in rows) + 1)
 
     def journal_rows(
         self, try_key: int, start: int = 0, wanted: JournalFilter = _EVERYTHING
@@ -220,14 +226,14 @@ class Queries:
         for _, entries in self.journal_rows(try_key, 0, wanted):
             yield from (entry for entry in entries if entry.address == address) if address else entries
 
-    def rolls(
+    def item_groups(
         self, try_key: int, start: int, node: str | None, status: str | None, under: str | None
-    ) -> Iterator[tuple[int, str, str, list[ListedRoll]]]:
-        """The rows that list ended items, from the id `start` on: each one's id, node, status and rolls."""
+    ) -> Iterator[tuple[int, str, str, list[ItemGroup]]]:
+        """The rows that list ended items, from the id `start` on: each one's id, node, status and groups."""
         conditions = {"node = ?": node, "status = ?": status, "instr(rolls, ?) > 0": under and f'"{under}/'}
         while rows := self._select("id, node, status, rolls FROM items", try_key, start, conditions, 1):
-            [(start, row_node, row_status, rolls)] = rows
-            yield start, row_node, row_status, msgspec.json.decode(rolls, type=list[ListedRoll])
+            [(start, row_node, row_status, groups)] = rows
+            yield start, row_node, row_status, msgspec.json.decode(groups, type=list[ItemGroup])
             start += 1
 
     def failures(

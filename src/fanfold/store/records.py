@@ -1,31 +1,36 @@
 """What is written down about a run. These shapes are part of the store's format."""
 
+import os
 from typing import Literal
 
+import msgspec
 from msgspec import Raw, Struct
+
+from fanfold.base.values import Json, decode
+from fanfold.errors import StepError
+from fanfold.machine.failures import FailureRecord
+from fanfold.machine.snapshots import Snapshot
+from fanfold.machine.state import MachineSettings
 
 Status = Literal["running", "waiting", "succeeded", "failed", "cancelled", "interrupted"]
 FINAL: tuple[Status, ...] = ("succeeded", "failed")
 
 NULL = Raw(b"null")
 
+AT_REST = 0
+AT_ONCE = -1
+"""The positions of an entry that was made with the machine at rest, and of one that did not wait for the machine."""
 
-class Setup(Struct, frozen=True, omit_defaults=True):
+
+class RunSettings(MachineSettings, frozen=True, kw_only=True, omit_defaults=True):
     """How one try of a run was started."""
 
-    semantics: int
     folder: str
     """What data paths are relative to."""
     store_folder: str
     """Where the store lay, to tell when the project has moved."""
-    cpus: int
-    open_items: int
     concurrency: int | None = None
     """As the caller gave it, if at all."""
-    item_limit: int | None = None
-    is_fed: bool = False
-    """Its items come from the caller, so only the caller can go on with it."""
-    is_sampled: bool = False
     ray: str | None = None
     run_in: str | None = None
     """Where every Python step runs, whatever its node says."""
@@ -52,95 +57,36 @@ class Event:
     """The run was stopped in good order, so the steps in flight did not crash it."""
 
 
-class Entry(Struct, array_like=True, gc=False):
+class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
     event: str
     kind: str
-    """The kind of request."""
+    """The kind of request. This and the next three are empty in an entry about the whole run."""
     node: str
     address: str
-    tick: int
-    request: int
     fingerprint: str
     started: float
     ended: float
     output: Raw = NULL
-    """The value, or the fault. For an entry about the whole run, how long the run has been driven."""
+    """The value, or the failure. For an entry about the whole run, how long the run has been driven."""
     input: Raw = NULL
     attempt: int = 1
     label: str | None = None
+    position: int = AT_REST
+    """How much work the machine had done, if it still had items to open. See `runner/driver.py`."""
+    is_cleanup: bool = False
+    """It was asked for after the run was stopped, so neither `resume` nor `retry` heeds it."""
     origin: int = 0
     """Which entry of an earlier try this one reuses."""
-    is_cleanup: bool = False
-    """It happened after the run was stopped, so neither `resume` nor `retry` heeds it."""
     retry_at: float = 0
 
+    def value(self) -> Json:
+        return decode(self.output)
 
-class FailureRecord(Struct, frozen=True):
-    number: int
-    address: str
-    node: str
-    item: str | None
-    type: str
-    message: str
-    cause: str | None
-    """What it is grouped under. None for a failure that only passes another on."""
-    is_handled: bool
-    taken_by: str | None
-
-
-class RunError(Struct, frozen=True):
-    """Why a run failed."""
-
-    type: str
-    message: str
-    address: str | None = None
-    item: str | None = None
-    traceback: str | None = None
-
-
-class NodeProgress(Struct, omit_defaults=True):
-    """For a `for_each` or `loop`, these count its items."""
-
-    node: str
-    type: str
-    done: int = 0
-    running: int = 0
-    waiting: int = 0
-    failed: int = 0
-    skipped: int = 0
-    cancelled: int = 0
-    total: int | None = None
-    is_total_final: bool = False
-    """The split has run once, and its source said beforehand how many branches there are."""
-    estimate: int | None = None
-    """About how many items there will be, while a file is still being read."""
-
-
-class JoinProgress(Struct):
-    address: str
-    type: str
-    arrived: int
-    failed: int
-    skipped: int
-    total: int | None
-    needed: int | None
-    waiting_for: list[str]
-    """The first few branches that are under way."""
-
-
-class WaitProgress(Struct):
-    address: str
-    message: str | None
-    item: str | None
+    def error(self) -> StepError | None:
+        return msgspec.json.decode(self.output, type=FailureRecord).as_error() if self.event == Event.FAILED else None
 
 
 class Example(Struct):
-    address: str
-    item: str | None
-
-
-class OpenItem(Struct):
-    node: str
     address: str
     item: str | None
 
@@ -155,7 +101,7 @@ class Span(Struct):
     item: str | None = None
 
 
-ListedRoll = tuple[str, list[int], list[str | None]]
+ItemGroup = tuple[str, list[int], list[str | None]]
 """Items that ended alike: what stands before their indexes in an address, the indexes, and any labels."""
 
 
@@ -172,32 +118,17 @@ class Cause(Struct):
     messages_differ: bool = False
 
 
-class Progress(Struct):
-    """How far a run has got. Lists of things that can be many hold the first few."""
+class Progress(Snapshot, Struct):
+    """How far a run has got: its machine's snapshot, and what only the runner knows."""
 
-    nodes: list[NodeProgress] = []
     causes: list[Cause] = []
-    joins: list[JoinProgress] = []
-    open_joins: int = 0
-    waits: list[WaitProgress] = []
-    open_waits: int = 0
     running: list[str] = []
-    open_items: list[OpenItem] = []
-    closed_edges: dict[int, int] = {}
-    """How often each of the main workflow's edges, by number, was skipped or failed."""
     spans: list[Span] = []
     slowest: list[Span] = []
-    samples: dict[str, str] = {}
-    """If they were asked for: the start of each node's latest output, as JSON."""
-    notes: list[str] = []
-    """What else the user should know, such as the rows that were skipped in an item file."""
     abandoned: dict[str, tuple[int, str]] = {}
     """For each node, how many of its attempts would not stop, and the address of the first."""
     finishing: int = 0
     """How many calls that were cancelled or timed out are still running in threads."""
-    handled: int = 0
-    tolerated: int = 0
-    skipped_items: int = 0
     driven_seconds: float = 0
 
     def final_totals(self) -> dict[str, int]:
@@ -210,7 +141,7 @@ class Ending(Struct, frozen=True):
     status: Status
     output: bytes = b""
     """The result as JSON, if it succeeded."""
-    error: RunError | None = None
+    error: FailureRecord | None = None
 
 
 class ItemFile(Struct, frozen=True):
@@ -220,6 +151,16 @@ class ItemFile(Struct, frozen=True):
     sha256: str
     is_read_through: bool
 
+    @staticmethod
+    def of_chunk(encoded: bytes) -> "ItemFile | None":
+        chunk = msgspec.json.decode(encoded, type=_ChunkHeading)
+        return chunk.file and ItemFile(os.path.normpath(chunk.file[0]), chunk.file[1], chunk.cursor is None)
+
+
+class _ChunkHeading(Struct):
+    file: tuple[str, str] | None
+    cursor: Json
+
 
 class FinishingCall(Struct, frozen=True):
     """A step's call that was still running in a thread when its run was left."""
@@ -228,6 +169,7 @@ class FinishingCall(Struct, frozen=True):
     node: str
     address: str
     fingerprint: str
+    pid: int
 
 
 class Message(Struct, frozen=True):

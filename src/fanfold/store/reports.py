@@ -5,19 +5,20 @@ import datetime
 
 import msgspec
 
+from fanfold.base.text import start_of_bytes
 from fanfold.base.values import Json
 from fanfold.errors import NotFound
-from fanfold.plan.addresses import RECORDED_TYPES, node_at
+from fanfold.machine.failures import FailureRecord
+from fanfold.plan.addresses import node_at
 from fanfold.plan.workflow import restore
-from fanfold.store.listings import start_of_json
 from fanfold.store.queries import Queries, RunRecord
-from fanfold.store.records import FINAL, Progress, RunError
+from fanfold.store.records import FINAL, Progress
 from fanfold.store.steps import Step, gather_steps
 
 _LISTED_APART = ("open_items", "spans", "slowest", "abandoned")
 
 
-def error_report(error: RunError | None) -> Json:
+def error_report(error: FailureRecord | None) -> Json:
     return error and {"type": error.type, "message": error.message, "address": error.address}
 
 
@@ -38,7 +39,7 @@ def run_report(store: Queries, record: RunRecord, every_failure: bool = False, w
     report = {
         **run_heading(record),
         "output": msgspec.Raw(store.encoded_output(record.try_key)) if with_output else None,
-        "output_preview": start_of_json(store.encoded_output(record.try_key, 1), 500)
+        "output_preview": start_of_bytes(store.encoded_output(record.try_key, 1), 500)
         if record.status == "succeeded"
         else None,
         "traceback": tries[-1].error and tries[-1].error.traceback,
@@ -90,7 +91,7 @@ def _unrecorded_step(store: Queries, record: RunRecord, address: str, is_known: 
         return Step(address)
     plan = restore(store.latest_try(record)[1]).plan
     node = node_at(plan, address, store.progress(record.try_key).final_totals())
-    if node.type not in RECORDED_TYPES:
+    if not node.policy.is_recorded:
         raise NotFound(
             f"'{address}' is a {node.type}, and only steps, waits and delays have their output recorded; "
             f"`fanfold show {record.id}` has the counts of every node"

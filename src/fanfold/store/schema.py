@@ -63,15 +63,19 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE INDEX unused_messages ON inbox (run) WHERE is_used = 0",
     ),
     (
-        # A call is finishing only for as long as its process holds the lock with the number `holder`.
+        # A call is finishing only for as long as its process holds the lock with the number `holder`, and keeps
+        # putting `expires` off. So one that has died or is suspended holds nobody up.
         """CREATE TABLE finishing (
             run INTEGER NOT NULL,
             holder INTEGER NOT NULL,
+            expires DOUBLE PRECISION NOT NULL,
             try_key INTEGER NOT NULL,
             node TEXT NOT NULL,
             address TEXT NOT NULL,
-            fingerprint TEXT NOT NULL
+            fingerprint TEXT NOT NULL,
+            pid INTEGER NOT NULL
         )""",
+        "ALTER TABLE journal ADD COLUMN format INTEGER NOT NULL DEFAULT 1",
     ),
 )
 

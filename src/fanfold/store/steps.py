@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from fanfold.base.values import Json, decode
-from fanfold.machine.requests import Kind
+from fanfold.machine.effects import Kind
 from fanfold.store.records import Entry, Event
 
 RECORDED_KINDS = (Kind.STEP, Kind.DELAY, Kind.WAIT)

@@ -3,6 +3,7 @@
 import contextlib
 import random
 import threading
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
@@ -10,6 +11,7 @@ from msgspec.structs import astuple
 
 from fanfold.base.values import decode, encode, same
 from fanfold.errors import Conflict, NotFound, RunBusy, StoreError
+from fanfold.machine.failures import FailureRecord
 from fanfold.store.connection import NoSuchRow
 from fanfold.store.database import Database
 from fanfold.store.location import Location
@@ -18,16 +20,15 @@ from fanfold.store.records import (
     FINAL,
     Ending,
     Entry,
-    FailureRecord,
     FinishingCall,
     ItemFile,
-    ListedRoll,
+    ItemGroup,
     Message,
     Progress,
-    Setup,
+    RunSettings,
     Status,
 )
-from fanfold.store.schema import id_range
+from fanfold.store.schema import MIGRATIONS, id_range
 
 _Take = Callable[[int, bool], None]
 
@@ -38,6 +39,8 @@ _LARGE_DEFINITION = 32 * 1024
 _ENTRY_BYTES = 150
 """About what an entry takes besides its input and output."""
 _OUTAGE_SECONDS = 120
+_FORMAT = len(MIGRATIONS)
+FINISHING_SECONDS = 30
 
 
 @dataclass(slots=True)
@@ -57,7 +60,7 @@ class Claim:
 class NewTry:
     workflow: str
     definition: tuple[str, str]
-    setup: Setup
+    settings: RunSettings
     input: str
 
 
@@ -76,7 +79,7 @@ class Batch:
     """The path and digest of each. An item file that the run itself replaces has not changed behind its back."""
     indexes: tuple[int, int] = (0, OUTSIDE_ITEMS)
     """The lowest and the highest outermost item that its entries are about. By default, an empty range."""
-    rolls: dict[tuple[str, str], list[ListedRoll]] = field(default_factory=dict)
+    items: dict[tuple[str, str], list[ItemGroup]] = field(default_factory=dict)
     """By node and status."""
     progress: Progress | None = None
     ending: Ending | None = None
@@ -209,7 +212,7 @@ class Store(Queries):
         claim.try_key = self.database.query(
             "INSERT INTO tries (run, definition, setup, started, status, error, input) "
             "VALUES (?, ?, ?, ?, 'running', 'null', ?) RETURNING key",
-            *(claim.run, key, encode(new.setup).decode(), now, new.input),
+            *(claim.run, key, encode(new.settings).decode(), now, new.input),
         )[0][0]
         self.database.execute(
             "UPDATE runs SET try_key = ?, workflow = ? WHERE number = ?",
@@ -268,17 +271,18 @@ class Store(Queries):
             return StoreError("another process has taken this run over, so this one has stopped driving it")
         # Not a query, as waiting for its answer would cost each commit a second round trip.
         database.require(_IS_OWNER + database.for_update, claim.run, claim.epoch)
-        for (node, status), rolls in batch.rolls.items():
-            self._append("items", claim.try_key, node, status, encode(rolls).decode())
+        for (node, status), groups in batch.items.items():
+            self._append("items", claim.try_key, node, status, encode(groups).decode())
         for page in _pages(batch.entries):
-            self._append("journal", claim.try_key, *batch.indexes, int(bool(batch.failures)), page)
+            self._append("journal", claim.try_key, *batch.indexes, int(bool(batch.failures)), page, _FORMAT)
         if batch.failures:
             first = id_range(claim.try_key)[0]
             rows = [
                 (first + each.number, each.node, each.address, each.cause, encode(each).decode())
                 for each in {failure.number: failure for failure in batch.failures}.values()
             ]
-            database.insert("failures", rows, "ON CONFLICT (id) DO UPDATE SET body = excluded.body")
+            changes = ", ".join(f"{column} = excluded.{column}" for column in ("node", "address", "cause", "body"))
+            database.insert("failures", rows, f"ON CONFLICT (id) DO UPDATE SET {changes}")
         if batch.used_signals:
             answers = [_inbox_row(claim.run, 0, answer, is_used=True) for answer in batch.used_signals]
             changes = "is_used = 1, data = excluded.data, failure = excluded.failure"
@@ -313,24 +317,27 @@ class Store(Queries):
             database.execute("INSERT INTO outputs VALUES (?, ?)", number, output[start : start + _LARGEST_PAGE])
         if batch.finishing:
             database.take(batch.finishing_lock)
-            database.insert(
-                "finishing", [(claim.run, batch.finishing_lock, *astuple(call)) for call in batch.finishing]
-            )
+            holder = claim.run, batch.finishing_lock, time.time() + FINISHING_SECONDS
+            database.insert("finishing", [(*holder, *astuple(call)) for call in batch.finishing])
         database.release_on_commit(claim.run)
         return True
 
     def finish_calls(self, claim: Claim, lock: int, calls: list[FinishingCall], entries: list[Entry]) -> None:
-        """Take calls off the list, and add the entries of those that succeeded to the try of this former claim."""
+        """Take calls off the list, and add the entries of those that succeeded to the try of this former claim.
+
+        The other calls under `lock` stay on it for another `FINISHING_SECONDS`.
+        """
         database = self.database
 
         def work() -> None:
             database.execute("SELECT 1 FROM runs WHERE number = ?" + database.for_update, claim.run)
             database.require("SELECT 1 FROM finishing WHERE holder = ?", lock)
+            database.execute("UPDATE finishing SET expires = ? WHERE holder = ?", time.time() + FINISHING_SECONDS, lock)
             for call in calls:
                 database.execute("DELETE FROM finishing WHERE holder = ? AND address = ?", lock, call.address)
             for entry in entries:
                 index = outermost_index(entry.address)
-                self._append("journal", claim.try_key, index, index, 0, encode([entry]).decode())
+                self._append("journal", claim.try_key, index, index, 0, encode([entry]).decode(), _FORMAT)
 
         with contextlib.suppress(NoSuchRow):  # The run has been pruned.
             database.write(work)

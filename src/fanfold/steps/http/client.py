@@ -1,4 +1,4 @@
-"""The `http` step: sends one request, follows its redirects and reads the answer."""
+"""Sends an `http` step's request, follows its redirects and reads the answer."""
 
 import asyncio
 import contextlib
@@ -22,7 +22,7 @@ from fanfold.files.writer import Writer
 from fanfold.steps.current import running_step
 from fanfold.steps.http.connections import Connector
 from fanfold.steps.http.request import HttpRequest, build_request
-from fanfold.steps.settings import BadSetting, optional, optional_path
+from fanfold.steps.settings import BadSetting, optional_path, value_or
 
 _REDIRECTS = frozenset({301, 302, 303, 307, 308})
 _MOST_REDIRECTS = 20
@@ -44,7 +44,7 @@ class HttpClient:
         """Make one attempt, and return the step's output or raise `StepError`."""
         try:
             request = build_request(settings)
-            is_full = optional(settings, "full", False)
+            is_full = value_or(settings, "full", False)
             to = optional_path(settings, "to")
             if to and (to.endswith("/") or os.path.isdir(writer.folder / to)):
                 raise BadSetting(f"`to` must name a file, but '{to}' is a folder")

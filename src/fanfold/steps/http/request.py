@@ -9,7 +9,7 @@ from yarl import URL
 
 from fanfold.base.text import start_of
 from fanfold.base.values import Json, encode, kind_of
-from fanfold.steps.settings import BadSetting, as_text, optional
+from fanfold.steps.settings import BadSetting, as_text, value_or
 
 _URL = re.compile(r"(https?://)(?:([^/?#]*)@)?([^/?#\s\\]+)((?:[/?][^#]*)?)(?:#.*)?", re.I | re.S)
 _NEEDS_ENCODING = re.compile(r"[^A-Za-z0-9\-._~!$&'()*+,;=:@/?\[\]%]+|%(?![0-9A-Fa-f]{2})")
@@ -54,10 +54,10 @@ def build_request(settings: dict[str, Json]) -> HttpRequest:
     written_url = settings.get("url")
     if not isinstance(written_url, str):
         raise BadSetting(f"`url` must be text, but it is {kind_of(written_url)}")
-    url, login = _parse_url(written_url, _encode_fields(optional(settings, "query", {}), "query"))
-    headers = _with_login(_headers(optional(settings, "headers", {})), login)
+    url, login = _parse_url(written_url, _encode_fields(value_or(settings, "query", {}), "query"))
+    headers = _with_login(_headers(value_or(settings, "headers", {})), login)
     body, content_type = _body(settings, headers)
-    method = optional(settings, "method", "GET" if body is None else "POST")
+    method = value_or(settings, "method", "GET" if body is None else "POST")
     if not _TOKEN.fullmatch(method):
         raise BadSetting(f"`method` must be a word such as GET or POST, not {start_of(method, 80)!r}")
     return HttpRequest(method.upper(), url, headers, body, content_type)

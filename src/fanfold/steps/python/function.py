@@ -1,4 +1,4 @@
-"""The `python` step: finding a function, calling it, and reading what it returned or raised."""
+"""A `python` step's function: finding it, calling it, and reading what it returned or raised."""
 
 import contextlib
 import functools
@@ -59,6 +59,11 @@ class PythonFunction:
     @property
     def rebuilds_input(self) -> bool:
         return self._rebuild_input is not None
+
+    def caller(self, by_keyword: bool) -> Callable[[Json], Any]:
+        """Return `invoke` for one way of passing the argument. Mostly that is the function itself."""
+        is_plain = self._takes_input and not by_keyword and not self._rebuild_input
+        return self._function if is_plain else functools.partial(self.invoke, by_keyword=by_keyword)
 
     def invoke(self, argument: Json, by_keyword: bool) -> Any:
         """Call the function, which may change `argument`, and return whatever it does."""

@@ -1,4 +1,4 @@
-"""Pools: limits on concurrency and rate that all runs of one engine share."""
+"""A limiter keeps a pool's limits on concurrency and rate, for all the runs of one engine."""
 
 import asyncio
 import math
@@ -11,7 +11,7 @@ _MARGIN = 1.02
 """A step reaches its server a little after it is let through, and not always equally late."""
 
 
-class Pool:
+class Limiter:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._declared: list[PoolLimits] = []

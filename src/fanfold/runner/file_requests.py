@@ -2,30 +2,29 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
+
+from msgspec.structs import asdict
 
 from fanfold.base import limits
-from fanfold.base.values import Json, encode
+from fanfold.base.values import Json, NotJson, encode, to_json
+from fanfold.document.registries import ITEM_SOURCES
 from fanfold.errors import StepError, StoreError
 from fanfold.files.atomic import Replacement, sync_folders
 from fanfold.files.errors import reporting
-from fanfold.files.items import matching_paths, read_items
 from fanfold.files.results import Spool
-from fanfold.files.writer import Writer
-from fanfold.machine.failures import Fault
-from fanfold.machine.requests import Kind, Request
+from fanfold.files.scratch import Scratch
+from fanfold.files.sources import Chunk, ItemSource
+from fanfold.machine.effects import Effects, Held, Kind, Request
 from fanfold.runner import clock
-from fanfold.runner.attempts import fault_of
+from fanfold.runner.job import Job
 from fanfold.runner.threads import Threads
 from fanfold.steps.python.function import step_error
 
-Feed = Callable[[int], Awaitable[Json]]
-"""Gives a chunk of up to so many items, for a run whose items come from the caller."""
-
-Answer = Callable[[Request, float, Callable[[], bytes | Fault]], None]
+Report = Callable[[Request, float, Callable[[], bytes | StepError]], None]
 """Takes a request, when it began, and a function that gives its answer. That is called only if it is still wanted."""
 
 _MOST_AT_ONCE = 4
@@ -34,29 +33,62 @@ _WINDOW_BYTES = 64 * limits.MB
 _LARGE_ITEM_BYTES = 16 * 1024
 
 
-def read(argument: Json, folder: Path) -> Json:
-    """Answer a request for items from files. This blocks."""
-    if "glob" in argument:
-        return matching_paths(argument["glob"], folder)
-    return read_items(folder / argument["file"], argument["options"], argument["cursor"], argument["most"])
+class Sources:
+    """The item sources of one run."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._sources: dict[str, ItemSource] = {}
+
+    def read(self, argument: Json) -> Chunk:
+        """Answer a request for items. This blocks."""
+        name = argument["source"]
+        source = self._sources.get(name) or self._sources.setdefault(name, ITEM_SOURCES[name](self._folder))
+        chunk = source.read(argument["settings"], argument["cursor"], argument["most"])
+        try:
+            if not source.gives_json:
+                chunk.items, chunk.cursor = to_json(chunk.items), to_json(chunk.cursor)
+        except NotJson as error:
+            raise StepError("ValueError", error.describe(f"what `{name}` gave: items")) from None
+        return chunk
+
+    def close(self) -> None:
+        for source in self._sources.values():
+            source.close()
 
 
-class Transfers:
-    def __init__(self, writer: Writer, feed: Feed | None, threads: Threads, answer: Answer, slots: int) -> None:
-        self._writer = writer
-        self._feed = feed
+class FileRequests:
+    def __init__(self, job: Job, threads: Threads, report: Report) -> None:
+        self._job, self._writer = job, job.writer
         self._threads = threads
-        self._answer = answer
-        self._slots = slots
+        self._report = report
+        self._sources = Sources(job.writer.folder)
+        self._scratch = Scratch()
+        self._spools: dict[tuple[str, str], Spool] = {}
+        """By their join's address and their path."""
         self._queued: deque[Request] = deque()
-        self._feeding: asyncio.Future[Json] | None = None
+        self._feeding: asyncio.Future[Chunk] | None = None
         self._under_way: dict[asyncio.Future[Any], Spool | None] = {}
         self._unpublished: dict[Request, Replacement] = {}
 
+    def take_rows(self, effects: Effects) -> None:
+        for file, kept in effects.rows:
+            spool, value = self._spool(file.address, file.path), kept.read() if isinstance(kept, Held) else kept
+            for row in value if file.flattens and type(value) is list else [value]:
+                spool.add(row)
+        for file in effects.closed_files:
+            if closed := self._spools.pop((file.address, file.path), None):
+                closed.discard()
+
+    def _spool(self, address: str, path: str) -> Spool:
+        if (address, path) not in self._spools:
+            self._spools[address, path] = Spool(self._writer.folder / path, self._scratch)
+        return self._spools[address, path]
+
     def start(self, request: Request) -> None:
-        if request.kind == Kind.READ and "feed" in request.argument:
-            assert self._feed is not None
-            self._feeding = asyncio.ensure_future(self._feed(request.argument["most"]))
+        if request.kind == Kind.READ and request.argument["source"] is None:
+            assert self._job.workflow.feed is not None
+            self._feeding = asyncio.ensure_future(self._job.workflow.feed(request.argument["most"]))
             self._feeding.add_done_callback(partial(self._ended, request, clock.now()))
         else:
             self._queued.append(request)
@@ -71,11 +103,9 @@ class Transfers:
         while self._queued and len(self._under_way) + len(self._unpublished) < _MOST_AT_ONCE:
             if not (request := self._queued.popleft()).is_open:
                 continue
-            if request.kind == Kind.WRITE:
-                spool = cast(Spool, request.machine.sinks[request.address, request.argument].rows)
-                future = self._threads.call(spool.write)
-            else:
-                spool, future = None, self._threads.call(partial(read, request.argument, self._writer.folder))
+            spool = self._spool(request.address, request.argument) if request.kind == Kind.WRITE else None
+            work: Callable[[], object] = spool.write if spool else partial(self._sources.read, request.argument)
+            future = self._threads.call(work)
             self._under_way[future] = spool
             future.add_done_callback(partial(self._ended, request, clock.now()))
 
@@ -84,30 +114,31 @@ class Transfers:
         if future.cancelled():
             return
         if (exception := future.exception()) is not None:
-            self._answer(request, started, partial(fault_of, step_error(exception)))
+            self._report(request, started, partial(step_error, exception))
         elif request.kind == Kind.READ:
-            self._answer(request, started, partial(self._encode_items, future.result()))
+            self._report(request, started, partial(self._encode_chunk, future.result()))
         elif request.is_open:
             self._unpublished[request], description = future.result()
-            self._answer(request, started, partial(self._publish, request, description))
+            self._report(request, started, partial(self._publish, request, description))
         else:
             future.result()[0].close()
         self._start_queued()
 
-    def _encode_items(self, found: Json) -> bytes:
+    def _encode_chunk(self, chunk: Chunk) -> bytes:
         """A chunk of large items also says how many of them fit in memory, which narrows its split's window."""
-        encoded = encode(found)
-        if type(found) is list or len(encoded) <= _LARGE_ITEM_BYTES * max(len(found["items"]), 1):
+        encoded = encode(chunk)
+        if len(encoded) <= _LARGE_ITEM_BYTES * max(len(chunk.items), 1):
             return encoded
-        return encode(found | {"fitting": _WINDOW_BYTES * len(found["items"]) // len(encoded), "slots": self._slots})
+        fitting = _WINDOW_BYTES * len(chunk.items) // len(encoded)
+        return encode(asdict(chunk) | {"fitting": fitting, "slots": self._job.slots})
 
-    def _publish(self, request: Request, description: Json) -> bytes | Fault:
+    def _publish(self, request: Request, description: Json) -> bytes | StepError:
         """The file takes its place only now, as the machine is told, so a run that has stopped replaces nothing."""
         try:
             with reporting(self._writer.folder / request.argument, "written"):
                 self._writer.publish(self._unpublished[request], request.address)
         except StepError as error:
-            return fault_of(error)
+            return error
         finally:
             self.withdraw(request)
         return encode(description)
@@ -133,12 +164,5 @@ class Transfers:
             await asyncio.wait(self._under_way)  # A write that is cut short removes its part.
         for request in list(self._unpublished):
             self.withdraw(request)
-        self._writer.close()
-
-
-def written_path(request: Request) -> str | None:
-    """The file that a request has written, if it has succeeded."""
-    if request.kind == Kind.WRITE:
-        return str(request.argument)
-    path = request.argument.get("to") if request.node.type == "http" else None
-    return None if path is None else str(path)
+        for each in (self._writer, self._scratch, self._sources):
+            each.close()

@@ -1,0 +1,45 @@
+"""The step types, item sources and file formats. `docs/extending.md` says how a package adds its own.
+
+Each declares its own settings, so reading a workflow needs them although they lie in later layers. They are named
+here as text, just as an entry point names them.
+"""
+
+from pathlib import PurePath
+
+from fanfold.base.registry import Registry
+from fanfold.base.values import Json, preview
+from fanfold.document.spelling import listed
+
+STEP_TYPES = Registry(
+    "fanfold.steps",
+    python="fanfold.steps.python.step:PythonStep",
+    http="fanfold.steps.http.step:HttpStep",
+    command="fanfold.steps.command:CommandStep",
+)
+ITEM_SOURCES = Registry(
+    "fanfold.sources",
+    file="fanfold.files.items:FileSource",
+    glob="fanfold.files.items:GlobSource",
+)
+FILE_FORMATS = Registry(
+    "fanfold.formats",
+    csv="fanfold.files.text_formats:Csv",
+    tsv="fanfold.files.text_formats:Tsv",
+    jsonl="fanfold.files.text_formats:JsonLines",
+    json="fanfold.files.text_formats:JsonList",
+    lines="fanfold.files.text_formats:Lines",
+)
+
+
+def format_by_extension(path: str | PurePath) -> str | None:
+    lowered = str(path).lower()
+    return next((name for name, kind in FILE_FORMATS.items() if lowered.endswith(kind.extensions)), None)
+
+
+def check_results_path(path: Json) -> str:
+    """Return the path of a results file, or raise `ValueError` if no format writes such a file."""
+    name = format_by_extension(path) if isinstance(path, str) and "\0" not in path else None
+    if name is not None and hasattr(FILE_FORMATS[name], "write"):
+        return str(path)
+    usual = sorted((kind.extensions[0] for kind in FILE_FORMATS.values() if hasattr(kind, "write")), reverse=True)
+    raise ValueError(f"{preview(path)} must be a path that ends in {listed(usual)}")

@@ -1,0 +1,126 @@
+"""What comes out of the machine. It is all plain data, and none of it leads back in."""
+
+from dataclasses import dataclass
+from typing import Generic, Literal, TypeVar
+
+from msgspec import Struct
+
+from fanfold.base.values import Json
+from fanfold.machine.failures import FailureRecord
+from fanfold.machine.scope import NodeScope
+from fanfold.plan.model import PlanNode
+
+T = TypeVar("T", covariant=True)
+
+
+class Kind:
+    """What a request asks for. These are in the journal, and so are plain text."""
+
+    STEP = "step"
+    """Perform a step. `argument` is its evaluated settings, or a Python function's argument."""
+    DELAY = "delay"
+    """Answer after `argument` seconds."""
+    TIMEOUT = "timeout"
+    """Answer once the run has been driven for `argument` more seconds."""
+    WAIT = "wait"
+    """Answer with a signal's data. `argument` holds `message`, `timeout` and `input`."""
+    READ = "read"
+    """Answer with a chunk of items. `argument` holds `source` (None for a feed), `settings`, `cursor` and `most`."""
+    WRITE = "write"
+    """Make the file at the path `argument` from its rows, and answer with `count` and `sha256`."""
+
+
+class Request(Struct, eq=False):
+    """Something that the machine asks of the world. It is answered at most once, or else withdrawn."""
+
+    kind: str
+    address: str
+    """No two open requests have the same."""
+    argument: Json
+    fingerprint: str
+    """Stands for the node's type, what it calls and the argument. A record answers only a request that has its own."""
+    node: PlanNode
+    node_path: str
+    """The node's id, behind those of the `workflow` nodes that lead to it."""
+    order: tuple[int, ...]
+    """The indexes of the items around it, outermost first."""
+    label: str | None
+    number: int
+    scope: NodeScope | None
+    """For a wait, a delay, or a step with expressions that are worked out for each attempt."""
+    is_cleanup: bool
+    """It was made after the run was stopped, on the way from a gate's `on_partial`."""
+    is_open: bool = True
+    cut_off_after: float | None = None
+    """If it was withdrawn because a join or a sub-workflow timed out, that timeout in seconds."""
+
+
+class Held:
+    """A value that waits for its turn, perhaps on disk. Nothing that the machine does depends on where it is."""
+
+    def read(self) -> Json:
+        raise NotImplementedError
+
+
+class ResultsFile(Struct, frozen=True):
+    """A file that the join at `address` writes."""
+
+    address: str
+    path: str
+    flattens: bool = False
+    """A value that is a list gives a row for each of its members."""
+
+
+class EndedItem(Struct, gc=False):
+    """An item of a `for_each` or `loop`, for the list that readers of the run see."""
+
+    node_path: str
+    stem: str
+    """What stands before the index in its address."""
+    index: int
+    status: Literal["done", "failed", "skipped"]
+    name: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Item(Generic[T]):
+    """One item that has ended."""
+
+    index: int
+    address: str
+    item: Json
+    status: Literal["succeeded", "failed", "skipped"]
+    output: T
+    """What it gave its join (a list, if several edges did), or with no join its last node's output."""
+    error: Json
+    """None, or `{type, message, address}`."""
+
+
+class Outcome(Struct, frozen=True):
+    output: Json = None
+    error: FailureRecord | None = None
+    """The root cause, if the run failed."""
+    exception: BaseException | None = None
+    """What the step raised, if that was in this process."""
+
+
+class Effects(Struct):
+    """All that has happened since the effects were last taken."""
+
+    requests: list[Request] = []
+    """Some may have been withdrawn already."""
+    withdrawn: list[Request] = []
+    failures: list[FailureRecord] = []
+    """One comes again, under the same number, if more becomes of it."""
+    ended_items: list[EndedItem] = []
+    streamed_items: list[Item[Json]] = []
+    """The items of outermost `for_each` nodes with their results, if the machine was made to stream them."""
+    rows: list[tuple[ResultsFile, Json | Held]] = []
+    """In their files' order. A replay gives them again, so they need not be recorded."""
+    closed_files: list[ResultsFile] = []
+    """These have been written or never will be, so their rows can go."""
+    widest_split: int = 0
+    """The largest `concurrency` that a split has asked for."""
+    open_requests: int = 0
+    """How many there are now, old and new."""
+    outcome: Outcome | None = None

@@ -1,0 +1,89 @@
+"""A join's `to` and `errors_to`.
+
+Rows leave the machine as they come, in branch order. The files themselves are asked for only when the join fires: the
+errors in any case, and then the results if all went well.
+"""
+
+import posixpath
+
+from fanfold.base.values import Json
+from fanfold.errors import StepError
+from fanfold.expr import ExpressionError
+from fanfold.machine.effects import Held, Kind, ResultsFile
+from fanfold.machine.failures import EXPRESSION_ERROR
+from fanfold.machine.frame import Frame
+from fanfold.machine.scope import NodeScope
+from fanfold.machine.state import OnAnswer, State
+from fanfold.machine.variables import check_value
+from fanfold.plan.addresses import are_in_different_passes
+from fanfold.plan.model import PlanNode
+
+
+class JoinFiles:
+    def __init__(self, state: State, node: PlanNode, frame: Frame, scope: NodeScope) -> None:
+        """Raises `ExpressionError` if a path will not do."""
+        self._state, self._node, self._frame = state, node, frame
+        self.results = self._claim("to", scope, node.settings.get("flatten", False))
+        self._errors = self._claim("errors_to", scope, flattens=False)
+        self._held_errors: dict[int, Held] = {}
+
+    def _claim(self, setting: str, scope: NodeScope, flattens: bool) -> ResultsFile | None:
+        if setting not in self._node.templates:
+            return None
+        file = ResultsFile(self._frame.prefix + self._node.id, self._node.evaluate(setting, scope), flattens)
+        # The runner has the last word, as only it can follow links. This spares the calls that would come before that.
+        *_, outermost = self._frame.outwards()
+        plan, path = outermost.call.counts.plan, posixpath.normpath(file.path)
+        earlier = self._state.written_paths.get(path)
+        if earlier is not None and (
+            plan.document.rules == 1 or not are_in_different_passes(plan, file.address, earlier)
+        ):
+            raise ExpressionError(
+                f"this run already writes {path}, and writing it twice would lose rows; give each file its own "
+                'name, inside an item for example with "{{ $index }}"'
+            )
+        self._state.written_paths[path] = file.address
+        return file
+
+    def add_row(self, file: ResultsFile, kept: Json | Held) -> None:
+        """What is held leaves as it is, since a slow item's end may set ten thousand large rows free at once."""
+        value = kept.read() if isinstance(kept, Held) else kept
+        for row in value if file.flattens and type(value) is list else [value]:
+            check_value(row, "a row")
+        self._state.effects.rows.append((file, kept))
+
+    def hold_error(self, branch: int, error: Json) -> None:
+        if self._errors is not None:
+            self._held_errors[branch] = self._state.hold(error)
+
+    def write_error(self, branch: int) -> None:
+        """Call this for branches in order."""
+        if self._errors is not None and branch in self._held_errors:
+            self.add_row(self._errors, self._held_errors.pop(branch))
+
+    def publish(self, has_succeeded: bool, then: OnAnswer) -> None:
+        """`then` is given the description of the results file, or what went wrong."""
+
+        def write_results(_: Json, error: StepError | None) -> None:
+            if self.results is not None and has_succeeded and error is None:
+                self._state.ask(Kind.WRITE, self._node, self._frame, self.results.path, on_answer=finish)
+            else:
+                finish(None, error)
+
+        def finish(written: Json, error: StepError | None) -> None:
+            self.close()
+            then(written and self.results and {"path": self.results.path, **written}, error)
+
+        try:
+            for branch in sorted(self._held_errors):
+                self.write_error(branch)
+        except ExpressionError as error:
+            finish(None, StepError(EXPRESSION_ERROR, str(error)))
+            return
+        if self._errors is None:
+            write_results(None, None)
+        else:
+            self._state.ask(Kind.WRITE, self._node, self._frame, self._errors.path, on_answer=write_results)
+
+    def close(self) -> None:
+        self._state.effects.closed_files += filter(None, (self.results, self._errors))

@@ -1,0 +1,136 @@
+"""How far a run has got, as far as its machine knows. These shapes are part of the store's format."""
+
+from collections import Counter
+from collections.abc import Mapping
+from itertools import islice
+
+from msgspec import Struct
+
+from fanfold.base.values import preview
+from fanfold.machine.counts import NodeCounts
+from fanfold.machine.effects import Kind
+from fanfold.machine.frame import Frame
+from fanfold.machine.joins import Join
+from fanfold.machine.state import State
+from fanfold.machine.variables import ABSENT
+
+_MOST_JOINS = 50
+_MOST_AWAITED = 10
+_MOST_WAITS = 1000
+_MOST_ITEMS_OF_A_NODE = 100
+
+
+class NodeProgress(Struct, omit_defaults=True):
+    """For a `for_each` or `loop`, these count its items."""
+
+    node: str
+    type: str
+    done: int = 0
+    running: int = 0
+    waiting: int = 0
+    failed: int = 0
+    skipped: int = 0
+    cancelled: int = 0
+    total: int | None = None
+    is_total_final: bool = False
+    """The split has run once, and its source said beforehand how many branches there are."""
+    estimate: int | None = None
+    """About how many items there will be, while a file is still being read."""
+
+
+class JoinProgress(Struct):
+    address: str
+    type: str
+    arrived: int
+    failed: int
+    skipped: int
+    total: int | None
+    needed: int | None
+    waiting_for: list[str]
+    """The first few branches that are under way."""
+
+
+class WaitProgress(Struct):
+    address: str
+    message: str | None
+    item: str | None
+
+
+class OpenItem(Struct):
+    node: str
+    address: str
+    item: str | None
+
+
+class Snapshot(Struct):
+    """Lists of things that can be many hold the first few."""
+
+    nodes: list[NodeProgress] = []
+    joins: list[JoinProgress] = []
+    open_joins: int = 0
+    waits: list[WaitProgress] = []
+    open_waits: int = 0
+    open_items: list[OpenItem] = []
+    closed_edges: dict[int, int] = {}
+    """How often each of the main workflow's edges, by number, was skipped or failed."""
+    samples: dict[str, str] = {}
+    """If they were asked for: the start of each node's latest output, as JSON."""
+    notes: list[str] = []
+    """What else the user should know, such as the rows that were skipped in an item file."""
+    handled: int = 0
+    tolerated: int = 0
+    skipped_items: int = 0
+
+
+def take_snapshot(state: State, outermost: Frame, running: Mapping[str, int]) -> Snapshot:
+    nodes, frames = list(outermost.call.counts.all_nodes()), outermost.inwards()
+    joins = [work for frame in frames for work in frame.work if type(work) is Join]
+    waits = [work for work in state.requests.values() if work.request.kind == Kind.WAIT]
+    return Snapshot(
+        nodes=[_node(counts, running.get(counts.path, 0)) for counts in nodes],
+        joins=[_join(join) for join in joins[:_MOST_JOINS]],
+        open_joins=len(joins),
+        waits=[
+            WaitProgress(wait.request.address, wait.request.argument["message"], wait.frame.item_name())
+            for wait in waits[:_MOST_WAITS]
+        ],
+        open_waits=len(waits),
+        open_items=_open_items(frames),
+        closed_edges=dict(outermost.call.counts.closed_edges),
+        samples={each.path: preview(each.latest_output, 500) for each in nodes if each.latest_output is not ABSENT},
+        notes=[f"{address}: {note}" for address, notes in state.notes.items() for note in notes],
+        handled=state.failures.handled,
+        tolerated=state.failures.tolerated,
+        skipped_items=sum(counts.items.skipped for counts in nodes),
+    )
+
+
+def _open_items(frames: list[Frame]) -> list[OpenItem]:
+    items, listed = [], Counter[str]()
+    for frame in frames:
+        if frame.region.split is not None and frame.region.is_item:
+            path = frame.counts[frame.region.split.number].path
+            if listed[path] < _MOST_ITEMS_OF_A_NODE:
+                listed[path] += 1
+                items.append(OpenItem(path, frame.prefix[:-1], frame.item_name()))
+    return items
+
+
+def _node(counts: NodeCounts, running: int) -> NodeProgress:
+    name, items, known = (counts.path, counts.node.type), counts.items, counts.items_known
+    executions = counts.open + counts.done + counts.cancelled
+    if not counts.node.policy.has_items or not (executions or known):
+        waiting = counts.open - running
+        return NodeProgress(*name, counts.done, running, waiting, counts.failed, counts.skipped, counts.cancelled)
+    unopened = known - items.open - items.done - items.failed - items.skipped - items.cancelled
+    return NodeProgress(
+        *(*name, items.done, items.open, unopened, items.failed, items.skipped, items.cancelled),
+        total=known,
+        is_total_final=executions == 1 and counts.knows_total,
+        estimate=max(counts.estimate, known) if counts.estimate and counts.open else None,
+    )
+
+
+def _join(join: Join) -> JoinProgress:
+    counts = join.succeeded, join.failed, join.skipped, join.total, join.needed
+    return JoinProgress(join.address, join.node.type, *counts, list(islice(join.branches.awaited(), _MOST_AWAITED)))

@@ -1,0 +1,191 @@
+"""What all parts of one machine share: its queues, its open requests and its failures.
+
+Nothing is done at once that could lead back into the code that asked for it. It is queued as a *task*, and tasks are
+done first in, first out. Only when there are none does an *opener* get a turn, which keeps items lazy.
+
+Whatever takes work out of a frame from outside must also queue a task in it. Otherwise nobody would see it end.
+"""
+
+from __future__ import annotations
+
+from collections import OrderedDict, deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from msgspec import Struct
+
+from fanfold.base.values import Json
+from fanfold.errors import StepError
+from fanfold.machine.effects import Effects, Held, Request
+from fanfold.machine.failures import Failures, PendingFailure
+from fanfold.machine.frame import EdgeListener, Frame, Work
+from fanfold.machine.scope import NodeScope
+from fanfold.plan.model import PlanNode
+
+Action = Callable[["State", PlanNode, Frame, Json], None]
+OnAnswer = Callable[[Json, StepError | None], None]
+
+_MOST_FAILURES_LISTED = 1000
+_MOST_NOTES = 20
+
+
+class MachineSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """They are recorded with a run, since a replay must open the same items at the same points."""
+
+    cpus: int
+    open_items: int
+    """How many items a `for_each` without `concurrency` keeps open."""
+    item_limit: int | None = None
+    """How many items each outermost `for_each` takes."""
+    is_fed: bool = False
+    """A `for_each` with no incoming edge and no source of its own takes its items from the caller."""
+    is_sampled: bool = False
+
+
+class Opener(Protocol):
+    """A split that can open a branch, or a join that is to be judged once the skips under way have arrived."""
+
+    def take_turn(self) -> None: ...
+
+
+@dataclass(eq=False, slots=True)
+class State:
+    run_id: str
+    settings: MachineSettings
+    hold: Callable[[Json], Held]
+    streams_items: bool
+    is_dry_run: bool
+    # Edges set nodes and joins going, and those settle edges in turn. These two close that circle without an import.
+    run_node: Action
+    make_plain_join: Callable[[State, PlanNode, Frame], EdgeListener]
+
+    effects: Effects = field(default_factory=Effects)
+    tasks: deque[tuple[Action, PlanNode, Frame, Json]] = field(default_factory=deque)
+    openers: deque[Opener] = field(default_factory=deque)
+    nested_items: int = 0
+    """How many items are open in all the nested `for_each` nodes that share one limit."""
+    crowded_out: OrderedDict[Opener, None] = field(default_factory=OrderedDict)
+    """The splits that wait for `nested_items` to fall. The first keeps its place until it can open no more."""
+    requests: dict[str, OpenRequest] = field(default_factory=dict)
+    """By address."""
+    requests_made: int = 0
+    failures: Failures = field(default_factory=Failures)
+    notes: dict[str, list[str]] = field(default_factory=dict)
+    """What the user should know about the node at an address, such as that it skipped some empty rows."""
+    written_paths: dict[str, str] = field(default_factory=dict)
+    """For each results file, the address of the latest join to write it."""
+    is_stopped: bool = False
+
+    @property
+    def has_room_for_nested_item(self) -> bool:
+        return self.nested_items < max(10_000, self.settings.open_items)
+
+    def schedule(self, action: Action, node: PlanNode, frame: Frame, value: Json = None) -> None:
+        frame.queued += 1
+        self.tasks.append((action, node, frame, value))
+
+    def ask(
+        self,
+        kind: str,
+        node: PlanNode,
+        frame: Frame,
+        argument: Json,
+        fingerprint: str = "",
+        scope: NodeScope | None = None,
+        on_answer: OnAnswer | None = None,
+    ) -> OpenRequest:
+        """Make a request. Without `on_answer`, its answer is the node's output."""
+        counts, address = frame.counts[node.number], frame.prefix + node.id
+        self.requests_made = number = self.requests_made + 1
+        request = Request(
+            kind, address, argument, fingerprint, node, counts.path, frame.order, frame.label,
+            number, scope, self.is_stopped,
+        )  # fmt: skip
+        self.effects.requests.append(request)
+        self.requests[address] = work = OpenRequest(self, request, frame, on_answer)
+        frame.work[work] = None
+        if on_answer is None:
+            counts.open += 1
+        return work
+
+    def note(self, address: str, notes: list[str]) -> None:
+        if notes and (address in self.notes or len(self.notes) < _MOST_NOTES):
+            self.notes[address] = notes
+
+    def end_if_idle(self, frame: Frame) -> None:
+        if not frame.queued and not frame.work and not frame.is_over:
+            frame.is_over = True
+            frame.plain_joins.clear()  # They point back at the frame, and would keep its values from being freed.
+            frame.owner.frame_ended(frame)
+
+    # Failures
+
+    def new_failure(self, node: PlanNode, frame: Frame, error: StepError, *, on_edge: bool = False) -> PendingFailure:
+        self.failures.raised += 1
+        is_items_own = frame.region.split is node and frame.region.is_item
+        failure = PendingFailure(
+            number=self.failures.raised,
+            error=error,
+            node_id=node.id,
+            node_path=frame.counts[node.number].path,
+            address=frame.prefix[:-1] if is_items_own else frame.prefix + node.id,
+            item=frame.item_name(),
+            precedence=((*frame.call.counts.callers, node.number), frame.order),
+            origin=node.rank + on_edge / 2,
+        )
+        self.failures.changed[failure.number] = failure
+        return failure
+
+    def lose(self, node: PlanNode, frame: Frame, failure: PendingFailure) -> None:
+        """Make a failure the frame's. Its owner hears of that in a task, since it may cancel the frame."""
+        self.schedule(_report_loss, node, frame, failure)
+
+    def list_failure(self, frame: Frame, failure: PendingFailure, taker: str | None = None) -> None:
+        """`taker` is the address of the join or sub-workflow that will answer for the frame's failures."""
+        if frame.failures is None:
+            frame.failures = [failure]
+        elif failure not in frame.failures[-8:]:  # One failure may come by several edges, at nearly the same time.
+            is_earliest = failure.root.precedence < frame.failures[0].root.precedence
+            frame.failures.insert(0 if is_earliest else len(frame.failures), failure)
+            # A for_each with no join hands over a failure for every item. Those that are not listed still count.
+            if len(frame.failures) > _MOST_FAILURES_LISTED:
+                unlisted = frame.failures.pop()
+                if taker is not None:
+                    frame.unlisted_weight += self.failures.take([unlisted], taker)
+
+    def take_failures(self, frame: Frame, taker: str) -> int:
+        """Make the node at `taker` answer for a frame's failures. Return the weight of those not taken before."""
+        weight, frame.unlisted_weight = frame.unlisted_weight, 0
+        return weight + self.failures.take(frame.failures or [], taker)
+
+
+class OpenRequest(Work, Struct, eq=False):
+    """The machine's own side of a request."""
+
+    state: State
+    request: Request
+    frame: Frame
+    on_answer: OnAnswer | None
+
+    @property
+    def node(self) -> PlanNode:  # type: ignore[override]
+        return self.request.node
+
+    @property
+    def gives_output(self) -> bool:
+        return self.on_answer is None
+
+    def drop(self) -> None:
+        if self.request.is_open:
+            self.request.is_open = False
+            del self.state.requests[self.request.address], self.frame.work[self]
+            self.state.effects.withdrawn.append(self.request)
+            if self.on_answer is None:
+                counts = self.frame.counts[self.node.number]
+                counts.open -= 1
+                counts.cancelled += 1
+
+
+def _report_loss(state: State, node: PlanNode, frame: Frame, failure: PendingFailure) -> None:
+    frame.owner.frame_failed(frame, failure)

@@ -1,0 +1,124 @@
+"""The owners of a whole workflow's frame: the run itself, and a sub-workflow inside it.
+
+A workflow goes on until all its work has ended, even after a failure is lost to it. It then fails with the earliest.
+"""
+
+from collections.abc import Iterable
+
+from fanfold.base.values import Json
+from fanfold.document.inputs import bind_input
+from fanfold.errors import InputError, StepError
+from fanfold.expr import ExpressionError
+from fanfold.machine import edges
+from fanfold.machine.cancelling import cancel
+from fanfold.machine.counts import PlanCounts
+from fanfold.machine.effects import Kind, Outcome
+from fanfold.machine.failures import EXPRESSION_ERROR, TIMEOUT, PendingFailure
+from fanfold.machine.frame import Frame, Owner, Work, WorkflowCall
+from fanfold.machine.state import State
+from fanfold.machine.variables import Variables, check_value
+from fanfold.plan.model import Plan, PlanNode
+
+
+class MainWorkflow:
+    def __init__(self, state: State, plan: Plan, value: Json) -> None:
+        self._state = state
+        self.frame = _new_frame(self, WorkflowCall(PlanCounts(plan), {"id": state.run_id, "input": value}), "")
+        _begin(state, self.frame)
+
+    def frame_failed(self, frame: Frame, failure: PendingFailure) -> None:
+        self._state.list_failure(frame, failure)
+
+    def frame_ended(self, frame: Frame) -> None:
+        state, call = self._state, frame.call
+        if not frame.failures and call.output_node is not None:
+            try:
+                check_value(call.output, "the run's result")
+            except ExpressionError as error:
+                frame.failures = [state.new_failure(call.output_node, frame, StepError(EXPRESSION_ERROR, str(error)))]
+        if frame.failures:
+            state.failures.take(frame.failures, None)
+            root = frame.failures[0].root
+            state.effects.outcome = Outcome(None, root.as_record(), root.error.exception)
+        else:
+            state.effects.outcome = Outcome(call.output)
+
+
+class SubWorkflow(Work):
+    def __init__(self, state: State, node: PlanNode, caller: Frame, value: Json) -> None:
+        self.node = node
+        self._state, self._caller = state, caller
+        self._address = caller.prefix + node.id
+        call = WorkflowCall(caller.call.counts.called_by(node), {"id": state.run_id, "input": value}, caller)
+        self._frame = _new_frame(self, call, f"{self._address}/")
+        caller.counts[node.number].open += 1
+        caller.work[self] = None
+        self._timer: Work | None = None
+        self._timeout = seconds = call.counts.plan.document.timeout
+        if seconds is not None:
+            self._timer = state.ask(Kind.TIMEOUT, node, caller, seconds, repr(seconds), on_answer=self._time_out)
+        _begin(state, self._frame)
+
+    @property
+    def gives_output(self) -> bool:
+        return True
+
+    def frames(self) -> Iterable[Frame]:
+        return (self._frame,)
+
+    def drop(self) -> None:
+        self._caller.counts[self.node.number].cancelled += 1
+        self._leave()
+
+    def frame_failed(self, frame: Frame, failure: PendingFailure) -> None:
+        self._state.list_failure(frame, failure, self._address)
+
+    def frame_ended(self, frame: Frame) -> None:
+        self._leave()
+        if not frame.failures:
+            self._state.schedule(edges.finish, self.node, self._caller, frame.call.output)
+            return
+        cause = frame.failures[0].root
+        failure = self._state.new_failure(self.node, self._caller, cause.error)
+        failure.cause, failure.weight = cause, self._state.take_failures(frame, self._address) or 1
+        self._state.schedule(edges.fail, self.node, self._caller, failure)
+
+    def _time_out(self, value: Json, error: StepError | None) -> None:
+        cancel(self._state, self._frame)
+        self._leave()
+        error = StepError(TIMEOUT, f"the sub-workflow did not finish within {self._timeout:g} s")
+        edges.fail_with(self._state, self.node, self._caller, error)
+
+    def _leave(self) -> None:
+        del self._frame  # It points back here, and would keep its values from being freed.
+        del self._caller.work[self]
+        self._caller.counts[self.node.number].open -= 1
+        if self._timer is not None:
+            self._timer.drop()
+            self._timer = None
+
+
+def start_subworkflow(state: State, node: PlanNode, frame: Frame, value: Json) -> None:
+    assert node.subplan
+    if "input" in node.templates:
+        value = node.evaluate("input", frame.scope(node, value))
+    try:
+        value = bind_input(node.subplan.document.inputs, value)
+    except InputError as error:
+        edges.fail_with(state, node, frame, StepError("InputError", str(error)))
+    else:
+        SubWorkflow(state, node, frame, value)
+
+
+def _new_frame(owner: Owner, call: WorkflowCall, prefix: str) -> Frame:
+    value, caller = call.run["input"], call.caller
+    variables = Variables(value if type(value) is dict else {})
+    order, label = (caller.order, caller.label) if caller else ((), None)
+    return Frame(owner, call, call.counts.nodes, call.counts.plan.root, variables, prefix, order, label=label)
+
+
+def _begin(state: State, frame: Frame) -> None:
+    plan, value = frame.call.counts.plan, frame.call.run["input"]
+    edges.start_plain_joins(state, plan.root.plain_joins, frame, value)
+    for node in plan.starts:
+        state.schedule(state.run_node, node, frame, value)

@@ -1,0 +1,88 @@
+"""Worlds in which no step runs and nothing is written."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from fanfold.base.values import Json, encode
+from fanfold.machine.effects import Effects, Item, Kind, Request
+from fanfold.runner.async_store import AsyncStore
+from fanfold.runner.driver import Driver, World
+from fanfold.runner.file_requests import Sources
+from fanfold.runner.job import ItemListener, Job
+from fanfold.runner.replay import Replay
+from fanfold.runner.reuse import Reuse
+from fanfold.runner.shelf import Shelf
+from fanfold.store.records import Entry
+
+_MOST_TO_RUN = 50_000
+"""Each step that must run keeps its item open, so counting stops here."""
+
+
+@dataclass(frozen=True, slots=True)
+class RetryPlan:
+    """What a retry is known to do. Steps that follow one that must run cannot be known yet."""
+
+    reused: int
+    to_run: int
+
+
+async def dry_run(job: Job, reuse: Reuse, in_thread: Callable[[Callable[[], Any]], Awaitable[Any]]) -> RetryPlan:
+    """Work out how much of a retry is already answered."""
+    with contextlib.closing(Sources(job.writer.folder)) as sources:
+        world, shelf = _Counting(lambda argument: in_thread(partial(sources.read, argument))), Shelf(job.settings)
+        await Driver(job.machine(shelf, is_dry_run=True), world, shelf, None, reuse).drive(patience=0)
+    return RetryPlan(world.reused, len(world.to_run))
+
+
+async def replay_items(job: Job, store: AsyncStore, try_key: int) -> None:
+    """Give the items of a run that is over to the job's listener."""
+    assert job.on_items is not None
+    shelf = Shelf(job.settings)
+    await Driver(job.machine(shelf), _Streaming(job.on_items), shelf, Replay(store, job.run_id, try_key), None).drive()
+
+
+class _Counting(World):
+    def __init__(self, read: Callable[[Json], Awaitable[Json]]) -> None:
+        super().__init__()
+        self.reused = 0
+        self.to_run: set[Request] = set()
+        self._read = read
+
+    def reuse(self, request: Request, entry: Entry, position: int) -> bool:
+        self.reused += request.kind == Kind.STEP
+        return True
+
+    def take(self, effects: Effects) -> None:
+        self.to_run.difference_update(effects.withdrawn)
+        for request in effects.requests:
+            if request.kind == Kind.STEP:
+                request.argument = request.scope = None  # It may be large, and will not be used.
+
+    async def act(self, requests: list[Request], position: int, is_idle: bool) -> bool:
+        for request in requests:
+            if request.kind == Kind.STEP:
+                self.to_run.add(request)
+            elif request.kind == Kind.READ and request.argument["source"] is not None:
+                with contextlib.suppress(Exception):  # The retry itself will report it.
+                    self.news.append((request, encode(await self._read(request.argument)), None))
+        await asyncio.sleep(0)
+        return (is_idle and not self.news) or len(self.to_run) >= _MOST_TO_RUN
+
+
+class _Streaming(World):
+    def __init__(self, listener: ItemListener) -> None:
+        super().__init__()
+        self._listener = listener
+        self._items: list[Item[Json]] = []
+
+    def take(self, effects: Effects) -> None:
+        self._items += effects.streamed_items
+
+    async def act(self, requests: list[Request], position: int, is_idle: bool) -> bool:
+        items, self._items = self._items, []
+        await (self._listener(items) if items else asyncio.sleep(0))
+        return is_idle

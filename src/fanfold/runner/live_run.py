@@ -1,0 +1,424 @@
+"""The world of a run that really happens: it commits each turn's answers, and only then acts on what follows.
+
+- The machine may run ahead of the disk, since it does nothing by itself. No request is carried out, no slot is given
+  back and no item is streamed until all that led to it is committed. So nothing acts on what a crash could lose.
+- Whatever steps, timers and files have to say waits in `news` until the driver asks for it.
+- A stop withdraws every request. The run ends once the work after each `on_partial` is done, or has had its time.
+"""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+
+from msgspec.structs import asdict
+
+from fanfold.base.values import Json, encode
+from fanfold.errors import Conflict, StepError
+from fanfold.files.errors import Unusable
+from fanfold.machine.effects import Effects, Item, Kind, Outcome, Request
+from fanfold.machine.failures import TIMEOUT, FailureRecord
+from fanfold.runner import clock
+from fanfold.runner.async_store import AsyncStore
+from fanfold.runner.attempts import Attempt, describe_abandoned
+from fanfold.runner.deadline import Deadline
+from fanfold.runner.driver import Answer, Driver, World
+from fanfold.runner.earlier_calls import EarlierCalls
+from fanfold.runner.file_requests import FileRequests
+from fanfold.runner.finishing import listing_of, see_out
+from fanfold.runner.job import Job
+from fanfold.runner.recorder import Recorder
+from fanfold.runner.replay import History, Replay
+from fanfold.runner.reuse import Reuse
+from fanfold.runner.scheduler import Scheduler
+from fanfold.runner.services import Services
+from fanfold.runner.shelf import Shelf
+from fanfold.runner.timings import Timings
+from fanfold.runner.waits import Waits
+from fanfold.store.records import Ending, Entry, Event, Message, Progress, Status
+from fanfold.store.store import Claim, new_lock_number
+
+_CLEANUP_SECONDS = 30.0
+_SNAPSHOT_SECONDS = 0.25
+_DEATHS_BEFORE_ALONE = 2
+_MOST_RUNNING_LISTED = 100
+_FAILURES_WRITTEN_AGAIN = 1000
+"""A replay's failures are in the store, but for those of the last few steps that it takes beyond the journal's end."""
+
+
+class LiveRun(World):
+    def __init__(self, job: Job, claim: Claim, store: AsyncStore, services: Services) -> None:
+        super().__init__()
+        self.job = job
+        self.claim = claim
+        self.outcome: Outcome | None = None
+        self.final_progress: Progress | None = None
+        self._store = store
+        self._loop = asyncio.get_running_loop()
+        self._shelf = Shelf(job.settings)
+        self._machine = job.machine(self._shelf)
+        self._recorder = Recorder(claim, job.run_id)
+        self._scheduler = Scheduler(self, job, services)
+        self._waits = Waits(lambda request, started, answer: self._report(request, started, lambda: answer))
+        self._files = FileRequests(job, services.threads, self._report)
+        self._earlier = EarlierCalls(store, claim, job.settings.rerun)
+
+        self._open_requests = 0
+        self._streamed_items: list[Item[Json]] = []
+        self._slots_to_release = 0
+        self._starts: list[Callable[[], None]] = []
+        """The attempts that wait for the commit which says that they are starting."""
+        self._wakeup: asyncio.Future[None] | None = None
+        self._streaming: asyncio.Future[None] | None = None
+        self._deadline: asyncio.TimerHandle | Deadline | None = None
+        self._snapshot_alarm: asyncio.TimerHandle | None = None
+        self._snapshot_is_due = False
+        self._last_message = 0
+
+        self._is_catching_up = not claim.is_new_run
+        self._histories: dict[str, History] = {}
+        self._suspects_a_crash = claim.found == "running" and not claim.is_new_run
+        self._asked_to_stop: Ending | None = None
+        self._ended_as: Ending | None = None
+
+    # What the engine calls
+
+    async def drive(self) -> Ending:
+        """Go on until the run ends or waits, then give the claim up. Raises `StoreError` if a commit fails."""
+        store, claim, replay, reuse = self._store, self.claim, None, None
+        try:
+            if claim.is_new_run:
+                self._go_live()
+            else:
+                # Before any journal is read, so that the result of a call that returns meanwhile is not missed by both.
+                await self._earlier.look()
+                reuse = await store.call(Reuse.for_run, store.blocking, claim.run)
+                replay = Replay(store, self.job.run_id, claim.try_key)
+            await Driver(self._machine, self, self._shelf, replay, reuse).drive()
+            assert self._ended_as is not None
+            return self._ended_as
+        except Conflict:
+            if self._ended_as is None:
+                await store.leave(claim, Ending(claim.found))
+            raise
+        finally:
+            store.stop_listening(claim.run, self)
+            for pending in filter(None, (self._deadline, self._snapshot_alarm, self._streaming)):
+                pending.cancel()
+            self._waits.timers.close()
+            self._earlier.close()
+            if reuse is not None:
+                reuse.close()
+            try:
+                self._scheduler.withdraw_all()
+                if self._ended_as is None:
+                    see_out(store.blocking, claim, self._late_entries(), None)
+                await self._files.close()
+                await self._scheduler.close()
+            finally:
+                await store.release(claim)
+
+    def stop(self, status: Status, error: FailureRecord | None = None) -> None:
+        """This may be called from a signal handler."""
+        if self._asked_to_stop is None:
+            self._asked_to_stop = Ending(status, error=error)
+            self._recorder.doubts_failures = True
+            self._loop.call_soon_threadsafe(self._hear_stop)
+
+    def _hear_stop(self) -> None:
+        if self._streaming is not None:
+            self._streaming.cancel()  # A listener that has stopped listening must not keep the run from stopping.
+        self._wake()
+
+    async def read_messages(self) -> None:
+        messages = await self._store.call(self._store.blocking.messages, [self.claim.run])
+        self.receive(messages.get(self.claim.run, []))
+
+    def progress(self) -> Progress:
+        scheduler, recorder = self._scheduler, self._recorder
+        running = [attempt.request for attempt in scheduler.attempts.values() if attempt.is_running]
+        snapshot = self._machine.snapshot(running)
+        snapshot.notes += [describe_abandoned(*abandoned) for abandoned in scheduler.abandoned.values()]
+        return Progress(
+            **asdict(snapshot),
+            causes=recorder.causes.commonest_first(),
+            running=[request.address for request in running[:_MOST_RUNNING_LISTED]],
+            spans=list(recorder.timings.spans.values()),
+            slowest=recorder.timings.slowest,
+            abandoned=dict(scheduler.abandoned),
+            finishing=len(scheduler.finishing) + len(self._earlier.calls),
+            driven_seconds=self._waits.driven_seconds,
+        )
+
+    # News
+
+    def attempt_ended(self, attempt: Attempt, holds_slot: bool) -> None:
+        self._slots_to_release += holds_slot
+        self.news.append(attempt)
+        if self._wakeup is not None:
+            self._wake()
+
+    def attempt_succeeded_late(self, attempt: Attempt) -> None:
+        self._slots_to_release += 1
+        self._tell(partial(self._recorder.attempt_succeeded_late, attempt))
+
+    def attempt_let_go(self) -> None:
+        if self.claim.is_held:
+            self._snapshot_later()
+        self._wake()
+
+    def attempt_starting(self, attempt: Attempt, is_alone: bool) -> None:
+        self._starts.append(attempt.start)
+        self._tell(partial(self._recorder.attempt_starting, attempt, is_alone))
+
+    def _report(self, request: Request, started: float, answer: Callable[[], bytes | StepError]) -> None:
+        self._tell(lambda: self._recorder.answer(request, started, answer()) if request.is_open else None)
+
+    def doubt_claim(self) -> None:
+        self._snapshot_later()  # Any commit finds out.
+
+    def receive(self, messages: list[Message]) -> None:
+        for message in messages:
+            if message.number > self._last_message:
+                self._last_message = message.number
+                if message.address:
+                    self._waits.signal(message)
+                else:
+                    self.stop("cancelled")
+
+    def _tell(self, news: Callable[[], Answer | None]) -> None:
+        self.news.append(news)
+        self._wake()
+
+    def _wake(self) -> None:
+        wakeup, self._wakeup = self._wakeup, None
+        if wakeup is not None and not wakeup.done():
+            wakeup.set_result(None)
+
+    # What the driver calls
+
+    def take_news(self, position: int) -> Answer | None:
+        news, self._recorder.position = self.news.popleft(), position
+        answer: Answer | None = self._recorder.attempt_ended(news) if type(news) is Attempt else news()
+        return answer
+
+    def replayed(self, request: Request, entry: Entry) -> None:
+        if (path := self._written_path(request, entry)) is not None:
+            self.job.writer.remember(self.job.writer.folder / path, request.address)
+
+    async def caught_up(self, replay: Replay) -> None:
+        recorded = await self._store.call(self._store.blocking.progress, self.claim.try_key)
+        self._waits.driven_seconds = max(replay.driven_seconds, recorded.driven_seconds)
+        self._recorder.timings = Timings(recorded)
+        self._recorder.unlisted_items += replay.unlisted_items
+        self._scheduler.abandoned = dict(recorded.abandoned)
+        self._histories = replay.histories
+        self._earlier.follow(self.job.run_id, self._count_earlier_calls)
+        self._scheduler.held_by_earlier_calls = len(self._earlier.calls)
+        await self.read_messages()
+        self._go_live()
+
+    def reuse(self, request: Request, entry: Entry, position: int) -> bool:
+        """The step has to run after all if this try has put another file in its file's place."""
+        if (path := self._written_path(request, entry)) is not None:
+            try:
+                self.job.writer.check(self.job.writer.folder / path, request.address)
+            except Unusable:
+                return False
+            self.replayed(request, entry)
+        self._recorder.position = position
+        self._recorder.reuse(request, entry)
+        return True
+
+    def take(self, effects: Effects) -> None:
+        self._open_requests = effects.open_requests
+        self.outcome = effects.outcome or self.outcome
+        self._recorder.unlisted_items += effects.ended_items
+        self._streamed_items += effects.streamed_items
+        if effects.failures:
+            self._recorder.add_failures(effects.failures)
+        if effects.rows or effects.closed_files:
+            self._files.take_rows(effects)
+        if effects.widest_split:
+            self._scheduler.widen(effects.widest_split)
+        for request in effects.withdrawn:
+            if self._asked_to_stop is not None and self._asked_to_stop.status == "failed":
+                request.cut_off_after = self.job.plan.document.timeout
+            for holder in (self._scheduler, self._waits, self._files):
+                holder.withdraw(request)
+
+    async def act(self, requests: list[Request], position: int, is_idle: bool) -> bool:
+        recorder, scheduler = self._recorder, self._scheduler
+        recorder.position = position
+        if self._is_catching_up:
+            return await self._act_while_catching_up()
+        if self._asked_to_stop is not None and not self.is_stopping and self.outcome is None:
+            self._begin_stopping()
+            return False
+
+        now, driven = clock.now(), self._waits.driven_seconds
+        if {request.kind for request in requests} - {Kind.STEP}:
+            recorder.mark_time(Event.CLOCK, now, driven)
+        slots, starts = 0, []
+        if not self.news:  # Otherwise what they wait for may not be in this commit.
+            slots, self._slots_to_release, starts, self._starts = self._slots_to_release, 0, self._starts, []
+        # A cancelled task is waited for, since it may yet succeed and since it has its clean-up to do.
+        ending = self._ending() if is_idle and not scheduler.unwinding else None
+        if recorder.batch.entries or recorder.batch.failures or ending or self._snapshot_is_due:
+            await self._commit(ending)
+        elif not is_idle:
+            await asyncio.sleep(0)
+        if self._streamed_items:
+            await self._stream_items()
+        if self._ended_as is not None:
+            return True
+
+        scheduler.release(slots)
+        for start in starts:
+            start()
+        self._dispatch(requests, now, driven)
+        if requests or not is_idle:
+            self._snapshot_later()
+        has_more_to_do = (
+            self.news or self._snapshot_is_due or (self._asked_to_stop is not None and not self.is_stopping)
+        )
+        if is_idle and not has_more_to_do and (scheduler.unwinding or not self._ending()):
+            self._wakeup = self._loop.create_future()
+            await self._wakeup
+        return False
+
+    # Committing
+
+    def _ending(self) -> Ending | None:
+        """Say how the run is to be left, if nothing more can come of its machine."""
+        if self.is_stopping:
+            return None if self._open_requests else self._asked_to_stop
+        if self.outcome is not None:
+            error = self.outcome.error
+            return Ending("failed", error=error) if error else Ending("succeeded", encode(self.outcome.output))
+        is_waiting = 0 < len(self._waits.open) == self._open_requests and not self._waits.timers
+        return Ending("waiting") if is_waiting else None
+
+    async def _commit(self, ending: Ending | None) -> None:
+        takes_snapshot, self._snapshot_is_due = ending or self._snapshot_is_due, False
+        if takes_snapshot:
+            self._recorder.list_items(self._waits.driven_seconds)
+        batch = self._recorder.take_batch()
+        batch.ending, batch.last_message = ending, self._last_message
+        if takes_snapshot:
+            batch.progress = self.progress()
+        if late := self._late_entries() if ending else []:
+            batch.finishing = [listing_of(entry, self.claim) for _, entry in late]
+            batch.finishing_lock = new_lock_number()
+        if self.job.writer.unsynced_folders:
+            await self._files.sync_folders()
+        if await self._store.commit(batch):
+            self._ended_as, self.final_progress = ending, batch.progress
+            see_out(self._store.blocking, self.claim, late, batch.finishing_lock)
+            return
+        if ending is not None:  # A message has come just in time to keep the run from being left waiting.
+            await self.read_messages()
+        # While a timeout may be running, keep recording the time driven, so that a crash does not wind it back.
+        if batch.entries or self._deadline or self._waits.timers:
+            self._snapshot_later()
+
+    def _late_entries(self) -> list[tuple[Attempt, Entry]]:
+        return [(attempt, self._recorder.late_entry(attempt)) for attempt in self._scheduler.finishing]
+
+    def _snapshot_later(self) -> None:
+        if self._snapshot_alarm is None:
+            self._snapshot_alarm = self._loop.call_later(_SNAPSHOT_SECONDS, self._ask_for_snapshot)
+
+    def _ask_for_snapshot(self) -> None:
+        self._snapshot_alarm, self._snapshot_is_due = None, True
+        self._wake()
+
+    # Acting
+
+    async def _stream_items(self) -> None:
+        items, self._streamed_items = self._streamed_items, []
+        if items and self.job.on_items is not None and self._asked_to_stop is None:
+            self._streaming = asyncio.ensure_future(self.job.on_items(items))
+            await asyncio.wait([self._streaming])
+            if not self._streaming.cancelled():
+                self._streaming.result()
+
+    def _dispatch(self, requests: list[Request], now: float, driven: float) -> None:
+        is_fresh = not (self._histories or self._suspects_a_crash or self._earlier.has_news)
+        for request in requests:
+            if not request.is_open:
+                continue
+            if request.kind == Kind.STEP and is_fresh:
+                self._scheduler.submit(request)
+                continue
+            history = self._histories.pop(request.address, None) or History()
+            if request.kind in (Kind.READ, Kind.WRITE):
+                self._files.start(request)
+            elif request.node in self.job.steps:
+                self._resume_step(request, history)
+            else:
+                self._waits.start(request, *(history.since or (now, driven)), now, driven)
+        self._suspects_a_crash = self._suspects_a_crash and not self._scheduler.watched
+        self._scheduler.fill_slots()
+
+    def _written_path(self, request: Request, entry: Entry) -> str | None:
+        if entry.event != Event.DONE:
+            return None
+        if request.kind == Kind.WRITE:
+            return str(request.argument)
+        step = self.job.steps.get(request.node)
+        return step.written_path(entry.value()) if step and step.written_path else None
+
+    # Resuming and stopping
+
+    def _go_live(self) -> None:
+        self._is_catching_up = False
+        self._store.listen(self.claim.run, self)
+        if (seconds := self.job.plan.document.timeout) is not None:
+            error = FailureRecord(TIMEOUT, f"the run did not finish within its timeout of {seconds:g} s")
+            due = self._loop.time() + seconds - self._waits.driven_seconds
+            self._deadline = Deadline(due, partial(self.stop, "failed", error))
+
+    async def _act_while_catching_up(self) -> bool:
+        del self._recorder.batch.failures[:-_FAILURES_WRITTEN_AGAIN]
+        await asyncio.sleep(0)
+        await self._stream_items()
+        if self._asked_to_stop is not None:
+            self._ended_as = self._asked_to_stop
+            await self._store.leave(self.claim, self._ended_as)
+        return self._ended_as is not None
+
+    def _count_earlier_calls(self) -> None:
+        self._scheduler.held_by_earlier_calls = len(self._earlier.calls)
+        self._scheduler.fill_slots()
+        self._snapshot_later()
+
+    def _resume_step(self, request: Request, history: History) -> None:
+        if history.success is None and self._earlier.hold(request, partial(self._resume_step, request, history)):
+            return
+        if (success := history.success or self._earlier.take_result(request)) is not None:
+            self._tell(partial(self._use_late_success, request, success))
+        elif history.was_alone:
+            message = "the process died each time this step ran, even when no other step was running"
+            self._report(request, clock.now(), lambda: StepError("Crashed", message))
+        else:
+            if self._suspects_a_crash:
+                self._scheduler.watched[request] = history.starts >= _DEATHS_BEFORE_ALONE
+            self._scheduler.submit(request, history.attempts + 1, history.retry_at - clock.now())
+
+    def _use_late_success(self, request: Request, success: Entry) -> Answer | None:
+        if request.is_open and self.reuse(request, success, self._recorder.position):
+            return request, success.output, None
+        self._scheduler.submit(request)
+        return None
+
+    def _begin_stopping(self) -> None:
+        self.is_stopping = True
+        self._recorder.mark_stop(self._waits.driven_seconds)
+        self._machine.stop()
+        if self._deadline is not None:
+            self._deadline.cancel()
+        self._deadline = self._loop.call_later(_CLEANUP_SECONDS, self._give_up_cleaning)
+
+    def _give_up_cleaning(self) -> None:
+        self._machine.stop()
+        self._tell(lambda: None)

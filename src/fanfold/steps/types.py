@@ -1,0 +1,66 @@
+"""What a step type is. `docs/extending.md` has an example."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+from fanfold.base.values import Json
+from fanfold.document.model import PoolLimits
+from fanfold.document.node_types import StepSettings
+from fanfold.files.writer import Writer
+from fanfold.plan.model import Plan, PlanNode
+from fanfold.plan.workflow import Workflow
+
+
+@dataclass(frozen=True, slots=True)
+class Surroundings:
+    """The run for which a step is bound."""
+
+    workflow: Workflow
+    writer: Writer
+    """Its `folder` is what relative paths start from."""
+    run_in: str | None
+    """Where every Python step runs, whatever its node says."""
+    ray: str | None
+    store_file: Path | None
+    in_thread: Callable[[Callable[[], Any]], Awaitable[Any]]
+
+
+@dataclass(frozen=True, slots=True)
+class BoundStep:
+    """The code that performs one node in one run."""
+
+    invoke: Callable[..., Any]
+    """Takes a request's argument, and makes one attempt. Returns the output, or an awaitable of it."""
+    needs_thread: bool = False
+    announces_start: bool = False
+    """It may have to wait for a worker, so `invoke` also takes a function to call when the attempt really starts."""
+    limits: PoolLimits | None = None
+    """Unless the node has a pool, it shares these with all the engine's steps that have the same."""
+    prepare: Callable[[], Awaitable[object]] | None = None
+    """Called before the run is recorded or goes on, so that it can be refused."""
+    written_path: Callable[[Json], str | None] | None = None
+    """Tells from a recorded output which file the step wrote with the run's writer."""
+
+
+class StepType:
+    """An engine makes one when it first needs it, and uses it for all its runs."""
+
+    Settings: ClassVar[type[StepSettings]]
+
+    def run(self, settings: dict[str, Json], folder: Path) -> Any:
+        """Make one attempt, and return the output. A plain `def` runs in a thread, and an `async def` on the loop.
+
+        `settings` are those that were written, with their expressions worked out. Relative paths start from `folder`.
+        """
+        raise NotImplementedError
+
+    def bind(self, node: PlanNode, plan: Plan, run: Surroundings) -> BoundStep:
+        """A type that needs more than `run` offers overrides this instead. A `StepError` refuses the run."""
+        return BoundStep(partial(self.run, folder=run.writer.folder), not inspect.iscoroutinefunction(self.run))
+
+    async def close(self) -> None:
+        """The engine is closing."""
