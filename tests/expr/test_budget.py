@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from fanfold.expr import ExpressionError, compile_template, frame
+from fanfold.expr import ExpressionError, closures, compile_template, evaluation
 
 DATA = {"few": list(range(60)), "many": list(range(10_000))}
 SHARED = "few.reduce(a => [a, a], [1])"
@@ -15,7 +15,8 @@ SHARED = "few.reduce(a => [a, a], [1])"
 @pytest.fixture
 def small_budget(monkeypatch):
     """Using up the real budget takes seconds. One test does, and the rest have a hundredth of it."""
-    monkeypatch.setattr(frame, "OPERATIONS", frame.OPERATIONS // 100)
+    for module in (evaluation, closures):
+        monkeypatch.setattr(module, "OPERATIONS", module.OPERATIONS // 100)
 
 
 @pytest.mark.usefixtures("small_budget")

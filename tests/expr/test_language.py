@@ -32,7 +32,7 @@ from fanfold.expr import (
 def test_names(source, answer, scope):
     data = scope("in", {"n": 1}, "so far", {"a": {"b": 2}, "my-id": 3}, {"KEY": "k"})
     assert compile_expression(source).evaluate(data) == answer
-    # Inside an arrow function the same names are read through the budget's frame.
+    # The same names can be read inside an arrow function.
     inner = source.removeprefix("{{").removesuffix("}}") if source.startswith("{{") else source
     assert compile_expression(f"[0].map(_ => ({inner}))").evaluate(data) == [answer]
 

@@ -9,8 +9,8 @@ import string
 import unicodedata
 
 from fanfold.base.values import Json
-from fanfold.expr.errors import Fault
-from fanfold.expr.frame import Frame
+from fanfold.expr.errors import EvaluationError
+from fanfold.expr.evaluation import Evaluation
 
 _LETTERS = "\t\n\v\f\r _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$" + string.digits + string.ascii_lowercase
 _ACCENTS = "\u0301\u0300\u0306\u0302\u030c\u030a\u0308\u030b\u0303\u0307\u0338\u0327\u0328\u0304\u0335\uf8ff"
@@ -45,14 +45,14 @@ def normalization_cost(text: str) -> int:
     return 2 * len(text) + sum(len(run[0]) ** 2 // 8 for run in _MAYBE_ACCENTS.finditer(text))
 
 
-def sort_key(frame: Frame, text: Json) -> str:
+def sort_key(evaluation: Evaluation, text: Json) -> str:
     if type(text) is not str:
-        raise Fault("localeCompare needs text, not {}", text)
-    frame.work(20 + (len(text) if text.isascii() else 2 * normalization_cost(text)))
-    frame.allocate_text(3 * len(text), is_ascii=True)
+        raise EvaluationError("localeCompare needs text, not {}", text)
+    evaluation.work(20 + (len(text) if text.isascii() else 2 * normalization_cost(text)))
+    evaluation.allocate_text(3 * len(text), is_ascii=True)
     spelled = text if text.isascii() else unicodedata.normalize("NFD", text).translate(_SPELLED_OUT)
     if not _KNOWN.issuperset(spelled):
-        raise Fault(
+        raise EvaluationError(
             "localeCompare knows only the Latin alphabet, digits and ASCII punctuation, and got {}",
             text,
             fix="compare with < and >",
@@ -60,6 +60,6 @@ def sort_key(frame: Frame, text: Json) -> str:
     return "\0".join([spelled.translate(level) for level in (_BY_LETTER, _BY_ACCENT, _BY_CASE)])
 
 
-def locale_compare(frame: Frame, text: str, other: Json) -> int:
-    left, right = sort_key(frame, text), sort_key(frame, other)
+def locale_compare(evaluation: Evaluation, text: str, other: Json) -> int:
+    left, right = sort_key(evaluation, text), sort_key(evaluation, other)
     return (left > right) - (left < right)

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from operator import attrgetter, methodcaller
 
 from fanfold.base import limits
 from fanfold.expr import closures, functions, hints, sorting
 from fanfold.expr import syntax as ast
-from fanfold.expr.errors import Fault, Mistake, suggest
-from fanfold.expr.frame import Closure
+from fanfold.expr.errors import EvaluationError, Mistake, suggest
+from fanfold.expr.evaluation import Closure
 from fanfold.expr.functions import CALLBACK_POSITIONS, CONSTANTS, FUNCTIONS, GLOBAL_NAMES, METHODS
 from fanfold.expr.operators import BINARY, UNARY
 from fanfold.expr.scope import Read
@@ -16,13 +15,13 @@ from fanfold.expr.scope import Read
 MOST_NESTING = 100
 
 ROOTS: dict[str, Closure] = {
-    "input": attrgetter("input"),
-    "var": attrgetter("variables"),
-    "acc": attrgetter("acc"),
-    "item": lambda scope: scope.item(),
-    "index": lambda scope: scope.index(),
-    "run": lambda scope: scope.run(),
-    "step": lambda scope: scope.step(),
+    "input": lambda evaluation: evaluation.scope.input,
+    "var": lambda evaluation: evaluation.scope.variables,
+    "acc": lambda evaluation: evaluation.scope.acc,
+    "item": lambda evaluation: evaluation.scope.item(),
+    "index": lambda evaluation: evaluation.scope.index(),
+    "run": lambda evaluation: evaluation.scope.run(),
+    "step": lambda evaluation: evaluation.scope.step(),
 }
 NAMED_ROOTS = ("output", "tally", "secret")
 """These are followed by a literal name, so that what they read is known before the run."""
@@ -48,11 +47,10 @@ class Compiler:
 
     def __init__(self) -> None:
         self.reads: set[Read] = set()
-        self.parameter_count = 0
-        self.needs_frame = False
         self.can_multiply = False
         """Whether the result can be far deeper or larger than the source and the data suggest."""
         self._parameters: dict[str, int] = {}
+        self._slot_count = 0
         self._depth = 0
         self._cost = 0
 
@@ -93,7 +91,6 @@ class Compiler:
             case ast.Conditional(test, then, otherwise):
                 return closures.conditional(self.compile(test), self.compile(then), self.compile(otherwise))
             case ast.Text(parts):
-                self.needs_frame = True
                 self._cost += _CALL_COST + len(parts)
                 return closures.text(list(map(self.compile, parts)))
             case ast.List(items):
@@ -115,7 +112,6 @@ class Compiler:
         self._cost += _CONTAINER_COST
         if not any(isinstance(item, ast.Spread) for item in items):
             return closures.plain_list(list(map(self.compile, items)))
-        self.needs_frame = True
         self._cost += _OPERATOR_COST * len(items)
         return closures.spread_list(
             [
@@ -137,13 +133,12 @@ class Compiler:
                 plain.append((key, entries[-1][1]))
         if len(plain) == len(entries):
             return closures.plain_object(plain)
-        self.needs_frame = True
         return closures.computed_object(entries)
 
     def _chain(self, base: ast.Node, links: Sequence[ast.Link]) -> Closure:
         owner, used = self._name(base, links) if isinstance(base, ast.Name) else (self.compile(base), 0)
         self._cost += len(links)
-        compiled: list[tuple[str | None, closures.Step, Callable[[], Fault] | None]] = []
+        compiled: list[tuple[str | None, closures.Step, Callable[[], EvaluationError] | None]] = []
         for position, link in enumerate(links[used:], used):
             key = _literal_text(link.key) if link.arguments is None else None
             on_null = None if link.is_optional else partial(_null_owner, base, links, position)
@@ -151,8 +146,8 @@ class Compiler:
         match compiled:
             case []:
                 return owner
-            case [(str(only_key), step, fault)] if fault:
-                return closures.field(owner, only_key, step, fault)
+            case [(str(only_key), step, error)] if error:
+                return closures.field(owner, only_key, step, error)
         return closures.chain(owner, compiled)
 
     def _link(self, link: ast.Link) -> closures.Step:
@@ -189,7 +184,7 @@ class Compiler:
         if not path:
             fix = f'write {name}.NAME, or {name}["NAME"] if the name has a hyphen'
             raise Mistake(f"{name} must be followed by a literal name", node.at, fix)
-        return methodcaller(root, path[0]), 1
+        return (lambda evaluation: getattr(evaluation.scope, root)(path[0])), 1
 
     def _global(self, node: ast.Name, links: Sequence[ast.Link]) -> Closure:
         member = _literal_text(links[0].key) if links else None
@@ -212,7 +207,6 @@ class Compiler:
     def _arguments(
         self, name: str, candidates: Sequence[functions.Builtin], arguments: Sequence[ast.Node], at: int
     ) -> Closure:
-        self.needs_frame = True
         self._cost += _CALL_COST
         position = CALLBACK_POSITIONS.get(name)
         if any(isinstance(argument, ast.Spread) for argument in arguments):
@@ -239,7 +233,9 @@ class Compiler:
             if not keys:
                 return callback
             readers = [(self._arrow(key.function), key) for key in keys]
-            return lambda frame: sorting.KeyedComparison(callback(frame), [(read(frame), key) for read, key in readers])
+            return lambda evaluation: sorting.KeyedComparison(
+                callback(evaluation), [(read(evaluation), key) for read, key in readers]
+            )
         name = _spelled(node.base, node.links) if isinstance(node, ast.Chain) else _spelled(node, ())
         if name in FUNCTIONS and name not in CALLBACK_POSITIONS and name.split(".")[0] not in self._parameters:
             self.can_multiply = True
@@ -252,8 +248,8 @@ class Compiler:
         self.can_multiply = True
         outer_parameters, outer_cost = self._parameters, self._cost
         self._cost = _ARROW_COST + len(node.parameters)
-        slots = range(self.parameter_count, self.parameter_count + len(node.parameters))
-        self.parameter_count = slots.stop
+        slots = range(self._slot_count, self._slot_count + len(node.parameters))
+        self._slot_count = slots.stop
         names: dict[str, int] = {}
         unpackers = []
         for slot, parameter in zip(slots, node.parameters, strict=True):
@@ -272,9 +268,9 @@ class Compiler:
         self._cost += _OPERATOR_COST
         match node:
             case ast.Name():
-                _declare(node, self.parameter_count, names)
-                binder = closures.bind_name(self.parameter_count)
-                self.parameter_count += 1
+                _declare(node, self._slot_count, names)
+                binder = closures.bind_name(self._slot_count)
+                self._slot_count += 1
             case ast.List((*items, ast.Spread(rest))):
                 remainder = (len(items), self._pattern(rest, names, at))
                 binder = closures.bind_list(self._item_patterns(items, names, at), remainder)
@@ -346,8 +342,8 @@ def _spelled(base: ast.Node, links: Sequence[ast.Link]) -> str:
     return text
 
 
-def _null_owner(base: ast.Node, links: Sequence[ast.Link], position: int) -> Fault:
+def _null_owner(base: ast.Node, links: Sequence[ast.Link], position: int) -> EvaluationError:
     owner, link = _spelled(base, links[:position]), links[position]
     wanted = _spelled(ast.Name(""), [link])
     fix = f"if it may be missing, write {owner}?.{wanted.removeprefix('.')}"
-    return Fault(f"{owner} is null, so it has no {wanted.removeprefix('.')}", fix=fix)
+    return EvaluationError(f"{owner} is null, so it has no {wanted.removeprefix('.')}", fix=fix)

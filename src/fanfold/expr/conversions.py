@@ -11,8 +11,8 @@ from urllib.parse import quote, unquote
 from fanfold.base import limits
 from fanfold.base.values import Json
 from fanfold.expr import numbers, utf16
-from fanfold.expr.errors import Fault
-from fanfold.expr.frame import LIST_BYTES, NUMBER_BYTES, OBJECT_BYTES, SLOT_BYTES, TEXT_BYTES, Frame, too_deep
+from fanfold.expr.errors import EvaluationError
+from fanfold.expr.evaluation import LIST_BYTES, NUMBER_BYTES, OBJECT_BYTES, SLOT_BYTES, TEXT_BYTES, Evaluation, too_deep
 from fanfold.expr.numbers import NUMBER_TYPES
 from fanfold.expr.operators import as_index
 
@@ -21,68 +21,68 @@ _ESCAPED = ('"', "\\", *map(chr, range(0x20)))
 _BAD_ESCAPE = re.compile("%(?![0-9a-fA-F]{2})")
 
 
-def inside_text(scope: object, value: Json) -> str:
+def inside_text(evaluation: Evaluation, value: Json) -> str:
     """Write text, a number or a boolean as a part of some text."""
     if type(value) is str:
         return value
     if type(value) in NUMBER_TYPES:
-        return numbers.spell(scope, value)
+        return numbers.spell(evaluation, value)
     if type(value) is bool:
         return "true" if value else "false"
     if value is None:
-        raise Fault("null cannot be put inside text", fix='give it a default, such as ?? ""')
-    raise Fault("{} cannot be put inside text", value, fix="use JSON.stringify(...) or join(...)")
+        raise EvaluationError("null cannot be put inside text", fix='give it a default, such as ?? ""')
+    raise EvaluationError("{} cannot be put inside text", value, fix="use JSON.stringify(...) or join(...)")
 
 
-def to_string(frame: Frame, value: Json = "") -> str:
+def to_string(evaluation: Evaluation, value: Json = "") -> str:
     """`String(value)`: asked for by name, so anything converts."""
-    return "null" if value is None else _as_string(frame, value, 0)
+    return "null" if value is None else _as_string(evaluation, value, 0)
 
 
-def _as_string(frame: Frame, value: Json, depth: int) -> str:
+def _as_string(evaluation: Evaluation, value: Json, depth: int) -> str:
     if type(value) is dict:
         return "[object Object]"
     if type(value) is not list:
-        return "" if value is None else inside_text(frame, value)
+        return "" if value is None else inside_text(evaluation, value)
     if depth >= limits.VALUE_DEPTH:
         raise too_deep()
-    frame.work(16 + 6 * len(value))
-    frame.allocate(TEXT_BYTES * len(value))
-    return utf16.concatenate(frame, [_as_string(frame, member, depth + 1) for member in value], ",")
+    evaluation.work(16 + 6 * len(value))
+    evaluation.allocate(TEXT_BYTES * len(value))
+    return utf16.concatenate(evaluation, [_as_string(evaluation, member, depth + 1) for member in value], ",")
 
 
-def number_or_none(frame: Frame, value: Json) -> numbers.Number | None:
+def number_or_none(evaluation: Evaluation, value: Json) -> numbers.Number | None:
     if type(value) in NUMBER_TYPES:
-        return numbers.tidy(frame, value)
+        return numbers.tidy(evaluation, value)
     if value is None or type(value) is bool:
         return int(bool(value))
-    return numbers.from_text(frame, to_string(frame, value))
+    return numbers.from_text(evaluation, to_string(evaluation, value))
 
 
-def to_number(frame: Frame, value: Json = 0) -> numbers.Number:
-    number = number_or_none(frame, value)
+def to_number(evaluation: Evaluation, value: Json = 0) -> numbers.Number:
+    number = number_or_none(evaluation, value)
     if number is None:
-        raise Fault("{} is not a number", value)
+        raise EvaluationError("{} is not a number", value)
     return number
 
 
-def ordered_keys(frame: Frame, members: dict[str, Json]) -> Collection[str]:
+def ordered_keys(evaluation: Evaluation, members: dict[str, Json]) -> Collection[str]:
     """Return the keys in JavaScript's order: whole numbers ascending, then the rest as they were added."""
-    frame.work(4 + len(members))
+    evaluation.work(4 + len(members))
     if not any(key < ":" for key in members):
         return members.keys()
-    frame.work(12 * len(members))
+    evaluation.work(12 * len(members))
     return sorted(members, key=lambda key: 2**32 if (index := as_index(key[:11])) is None else index)
 
 
-def stringify(frame: Frame, value: Json, replacer: Json = None, space: Json = None) -> str:
+def stringify(evaluation: Evaluation, value: Json, replacer: Json = None, space: Json = None) -> str:
     if replacer is not None:
-        raise Fault("JSON.stringify takes only null as its second argument, not {}", replacer)
+        raise EvaluationError("JSON.stringify takes only null as its second argument, not {}", replacer)
     if type(space) is str:
-        indent = utf16.from_units(frame, utf16.to_units(frame, space)[:_MOST_INDENT])
+        indent = utf16.from_units(evaluation, utf16.to_units(evaluation, space)[:_MOST_INDENT])
     else:
         indent = " " * max(0, min(numbers.whole(space, "JSON.stringify"), _MOST_INDENT))
-    writer = _JsonWriter(frame, indent)
+    writer = _JsonWriter(evaluation, indent)
     writer.write(value, 0)
     return writer.buffer.getvalue()
 
@@ -90,20 +90,20 @@ def stringify(frame: Frame, value: Json, replacer: Json = None, space: Json = No
 class _JsonWriter:
     """Writes what `JSON.stringify` does, paying as it goes. Libraries spell numbers differently."""
 
-    def __init__(self, frame: Frame, indent: str) -> None:
-        self.frame = frame
+    def __init__(self, evaluation: Evaluation, indent: str) -> None:
+        self.evaluation = evaluation
         self.indent = indent
         self.buffer = io.StringIO()
         self.is_ascii = True
         self.length = 0
-        frame.work(16)
+        evaluation.work(16)
 
     def write(self, value: Json, depth: int, before: str = "") -> None:
         kind = type(value)
         if kind is str:
             self._emit(before + self._quote(value))
         elif kind is not list and kind is not dict:
-            self._emit(before + ("null" if value is None else inside_text(self.frame, value)))
+            self._emit(before + ("null" if value is None else inside_text(self.evaluation, value)))
         elif depth >= limits.VALUE_DEPTH:
             raise too_deep()
         else:
@@ -122,7 +122,7 @@ class _JsonWriter:
         else:
             colon = ": " if self.indent else ":"
             self._emit(before + "{")
-            for key in ordered_keys(self.frame, value):
+            for key in ordered_keys(self.evaluation, value):
                 self.write(value[key], depth + 1, lead + self._quote(key) + colon)
                 lead = comma
             self._emit(margin + "}")
@@ -131,72 +131,72 @@ class _JsonWriter:
         if len(text) > limits.MB:
             # Escapes can make it six times as long: refuse before they do.
             escapes = sum(map(text.count, _ESCAPED))
-            self.frame.allocate_text(len(text) + 5 * escapes, text.isascii())
-        self.frame.operations -= 2 + len(text) // 16
+            self.evaluation.allocate_text(len(text) + 5 * escapes, text.isascii())
+        self.evaluation.operations += 2 + len(text) // 16
         quoted = json.encoder.encode_basestring(text)
-        if self.frame.has_halves and not text.isascii():
-            self.frame.work(4 * len(text))
+        if self.evaluation.has_halves and not text.isascii():
+            self.evaluation.work(4 * len(text))
             return quoted.encode(errors="backslashreplace").decode()
         return quoted
 
     def _emit(self, text: str) -> None:
         if self.is_ascii and not text.isascii():
             self.is_ascii = False
-            self.frame.allocate(6 * self.length)
+            self.evaluation.allocate(6 * self.length)
         self.length += len(text)
-        self.frame.operations -= 8
+        self.evaluation.operations += 8
         # Twice over: once in the buffer, and once in the text that is made from it.
-        self.frame.allocate(len(text) * (2 if self.is_ascii else 8))
+        self.evaluation.allocate(len(text) * (2 if self.is_ascii else 8))
         self.buffer.write(text)
 
 
-def parse_json(frame: Frame, text: Json) -> Json:
+def parse_json(evaluation: Evaluation, text: Json) -> Json:
     if type(text) is not str:
-        raise Fault("JSON.parse needs text, not {}", text)
-    frame.work(64 + len(text) // 8)
-    frame.allocate(
+        raise EvaluationError("JSON.parse needs text, not {}", text)
+    evaluation.work(64 + len(text) // 8)
+    evaluation.allocate(
         len(text) * (1 if text.isascii() else 4)
         + text.count("{") * OBJECT_BYTES
         + text.count("[") * LIST_BYTES
         + text.count(",") * NUMBER_BYTES
     )
     if "\\ud" in text or "\\uD" in text:
-        frame.has_halves = True
+        evaluation.has_halves = True
 
     def read_number(digits: str) -> numbers.Number:
-        frame.work(12)
-        return numbers.from_decimal(frame, digits)
+        evaluation.work(12)
+        return numbers.from_decimal(evaluation, digits)
 
     def refuse(name: str) -> NoReturn:
-        raise Fault(f"{{}} is not JSON, which has no {name}", text)
+        raise EvaluationError(f"{{}} is not JSON, which has no {name}", text)
 
     try:
         return json.loads(text, parse_float=read_number, parse_int=read_number, parse_constant=refuse)
     except json.JSONDecodeError as error:
-        raise Fault(f"{{}} is not JSON, from character {error.pos + 1} on", text) from None
+        raise EvaluationError(f"{{}} is not JSON, from character {error.pos + 1} on", text) from None
 
 
-def is_nan(frame: Frame, value: Json) -> bool:
-    return number_or_none(frame, value) is None
+def is_nan(evaluation: Evaluation, value: Json) -> bool:
+    return number_or_none(evaluation, value) is None
 
 
-def percent_encode(frame: Frame, text: str, safe: str = "") -> str:
+def percent_encode(evaluation: Evaluation, text: str, safe: str = "") -> str:
     width = 3 if text.isascii() else 12
-    frame.work(16 + len(text) * width // 6)
-    frame.allocate_text(len(text) * (width + SLOT_BYTES), is_ascii=True)
+    evaluation.work(16 + len(text) * width // 6)
+    evaluation.allocate_text(len(text) * (width + SLOT_BYTES), is_ascii=True)
     utf16.refuse_halves(text)
     return quote(text, safe)
 
 
-def encode_component(frame: Frame, value: Json) -> str:
-    return percent_encode(frame, inside_text(frame, value), safe="!'()*")
+def encode_component(evaluation: Evaluation, value: Json) -> str:
+    return percent_encode(evaluation, inside_text(evaluation, value), safe="!'()*")
 
 
-def decode_component(frame: Frame, value: Json) -> str:
-    text = inside_text(frame, value)
-    frame.work(32 + 4 * len(text))
-    frame.allocate(4 * len(text) + 4 * TEXT_BYTES * text.count("%"))
+def decode_component(evaluation: Evaluation, value: Json) -> str:
+    text = inside_text(evaluation, value)
+    evaluation.work(32 + 4 * len(text))
+    evaluation.allocate(4 * len(text) + 4 * TEXT_BYTES * text.count("%"))
     with contextlib.suppress(UnicodeError):
         if not _BAD_ESCAPE.search(text):
             return unquote(text, errors="strict")
-    raise Fault("{} is not percent-encoded UTF-8", value)
+    raise EvaluationError("{} is not percent-encoded UTF-8", value)

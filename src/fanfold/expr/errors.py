@@ -40,7 +40,7 @@ class Mistake(Exception):
         return ExpressionSyntaxError(printable(message), self.fix)
 
 
-class Fault(Exception):
+class EvaluationError(Exception):
     """A failed operation. Each `{}` in `reason` stands for one of `values`.
 
     The values are kept apart from the words, so that they can be left out if they may hold a secret.

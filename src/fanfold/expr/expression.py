@@ -1,26 +1,25 @@
 """One compiled expression, and the boundary that lets only `ExpressionError` and valid JSON out."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, is_dataclass
 from functools import lru_cache
-from typing import Any
 
 from fanfold.base import limits
 from fanfold.base.values import Json
 from fanfold.expr import scanner, utf16
 from fanfold.expr import syntax as ast
 from fanfold.expr.compiler import Compiler, too_nested
-from fanfold.expr.errors import ExpressionError, Fault, Mistake, quoted
-from fanfold.expr.frame import Closure, Frame, NeedsFrame, too_deep, too_large, weigh
-from fanfold.expr.scope import Read
+from fanfold.expr.errors import EvaluationError, ExpressionError, Mistake, quoted
+from fanfold.expr.evaluation import Evaluation, too_deep, too_large, weigh
+from fanfold.expr.scope import Read, Scope
 
-FAILURES = (Fault, ExpressionError, OverflowError, RecursionError, MemoryError)
+FAILURES = (EvaluationError, ExpressionError, OverflowError, RecursionError, MemoryError)
 
 
 @dataclass(frozen=True, slots=True)
 class Expression:
     source: str
-    evaluate: Closure
+    evaluate: Callable[[Scope], Json]
     reads: frozenset[Read]
     is_literal: bool
     written_texts: tuple[str, ...]
@@ -33,18 +32,18 @@ class Expression:
 
 def explain(source: str, reads: frozenset[Read], failure: BaseException) -> ExpressionError:
     match failure:
-        case Fault():
-            fault = failure
+        case EvaluationError():
+            error = failure
         case OverflowError():
-            fault = Fault("a number is too large")
+            error = EvaluationError("a number is too large")
         case RecursionError():
-            fault = too_deep()
+            error = too_deep()
         case MemoryError():
-            fault = too_large()
+            error = too_large()
         case _:
-            fault = Fault(str(failure))
+            error = EvaluationError(str(failure))
     # A secret that was cut short or changed would not be recognised, and so not masked, later on.
-    reason = fault.describe(hide_values=any(read.root == "secret" for read in reads))
+    reason = error.describe(hide_values=any(read.root == "secret" for read in reads))
     return ExpressionError(f"cannot evaluate {quoted(source)}: {reason}")
 
 
@@ -63,44 +62,33 @@ def compile_source(source: str) -> Expression:
         raise mistake.located_in(source) from None
     except RecursionError:
         raise too_nested().located_in(source) from None
-    reads = frozenset(compiler.reads)
-    return Expression(
-        source, _guarded(source, reads, body, compiler), reads, isinstance(tree, ast.Literal), tuple(_texts(tree))
-    )
+    reads, can_multiply = frozenset(compiler.reads), compiler.can_multiply
 
-
-def _texts(node: object) -> Iterator[str]:
-    if isinstance(node, ast.Literal):
-        yield from [node.value] if type(node.value) is str else ()
-    elif isinstance(node, ast.Link):
-        yield from _texts(node.arguments)
-    elif isinstance(node, tuple) or is_dataclass(node):
-        for part in node if isinstance(node, tuple) else (getattr(node, each.name) for each in fields(node)):
-            yield from _texts(part)
-
-
-def _guarded(source: str, reads: frozenset[Read], body: Closure, compiler: Compiler) -> Closure:
-    parameter_count, can_multiply = compiler.parameter_count, compiler.can_multiply
-
-    def with_frame(scope: Any) -> Json:
-        frame = Frame(scope, parameter_count)
+    def evaluate(scope: Scope) -> Json:
+        evaluation = Evaluation(scope)
         try:
-            value = body(frame)
-            if can_multiply or frame.has_halves:
-                weigh(Frame(), value)
-            if frame.has_halves:
+            value = body(evaluation)
+            if can_multiply or evaluation.has_halves:
+                weigh(Evaluation(), value)
+            if evaluation.has_halves:
                 utf16.refuse_halves(value)
         except FAILURES as failure:
             raise explain(source, reads, failure) from None
         return value
 
-    def without_frame(scope: Any) -> Json:
-        try:
-            return body(scope)
-        except NeedsFrame:
-            pass
-        except FAILURES as failure:
-            raise explain(source, reads, failure) from None
-        return with_frame(scope)
+    return Expression(source, evaluate, reads, isinstance(tree, ast.Literal), tuple(_texts(tree)))
 
-    return with_frame if compiler.needs_frame else without_frame
+
+def _texts(node: object) -> Iterator[str]:
+    """Yield the literal texts in a syntax tree, except for the names of members."""
+    match node:
+        case ast.Literal(str(text)):
+            yield text
+        case ast.Link():
+            yield from _texts(node.arguments)
+        case tuple():
+            for part in node:
+                yield from _texts(part)
+        case _ if is_dataclass(node):
+            for field in fields(node):
+                yield from _texts(getattr(node, field.name))

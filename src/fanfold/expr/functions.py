@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from fanfold.base.values import Json
 from fanfold.expr import conversions, lists, numbers, strings
-from fanfold.expr.errors import Fault
-from fanfold.expr.frame import ENTRY_BYTES, LIST_BYTES, OBJECT_BYTES, SLOT_BYTES, TEXT_BYTES, Callback, Frame
+from fanfold.expr.errors import EvaluationError
+from fanfold.expr.evaluation import ENTRY_BYTES, LIST_BYTES, OBJECT_BYTES, SLOT_BYTES, TEXT_BYTES, Callback, Evaluation
 from fanfold.expr.numbers import NUMBER_TYPES, SAFE, Number
 from fanfold.expr.operators import BINARY, as_key, has_key, is_truthy
 
@@ -36,126 +36,128 @@ class Builtin(NamedTuple):
         return f"{name} takes {bound}{count} argument{'' if count == 1 else 's'}, not {given}"
 
 
-def spread(frame: Frame, value: Json) -> list[Json]:
+def spread(evaluation: Evaluation, value: Json) -> list[Json]:
     """Return the items that `...value` stands for in a list."""
     if type(value) is list:
         return value
     if type(value) is str:
-        return strings.characters(frame, value)
-    raise Fault("{} is not a list", value, fix="give it a default with ?? []" if value is None else None)
+        return strings.characters(evaluation, value)
+    raise EvaluationError("{} is not a list", value, fix="give it a default with ?? []" if value is None else None)
 
 
-def own_members(frame: Frame, value: Json) -> dict[str, Json]:
+def own_members(evaluation: Evaluation, value: Json) -> dict[str, Json]:
     """Return the members that `...value` stands for in an object."""
     if type(value) is dict:
         return value
     if type(value) is str:
-        value = strings.METHODS["split"](frame, value, "")
+        value = strings.METHODS["split"](evaluation, value, "")
     if type(value) is not list:
         return {}
-    frame.work(3 * len(value))
-    frame.allocate(len(value) * (ENTRY_BYTES + TEXT_BYTES))
+    evaluation.work(3 * len(value))
+    evaluation.allocate(len(value) * (ENTRY_BYTES + TEXT_BYTES))
     return {str(index): item for index, item in enumerate(value)}
 
 
 def _listing(name: str, size: int, pick: Callable[[str, Json], Json]) -> Callable[..., Json]:
-    def function(frame: Frame, value: Json) -> list[Json]:
+    def function(evaluation: Evaluation, value: Json) -> list[Json]:
         if value is None:
-            raise Fault(f"{name} needs an object, not null", fix="give it a default with ?? {}")
-        members = own_members(frame, value)
-        frame.work(8 + 3 * len(members))
-        frame.allocate(LIST_BYTES + size * len(members))
-        return [pick(key, members[key]) for key in conversions.ordered_keys(frame, members)]
+            raise EvaluationError(f"{name} needs an object, not null", fix="give it a default with ?? {}")
+        members = own_members(evaluation, value)
+        evaluation.work(8 + 3 * len(members))
+        evaluation.allocate(LIST_BYTES + size * len(members))
+        return [pick(key, members[key]) for key in conversions.ordered_keys(evaluation, members)]
 
     return function
 
 
-def _from_entries(frame: Frame, entries: Json) -> dict[str, Json]:
+def _from_entries(evaluation: Evaluation, entries: Json) -> dict[str, Json]:
     members = {}
-    frame.work(4 * len(spread(frame, entries)))
-    frame.allocate(OBJECT_BYTES + ENTRY_BYTES * len(entries))
+    evaluation.work(4 * len(spread(evaluation, entries)))
+    evaluation.allocate(OBJECT_BYTES + ENTRY_BYTES * len(entries))
     for entry in entries:
         if type(entry) is not list or not entry:
-            raise Fault("Object.fromEntries needs [key, value] pairs, not {}", entry)
-        members[as_key(frame, entry[0])] = entry[1] if len(entry) > 1 else None
+            raise EvaluationError("Object.fromEntries needs [key, value] pairs, not {}", entry)
+        members[as_key(evaluation, entry[0])] = entry[1] if len(entry) > 1 else None
     return members
 
 
-def _assign(frame: Frame, target: Json, *sources: Json) -> dict[str, Json]:
+def _assign(evaluation: Evaluation, target: Json, *sources: Json) -> dict[str, Json]:
     if type(target) is not dict:
-        raise Fault("Object.assign needs an object first, not {}", target)
+        raise EvaluationError("Object.assign needs an object first, not {}", target)
     merged: dict[str, Json] = {}
-    frame.allocate(OBJECT_BYTES)
+    evaluation.allocate(OBJECT_BYTES)
     for source in (target, *sources):
-        merge_into(frame, merged, source)
+        merge_into(evaluation, merged, source)
     return merged
 
 
-def merge_into(frame: Frame, members: dict[str, Json], source: Json) -> None:
-    added = own_members(frame, source)
-    frame.work(6 + (len(added) if members else 0))
-    frame.allocate(ENTRY_BYTES * len(added))
+def merge_into(evaluation: Evaluation, members: dict[str, Json], source: Json) -> None:
+    added = own_members(evaluation, source)
+    evaluation.work(6 + (len(added) if members else 0))
+    evaluation.allocate(ENTRY_BYTES * len(added))
     members.update(added)
 
 
-def _group_by(frame: Frame, items: Json, callback: Callback) -> dict[str, Json]:
+def _group_by(evaluation: Evaluation, items: Json, callback: Callback) -> dict[str, Json]:
     groups: dict[str, Json] = {}
-    items = spread(frame, items)
-    frame.work(4 * len(items))
-    frame.allocate(OBJECT_BYTES + SLOT_BYTES * len(items))
+    items = spread(evaluation, items)
+    evaluation.work(4 * len(items))
+    evaluation.allocate(OBJECT_BYTES + SLOT_BYTES * len(items))
     for index, item in enumerate(items):
-        key = as_key(frame, callback(item, index))
+        key = as_key(evaluation, callback(item, index))
         if key not in groups:
-            frame.allocate(ENTRY_BYTES + TEXT_BYTES + LIST_BYTES)
+            evaluation.allocate(ENTRY_BYTES + TEXT_BYTES + LIST_BYTES)
             groups[key] = []
         groups[key].append(item)
     return groups
 
 
-def _array_from(frame: Frame, source: Json, callback: Callback | None = None) -> Json:
+def _array_from(evaluation: Evaluation, source: Json, callback: Callback | None = None) -> Json:
     if type(source) is dict:
         length = max(0, numbers.whole(source.get("length"), "Array.from"))
-        frame.allocate_list(length)
+        evaluation.allocate_list(length)
         if len(source) > 1:
-            frame.work(3 * length)
+            evaluation.work(3 * length)
             source = [source.get(str(index)) for index in range(length)]
         else:
             source = [None] * length
-    items = spread(frame, source)
+    items = spread(evaluation, source)
     if callback is None:
         return items
-    return lists.METHODS["map"](frame, items, lambda item, index, _: callback(item, index))
+    return lists.METHODS["map"](evaluation, items, lambda item, index, _: callback(item, index))
 
 
 def _math(name: str, calculate: Callable[[Json], Number]) -> Callable[..., Json]:
-    def function(frame: Frame, value: Json) -> Number:
+    def function(evaluation: Evaluation, value: Json) -> Number:
         try:
             number = calculate(numbers.require(value, name))
         except (ValueError, OverflowError):
-            raise Fault(f"{name}({{}}) is not a finite number", value) from None
+            raise EvaluationError(f"{name}({{}}) is not a finite number", value) from None
         # Rounding a huge float must not pass it off as an exact integer.
-        return numbers.tidy(frame, float(number) if type(value) is float else number)
+        return numbers.tidy(evaluation, float(number) if type(value) is float else number)
 
     return function
 
 
 def _math_of_many(name: str, calculate: Callable[[tuple[Number, ...]], Number]) -> Callable[..., Json]:
-    def function(frame: Frame, *values: Json) -> Number:
-        frame.work(4 + 2 * len(values))
+    def function(evaluation: Evaluation, *values: Json) -> Number:
+        evaluation.work(4 + 2 * len(values))
         for value in values:
             if type(value) is list:
-                raise Fault(f"{name} needs numbers, not {{}}", value, fix=f"write {name}(...list)")
+                raise EvaluationError(f"{name} needs numbers, not {{}}", value, fix=f"write {name}(...list)")
             numbers.require(value, name)
         try:
-            return numbers.tidy(frame, calculate(values))
+            return numbers.tidy(evaluation, calculate(values))
         except ValueError:
-            raise Fault(f"{name} of no numbers is infinite", fix=f"add one, as in {name}(0, ...list)") from None
+            raise EvaluationError(
+                f"{name} of no numbers is infinite", fix=f"add one, as in {name}(0, ...list)"
+            ) from None
 
     return function
 
 
-def _atan2(frame: Frame, y: Json, x: Json) -> Number:
-    return numbers.tidy(frame, math.atan2(numbers.require(y, "Math.atan2"), numbers.require(x, "Math.atan2")))
+def _atan2(evaluation: Evaluation, y: Json, x: Json) -> Number:
+    return numbers.tidy(evaluation, math.atan2(numbers.require(y, "Math.atan2"), numbers.require(x, "Math.atan2")))
 
 
 def _cube_root(number: Number) -> Number:
@@ -163,7 +165,7 @@ def _cube_root(number: Number) -> Number:
     return round(root) if round(root) ** 3 == number else root
 
 
-def _is_integer(frame: Frame, value: Json) -> bool:
+def _is_integer(evaluation: Evaluation, value: Json) -> bool:
     return type(value) is int or (type(value) is float and value.is_integer())
 
 
@@ -199,26 +201,26 @@ _MATH: dict[str, Callable[[Json], Number]] = {
 _FUNCTIONS: dict[str, Callable[..., Json]] = {
     **{f"Math.{name}": _math(f"Math.{name}", calculate) for name, calculate in _MATH.items()},
     "Array.from": _array_from,
-    "Array.isArray": lambda frame, value: type(value) is list,
-    "Boolean": lambda frame, value=False: is_truthy(value),
+    "Array.isArray": lambda evaluation, value: type(value) is list,
+    "Boolean": lambda evaluation, value=False: is_truthy(value),
     "JSON.parse": conversions.parse_json,
     "JSON.stringify": conversions.stringify,
     "Math.atan2": _atan2,
     "Math.hypot": _math_of_many("Math.hypot", lambda sides: math.hypot(*sides)),
     "Math.max": _math_of_many("Math.max", max),
     "Math.min": _math_of_many("Math.min", min),
-    "Math.pow": lambda frame, base, exponent: BINARY["**"](frame, base, exponent),
+    "Math.pow": lambda evaluation, base, exponent: BINARY["**"](evaluation, base, exponent),
     "Number": conversions.to_number,
-    "Number.isFinite": lambda frame, value: type(value) in NUMBER_TYPES,
+    "Number.isFinite": lambda evaluation, value: type(value) in NUMBER_TYPES,
     "Number.isInteger": _is_integer,
-    "Number.isSafeInteger": lambda frame, value: _is_integer(frame, value) and abs(value) < SAFE,
+    "Number.isSafeInteger": lambda evaluation, value: _is_integer(evaluation, value) and abs(value) < SAFE,
     "Number.parseFloat": numbers.parse_float,
     "Number.parseInt": numbers.parse_int,
     "Object.assign": _assign,
     "Object.entries": _listing("Object.entries", LIST_BYTES + 3 * SLOT_BYTES, lambda key, value: [key, value]),
     "Object.fromEntries": _from_entries,
     "Object.groupBy": _group_by,
-    "Object.hasOwn": lambda frame, owner, key: has_key(frame, key, owner),
+    "Object.hasOwn": lambda evaluation, owner, key: has_key(evaluation, key, owner),
     "Object.keys": _listing("Object.keys", SLOT_BYTES, lambda key, value: key),
     "Object.values": _listing("Object.values", SLOT_BYTES, lambda key, value: value),
     "String": conversions.to_string,
@@ -235,7 +237,7 @@ _METHODS: dict[type, dict[str, Callable[..., Json]]] = {
     int: numbers.METHODS,
     float: numbers.METHODS,
     bool: {"toString": conversions.inside_text},
-    dict: {"hasOwnProperty": lambda frame, owner, key: has_key(frame, key, owner)},
+    dict: {"hasOwnProperty": lambda evaluation, owner, key: has_key(evaluation, key, owner)},
 }
 
 FUNCTIONS = {name: Builtin.of(function, implicit=1) for name, function in _FUNCTIONS.items()}

@@ -6,8 +6,8 @@ from decimal import Decimal
 from typing import Any, TypeAlias
 
 from fanfold.base.values import Json
-from fanfold.expr.errors import Fault
-from fanfold.expr.frame import Frame, frame_of
+from fanfold.expr.errors import EvaluationError
+from fanfold.expr.evaluation import Evaluation
 
 Number: TypeAlias = int | float
 
@@ -29,11 +29,11 @@ _DECIMAL = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)
 _PREFIXED = re.compile(r"0(?:[xX][0-9a-fA-F]++|[oO][0-7]++|[bB][01]++)")
 
 
-def _too_many_digits() -> Fault:
-    return Fault(f"an integer has more than {MOST_DIGITS:,} digits, which is the limit")
+def _too_many_digits() -> EvaluationError:
+    return EvaluationError(f"an integer has more than {MOST_DIGITS:,} digits, which is the limit")
 
 
-def tidy(scope: object, number: Number) -> Number:
+def tidy(evaluation: Evaluation, number: Number) -> Number:
     """Finish a calculation: a whole float becomes an integer, and a huge number is paid for or refused."""
     if type(number) is float:
         if -SAFE <= number <= SAFE:
@@ -43,14 +43,14 @@ def tidy(scope: object, number: Number) -> Number:
     elif not -_SMALL < number < _SMALL:
         if abs(number) >= _TOO_LARGE:
             raise _too_many_digits()
-        frame_of(scope).work(int(number).bit_length() // 4)
+        evaluation.work(int(number).bit_length() // 4)
     return number
 
 
 def require(value: Json, user: str) -> Any:
     """Return `value` if it is a number. `user` names what needs it."""
     if type(value) not in NUMBER_TYPES:
-        raise Fault(f"{user} needs a number, not {{}}", value, fix=conversion_hint(value))
+        raise EvaluationError(f"{user} needs a number, not {{}}", value, fix=conversion_hint(value))
     return value
 
 
@@ -69,42 +69,41 @@ def conversion_hint(*values: Json) -> str | None:
     return None
 
 
-def divide(scope: object, left: Number, right: Number) -> Number:
+def divide(evaluation: Evaluation, left: Number, right: Number) -> Number:
     if not right:
-        raise Fault("{} / {} is a division by zero", left, right)
+        raise EvaluationError("{} / {} is a division by zero", left, right)
     if type(left) is int and type(right) is int:
-        quotient, rest = divmod(tidy(scope, left), right)
+        quotient, rest = divmod(tidy(evaluation, left), right)
         if not rest:
             return quotient
-    return tidy(scope, left / right)
+    return tidy(evaluation, left / right)
 
 
-def remainder(scope: object, left: Number, right: Number) -> Number:
+def remainder(evaluation: Evaluation, left: Number, right: Number) -> Number:
     if not right:
-        raise Fault("{} % {} is a division by zero", left, right)
-    rest = abs(tidy(scope, left)) % abs(right)
-    return tidy(scope, -rest if left < 0 else rest)
+        raise EvaluationError("{} % {} is a division by zero", left, right)
+    rest = abs(tidy(evaluation, left)) % abs(right)
+    return tidy(evaluation, -rest if left < 0 else rest)
 
 
-def power(scope: object, base: Number, exponent: Number) -> Number:
-    base, exponent = tidy(scope, base), tidy(scope, exponent)
+def power(evaluation: Evaluation, base: Number, exponent: Number) -> Number:
+    base, exponent = tidy(evaluation, base), tidy(evaluation, exponent)
     if type(base) is int and type(exponent) is int and exponent >= 0:
         if (base.bit_length() - 1) * exponent > _MOST_BITS:
             raise _too_many_digits()
-        return tidy(scope, base**exponent)
+        return tidy(evaluation, base**exponent)
     try:
-        return tidy(scope, math.pow(base, exponent))
+        return tidy(evaluation, math.pow(base, exponent))
     except ValueError:
-        raise Fault("{} ** {} is not a finite number", base, exponent) from None
+        raise EvaluationError("{} ** {} is not a finite number", base, exponent) from None
 
 
-def spell(scope: object, number: Number) -> str:
+def spell(evaluation: Evaluation, number: Number) -> str:
     """Write a number as JavaScript does."""
-    number = tidy(scope, number)
+    number = tidy(evaluation, number)
     text = repr(number)
-    if type(scope) is Frame:
-        scope.operations -= 1 if type(number) is int else 20
-        scope.allocate(len(text))
+    evaluation.operations += 1 if type(number) is int else 20
+    evaluation.allocate(len(text))
     if "e" not in text:
         return text.removesuffix(".0")
     # Python turns to exponents sooner than JavaScript, and pads them.
@@ -118,7 +117,7 @@ def spell(scope: object, number: Number) -> str:
     return sign + digits.ljust(exponent + 1, "0")
 
 
-def from_decimal(scope: object, text: str) -> Number:
+def from_decimal(evaluation: Evaluation, text: str) -> Number:
     """Read text that is known to be a decimal number."""
     digits = text.lstrip("+-")
     if not digits.isdigit():
@@ -126,47 +125,47 @@ def from_decimal(scope: object, text: str) -> Number:
         # 1e18 means an integer, and JavaScript writes it as one.
         if SAFE <= abs(nearest) < 1e21 and (exact := Decimal(text)) == int(exact):
             return int(exact)
-        return tidy(scope, nearest)
-    number = _from_digits(scope, digits, 10)
+        return tidy(evaluation, nearest)
+    number = _from_digits(evaluation, digits, 10)
     return -number if text[0] == "-" else number
 
 
-def _from_digits(scope: object, digits: str, radix: int) -> Number:
+def _from_digits(evaluation: Evaluation, digits: str, radix: int) -> Number:
     digits = digits.lstrip("0") or "0"
     if len(digits) > MOST_DIGITS:
         raise _too_many_digits()
-    return tidy(scope, int(digits, radix))
+    return tidy(evaluation, int(digits, radix))
 
 
-def from_text(frame: Frame, text: str) -> Number | None:
+def from_text(evaluation: Evaluation, text: str) -> Number | None:
     """Read all of `text` as `Number(text)` does. None stands for NaN."""
-    frame.work(16 + len(text) // 4)
+    evaluation.work(16 + len(text) // 4)
     text = text.strip(WHITESPACE)
     if _DECIMAL.fullmatch(text):
-        return from_decimal(frame, text)
+        return from_decimal(evaluation, text)
     if _PREFIXED.fullmatch(text):
-        return _from_digits(frame, text[2:], {"x": 16, "o": 8, "b": 2}[text[1].lower()])
+        return _from_digits(evaluation, text[2:], {"x": 16, "o": 8, "b": 2}[text[1].lower()])
     return None if text else 0
 
 
-def _start_of_number(frame: Frame, value: Json, user: str) -> str:
+def _start_of_number(evaluation: Evaluation, value: Json, user: str) -> str:
     if type(value) in NUMBER_TYPES:
-        return spell(frame, value)
+        return spell(evaluation, value)
     if type(value) is not str:
-        raise Fault(f"{user} needs text, not {{}}", value)
-    frame.work(16 + len(value) // 4)
+        raise EvaluationError(f"{user} needs text, not {{}}", value)
+    evaluation.work(16 + len(value) // 4)
     return value.lstrip(WHITESPACE)
 
 
-def parse_float(frame: Frame, value: Json) -> Number:
-    match = _DECIMAL.match(_start_of_number(frame, value, "parseFloat"))
+def parse_float(evaluation: Evaluation, value: Json) -> Number:
+    match = _DECIMAL.match(_start_of_number(evaluation, value, "parseFloat"))
     if not match:
-        raise Fault("parseFloat finds no number in {}", value)
-    return from_decimal(frame, match[0])
+        raise EvaluationError("parseFloat finds no number in {}", value)
+    return from_decimal(evaluation, match[0])
 
 
-def parse_int(frame: Frame, value: Json, radix: Json = None) -> Number:
-    text = _start_of_number(frame, value, "parseInt")
+def parse_int(evaluation: Evaluation, value: Json, radix: Json = None) -> Number:
+    text = _start_of_number(evaluation, value, "parseInt")
     base = whole(radix, "parseInt")
     unsigned = text[1:] if text.startswith(("+", "-")) else text
     if base in (0, 16) and unsigned.startswith(("0x", "0X")):
@@ -174,14 +173,14 @@ def parse_int(frame: Frame, value: Json, radix: Json = None) -> Number:
     base = _radix(base or 10)
     digits = unsigned.removesuffix(unsigned.lstrip(_DIGITS[:base] + _DIGITS[10:base].upper()))
     if not digits:
-        raise Fault("parseInt finds no number in {}", value)
-    number = _from_digits(frame, digits, base)
+        raise EvaluationError("parseInt finds no number in {}", value)
+    number = _from_digits(evaluation, digits, base)
     return -number if text[0] == "-" else number
 
 
 def _radix(radix: int) -> int:
     if not 2 <= radix <= len(_DIGITS):
-        raise Fault("a radix is from 2 to 36, not {}", radix)
+        raise EvaluationError("a radix is from 2 to 36, not {}", radix)
     return radix
 
 
@@ -202,29 +201,29 @@ def _with_point(digits: str, places: int) -> str:
     return f"{digits[:-places]}.{digits[-places:]}" if places else digits
 
 
-def _to_fixed(frame: Frame, number: Number, digits: Json = None) -> str:
+def _to_fixed(evaluation: Evaluation, number: Number, digits: Json = None) -> str:
     places = whole(digits, "toFixed")
     if not 0 <= places <= 100:
-        raise Fault("toFixed takes 0 to 100 digits, not {}", digits)
+        raise EvaluationError("toFixed takes 0 to 100 digits, not {}", digits)
     if type(number) is float and abs(number) >= 1e21:
-        return spell(frame, number)
-    frame.work(16 + places)
-    frame.allocate_text(20 + places, is_ascii=True)
-    return "-" * (number < 0) + _with_point(str(_scaled(tidy(frame, number), places)), places)
+        return spell(evaluation, number)
+    evaluation.work(16 + places)
+    evaluation.allocate_text(20 + places, is_ascii=True)
+    return "-" * (number < 0) + _with_point(str(_scaled(tidy(evaluation, number), places)), places)
 
 
-def _to_precision(frame: Frame, number: Number, digits: Json = None) -> str:
+def _to_precision(evaluation: Evaluation, number: Number, digits: Json = None) -> str:
     if digits is None:
-        return spell(frame, number)
+        return spell(evaluation, number)
     count = whole(digits, "toPrecision")
     if not 1 <= count <= 100:
-        raise Fault("toPrecision takes 1 to 100 digits, not {}", digits)
-    if not tidy(frame, number):
+        raise EvaluationError("toPrecision takes 1 to 100 digits, not {}", digits)
+    if not tidy(evaluation, number):
         return _with_point("0", count - 1)
     # The logarithm may be one too high, and rounding up may add a digit.
     exponent = math.floor(math.log10(abs(number))) - 1
-    frame.work(64 + count + abs(exponent))
-    frame.allocate_text(count, is_ascii=True)
+    evaluation.work(64 + count + abs(exponent))
+    evaluation.allocate_text(count, is_ascii=True)
     while len(text := str(_scaled(number, count - 1 - exponent))) > count:
         exponent += 1
     sign = "-" * (number < 0)
@@ -233,14 +232,14 @@ def _to_precision(frame: Frame, number: Number, digits: Json = None) -> str:
     return f"{sign}{_with_point(text, count - 1)}e{exponent:+}"
 
 
-def _to_string(frame: Frame, number: Number, radix: Json = None) -> str:
+def _to_string(evaluation: Evaluation, number: Number, radix: Json = None) -> str:
     base = _radix(whole(radix, "toString", 10))
     if base == 10:
-        return spell(frame, number)
-    rest = abs(tidy(frame, number))
+        return spell(evaluation, number)
+    rest = abs(tidy(evaluation, number))
     if type(rest) is not int:
-        raise Fault("toString with a radix needs an integer, not {}", number)
-    frame.work(rest.bit_length() * (2 + rest.bit_length() // 200))
+        raise EvaluationError("toString with a radix needs an integer, not {}", number)
+    evaluation.work(rest.bit_length() * (2 + rest.bit_length() // 200))
     digits = []
     while rest:
         rest, digit = divmod(rest, base)

@@ -10,8 +10,8 @@ import lark
 
 from fanfold.expr import hints, numbers, scanner, utf16
 from fanfold.expr import syntax as ast
-from fanfold.expr.errors import Fault, Mistake
-from fanfold.expr.frame import Frame
+from fanfold.expr.errors import EvaluationError, Mistake
+from fanfold.expr.evaluation import Evaluation
 
 # An arrow function's parameters are parsed as a group, since only the `=>` after them tells the two apart.
 _GRAMMAR = r"""
@@ -77,9 +77,9 @@ def _unescape(token: lark.Token) -> ast.Literal:
             return chr(code)
         raise Mistake(f"'{match[0]}' is not an escape", _at(token), "for a backslash itself, write two")
 
-    frame = Frame()
-    text = utf16.from_units(frame, _ESCAPE.sub(character, token[1:-1] if token.type == "STRING" else str(token)))
-    if frame.has_halves:
+    evaluation = Evaluation()
+    text = utf16.from_units(evaluation, _ESCAPE.sub(character, token[1:-1] if token.type == "STRING" else str(token)))
+    if evaluation.has_halves:
         raise Mistake("this text holds half of a surrogate pair, which is not valid Unicode", _at(token))
     return ast.Literal(text)
 
@@ -135,8 +135,8 @@ class _Builder(lark.Transformer[lark.Token, ast.Node]):
         if re.match("0[0-9_]", token):
             raise Mistake(f"the number {token} starts with 0", _at(token), "drop the 0, or quote it as text")
         try:
-            number = numbers.from_text(Frame(), re.sub("(?<=[0-9a-fA-F])_(?=[0-9a-fA-F])", "", token))
-        except (Fault, OverflowError):
+            number = numbers.from_text(Evaluation(), re.sub("(?<=[0-9a-fA-F])_(?=[0-9a-fA-F])", "", token))
+        except (EvaluationError, OverflowError):
             reason = f"this number is past the limit: 1e308, or {numbers.MOST_DIGITS:,} digits for an integer"
             raise Mistake(reason, _at(token)) from None
         if number is None:

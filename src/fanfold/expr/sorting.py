@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 from fanfold.base.values import Json
 from fanfold.expr import collation, numbers, utf16
 from fanfold.expr import syntax as ast
-from fanfold.expr.errors import Fault
-from fanfold.expr.frame import NUMBER_BYTES, SLOT_BYTES, Callback, Frame, OverBudget
+from fanfold.expr.errors import EvaluationError
+from fanfold.expr.evaluation import NUMBER_BYTES, SLOT_BYTES, Callback, Evaluation, OverBudget
 from fanfold.expr.numbers import NUMBER_TYPES
 
-KeyReader = Callable[[Frame, list[Json]], list[Json]]
+KeyReader = Callable[[Evaluation, list[Json]], list[Json]]
 """Makes keys that Python orders as the comparison would. It fails where the comparison would."""
 
 
@@ -31,45 +31,45 @@ class KeyedComparison(NamedTuple):
     keys: list[tuple[Callback, SortKey]]
 
 
-def sort(frame: Frame, items: list[Json], comparison: Callback | KeyedComparison | None = None) -> list[Json]:
-    frame.work(16 + len(items) * len(items).bit_length() // 2)
-    frame.allocate_list(len(items))
+def sort(evaluation: Evaluation, items: list[Json], comparison: Callback | KeyedComparison | None = None) -> list[Json]:
+    evaluation.work(16 + len(items) * len(items).bit_length() // 2)
+    evaluation.allocate_list(len(items))
     if len(items) < 2:
         return items
-    room = frame.room
-    frame.allocate(len(items) * (4 * SLOT_BYTES + NUMBER_BYTES))
-    ordered = _sort(frame, items, comparison)
-    frame.room = room
+    room = evaluation.room
+    evaluation.allocate(len(items) * (4 * SLOT_BYTES + NUMBER_BYTES))
+    ordered = _sort(evaluation, items, comparison)
+    evaluation.room = room
     return ordered
 
 
-def _sort(frame: Frame, items: list[Json], comparison: Callback | KeyedComparison | None) -> list[Json]:
+def _sort(evaluation: Evaluation, items: list[Json], comparison: Callback | KeyedComparison | None) -> list[Json]:
     if comparison is None:
-        return _sort_as_text(frame, items)
+        return _sort_as_text(evaluation, items)
     if isinstance(comparison, KeyedComparison):
         try:
-            return _sort_by_keys(frame, items, comparison.keys)
+            return _sort_by_keys(evaluation, items, comparison.keys)
         except OverBudget:
             raise
-        except Fault:
+        except EvaluationError:
             # The comparison itself may never need the bad key, and otherwise words the error.
             comparison = comparison.compare
     compare = comparison
 
     def checked(left: Json, right: Json) -> Any:
-        frame.operations -= 3
+        evaluation.operations += 3
         answer = compare(left, right)
         if type(answer) not in NUMBER_TYPES:
-            raise Fault("a comparison must give a number, not {}", answer, fix="write (a, b) => a - b")
+            raise EvaluationError("a comparison must give a number, not {}", answer, fix="write (a, b) => a - b")
         return answer
 
     return sorted(items, key=cmp_to_key(checked))
 
 
-def _sort_by_keys(frame: Frame, items: list[Json], keys: list[tuple[Callback, SortKey]]) -> list[Json]:
-    frame.work((len(keys) - 1) * len(items) * len(items).bit_length() // 2)
+def _sort_by_keys(evaluation: Evaluation, items: list[Json], keys: list[tuple[Callback, SortKey]]) -> list[Json]:
+    evaluation.work((len(keys) - 1) * len(items) * len(items).bit_length() // 2)
     for read, key in reversed(keys):
-        items = _arranged(items, key.prepare(frame, list(map(read, items))), key.is_descending)
+        items = _arranged(items, key.prepare(evaluation, list(map(read, items))), key.is_descending)
     return items
 
 
@@ -77,40 +77,40 @@ def _arranged(items: list[Json], keys: list[Json], is_descending: bool = False) 
     return [items[index] for index in sorted(range(len(items)), key=keys.__getitem__, reverse=is_descending)]
 
 
-def _sort_as_text(frame: Frame, items: list[Json]) -> list[Json]:
+def _sort_as_text(evaluation: Evaluation, items: list[Json]) -> list[Json]:
     kinds = set(map(type, items))
     if kinds == {str}:
-        return _arranged(items, _text_keys(frame, items))
+        return _arranged(items, _text_keys(evaluation, items))
     if kinds <= NUMBER_TYPES:
         ordered = sorted(items)
-        frame.work(6 * len(items))
-        spelled = [numbers.spell(frame, number) for number in ordered]
+        evaluation.work(6 * len(items))
+        spelled = [numbers.spell(evaluation, number) for number in ordered]
         if spelled == sorted(spelled):
             return ordered
     fix = "say how to compare, as in sort((a, b) => a - b)"
-    raise Fault("sort() would put {} in order as if its items were text", items, fix=fix)
+    raise EvaluationError("sort() would put {} in order as if its items were text", items, fix=fix)
 
 
-def _number_keys(frame: Frame, keys: list[Json]) -> list[Json]:
+def _number_keys(evaluation: Evaluation, keys: list[Json]) -> list[Json]:
     if not NUMBER_TYPES.issuperset(map(type, keys)):
-        raise Fault("the keys are not all numbers")
+        raise EvaluationError("the keys are not all numbers")
     return keys
 
 
-def _text_keys(frame: Frame, keys: list[Json]) -> list[Json]:
-    frame.work(2 * len(keys) + sum(map(len, keys)) * len(keys).bit_length() // 512)
+def _text_keys(evaluation: Evaluation, keys: list[Json]) -> list[Json]:
+    evaluation.work(2 * len(keys) + sum(map(len, keys)) * len(keys).bit_length() // 512)
     if all(map(str.isascii, keys)):
         return keys
-    frame.allocate(2 * sum(len(key) for key in keys if not key.isascii()))
-    return [utf16.to_units(frame, key) for key in keys]
+    evaluation.allocate(2 * sum(len(key) for key in keys if not key.isascii()))
+    return [utf16.to_units(evaluation, key) for key in keys]
 
 
-def _ordered_keys(frame: Frame, keys: list[Json]) -> list[Json]:
-    return _text_keys(frame, keys) if set(map(type, keys)) == {str} else _number_keys(frame, keys)
+def _ordered_keys(evaluation: Evaluation, keys: list[Json]) -> list[Json]:
+    return _text_keys(evaluation, keys) if set(map(type, keys)) == {str} else _number_keys(evaluation, keys)
 
 
-def _dictionary_keys(frame: Frame, keys: list[Json]) -> list[Json]:
-    return [collation.sort_key(frame, key) for key in keys]
+def _dictionary_keys(evaluation: Evaluation, keys: list[Json]) -> list[Json]:
+    return [collation.sort_key(evaluation, key) for key in keys]
 
 
 def find_keys(comparison: ast.Arrow) -> list[SortKey]:

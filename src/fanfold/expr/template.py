@@ -6,11 +6,11 @@ from typing import Any, Literal, NamedTuple
 
 from fanfold.base import limits
 from fanfold.base.values import Json, preview
-from fanfold.expr import closures, conversions, scanner
+from fanfold.expr import conversions, scanner
 from fanfold.expr.compiler import NAMED_ROOTS, ROOTS
-from fanfold.expr.errors import ExpressionError, ExpressionSyntaxError, Fault, Mistake, quoted
+from fanfold.expr.errors import EvaluationError, ExpressionError, ExpressionSyntaxError, Mistake, quoted
+from fanfold.expr.evaluation import Evaluation, too_large
 from fanfold.expr.expression import FAILURES, Expression, compile_source, explain
-from fanfold.expr.frame import Closure, Frame, too_large
 from fanfold.expr.operators import as_index
 from fanfold.expr.scope import Read, Scope
 
@@ -20,12 +20,18 @@ _WAY_UP = re.compile(r"(?<![^/])\.\.(?![^/])")
 Form = Literal["text", "url", "path"]
 """In a URL, what expressions give is percent-encoded. In a path, it cannot lead out of what is written before it."""
 
+_Reader = Callable[[Scope], Json]
+
+
+def _always(value: Json) -> _Reader:
+    return lambda scope: value
+
 
 class _Part(NamedTuple):
     """A value that has at least one expression in it."""
 
-    evaluate: Closure
-    outline: Closure
+    evaluate: _Reader
+    outline: _Reader
 
 
 class _Slot(NamedTuple):
@@ -68,7 +74,7 @@ def _value_at(scope: Scope, read: Read) -> Json:
         if read.root in NAMED_ROOTS:
             value = (scope.output if read.root == "output" else scope.tally)(path.pop(0))
         else:
-            value = ROOTS[read.root](scope)
+            value = ROOTS[read.root](Evaluation(scope))
     except ExpressionError:
         return None
     for key in path:
@@ -106,24 +112,24 @@ def to_text(value: Json) -> str:
     """Write a value as it appears inside text. Lists and objects are JSON, and null is refused."""
     try:
         return _as_text(value)
-    except Fault as fault:
-        raise ExpressionError(fault.describe()) from None
+    except EvaluationError as error:
+        raise ExpressionError(error.describe()) from None
 
 
 def _as_text(value: Json) -> str:
     if type(value) is list or type(value) is dict:
-        return conversions.stringify(Frame(), value)
-    return conversions.inside_text(Frame(), value)
+        return conversions.stringify(Evaluation(), value)
+    return conversions.inside_text(Evaluation(), value)
 
 
 def _constant(value: Json) -> _Part:
-    closure = closures.constant(value)
+    closure = _always(value)
     return _Part(closure, closure)
 
 
 def _whole(slot: _Slot) -> _Part:
     evaluate = slot.expression.evaluate
-    return _Part(evaluate, closures.constant(slot.written) if slot.expression.is_late else evaluate)
+    return _Part(evaluate, _always(slot.written) if slot.expression.is_late else evaluate)
 
 
 def _split(text: str) -> list[str | _Slot]:
@@ -195,7 +201,7 @@ class _Builder:
         return _Part(join(pieces), join(outlined))
 
 
-def _filled(container: Any, changing: Sequence[tuple[Any, Closure]]) -> Closure:
+def _filled(container: Any, changing: Sequence[tuple[Any, _Reader]]) -> _Reader:
     def build(scope: Scope) -> Json:
         built = container.copy()
         for key, member in changing:
@@ -205,7 +211,7 @@ def _filled(container: Any, changing: Sequence[tuple[Any, Closure]]) -> Closure:
     return build
 
 
-def _with_keys(entries: Sequence[tuple[Closure, Closure]], written: Sequence[str]) -> Closure:
+def _with_keys(entries: Sequence[tuple[_Reader, _Reader]], written: Sequence[str]) -> _Reader:
     def build(scope: Scope) -> Json:
         built: dict[str, Json] = {}
         for key, member in entries:
@@ -220,9 +226,9 @@ def _with_keys(entries: Sequence[tuple[Closure, Closure]], written: Sequence[str
     return build
 
 
-def _writer(piece: str | _Slot, is_encoded: bool = False) -> Closure:
+def _writer(piece: str | _Slot, is_encoded: bool = False) -> _Reader:
     if isinstance(piece, str):
-        return closures.constant(piece)
+        return _always(piece)
     expression = piece.expression
     evaluate = expression.evaluate
 
@@ -230,14 +236,14 @@ def _writer(piece: str | _Slot, is_encoded: bool = False) -> Closure:
         value = evaluate(scope)
         try:
             text = value if type(value) is str else str(value) if type(value) is int else _as_text(value)
-            return conversions.percent_encode(Frame(), text) if is_encoded else text
+            return conversions.percent_encode(Evaluation(), text) if is_encoded else text
         except FAILURES as failure:
             raise explain(expression.source, expression.reads, failure) from None
 
     return write
 
 
-def _write_all(scope: Scope, writers: Sequence[Closure], pieces: Sequence[str | _Slot]) -> list[str]:
+def _write_all(scope: Scope, writers: Sequence[_Reader], pieces: Sequence[str | _Slot]) -> list[str]:
     texts = []
     room = limits.EXPRESSION_BYTES
     for write in writers:
@@ -249,12 +255,12 @@ def _write_all(scope: Scope, writers: Sequence[Closure], pieces: Sequence[str | 
     return texts
 
 
-def _joined(pieces: Sequence[str | _Slot]) -> Closure:
+def _joined(pieces: Sequence[str | _Slot]) -> _Reader:
     writers = [_writer(piece) for piece in pieces]
     return lambda scope: "".join(_write_all(scope, writers, pieces))
 
 
-def _url(pieces: Sequence[str | _Slot]) -> Closure:
+def _url(pieces: Sequence[str | _Slot]) -> _Reader:
     writers = [_writer(piece, is_encoded=position > 0) for position, piece in enumerate(pieces)]
     encoded = [(at, piece.expression) for at, piece in enumerate(pieces) if at and isinstance(piece, _Slot)]
 
@@ -262,8 +268,10 @@ def _url(pieces: Sequence[str | _Slot]) -> Closure:
         texts = _write_all(scope, writers, pieces)
         for position, expression in encoded:
             if texts[position] in ("", ".", "..") and _makes_dot_segment(texts, position):
-                fault = Fault("{} would make . or .. a part of the URL's path, which leads elsewhere", texts[position])
-                raise explain(expression.source, expression.reads, fault)
+                error = EvaluationError(
+                    "{} would make . or .. a part of the URL's path, which leads elsewhere", texts[position]
+                )
+                raise explain(expression.source, expression.reads, error)
         return "".join(texts)
 
     return build
@@ -277,7 +285,7 @@ def _makes_dot_segment(texts: list[str], position: int) -> bool:
     return bool(_DOT_SEGMENT.fullmatch(before.rpartition("/")[2] + re.split("[/?#]", after, maxsplit=1)[0]))
 
 
-def _path(pieces: Sequence[str | _Slot]) -> Closure:
+def _path(pieces: Sequence[str | _Slot]) -> _Reader:
     writers = [_writer(piece) for piece in pieces]
 
     def build(scope: Scope) -> str:
@@ -296,7 +304,7 @@ def _whole_path(slot: _Slot) -> _Part:
             _confine(slot.expression, "", path, "")
         return path
 
-    return _Part(build, closures.constant(slot.written) if slot.expression.is_late else build)
+    return _Part(build, _always(slot.written) if slot.expression.is_late else build)
 
 
 def _confine(expression: Expression, before: str, given: str, after: str) -> None:
@@ -311,4 +319,4 @@ def _confine(expression: Expression, before: str, given: str, after: str) -> Non
     ways_up = (up.span() for up in _WAY_UP.finditer(before + given + after))
     if given[start:].startswith("/") or any(a <= len(before + given) and b >= len(before) + start for a, b in ways_up):
         reason = "{} could lead out of its folder; data inside a path cannot hold .. or start with /"
-        raise explain(expression.source, expression.reads, Fault(reason, given[start:]))
+        raise explain(expression.source, expression.reads, EvaluationError(reason, given[start:]))

@@ -8,8 +8,8 @@ expression runs, as in JavaScript, but never in its result.
 import re
 
 from fanfold.base.values import Json
-from fanfold.expr.errors import Fault
-from fanfold.expr.frame import TEXT_BYTES, Frame
+from fanfold.expr.errors import EvaluationError
+from fanfold.expr.evaluation import TEXT_BYTES, Evaluation
 
 HALF = re.compile("[\ud800-\udfff]")
 _PAIR = re.compile("[\ud800-\udbff][\udc00-\udfff]")
@@ -17,58 +17,58 @@ _ASTRAL = re.compile("[\U00010000-\U0010ffff]")
 _CONVERSION_OPERATIONS = 12
 
 
-def to_units(frame: Frame, text: str) -> str:
+def to_units(evaluation: Evaluation, text: str) -> str:
     if text.isascii():
         return text
 
     def split(match: re.Match[str]) -> str:
-        frame.work(_CONVERSION_OPERATIONS)
-        frame.allocate(3 * TEXT_BYTES)
+        evaluation.work(_CONVERSION_OPERATIONS)
+        evaluation.allocate(3 * TEXT_BYTES)
         high, low = divmod(ord(match[0]) - 0x10000, 0x400)
         return chr(0xD800 + high) + chr(0xDC00 + low)
 
-    frame.work(8 + len(text) // 8)
+    evaluation.work(8 + len(text) // 8)
     return _ASTRAL.sub(split, text)
 
 
-def from_units(frame: Frame, units: str) -> str:
+def from_units(evaluation: Evaluation, units: str) -> str:
     if units.isascii():
         return units
-    frame.work(8 + len(units) // 4)
+    evaluation.work(8 + len(units) // 4)
     if not HALF.search(units):
         return units
 
     def join(match: re.Match[str]) -> str:
-        frame.work(_CONVERSION_OPERATIONS)
-        frame.allocate(3 * TEXT_BYTES)
+        evaluation.work(_CONVERSION_OPERATIONS)
+        evaluation.allocate(3 * TEXT_BYTES)
         return chr(0x10000 + (ord(match[0][0]) - 0xD800) * 0x400 + ord(match[0][1]) - 0xDC00)
 
     text = _PAIR.sub(join, units)
     if HALF.search(text):
-        frame.has_halves = True
+        evaluation.has_halves = True
     return text
 
 
-def length(frame: Frame, text: str) -> int:
-    if text.isascii() or frame.has_halves:
-        return len(to_units(frame, text))
-    frame.scan(text)
+def length(evaluation: Evaluation, text: str) -> int:
+    if text.isascii() or evaluation.has_halves:
+        return len(to_units(evaluation, text))
+    evaluation.scan(text)
     return len(text.encode("utf-16-le")) // 2
 
 
-def concatenate(frame: Frame, pieces: list[str], separator: str = "") -> str:
+def concatenate(evaluation: Evaluation, pieces: list[str], separator: str = "") -> str:
     """Join texts, within the budget. Two halves that meet become one character."""
     size = sum(map(len, pieces)) + len(separator) * max(len(pieces) - 1, 0)
-    frame.allocate_text(size, separator.isascii() and all(map(str.isascii, pieces)))
-    frame.work(8 + len(pieces))
+    evaluation.allocate_text(size, separator.isascii() and all(map(str.isascii, pieces)))
+    evaluation.work(8 + len(pieces))
     text = separator.join(pieces)
-    return from_units(frame, text) if frame.has_halves else text
+    return from_units(evaluation, text) if evaluation.has_halves else text
 
 
 def refuse_halves(value: Json) -> None:
     if type(value) is str:
         if not value.isascii() and HALF.search(value):
-            raise Fault(
+            raise EvaluationError(
                 "{} holds half of a character, such as an emoji that was cut in two",
                 value,
                 fix='cut by whole characters, as in [...text].slice(0, 10).join("")',
