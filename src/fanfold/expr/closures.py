@@ -1,4 +1,14 @@
-"""The closures that compiled code is made of. This is the hot path: each does as little as it can."""
+"""The closures that a compiled expression is made of.
+
+Each function here takes the closures for the parts of one piece of syntax, and returns the closure for the whole. So
+`n * 2` becomes a function that calls the closure for `n` and hands its value to the operator. Whatever the source alone
+decides is decided outside the closure, once, and evaluating never looks at the syntax tree.
+
+An arrow function takes two stages. Its closure gives a *callback*: a Python function that is tied to the current
+evaluation, and that a method such as `map` then calls for each item. The callback pays for the function's body, stores
+its arguments in `evaluation.parameters`, and runs the body. Every parameter in the expression has a slot of its own
+there. No stack is needed, because an arrow function can neither be kept in a value nor call itself.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
@@ -22,8 +32,8 @@ from fanfold.expr.evaluation import (
 from fanfold.expr.functions import Builtin
 from fanfold.expr.operators import Operator, as_key, is_truthy, member
 
-Step: TypeAlias = Callable[[Evaluation, Json], Json]
-"""One link of a chain: from the value so far, which is not null, to the next."""
+Access: TypeAlias = Callable[[Evaluation, Json], Json]
+"""One link of a chain such as `a.b.trim()`. It takes the value so far, which is not null, and gives the next."""
 
 Binder: TypeAlias = Callable[[Evaluation, Json], None]
 """Stores an argument, or its parts, in the evaluation's parameters."""
@@ -103,25 +113,19 @@ def conditional(test: Closure, then: Closure, otherwise: Closure) -> Closure:
 
 
 def text(parts: Sequence[Closure]) -> Closure:
-    return lambda evaluation: utf16.concatenate(
-        evaluation, [inside_text(evaluation, part(evaluation)) for part in parts]
-    )
-
-
-def plain_list(items: Sequence[Closure]) -> Closure:
-    size = LIST_BYTES + len(items) * (SLOT_BYTES + NUMBER_BYTES)
-
     def build(evaluation: Evaluation) -> Json:
-        evaluation.allocate(size)
-        return [item(evaluation) for item in items]
+        return utf16.concatenate(evaluation, [inside_text(evaluation, part(evaluation)) for part in parts])
 
     return build
 
 
-def spread_list(items: Sequence[tuple[bool, Closure]]) -> Closure:
+def list_of(items: Sequence[tuple[bool, Closure]]) -> Closure:
+    """Each item comes with whether it is spread, as in `[...a]`."""
+    size = LIST_BYTES + len(items) * (SLOT_BYTES + NUMBER_BYTES)
+
     def build(evaluation: Evaluation) -> Json:
         built = []
-        evaluation.allocate_list(len(items))
+        evaluation.allocate(size)
         for is_spread, item in items:
             if is_spread:
                 added = functions.spread(evaluation, item(evaluation))
@@ -134,25 +138,17 @@ def spread_list(items: Sequence[tuple[bool, Closure]]) -> Closure:
     return build
 
 
-def plain_object(entries: Sequence[tuple[str, Closure]]) -> Closure:
-    size = max(OBJECT_BYTES, len(entries) * (SLOT_BYTES + NUMBER_BYTES))
-
-    def build(evaluation: Evaluation) -> Json:
-        evaluation.allocate(size)
-        return {key: value(evaluation) for key, value in entries}
-
-    return build
-
-
-def computed_object(entries: Sequence[tuple[Closure | None, Closure]]) -> Closure:
-    """An entry without a key is a spread."""
+def object_of(entries: Sequence[tuple[str | Closure | None, Closure]]) -> Closure:
+    """A key is text if it is written out, a closure if it is computed, and None for a spread, as in `{...a}`."""
     size = max(OBJECT_BYTES, len(entries) * (SLOT_BYTES + NUMBER_BYTES))
 
     def build(evaluation: Evaluation) -> Json:
         built: dict[str, Json] = {}
         evaluation.allocate(size)
         for key, value in entries:
-            if key is None:
+            if isinstance(key, str):
+                built[key] = value(evaluation)
+            elif key is None:
                 functions.merge_into(evaluation, built, value(evaluation))
             else:
                 built[as_key(evaluation, key(evaluation))] = value(evaluation)
@@ -161,8 +157,8 @@ def computed_object(entries: Sequence[tuple[Closure | None, Closure]]) -> Closur
     return build
 
 
-def field(owner: Closure, key: str, step: Step, on_null: Callable[[], EvaluationError]) -> Closure:
-    """The commonest chain, a single `.key`."""
+def field(owner: Closure, key: str, access: Access, on_null: Callable[[], EvaluationError]) -> Closure:
+    """A chain of a single `.key`. It is by far the commonest, and so is spared the loop in `chain`."""
 
     def read(evaluation: Evaluation) -> Json:
         value = owner(evaluation)
@@ -170,21 +166,21 @@ def field(owner: Closure, key: str, step: Step, on_null: Callable[[], Evaluation
             return value.get(key)
         if value is None:
             raise on_null()
-        return step(evaluation, value)
+        return access(evaluation, value)
 
     return read
 
 
-def chain(base: Closure, links: Sequence[tuple[str | None, Step, Callable[[], EvaluationError] | None]]) -> Closure:
-    """Each link has its key if that is plain text, and no `on_null` if it is written with `?.`."""
+def chain(base: Closure, links: Sequence[tuple[str | None, Access, Callable[[], EvaluationError] | None]]) -> Closure:
+    """A link has its key if that is literal text. It has no `on_null` if it is written with `?.`."""
 
     def read(evaluation: Evaluation) -> Json:
         value = base(evaluation)
-        for key, step, on_null in links:
+        for key, access, on_null in links:
             if key is not None and type(value) is dict:
                 value = value.get(key)
             elif value is not None:
-                value = step(evaluation, value)
+                value = access(evaluation, value)
             elif on_null:
                 raise on_null()
             else:
@@ -194,25 +190,25 @@ def chain(base: Closure, links: Sequence[tuple[str | None, Step, Callable[[], Ev
     return read
 
 
-def member_step(key: Closure) -> Step:
+def member_access(key: Closure) -> Access:
     return lambda evaluation, owner: member(evaluation, owner, key(evaluation))
 
 
-def uncalled_method_step(name: str) -> Step:
+def uncalled_method_access(name: str) -> Access:
     """Read a member that has the name of a method, which is a mistake on a value with that method."""
 
-    def step(evaluation: Evaluation, owner: Json) -> Json:
+    def access(evaluation: Evaluation, owner: Json) -> Json:
         if type(owner) in functions.METHODS[name]:
             raise EvaluationError(f"{name} is a method of {{}}", owner, fix=f"call it: {name}(...)")
         return member(evaluation, owner, name)
 
-    return step
+    return access
 
 
-def method_step(name: str, arguments: Closure) -> Step:
+def method_access(name: str, arguments: Closure) -> Access:
     by_type = functions.METHODS[name]
 
-    def step(evaluation: Evaluation, owner: Json) -> Json:
+    def access(evaluation: Evaluation, owner: Json) -> Json:
         method = by_type.get(type(owner))
         if method is None:
             raise EvaluationError(f"{{}} has no method {name}", owner)
@@ -221,7 +217,7 @@ def method_step(name: str, arguments: Closure) -> Step:
             raise EvaluationError(method.miscounted(name, len(values)))
         return method.call(evaluation, owner, *values)
 
-    return step
+    return access
 
 
 def call(name: str, function: Builtin, arguments: Closure) -> Closure:
@@ -235,15 +231,12 @@ def call(name: str, function: Builtin, arguments: Closure) -> Closure:
 
 
 def argument_list(arguments: Sequence[Closure]) -> Closure:
-    if not arguments:
-        return constant(())
-    if len(arguments) == 1:
-        (only,) = arguments
-        return lambda evaluation: (only(evaluation),)
     return lambda evaluation: [argument(evaluation) for argument in arguments]
 
 
 def builtin_callback(name: str, function: Builtin) -> Closure:
+    """A built-in function that is given in place of an arrow function, as in `texts.map(Number)`."""
+
     def bind(evaluation: Evaluation) -> Callback:
         def callback(*values: Json) -> Json:
             evaluation.work(16)
@@ -292,7 +285,7 @@ def arrow(slots: range, unpackers: Sequence[tuple[int, Binder]], body: Closure, 
 
 
 def _give_back(evaluation: Evaluation, room_before: int, answer: Json) -> None:
-    """Of all that a call built, only what its answer holds is still in memory."""
+    """Return to the budget the memory that a call took and that its answer cannot be holding."""
     if type(answer) is str:
         evaluation.room = max(evaluation.room, room_before - TEXT_BYTES - len(answer) * (1 if answer.isascii() else 4))
     elif type(answer) is not list and type(answer) is not dict:
@@ -307,6 +300,8 @@ def bind_name(slot: int) -> Binder:
 
 
 def bind_list(binders: Sequence[tuple[int, Binder]], rest: tuple[int, Binder] | None) -> Binder:
+    """Each binder comes with its position. That of `rest`, as in `[a, ...rest]`, is where the rest begins."""
+
     def bind(evaluation: Evaluation, value: Json) -> None:
         items = functions.spread(evaluation, value)
         for position, binder in binders:

@@ -1,4 +1,8 @@
-"""From a syntax tree to closures, refusing unknown names and noting what is read on the way."""
+"""Turns a syntax tree into closures.
+
+The same walk refuses unknown names, functions and methods, so that those mistakes are found before a run starts. It
+also notes which data the expression reads, and adds up what one call of each arrow function will cost.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -50,9 +54,11 @@ class Compiler:
         self.can_multiply = False
         """Whether the result can be far deeper or larger than the source and the data suggest."""
         self._parameters: dict[str, int] = {}
+        """The slot of each parameter that can be seen from the node being compiled."""
         self._slot_count = 0
         self._depth = 0
         self._cost = 0
+        """The operations so far in the body of the innermost arrow function."""
 
     def compile(self, node: ast.Node) -> Closure:
         self._enter()
@@ -110,35 +116,30 @@ class Compiler:
 
     def _list(self, items: Sequence[ast.Node]) -> Closure:
         self._cost += _CONTAINER_COST
-        if not any(isinstance(item, ast.Spread) for item in items):
-            return closures.plain_list(list(map(self.compile, items)))
-        self._cost += _OPERATOR_COST * len(items)
-        return closures.spread_list(
-            [
-                (True, self.compile(item.value)) if isinstance(item, ast.Spread) else (False, self.compile(item))
-                for item in items
-            ]
-        )
+        compiled = []
+        for item in items:
+            if isinstance(item, ast.Spread):
+                self._cost += _OPERATOR_COST
+                compiled.append((True, self.compile(item.value)))
+            else:
+                compiled.append((False, self.compile(item)))
+        return closures.list_of(compiled)
 
     def _object(self, node: ast.Object) -> Closure:
         self._cost += _CONTAINER_COST
-        entries: list[tuple[Closure | None, Closure]] = []
-        plain = []
+        entries: list[tuple[str | Closure | None, Closure]] = []
         for entry in node.entries:
             if isinstance(entry, ast.Spread):
                 entries.append((None, self.compile(entry.value)))
-                continue
-            entries.append((self.compile(entry[0]), self.compile(entry[1])))
-            if (key := _literal_text(entry[0])) is not None:
-                plain.append((key, entries[-1][1]))
-        if len(plain) == len(entries):
-            return closures.plain_object(plain)
-        return closures.computed_object(entries)
+            else:
+                key, value = entry
+                entries.append((_literal_text(key) or self.compile(key), self.compile(value)))
+        return closures.object_of(entries)
 
     def _chain(self, base: ast.Node, links: Sequence[ast.Link]) -> Closure:
         owner, used = self._name(base, links) if isinstance(base, ast.Name) else (self.compile(base), 0)
         self._cost += len(links)
-        compiled: list[tuple[str | None, closures.Step, Callable[[], EvaluationError] | None]] = []
+        compiled: list[tuple[str | None, closures.Access, Callable[[], EvaluationError] | None]] = []
         for position, link in enumerate(links[used:], used):
             key = _literal_text(link.key) if link.arguments is None else None
             on_null = None if link.is_optional else partial(_null_owner, base, links, position)
@@ -146,19 +147,22 @@ class Compiler:
         match compiled:
             case []:
                 return owner
-            case [(str(only_key), step, error)] if error:
-                return closures.field(owner, only_key, step, error)
+            case [(str(only_key), access, null_error)] if null_error:
+                return closures.field(owner, only_key, access, null_error)
         return closures.chain(owner, compiled)
 
-    def _link(self, link: ast.Link) -> closures.Step:
+    def _link(self, link: ast.Link) -> closures.Access:
         name = _literal_text(link.key)
         if name is None or link.arguments is None:
-            step = closures.member_step(self.compile(link.key))
-            self._cost += 0 if name and name != "length" else 2 * _OPERATOR_COST
-            return closures.uncalled_method_step(name) if name in METHODS else step
+            access = closures.member_access(self.compile(link.key))
+            if not name or name == "length":
+                self._cost += 2 * _OPERATOR_COST
+            return closures.uncalled_method_access(name) if name in METHODS else access
         if name not in METHODS:
             raise hints.unknown_method(name, link.at)
-        return closures.method_step(name, self._arguments(name, list(METHODS[name].values()), link.arguments, link.at))
+        return closures.method_access(
+            name, self._arguments(name, list(METHODS[name].values()), link.arguments, link.at)
+        )
 
     def _name(self, node: ast.Name, links: Sequence[ast.Link]) -> tuple[Closure, int]:
         """Compile the name at the start of a chain. Also return how many links that used up."""
@@ -264,6 +268,7 @@ class Compiler:
         return closure
 
     def _pattern(self, node: ast.Node, names: dict[str, int], at: int) -> closures.Binder:
+        """Compile a parameter that is taken apart, such as `[key, value]`, adding its names to `names`."""
         self._enter()
         self._cost += _OPERATOR_COST
         match node:
@@ -331,7 +336,7 @@ def _literal_path(links: Sequence[ast.Link]) -> tuple[str, ...]:
 
 
 def _spelled(base: ast.Node, links: Sequence[ast.Link]) -> str:
-    """Write a chain out again, in short."""
+    """Write a chain out again for a message, with dots in place of its arguments and computed keys."""
     text = base.name if isinstance(base, ast.Name) else "(...)"
     for link in links:
         key = link.key.value if isinstance(link.key, ast.Literal) else ...

@@ -1,5 +1,10 @@
-"""Everything that can be called, in tables. Nothing outside them can be."""
+"""The tables of every function, method and constant. An expression can call nothing that is not in them.
 
+A function takes the evaluation and then its arguments; a method takes its owner in between. How many arguments an
+expression may pass is read from the Python signature.
+"""
+
+import inspect
 import math
 import sys
 from collections.abc import Callable
@@ -12,8 +17,6 @@ from fanfold.expr.evaluation import ENTRY_BYTES, LIST_BYTES, OBJECT_BYTES, SLOT_
 from fanfold.expr.numbers import NUMBER_TYPES, SAFE, Number
 from fanfold.expr.operators import BINARY, as_key, has_key, is_truthy
 
-_HAS_STAR_ARGUMENTS = 0x04
-
 
 class Builtin(NamedTuple):
     """A function, and how many arguments an expression may give it."""
@@ -24,8 +27,9 @@ class Builtin(NamedTuple):
 
     @classmethod
     def of(cls, function: Callable[..., Json], implicit: int) -> "Builtin":
+        """The first `implicit` parameters of `function` are not the expression's to give."""
         named = function.__code__.co_argcount - implicit
-        most = sys.maxsize if function.__code__.co_flags & _HAS_STAR_ARGUMENTS else named
+        most = sys.maxsize if function.__code__.co_flags & inspect.CO_VARARGS else named
         return cls(function, named - len(function.__defaults__ or ()), most)
 
     def miscounted(self, name: str, given: int) -> str:
@@ -59,6 +63,8 @@ def own_members(evaluation: Evaluation, value: Json) -> dict[str, Json]:
 
 
 def _listing(name: str, size: int, pick: Callable[[str, Json], Json]) -> Callable[..., Json]:
+    """Make `Object.keys`, `values` or `entries`. `size` is the memory that each item of its answer takes."""
+
     def function(evaluation: Evaluation, value: Json) -> list[Json]:
         if value is None:
             raise EvaluationError(f"{name} needs an object, not null", fix="give it a default with ?? {}")
@@ -149,9 +155,8 @@ def _math_of_many(name: str, calculate: Callable[[tuple[Number, ...]], Number]) 
         try:
             return numbers.tidy(evaluation, calculate(values))
         except ValueError:
-            raise EvaluationError(
-                f"{name} of no numbers is infinite", fix=f"add one, as in {name}(0, ...list)"
-            ) from None
+            fix = f"add one, as in {name}(0, ...list)"
+            raise EvaluationError(f"{name} of no numbers is infinite", fix=fix) from None
 
     return function
 
@@ -169,33 +174,14 @@ def _is_integer(evaluation: Evaluation, value: Json) -> bool:
     return type(value) is int or (type(value) is float and value.is_integer())
 
 
+_TRIGONOMETRY = ("acos", "acosh", "asin", "asinh", "atan", "atanh", "cos", "cosh", "sin", "sinh", "tan", "tanh")
+_AS_IN_PYTHON = (*_TRIGONOMETRY, "ceil", "exp", "expm1", "floor", "log", "log10", "log1p", "log2", "sqrt", "trunc")
 _MATH: dict[str, Callable[[Json], Number]] = {
+    **{name: getattr(math, name) for name in _AS_IN_PYTHON},
     "abs": abs,
-    "acos": math.acos,
-    "acosh": math.acosh,
-    "asin": math.asin,
-    "asinh": math.asinh,
-    "atan": math.atan,
-    "atanh": math.atanh,
     "cbrt": _cube_root,
-    "ceil": math.ceil,
-    "cos": math.cos,
-    "cosh": math.cosh,
-    "exp": math.exp,
-    "expm1": math.expm1,
-    "floor": math.floor,
-    "log": math.log,
-    "log10": math.log10,
-    "log1p": math.log1p,
-    "log2": math.log2,
     "round": numbers.round_half_up,
     "sign": lambda number: (number > 0) - (number < 0),
-    "sin": math.sin,
-    "sinh": math.sinh,
-    "sqrt": math.sqrt,
-    "tan": math.tan,
-    "tanh": math.tanh,
-    "trunc": math.trunc,
 }
 
 _FUNCTIONS: dict[str, Callable[..., Json]] = {

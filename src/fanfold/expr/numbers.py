@@ -2,7 +2,7 @@
 
 import math
 import re
-from decimal import Decimal
+from decimal import ROUND_HALF_UP, Context, Decimal, localcontext
 from typing import Any, TypeAlias
 
 from fanfold.base.values import Json
@@ -19,6 +19,7 @@ MOST_DIGITS = 4000
 _TOO_LARGE = 10**MOST_DIGITS
 _MOST_BITS = _TOO_LARGE.bit_length()
 _SMALL = 2**128
+_HALF_UP = Context(rounding=ROUND_HALF_UP)
 _DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
 
 WHITESPACE = (
@@ -106,15 +107,9 @@ def spell(evaluation: Evaluation, number: Number) -> str:
     evaluation.allocate(len(text))
     if "e" not in text:
         return text.removesuffix(".0")
-    # Python turns to exponents sooner than JavaScript, and pads them.
-    mantissa, _, exponent_text = text.partition("e")
-    exponent = int(exponent_text)
-    if not -7 < exponent < 21:
-        return f"{mantissa}e{exponent:+}"
-    sign, digits = "-" * (number < 0), mantissa.lstrip("-").replace(".", "")
-    if exponent < 0:
-        return f"{sign}0.{'0' * (-exponent - 1)}{digits}"
-    return sign + digits.ljust(exponent + 1, "0")
+    # Python turns to exponents sooner than JavaScript, and pads them with a zero.
+    decimal = Decimal(text)
+    return format(decimal, "f" if -7 < decimal.adjusted() < 21 else "e")
 
 
 def from_decimal(evaluation: Evaluation, text: str) -> Number:
@@ -189,16 +184,10 @@ def round_half_up(number: Number) -> int:
     return floor + (number - floor >= 0.5)
 
 
-def _scaled(number: Number, places: int) -> int:
-    """Return the magnitude times `10 ** places`, exactly, with a tie rounded up."""
-    top, bottom = abs(number).as_integer_ratio()
-    top, bottom = (top * 10**places, bottom) if places >= 0 else (top, bottom * 10**-places)
-    return int((2 * top + bottom) // (2 * bottom))
-
-
-def _with_point(digits: str, places: int) -> str:
-    digits = digits.rjust(places + 1, "0")
-    return f"{digits[:-places]}.{digits[-places:]}" if places else digits
+def _rounded(number: Number, pattern: str) -> str:
+    """Format a number's exact value. JavaScript rounds a tie away from zero, where Python would go to an even digit."""
+    with localcontext(_HALF_UP):
+        return format(Decimal(number), pattern)
 
 
 def _to_fixed(evaluation: Evaluation, number: Number, digits: Json = None) -> str:
@@ -209,7 +198,7 @@ def _to_fixed(evaluation: Evaluation, number: Number, digits: Json = None) -> st
         return spell(evaluation, number)
     evaluation.work(16 + places)
     evaluation.allocate_text(20 + places, is_ascii=True)
-    return "-" * (number < 0) + _with_point(str(_scaled(tidy(evaluation, number), places)), places)
+    return _rounded(tidy(evaluation, number), f".{places}f")
 
 
 def _to_precision(evaluation: Evaluation, number: Number, digits: Json = None) -> str:
@@ -219,17 +208,12 @@ def _to_precision(evaluation: Evaluation, number: Number, digits: Json = None) -
     if not 1 <= count <= 100:
         raise EvaluationError("toPrecision takes 1 to 100 digits, not {}", digits)
     if not tidy(evaluation, number):
-        return _with_point("0", count - 1)
-    # The logarithm may be one too high, and rounding up may add a digit.
-    exponent = math.floor(math.log10(abs(number))) - 1
-    evaluation.work(64 + count + abs(exponent))
+        return _rounded(0, f".{count - 1}f")
+    evaluation.work(64 + count + abs(int(math.log10(abs(number)))))
     evaluation.allocate_text(count, is_ascii=True)
-    while len(text := str(_scaled(number, count - 1 - exponent))) > count:
-        exponent += 1
-    sign = "-" * (number < 0)
-    if -7 < exponent < count:
-        return sign + _with_point(text, count - 1 - exponent)
-    return f"{sign}{_with_point(text, count - 1)}e{exponent:+}"
+    text = _rounded(number, f".{count - 1}e")
+    decimal = Decimal(text)
+    return format(decimal, "f") if -7 < decimal.adjusted() < count else text
 
 
 def _to_string(evaluation: Evaluation, number: Number, radix: Json = None) -> str:

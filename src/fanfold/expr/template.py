@@ -1,4 +1,11 @@
-"""Templates: JSON values with `{{ }}` in their text, and bare expressions."""
+"""Templates: JSON values with `{{ }}` in their text, and bare expressions.
+
+A value is compiled to one function of the scope. The parts of it that hold no `{{ }}` are never copied: every result
+shares them.
+
+An expression that reads `$secret` or `$step` is *late*: its value is known only when an attempt starts, and must never
+be recorded. A template that has one is compiled a second time, with the late `{{ }}` left as text, for `outline`.
+"""
 
 import re
 from collections.abc import Callable, Sequence
@@ -23,17 +30,6 @@ Form = Literal["text", "url", "path"]
 _Reader = Callable[[Scope], Json]
 
 
-def _always(value: Json) -> _Reader:
-    return lambda scope: value
-
-
-class _Part(NamedTuple):
-    """A value that has at least one expression in it."""
-
-    evaluate: _Reader
-    outline: _Reader
-
-
 class _Slot(NamedTuple):
     """One `{{ }}`, as it was written and as it was compiled."""
 
@@ -46,16 +42,16 @@ class Template:
 
     __slots__ = ("_late_reads", "_outline", "evaluate", "is_constant", "is_late", "reads")
 
-    def __init__(self, part: _Part, expressions: Sequence[Expression]) -> None:
-        self.evaluate: Callable[[Scope], Json] = part.evaluate
+    def __init__(self, evaluate: _Reader, without_late: _Reader, expressions: Sequence[Expression]) -> None:
+        self.evaluate: Callable[[Scope], Json] = evaluate
         self.reads: frozenset[Read] = frozenset().union(*(expression.reads for expression in expressions))
-        self.is_constant: bool = not expressions or all(
-            expression.is_literal and expression.evaluate is part.evaluate for expression in expressions
+        self.is_constant: bool = all(
+            expression.is_literal and expression.evaluate is evaluate for expression in expressions
         )
         """Whether it is a literal, so that `evaluate` neither looks at its scope nor fails."""
         self.is_late: bool = any(read.is_late for read in self.reads)
         """Whether it reads `$secret` or `$step`, which must never be recorded."""
-        self._outline = part.outline if self.is_late else part.evaluate
+        self._outline = without_late
         late_reads = {read for expression in expressions if expression.is_late for read in expression.reads}
         self._late_reads = sorted(read for read in late_reads if not read.is_late)
 
@@ -64,11 +60,12 @@ class Template:
         return self._outline(scope)
 
     def late_inputs(self, scope: Scope) -> list[Json]:
-        """Return the other values that the expressions left out of the outline depend on."""
+        """Return the other values that the late expressions depend on."""
         return [_value_at(scope, read) for read in self._late_reads]
 
 
 def _value_at(scope: Scope, read: Read) -> Json:
+    """Follow the path of a read as far as it leads, giving null where an expression would fail."""
     path = list(read.path)
     try:
         if read.root in NAMED_ROOTS:
@@ -99,13 +96,18 @@ def compile_expression(source: str) -> Template:
             raise ExpressionSyntaxError(message, "write all of it as one expression, without {{ }}")
         source = source[2:-2].strip()
     expression = compile_source(source)
-    return Template(_whole(_Slot(written, expression)), [expression])
+    return Template(
+        expression.evaluate, _constant(written) if expression.is_late else expression.evaluate, [expression]
+    )
 
 
 def compile_template(value: Json, *, form: Form = "text") -> Template:
     """Compile a literal value with `{{ }}` in its text."""
-    builder = _Builder(form)
-    return Template(builder.part(value, ()) or _constant(value), builder.expressions)
+    builder = _Builder(form, evaluates_late=True)
+    evaluate = without_late = builder.part(value, ()) or _constant(value)
+    if any(expression.is_late for expression in builder.expressions):
+        without_late = _Builder(form, evaluates_late=False).part(value, ()) or _constant(value)
+    return Template(evaluate, without_late, builder.expressions)
 
 
 def to_text(value: Json) -> str:
@@ -122,14 +124,8 @@ def _as_text(value: Json) -> str:
     return conversions.inside_text(Evaluation(), value)
 
 
-def _constant(value: Json) -> _Part:
-    closure = _always(value)
-    return _Part(closure, closure)
-
-
-def _whole(slot: _Slot) -> _Part:
-    evaluate = slot.expression.evaluate
-    return _Part(evaluate, _always(slot.written) if slot.expression.is_late else evaluate)
+def _constant(value: Json) -> _Reader:
+    return lambda scope: value
 
 
 def _split(text: str) -> list[str | _Slot]:
@@ -149,11 +145,12 @@ def _split(text: str) -> list[str | _Slot]:
 class _Builder:
     """Walks a value. A part with no expression in it compiles to None, and is shared as it is."""
 
-    def __init__(self, form: Form) -> None:
+    def __init__(self, form: Form, evaluates_late: bool) -> None:
         self.form = form
+        self.evaluates_late = evaluates_late
         self.expressions: list[Expression] = []
 
-    def part(self, value: Json, path: tuple[str | int, ...]) -> _Part | None:
+    def part(self, value: Json, path: tuple[str | int, ...]) -> _Reader | None:
         if isinstance(value, str):
             return self._text(value, path, keeps_type=True)
         if not isinstance(value, list | dict):
@@ -161,7 +158,7 @@ class _Builder:
         if len(path) >= limits.VALUE_DEPTH:
             message = f"the value is nested more than {limits.VALUE_DEPTH} deep, which is the limit"
             raise ExpressionSyntaxError(message, None, path)
-        changing: dict[Any, _Part] = {}
+        changing: dict[Any, _Reader] = {}
         for key, member in value.items() if isinstance(value, dict) else enumerate(value):
             if part := self.part(member, (*path, key)):
                 changing[key] = part
@@ -172,33 +169,25 @@ class _Builder:
                     (keys.get(key) or _constant(key), changing.get(key) or _constant(member))
                     for key, member in value.items()
                 ]
-                return _Part(
-                    _with_keys([(key.evaluate, member.evaluate) for key, member in entries], list(value)),
-                    _with_keys([(key.outline, member.outline) for key, member in entries], list(value)),
-                )
-        if not changing:
-            return None
-        return _Part(
-            _filled(value, [(key, part.evaluate) for key, part in changing.items()]),
-            _filled(value, [(key, part.outline) for key, part in changing.items()]),
-        )
+                return _with_keys(entries, list(value))
+        return _filled(value, list(changing.items())) if changing else None
 
-    def _text(self, text: str, path: tuple[str | int, ...], keeps_type: bool) -> _Part | None:
+    def _text(self, text: str, path: tuple[str | int, ...], keeps_type: bool) -> _Reader | None:
         if "{{" not in text:
             return None
         try:
             pieces = _split(text)
         except ExpressionSyntaxError as error:
             raise ExpressionSyntaxError(error.message, error.fix, path) from None
-        slots = [piece for piece in pieces if isinstance(piece, _Slot)]
-        self.expressions += [slot.expression for slot in slots]
-        if keeps_type and len(pieces) == 1:
-            return _whole_path(slots[0]) if self.form == "path" else _whole(slots[0])
-        outlined = [
-            piece.written if isinstance(piece, _Slot) and piece.expression.is_late else piece for piece in pieces
-        ]
-        join = {"text": _joined, "url": _url, "path": _path}[self.form]
-        return _Part(join(pieces), join(outlined))
+        if not self.evaluates_late:
+            pieces = [
+                piece.written if isinstance(piece, _Slot) and piece.expression.is_late else piece for piece in pieces
+            ]
+        self.expressions += [piece.expression for piece in pieces if isinstance(piece, _Slot)]
+        match pieces:
+            case [_Slot(_, expression)] if keeps_type:
+                return _whole_path(expression) if self.form == "path" else expression.evaluate
+        return _joined(pieces, self.form)
 
 
 def _filled(container: Any, changing: Sequence[tuple[Any, _Reader]]) -> _Reader:
@@ -226,89 +215,60 @@ def _with_keys(entries: Sequence[tuple[_Reader, _Reader]], written: Sequence[str
     return build
 
 
-def _writer(piece: str | _Slot, is_encoded: bool = False) -> _Reader:
-    if isinstance(piece, str):
-        return _always(piece)
-    expression = piece.expression
-    evaluate = expression.evaluate
-
-    def write(scope: Scope) -> str:
-        value = evaluate(scope)
-        try:
-            text = value if type(value) is str else str(value) if type(value) is int else _as_text(value)
-            return conversions.percent_encode(Evaluation(), text) if is_encoded else text
-        except FAILURES as failure:
-            raise explain(expression.source, expression.reads, failure) from None
-
-    return write
-
-
-def _write_all(scope: Scope, writers: Sequence[_Reader], pieces: Sequence[str | _Slot]) -> list[str]:
-    texts = []
-    room = limits.EXPRESSION_BYTES
-    for write in writers:
-        texts.append(text := write(scope))
-        room -= len(text)
-        if room < 0:
-            written = "".join(piece if isinstance(piece, str) else piece.written for piece in pieces)
-            raise explain(written, frozenset(), too_large())
-    return texts
-
-
-def _joined(pieces: Sequence[str | _Slot]) -> _Reader:
-    writers = [_writer(piece) for piece in pieces]
-    return lambda scope: "".join(_write_all(scope, writers, pieces))
-
-
-def _url(pieces: Sequence[str | _Slot]) -> _Reader:
-    writers = [_writer(piece, is_encoded=position > 0) for position, piece in enumerate(pieces)]
-    encoded = [(at, piece.expression) for at, piece in enumerate(pieces) if at and isinstance(piece, _Slot)]
+def _joined(pieces: Sequence[str | _Slot], form: Form) -> _Reader:
+    slots = [(position, piece.expression) for position, piece in enumerate(pieces) if isinstance(piece, _Slot)]
+    written = [piece if isinstance(piece, str) else piece.written for piece in pieces]
+    literal_length = sum(len(piece) for piece in pieces if isinstance(piece, str))
 
     def build(scope: Scope) -> str:
-        texts = _write_all(scope, writers, pieces)
-        for position, expression in encoded:
-            if texts[position] in ("", ".", "..") and _makes_dot_segment(texts, position):
-                error = EvaluationError(
-                    "{} would make . or .. a part of the URL's path, which leads elsewhere", texts[position]
-                )
-                raise explain(expression.source, expression.reads, error)
+        texts, length = written.copy(), literal_length
+        for position, expression in slots:
+            # What stands at the very start of a URL is its scheme and host, which must not be encoded.
+            texts[position] = _text_of(expression, scope, is_encoded=form == "url" and position > 0)
+            length += len(texts[position])
+            if length > limits.EXPRESSION_BYTES:
+                raise explain("".join(written), frozenset(), too_large())
+        if form != "text":
+            check = _check_in_url if form == "url" else _check_in_path
+            for position, expression in slots:
+                check(expression, texts, position)
         return "".join(texts)
 
     return build
 
 
-def _makes_dot_segment(texts: list[str], position: int) -> bool:
-    """Percent-encoding does not help here: servers read `%2E%2E` as `..` too."""
+def _text_of(expression: Expression, scope: Scope, is_encoded: bool) -> str:
+    value = expression.evaluate(scope)
+    try:
+        text = str(value) if type(value) is str or type(value) is int else _as_text(value)
+        return conversions.percent_encode(Evaluation(), text) if is_encoded else text
+    except FAILURES as failure:
+        raise explain(expression.source, expression.reads, failure) from None
+
+
+def _check_in_url(expression: Expression, texts: list[str], position: int) -> None:
+    """Refuse data that makes a segment `.` or `..`. Encoding does not help, as servers read `%2E%2E` as `..` too."""
+    if position == 0 or texts[position] not in ("", ".", ".."):
+        return
     before, after = "".join(texts[:position]), "".join(texts[position:])
-    if "?" in before or "#" in before:
-        return False
-    return bool(_DOT_SEGMENT.fullmatch(before.rpartition("/")[2] + re.split("[/?#]", after, maxsplit=1)[0]))
+    segment = before.rpartition("/")[2] + re.split("[/?#]", after, maxsplit=1)[0]
+    if "?" not in before and "#" not in before and _DOT_SEGMENT.fullmatch(segment):
+        reason = "{} would make . or .. a part of the URL's path, which leads elsewhere"
+        raise explain(expression.source, expression.reads, EvaluationError(reason, texts[position]))
 
 
-def _path(pieces: Sequence[str | _Slot]) -> _Reader:
-    writers = [_writer(piece) for piece in pieces]
-
-    def build(scope: Scope) -> str:
-        texts = _write_all(scope, writers, pieces)
-        for position, piece in enumerate(pieces):
-            if isinstance(piece, _Slot):
-                _confine(piece.expression, "".join(texts[:position]), texts[position], "".join(texts[position + 1 :]))
-        return "".join(texts)
-
-    return build
-
-
-def _whole_path(slot: _Slot) -> _Part:
+def _whole_path(expression: Expression) -> _Reader:
     def build(scope: Scope) -> Json:
-        if type(path := slot.expression.evaluate(scope)) is str:
-            _confine(slot.expression, "", path, "")
+        if type(path := expression.evaluate(scope)) is str:
+            _check_in_path(expression, [path], 0)
         return path
 
-    return _Part(build, _always(slot.written) if slot.expression.is_late else build)
+    return build
 
 
-def _confine(expression: Expression, before: str, given: str, after: str) -> None:
+def _check_in_path(expression: Expression, texts: list[str], position: int) -> None:
     """Refuse what an expression has given if it leads out of the part of the path that comes before it."""
+    before, given, after = "".join(texts[:position]), texts[position], "".join(texts[position + 1 :])
     # The start may also be written inside the expression, as in `'out/' + name` or `['out', name].join('/')`.
     starts = [text for text in expression.written_texts if text.strip("/") and given.lower().startswith(text.lower())]
     start = max(map(len, starts), default=0)
