@@ -1,6 +1,8 @@
 """The expression language: a subset of JavaScript, compiled to closures.
 
-Text goes through `scanner`, `parser` and `compiler`; `template` finds the `{{ }}` in a value.
+Source text goes through `scanner` and `parser` to a syntax tree, which `compiler` turns into `closures`. They run on an
+`evaluation`, which holds the scope and the budget. `template` finds the `{{ }}` in a value.
+
 Members are looked up by key and functions in tables, so no expression can reach a Python attribute.
 """
 

@@ -35,7 +35,7 @@ def inside_text(evaluation: Evaluation, value: Json) -> str:
 
 
 def to_string(evaluation: Evaluation, value: Json = "") -> str:
-    """`String(value)`: asked for by name, so anything converts."""
+    """Give `String(value)`. The author has asked for the conversion, so no type is refused."""
     return "null" if value is None else _as_string(evaluation, value, 0)
 
 
@@ -69,7 +69,7 @@ def to_number(evaluation: Evaluation, value: Json = 0) -> numbers.Number:
 def ordered_keys(evaluation: Evaluation, members: dict[str, Json]) -> Collection[str]:
     """Return the keys in JavaScript's order: whole numbers ascending, then the rest as they were added."""
     evaluation.work(4 + len(members))
-    if not any(key < ":" for key in members):
+    if not any(key < ":" for key in members):  # The colon follows 9, so no key starts with a digit.
         return members.keys()
     evaluation.work(12 * len(members))
     return sorted(members, key=lambda key: 2**32 if (index := as_index(key[:11])) is None else index)
@@ -88,7 +88,7 @@ def stringify(evaluation: Evaluation, value: Json, replacer: Json = None, space:
 
 
 class _JsonWriter:
-    """Writes what `JSON.stringify` does, paying as it goes. Libraries spell numbers differently."""
+    """Writes what `JSON.stringify` does. `json.dumps` spells numbers differently, and cannot stop at the budget."""
 
     def __init__(self, evaluation: Evaluation, indent: str) -> None:
         self.evaluation = evaluation
@@ -141,11 +141,12 @@ class _JsonWriter:
 
     def _emit(self, text: str) -> None:
         if self.is_ascii and not text.isascii():
+            # One wide character makes Python widen all those before it.
             self.is_ascii = False
             self.evaluation.allocate(6 * self.length)
         self.length += len(text)
         self.evaluation.operations += 8
-        # Twice over: once in the buffer, and once in the text that is made from it.
+        # The text is held twice: in the buffer, and in the string that is made from it.
         self.evaluation.allocate(len(text) * (2 if self.is_ascii else 8))
         self.buffer.write(text)
 

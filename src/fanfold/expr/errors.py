@@ -1,6 +1,11 @@
-"""What can go wrong with an expression, and how it is put into words."""
+"""What can go wrong with an expression, and how it is put into words.
+
+The code that finds a problem seldom has the expression's source. It raises `Mistake` or `EvaluationError`, which stay
+inside this package. `expression.py` adds the source, and raises `ExpressionSyntaxError` or `ExpressionError`.
+"""
 
 from collections.abc import Iterable
+from itertools import islice
 
 from fanfold.base.values import Json, kind_of, preview, printable
 from fanfold.errors import did_you_mean
@@ -67,4 +72,4 @@ def quoted(text: str, around: int = 0) -> str:
 
 def suggest(word: str, choices: Iterable[str]) -> str | None:
     """Offer a near name, at a cost that does not depend on how many there are."""
-    return did_you_mean(word[:100], (name[:100] for name, _ in zip(choices, range(_MOST_CHOICES), strict=False)))
+    return did_you_mean(word[:100], (name[:100] for name in islice(choices, _MOST_CHOICES)))

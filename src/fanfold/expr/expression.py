@@ -31,6 +31,7 @@ class Expression:
 
 
 def explain(source: str, reads: frozenset[Read], failure: BaseException) -> ExpressionError:
+    """Turn one of `FAILURES` into the error that the user sees."""
     match failure:
         case EvaluationError():
             error = failure
@@ -69,7 +70,7 @@ def compile_source(source: str) -> Expression:
         try:
             value = body(evaluation)
             if can_multiply or evaluation.has_halves:
-                weigh(Evaluation(), value)
+                weigh(Evaluation(), value)  # The check has a budget of its own.
             if evaluation.has_halves:
                 utf16.refuse_halves(value)
         except FAILURES as failure:

@@ -32,7 +32,8 @@ def _answers(items: list[Json], callback: Callback) -> Iterator[Json]:
 def _map(evaluation: Evaluation, items: list[Json], callback: Callback) -> list[Json]:
     evaluation.allocate(LIST_BYTES + len(items) * (SLOT_BYTES + NUMBER_BYTES))
     answers = list(_answers(items, callback))
-    # Arithmetic is too hot to pay for each number that it makes, so room for them was set aside here.
+    # Arithmetic does not pay for the numbers that it makes, as that would slow it. So room for a number was taken
+    # above for each item, and is given back if there are none.
     if NUMBER_TYPES.isdisjoint(map(type, answers)):
         evaluation.room += len(items) * NUMBER_BYTES
     return answers
@@ -64,11 +65,11 @@ def _found(items: list[Json], index: int) -> Json:
 
 
 def _fold(evaluation: Evaluation, items: list[Json], indexes: range, callback: Callback, initial: Json) -> Json:
+    """Null can be the initial value, so `...` stands for one that was left out."""
     if initial is ...:
         if not items:
-            raise EvaluationError(
-                "an empty list cannot be reduced without an initial value", fix="give one after the function"
-            )
+            fix = "give one after the function"
+            raise EvaluationError("an empty list cannot be reduced without an initial value", fix=fix)
         initial, indexes = items[indexes[0]], indexes[1:]
     total = initial
     room_at_start = room_when_counted = evaluation.room
@@ -91,7 +92,8 @@ def _reduce_right(evaluation: Evaluation, items: list[Json], callback: Callback,
 
 def _index_of(evaluation: Evaluation, items: list[Json], wanted: Json, start: Json = None) -> int:
     first = slice(whole(start, "a search"), None).indices(len(items))[0]
-    # For these, Python's own equality is the right one and has a bounded cost. To it, true is 1.
+    # `list.index` is much faster than `_search`. But it takes true for 1 and false for 0, and the cost of comparing
+    # long text or containers cannot be told from outside.
     is_simple = len(wanted) < 200 if type(wanted) is str else type(wanted) not in (list, dict)
     if not is_simple or wanted in (0, 1):
         return _search(evaluation, items, range(first, len(items)), wanted)

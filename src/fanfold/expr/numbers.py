@@ -117,7 +117,7 @@ def from_decimal(evaluation: Evaluation, text: str) -> Number:
     digits = text.lstrip("+-")
     if not digits.isdigit():
         nearest = float(text)
-        # 1e18 means an integer, and JavaScript writes it as one.
+        # A number such as 1e18 is meant as an exact integer, and JavaScript writes it as one.
         if SAFE <= abs(nearest) < 1e21 and (exact := Decimal(text)) == int(exact):
             return int(exact)
         return tidy(evaluation, nearest)

@@ -1,7 +1,11 @@
 """Sorting a list.
 
-Calling a comparison twenty times for each of a million items is past the budget. So the usual
-comparisons, which compare the same key of both items, are recognised and sorted by that key.
+JavaScript sorts with a comparison, and any comparison works here, through `functools.cmp_to_key`. But a long list then
+needs about twenty calls for each item, which uses up the budget at 250,000 numbers or 40,000 names.
+
+Nearly every comparison reads the same key from both items, as `(a, b) => a.n - b.n` does. `find_keys` recognises those
+in the syntax tree, and the compiler makes each key an arrow function of its own, here `a => a.n`. That is called once
+for each item, and Python sorts the keys, so a million items fit the budget. The order is the same either way.
 """
 
 import dataclasses
@@ -16,13 +20,13 @@ from fanfold.expr.errors import EvaluationError
 from fanfold.expr.evaluation import NUMBER_BYTES, SLOT_BYTES, Callback, Evaluation, OverBudget
 from fanfold.expr.numbers import NUMBER_TYPES
 
-KeyReader = Callable[[Evaluation, list[Json]], list[Json]]
-"""Makes keys that Python orders as the comparison would. It fails where the comparison would."""
+KeyPreparer = Callable[[Evaluation, list[Json]], list[Json]]
+"""Turns keys into values that Python orders as the comparison would, or fails if the comparison could not use them."""
 
 
 class SortKey(NamedTuple):
     function: ast.Arrow
-    prepare: KeyReader
+    prepare: KeyPreparer
     is_descending: bool
 
 
@@ -52,7 +56,7 @@ def _sort(evaluation: Evaluation, items: list[Json], comparison: Callback | Keye
         except OverBudget:
             raise
         except EvaluationError:
-            # The comparison itself may never need the bad key, and otherwise words the error.
+            # After `||`, the comparison may never reach the bad key. If it does, its own error says more.
             comparison = comparison.compare
     compare = comparison
 
@@ -68,6 +72,7 @@ def _sort(evaluation: Evaluation, items: list[Json], comparison: Callback | Keye
 
 def _sort_by_keys(evaluation: Evaluation, items: list[Json], keys: list[tuple[Callback, SortKey]]) -> list[Json]:
     evaluation.work((len(keys) - 1) * len(items) * len(items).bit_length() // 2)
+    # Python's sort is stable, so sorting by the least important key first gives the order of all of them together.
     for read, key in reversed(keys):
         items = _arranged(items, key.prepare(evaluation, list(map(read, items))), key.is_descending)
     return items
@@ -78,6 +83,7 @@ def _arranged(items: list[Json], keys: list[Json], is_descending: bool = False) 
 
 
 def _sort_as_text(evaluation: Evaluation, items: list[Json]) -> list[Json]:
+    """With no comparison, JavaScript puts 10 before 9. Numbers are allowed only if their order as text is right."""
     kinds = set(map(type, items))
     if kinds == {str}:
         return _arranged(items, _text_keys(evaluation, items))
@@ -125,7 +131,7 @@ def find_keys(comparison: ast.Arrow) -> list[SortKey]:
 
 
 def _key_of(term: ast.Node, first: str, second: str, is_alone: bool) -> SortKey | None:
-    prepare: KeyReader
+    prepare: KeyPreparer
     match term:
         case ast.Binary(left, (("-", right),)):
             prepare = _number_keys
@@ -146,7 +152,7 @@ def _ascending_operands(term: ast.Conditional) -> tuple[ast.Node, ast.Node] | No
     match ast.ungrouped(term.test):
         case ast.Binary(left, (("<" | ">", right),)):
             answers = [_answer(term, left, right, order) for order in (-1, 0, 1)]
-            # A tie may say 1: the sort asks only whether a later item belongs before an earlier one.
+            # Equal keys may give 1 as well as 0, because Python's sort asks only whether the answer is negative.
             if answers in ([-1, 0, 1], [-1, 1, 1]):
                 return left, right
             if answers in ([1, 0, -1], [1, 1, -1]):
@@ -170,7 +176,7 @@ def _answer(term: ast.Node, left: ast.Node, right: ast.Node, order: int) -> int 
 
 
 def _mirrors(left: Any, right: Any, own: str, other: str) -> bool:
-    """Whether `right` says of the parameter `other` just what `left` says of `own`."""
+    """Whether `right` is the syntax tree `left` with the parameter `own` replaced by `other`."""
     if type(left) is not type(right) or isinstance(left, ast.Arrow):
         return False
     if isinstance(left, ast.Name):

@@ -72,7 +72,7 @@ def _code_point_at(evaluation: Evaluation, text: str, position: Json = None) -> 
 
 
 def _search_cost(length: int, part: str) -> int:
-    """In all but long text, Python may compare much of `part` at every position."""
+    """Python searches long text in linear time, but in shorter text it may compare much of `part` at each position."""
     return (length + min(length, 30_000) * min(len(part), 600) // 8) // 16
 
 
@@ -95,7 +95,7 @@ def _last_index_of(evaluation: Evaluation, text: str, part: Json, start: Json = 
     units, wanted = to_units(evaluation, text), to_units(evaluation, _text(part, "lastIndexOf"))
     evaluation.work(8 + len(wanted) // 16 + 2 * _search_cost(len(units), wanted))
     units = units[: _clamp(start, "lastIndexOf", len(units), len(units)) + len(wanted)]
-    # rfind can take quadratic time; find cannot.
+    # Both are reversed because `rfind` can take quadratic time, and `find` cannot.
     found = units[::-1].find(wanted[::-1])
     return found if found < 0 else len(units) - found - len(wanted)
 

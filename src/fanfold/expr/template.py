@@ -275,7 +275,7 @@ def _check_in_path(expression: Expression, texts: list[str], position: int) -> N
     if "/" in expression.written_texts and given[start : start + 1] == "/" and given[start - 1 : start] != "/":
         start += bool(start or before)
     if not (before or start) or given in expression.written_texts:
-        return  # No folder is written for it to leave, or it holds no data.
+        return  # Either the author wrote no folder that it could leave, or the author wrote all of it.
     ways_up = (up.span() for up in _WAY_UP.finditer(before + given + after))
     if given[start:].startswith("/") or any(a <= len(before + given) and b >= len(before) + start for a, b in ways_up):
         reason = "{} could lead out of its folder; data inside a path cannot hold .. or start with /"
