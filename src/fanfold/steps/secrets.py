@@ -1,4 +1,12 @@
-"""Reads secrets from the environment, and hides them in whatever a step gives back."""
+"""Reads secrets from the environment, and hides them in whatever a step gives back.
+
+A secret seldom comes back just as it went out. It may have been percent-encoded in a URL, or escaped in JSON or in a
+Python `repr`, and encoders differ in which characters they escape. So it is matched a character at a time, with each
+character in any of its spellings.
+
+An error may also quote text that was cut short in the middle of a secret. Whatever cuts text puts `CUT` directly
+against it, so the text before each such mark is checked for the start of a secret, and the text after it for the end.
+"""
 
 import dataclasses
 import json
@@ -89,7 +97,7 @@ class Secrets:
 
 
 class _Secret:
-    """Matches character by character, because no two encoders agree on which ones to escape."""
+    """One text to hide. It is also kept backwards, so that its end can be found in the same way as its start."""
 
     def __init__(self, text: str) -> None:
         spelled = {character: _spellings(character) for character in set(text)}
@@ -128,6 +136,7 @@ def _unfinished(text: str, secret: Spellings) -> int:
     for start in range(len(text) - _SHORTEST_PART + 1):
         if not text.startswith(secret[0], start):
             continue
+        # Spellings differ in length, so the secret so far may end at several places in the text.
         positions = {start}
         for ways in secret:
             if any(way.startswith(text[at:]) for at in positions for way in ways):

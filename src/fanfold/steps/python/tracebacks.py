@@ -1,6 +1,8 @@
 """Writes an exception as its author would want to read it: their own frames, at a bounded length.
 
-The `traceback` module parses the source of every frame, which is too slow when 100,000 items fail.
+The `traceback` module writes the frames. It is given no columns, since marking them means parsing the source, which is
+slow when 100,000 items fail. Causes and groups are followed here, because `traceback.format_exception` puts a margin
+before each line of a message in a group, and a secret of several lines would then no longer be found and hidden.
 """
 
 import linecache
@@ -65,7 +67,7 @@ def _with_causes(exception: BaseException, seen: set[int]) -> str:
 
 
 def _alone(exception: BaseException) -> str:
-    lines = [_frame(code.co_filename, line, code.co_name) for code, line in own_frames(exception)]
+    lines = traceback.format_list([_summary(code, line) for code, line in own_frames(exception)])
     if (left_out := len(lines) - 2 * _FRAMES_AT_EACH_END) > 1:
         lines[_FRAMES_AT_EACH_END:-_FRAMES_AT_EACH_END] = [f"  [{left_out} more frames]\n"]
     if lines:
@@ -77,6 +79,6 @@ def _alone(exception: BaseException) -> str:
     return "".join(lines) + "\n"
 
 
-def _frame(file: str, line: int | None, function: str) -> str:
-    source = start_of(linecache.getline(file, line or 0).strip(), 200)
-    return f'  File "{file}", line {line}, in {function}\n' + (f"    {source}\n" if source else "")
+def _summary(code: CodeType, line: int | None) -> traceback.FrameSummary:
+    source = start_of(linecache.getline(code.co_filename, line or 0).strip(), 200)
+    return traceback.FrameSummary(code.co_filename, line, code.co_name, line=source)
