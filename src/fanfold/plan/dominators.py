@@ -1,7 +1,17 @@
-"""The dominator tree of a plan: for each place, the last place that every path to it passes through.
+"""The dominator tree of a plan.
 
-Places are the run's start, nodes, their ports and their edges. With ports in the tree, it shows
-whether two paths part on one port, and so run in parallel, or on different ones.
+One place *dominates* another if every path from the run's start to the other passes through it. A place's parent in the
+tree is the nearest one that does. So the parent of a node with several inputs is where the paths to it parted.
+
+Places are the run's start, nodes, their ports and their edges. Ports are included because they tell how paths parted:
+those that leave by one port run in parallel, and those that leave by different ports are alternatives. A split runs all
+its branches, so its ports other than `error` count as one.
+
+The graph has no cycles, so one pass in rank order builds the tree: a node's parent is the common ancestor of its input
+edges, which are all in the tree by then.
+
+Each place is then given a bit, in preorder. All that a place dominates is thus one run of bits, and a set of places is
+an integer to which a whole subtree can be added at once. `parallel.py` relies on that.
 """
 
 from __future__ import annotations
@@ -23,12 +33,14 @@ class Place:
     """A further ancestor, chosen so that any ancestor is a logarithmic number of hops away."""
     depth: int = 0
     bit: int = 0
+    """Its position in a set of places."""
     size: int = 1
+    """How many places it dominates, itself included."""
 
     @property
     def dominated(self) -> int:
         """A bit for this place and for each that it dominates."""
-        return (1 << self.size) - 1 << self.bit
+        return ((1 << self.size) - 1) << self.bit
 
 
 class Dominators:
@@ -51,12 +63,15 @@ class Dominators:
     def _add(self, parent: Place, node: PlanNode, is_port: bool = False) -> Place:
         place = Place(node, is_port, depth=parent.depth + 1)
         place.parent = parent
+        # If the parent's jump and the one after it are equally long, this one spans both. Jumps are then 1, 3, 7,
+        # 15... levels long, and depend only on depth.
         far = parent.jump
         place.jump = far.jump if parent.depth - far.depth == far.depth - far.jump.depth else parent
         self._places.append(place)
         return place
 
     def _number_in_preorder(self) -> None:
+        # A place was added after its parent, so neither pass needs to recurse.
         for place in reversed(self._places):
             place.parent.size += place.size
         next_bit = {self.start: 1}
@@ -67,6 +82,7 @@ class Dominators:
 
 
 def _common_dominator(one: Place, other: Place) -> Place:
+    """Climb to the same depth and then climb together, taking each jump that does not go too far."""
     if one.depth < other.depth:
         one, other = other, one
     while one.depth > other.depth:

@@ -1,8 +1,22 @@
-"""Which places may run in parallel: those reached by separate paths from one port.
+"""Finds which places may run in parallel: those that are reached by separate paths from one port.
 
-One sweep in rank order keeps, for each edge not yet followed, the set of places parallel to it.
-Sets are bits, and take whole dominator subtrees at a time, so that a wide or a long graph costs
-a few big-integer operations an edge instead of a comparison for every pair.
+Comparing every pair of places would be too slow for a large graph. Instead, one sweep visits the nodes in rank order.
+For each edge whose source it has visited and whose target it has not, it keeps the set of places *beside* that edge.
+A set is an integer with a bit for each place (see `dominators.py`). There are three rules:
+
+1. What is beside any input of a node is parallel to the node, except for those inputs and what the node dominates.
+2. What is parallel to a node is beside each of its outputs. If several edges leave one port, all that the port
+   dominates is beside each of them too. The run's start counts as such a port.
+3. A set that holds an edge holds all that the edge dominates, so it already has any node whose only input is that
+   edge. But a node with several inputs is dominated by none of them. The sweep adds it, and what it dominates, to the
+   sets of the waiting edges that are parallel to it.
+
+The third rule passes over the edges that are sure to have the node already: those beside the place where its paths
+parted and, if they parted on one port, those that the port dominates. Otherwise every join in a wide graph would have
+to touch every waiting edge.
+
+Being parallel says nothing of time. A join is parallel to the nodes of its own branches, as each is separate from the
+path through another branch. `writes.py` works out which of them are over by then.
 """
 
 from collections.abc import Iterator
@@ -17,7 +31,7 @@ from fanfold.plan.order import set_bits
 class Visit:
     node: PlanNode
     parallel: int
-    """The bits of the places parallel to the node. Complete for nodes of lower rank."""
+    """The places parallel to the node. It can be relied on only for nodes of lower rank."""
     input_groups: list[list[PlanEdge]]
     """Its inputs, grouped so that each group holds only alternatives of one another."""
 
@@ -25,14 +39,15 @@ class Visit:
 def sweep(plan: Plan, dominators: Dominators) -> Iterator[Visit]:
     places = dominators.of
     everything = dominators.start.dominated
+    # The set of each waiting edge, by the edge's bit, and the set of those edges themselves.
     beside: dict[int, int] = {}
-    """For each edge not yet followed, by its bit. A set still includes what its own edge dominates."""
-    unfollowed = 0
-    # A node with no inputs hangs on the start as if by an edge, which its own bit stands for.
+    waiting = 0
+    # A node with no inputs has no edge from the start, so its own bit stands for one.
     for node in plan.starts:
         beside[places[node].bit] = everything
-        unfollowed |= 1 << places[node].bit
-    # What is parallel to a place where several paths part, kept until they have all met again.
+        waiting |= 1 << places[node].bit
+    # For each node at which paths part, the third rule needs what is parallel to it. Sets are large, so each is
+    # dropped after the last of the nodes at which those paths meet.
     meetings: dict[PlanNode | None, int] = {}
     for node in plan.order:
         if len(node.inputs) > 1:
@@ -45,7 +60,7 @@ def sweep(plan: Plan, dominators: Dominators) -> Iterator[Visit]:
         bits = [places[edge].bit for edge in node.inputs] or [place.bit]
         sets = [beside.pop(bit) for bit in bits]
         own = sum(1 << bit for bit in bits)
-        unfollowed ^= own
+        waiting ^= own
         parallel = 0
         for members in sets:
             parallel |= members
@@ -53,8 +68,8 @@ def sweep(plan: Plan, dominators: Dominators) -> Iterator[Visit]:
 
         if len(bits) > 1:
             parting = place.parent.node
-            aware = beside_parting[parting] | (place.parent.dominated if place.parent.is_port else 0)
-            for bit in set_bits(parallel & unfollowed & ~aware):
+            have_it = beside_parting[parting] | (place.parent.dominated if place.parent.is_port else 0)
+            for bit in set_bits(parallel & waiting & ~have_it):
                 beside[bit] |= place.dominated
             meetings[parting] -= 1
             if not meetings[parting]:
@@ -72,14 +87,16 @@ def sweep(plan: Plan, dominators: Dominators) -> Iterator[Visit]:
                     is_fork = port.size > places[edge].size + 1
                     by_port[port.bit] = parallel | port.dominated if is_fork else parallel
                 beside[places[edge].bit] = by_port[port.bit]
-                unfollowed |= 1 << places[edge].bit
+                waiting |= 1 << places[edge].bit
 
 
 def _group_alternatives(edges: list[PlanEdge], bits: list[int], sets: list[int]) -> list[list[PlanEdge]]:
+    """Put each edge in the first group that holds nothing parallel to it."""
     groups: list[list[PlanEdge]] = []
     members: list[int] = []
     seen = 0
     for edge, bit, parallel in zip(edges, bits, sets, strict=False):
+        # An edge that is parallel to all before it needs no search, which keeps a wide join from being quadratic.
         has_alternative = seen & ~parallel
         candidates = range(len(groups) if has_alternative else 0)
         number = next((number for number in candidates if not members[number] & parallel), len(groups))
