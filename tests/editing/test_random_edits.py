@@ -110,7 +110,10 @@ def edit(document, chance):
         value = any_value(chance) if action in ("add", "change") else value
         pairs.insert(chance.randrange(len(pairs) + 1) if action == "move" else at, (key, value))
     target.clear()
-    target.update(pairs) if isinstance(target, dict) else target.extend(value for _, value in pairs)
+    if isinstance(target, dict):
+        target.update(pairs)
+    else:
+        target.extend(value for _, value in pairs)
 
 
 def edit_in_rounds(text, seed, rounds):
@@ -147,7 +150,10 @@ def test_adding_and_then_removing_leaves_no_trace():
             document = read(text)
             target = chance.choice([each for each in containers(document) if each])
             value = [any_value(chance), "unlike all others"]
-            target.update(added=value) if isinstance(target, dict) else target.append(value)
+            if isinstance(target, dict):
+                target.update(added=value)
+            else:
+                target.append(value)
             assert rewrite(rewrite(text, document), read(text)) == text
 
 

@@ -19,6 +19,7 @@ class Extent:
 
 
 def divide(outline: Outline, entries: Sequence[Entry], is_root: bool) -> list[Extent]:
+    """Return the stretch of text that each entry owns."""
     text = outline.text
     extents: list[Extent] = []
     for entry in entries:
@@ -38,6 +39,7 @@ def divide(outline: Outline, entries: Sequence[Entry], is_root: bool) -> list[Ex
 
 def assemble(extents: Sequence[Extent], pieces: Sequence[tuple[int | None, str]], newline: str) -> str:
     """Join pieces of text, each with the index of the entry that it was, or None if it is new."""
+    # Gaps keep their order even if entries move. The gap above a removed entry is carried down to the next that stays.
     kept = {source for source, _ in pieces}
     gaps, carried = [], ""
     for index, extent in enumerate(extents):
@@ -48,6 +50,7 @@ def assemble(extents: Sequence[Extent], pieces: Sequence[tuple[int | None, str]]
         if index in kept:
             gaps.append(carried)
             carried = ""
+    # If all the old entries stand apart, so do new ones.
     spacing = newline if len(extents) > 1 and all(extent.gap for extent in extents[1:]) else ""
     remaining = iter(gaps)
     parts: list[str] = []

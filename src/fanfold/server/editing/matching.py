@@ -1,7 +1,15 @@
 """Works out which old key or list member each new one is, so that it can keep its place and its comments.
 
-The new document may have been through JavaScript, which has one kind of number and puts keys like "2" first.
-None of that counts as a change.
+An editor sends the whole new document and not its edits, so those have to be guessed. A wrong guess may move a comment,
+but cannot change what the text says. A key is known by its name, unless it seems to have been renamed. A list member
+has no name, and is known by its value and position.
+
+The new document may have been through JavaScript, which changes it in ways that must not count as edits:
+
+- There is one kind of number. So 1.0 comes back as 1, an integer past 2**53 comes back rounded, and one too large for
+  a float comes back as null.
+- Keys that look like list indexes, such as "2", move to the front. The order of keys means something only in the
+  `cases` of a switch, so everywhere else the old order is kept.
 """
 
 import re
@@ -25,12 +33,13 @@ def is_ordered(mapping: Json, key: Json) -> bool:
 
 
 def same(old: Json, new: Json, in_order: bool = False) -> bool:
+    """Whether `new` is `old`, or what JavaScript makes of it. `in_order` says that the order of its keys counts."""
     kind = type(old)
     if kind is dict:
         if type(new) is not dict or old.keys() != new.keys():
             return False
         for key, member in old.items():
-            if not same(member, new[key], key == "cases" and is_ordered(new, key)):
+            if not same(member, new[key], is_ordered(new, key)):
                 return False
         return not in_order or list(new) in (list(old), _javascript_order(old))
     if kind is list:
@@ -56,7 +65,11 @@ def restored(old: Json, new: Json, in_order: bool = False) -> Json:
 
 
 def match_members(old: Sequence[Json], new: Sequence[Json]) -> list[int | None]:
-    """For each new member, the index of the old one that it is or was made from."""
+    """For each new member, the index of the old one that it is or was made from, or None.
+
+    Each of four passes takes what those before it have left: equal members in the same position; equal members
+    anywhere; the pairs that share the most words; and the old member that followed the previous match.
+    """
     sources = {at: at for at in range(min(len(old), len(new))) if same(old[at], new[at])}
     left, added = ([at for at in range(len(side)) if at not in sources] for side in (old, new))
     sources |= _pair_equals({at: old[at] for at in left}, {at: new[at] for at in added})
@@ -64,6 +77,7 @@ def match_members(old: Sequence[Json], new: Sequence[Json]) -> list[int | None]:
     added = [at for at in added if at not in sources]
     if len(free) * len(added) <= _MOST_COMPARISONS:
         old_words, new_words = {at: _words(old[at]) for at in free}, {at: _words(new[at]) for at in added}
+        # The most alike sort first, and among those the nearest.
         pairs = [(-_likeness(old_words[was], new_words[at]), abs(was - at), at, was) for was in free for at in added]
         for unlikeness, _, at, was in sorted(pairs):
             if -unlikeness >= _LEAST_LIKENESS and at not in sources and was in free:
@@ -93,7 +107,11 @@ def find_renames(old: dict[str, Json], new: dict[str, Json]) -> dict[str, str]:
 
 
 def arrange(old: Sequence[str], new: dict[str, Json], renames: dict[str, str], in_order: bool) -> list[str]:
-    """The new keys in the order in which to write them: the old order, with each addition before its successor."""
+    """Return the new keys in the order in which to write them.
+
+    Old keys keep their order, and each added key goes before the old one that follows it in `new`. Where order means
+    something, `new` decides it, except for keys like "2" that JavaScript may have moved.
+    """
     if in_order and list(new) != _javascript_order(new):
         return list(new)
     kept = dict.fromkeys(key for was in old if (key := renames.get(was, was)) in new)
@@ -131,6 +149,7 @@ def _pair_equals(old: dict[Json, Json], new: dict[Json, Json]) -> dict[Json, Jso
 
 
 def _signature(value: Json) -> object:
+    """Return something hashable that is equal for equal values, with numbers rounded as JavaScript would."""
     if type(value) is dict:
         return frozenset(zip(value, map(_signature, value.values()), strict=True))
     if type(value) is list:

@@ -1,4 +1,11 @@
-"""Finds where each key and value lies in a YAML or JSON text that is known to be sound."""
+"""The outline of a YAML or JSON text: a tree of spans that says where each key and value lies, and how it is written.
+
+The text has been read once already, so nothing here checks for mistakes. The parser gives no positions for colons,
+dashes and commas, so `Outline.entries` finds those in the text between the spans.
+
+The words for styles are YAML's. A *block* collection has an entry a line, and a *flow* collection is in brackets, as
+all of JSON is. A *block scalar* is text on the lines below a `|` or `>`.
+"""
 
 from __future__ import annotations
 
@@ -34,7 +41,7 @@ class Span:
     anchor: str | None = None
     """The anchor that it defines or, for an alias, repeats."""
     is_linked: bool = False
-    """It is, or holds, an anchor or an alias."""
+    """Whether it is, or holds, an anchor or an alias."""
     parts: list[Span] = field(default_factory=list)
     """A list's members, or a mapping's keys and values by turns."""
 
@@ -51,7 +58,7 @@ class Entry:
     value: Span
     start: int
     mark: int
-    """Just past its colon or dash."""
+    """The position just past its colon or dash."""
     end: int
 
 
@@ -59,7 +66,7 @@ class Outline:
     def __init__(self, text: str, is_json: bool) -> None:
         self.newline = found[0] if (found := _LINE_BREAK.search(text)) else "\n"
         self.text = text if text.endswith(("\n", "\r")) or not text else text + self.newline
-        """Its last line is always ended."""
+        """The text, with a line break added if its last line had none."""
         self.is_json = is_json
         self._line_starts = [0, *(found.end() for found in _LINE_BREAK.finditer(self.text))]
         self.root = self._read_json() if is_json else self._read_yaml()
@@ -74,6 +81,7 @@ class Outline:
         return position - self.line_start(position)
 
     def opens_line(self, position: int) -> bool:
+        """Whether only indentation comes before a position. The look back is bounded, as JSON may be one long line."""
         return not self.text[max(self.line_start(position), position - 1000) : position].strip(" \t")
 
     def skip_filler(self, position: int) -> int:
@@ -101,7 +109,7 @@ class Outline:
                 mark = colon + 1 if self.text.startswith(":", colon) else key.end
             else:
                 mark = start + (span.style == BLOCK)
-            if value.start == value.end:
+            if value.start == value.end:  # A value that is left out, as in `key:`, would go after the mark.
                 value.start = value.end = mark
             entries.append(Entry(key, value, start, mark, position := value.end))
         return entries
@@ -168,6 +176,7 @@ def merged(sources: Json) -> dict[str, Json]:
 
 
 def _filled(span: Span, end: int) -> Span:
+    """Finish a collection whose parts have all been read."""
     span.end = end
     if type(span.data) is list:
         span.data += [part.data for part in span.parts]

@@ -1,4 +1,8 @@
-"""Rewrites a workflow's text to say a new document, changing only what differs, and proves the result."""
+"""Rewrites a workflow's text to say a new document, changing only what differs.
+
+YAML has too many corners for splicing to be trusted. So every result is read back, and is returned only if it says the
+new document. If it does not, a more cautious way of writing is tried, and in the end the change is refused.
+"""
 
 from collections.abc import Iterator
 
@@ -51,7 +55,7 @@ def document_of(tree: Tree) -> dict[str, Json] | None:
 
 
 def _in_usual_order(document: dict[str, Json]) -> dict[str, Json]:
-    """This decides only where new headings go."""
+    """Put the top-level keys in their usual order, so that a new one goes where it is expected. Old ones stay put."""
     try:
         checked: dict[str, Json] = to_json(document, depth=-SETTING_DEPTH)
     except NotJson as error:
@@ -61,9 +65,10 @@ def _in_usual_order(document: dict[str, Json]) -> dict[str, Json]:
 
 def _candidates(text: str, document: dict[str, Json], is_json: bool) -> Iterator[str]:
     outline = Outline(text, is_json)
-    # A block scalar can swallow a comment or a blank line that comes to follow it. Text in quotes cannot.
+    # A block scalar can swallow a comment or a blank line that comes to follow it, and text in quotes cannot. So the
+    # second try writes no new block scalars, and the third puts the old ones in quotes too.
     for adds, keeps in ((True, True), (False, True), (False, False)):
         spliced = Splicer(outline, adds_block_scalars=adds, keeps_block_scalars=keeps).text_for(document)
-        if outline.text != text and outline.root:
+        if outline.text != text and outline.root:  # The file had no final line break, so try it without one first.
             yield spliced.removesuffix(outline.newline)
         yield spliced

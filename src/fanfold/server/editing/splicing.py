@@ -1,6 +1,18 @@
 """Builds a document's text out of the old text, copying every stretch whose meaning has not changed.
 
-The text is built from its start to its end, so the anchors that an alias can use are always known.
+The old outline and the new value are walked together, and each value gets the first of these that fits:
+
+1. If it has not changed, its text is copied.
+2. If it was a list or a mapping and still is, it is rebuilt an entry at a time. `_wanted` lists the new entries, each
+   with the old one that it comes from, and the walk goes into those. Entries that have a line each are handled by
+   `_block`, and take their comments with them. Entries that share a line are handled by `_flow`.
+3. Otherwise it is written afresh, keeping its key, its anchor and the comment on its line.
+
+Anchors complicate the first rule. An alias may have the value that it always had while its anchor has been changed,
+moved or removed. So a span that holds an anchor or an alias is always walked, and never copied whole. The text is built
+from start to end, and `_anchors` holds what each anchor written so far now stands for. An alias stays if that is the
+value wanted, and is otherwise written out. Likewise a `<<` stays unless it would bring in a key that should be gone,
+and keys that it now gives the wrong value are written beside it.
 """
 
 from collections.abc import Sequence
@@ -56,6 +68,7 @@ class Splicer:
         if type(value) is list:
             return [_Wanted(source, at, value[at]) for at, source in enumerate(match_members(span.data, value))]
         own = {entry.key.data: at for at, entry in enumerate(entries) if entry.key and not entry.key.is_merge_key}
+        # Where order matters, a `<<` stays only if nothing has changed, as it decides the order of the keys it brings.
         merges = {} if place.is_ordered and not same(span.data, value, True) else self._merges(entries, value)
         inherited = merged([merged(sources) for sources in merges.values()])
         renames = find_renames(
@@ -71,7 +84,7 @@ class Splicer:
             elif key not in inherited or not same(inherited[key], value[key], in_order):
                 member = restored(span.data[key], value[key], in_order) if key in span.data else value[key]
                 wanted.append(_Wanted(None, key, member))
-        for source, mappings in merges.items():
+        for source, mappings in merges.items():  # Each `<<` goes back after the entries that came before it.
             earlier = [at for at, each in enumerate(wanted) if each.source is not None and each.source < source]
             wanted.insert(max(earlier, default=-1) + 1, _Wanted(source, "<<", mappings))
         return wanted
@@ -89,16 +102,17 @@ class Splicer:
         return merges
 
     def _places(self, span: Span, wanted: Sequence[_Wanted], value: Json, place: Place) -> list[Place]:
-        """`place` gives the collection's location, and the indent and style of its entries."""
+        """Return where each wanted entry goes. `place` has the collection's location, and the indent of its entries."""
         is_json, is_root = self._outline.is_json, not place.location
         neighbours = [part for part in span.parts if part.parts]
-        spreads = {
-            kind: bool(alike) and all(map(self._is_spread, alike)) and (is_json or not is_root)
-            for kind in (dict, list)
-            for alike in [[part for part in neighbours if is_json or type(part.data) is kind]]
-        }
-        if is_json and not neighbours:
-            spreads = {dict: True, list: True}
+        # A new list or mapping takes a line for each member if its neighbours all do.
+        spreads = {}
+        for kind in (dict, list):
+            if is_json:
+                spreads[kind] = all(map(self._is_spread, neighbours))
+            else:
+                alike = [part for part in neighbours if type(part.data) is kind]
+                spreads[kind] = bool(alike) and not is_root and all(map(self._is_spread, alike))
         return [
             Place(
                 (*place.location, each.key),
@@ -121,6 +135,7 @@ class Splicer:
         entries = outline.entries(span)
         extents = divide(outline, entries, is_root=not place.location and span.style == BLOCK)
         first = entries[0].start
+        # In `- a: 1`, the first entry has no indent of its own. It is lent one, as it may move, until the end.
         follows_dash = not outline.opens_line(first)
         indent = " " * outline.column(first) if follows_dash else text[outline.line_start(first) : first]
         wanted = self._wanted(span, entries, value, place)
@@ -152,11 +167,13 @@ class Splicer:
         return extents[0].start, extents[-1].stop, lines
 
     def _block_entry(self, entries: Sequence[Entry], at: int, stop: int, value: Json, place: Place) -> str:
+        """Return the new text of an old entry, from its key or dash up to `stop`."""
         text, entry = self._text, entries[at]
         span, head = entry.value, self._head(entry, place)
         space = text[entry.mark : span.start]
-        if (growth := len(head) - (entry.mark - entry.start)) and not space.strip(" ") and space:
-            space = " " * max(len(space) - growth, 1) if self._aligned_column(entries, at) else space
+        growth = len(head) - (entry.mark - entry.start)
+        if growth and set(space) == {" "} and self._aligned_column(entries, at):
+            space = " " * max(len(space) - growth, 1)  # The value of a renamed key stays in its column.
         if self._is_untouched(span, value, place):
             return head + space + text[span.start : stop]
         is_same_kind = bool(span.parts and value) and type(value) is type(span.data)
@@ -183,7 +200,8 @@ class Splicer:
         else:
             ending = text[span.end : after_last]
         code, sign, comment = ending.rstrip("\r\n").partition("#")
-        comment = sign and (code[len(code.rstrip()) :] or " ") + sign + comment
+        if sign:
+            comment = (code[len(code.rstrip()) :] or " ") + sign + comment
         self._define(span, value, place)
         anchor = f" &{span.anchor}" if span.anchor and span.style != ALIAS else ""
         return anchor + (header and f" {header}") + comment + outline.newline + lines + text[after_last:stop]
@@ -199,6 +217,7 @@ class Splicer:
     # Flow style
 
     def _inline(self, span: Span, value: Json, place: Place) -> str:
+        """Return the new text of a value that needs no lines below its key, with its anchor."""
         text, body = self._text, self._outline.body(span)
         if self._is_untouched(span, value, place):
             return text[span.start : span.end]
@@ -214,7 +233,7 @@ class Splicer:
         return text[span.start : body] + written
 
     def _has_brackets(self, span: Span) -> bool:
-        """A lone pair in a list, as in `[a: 1]`, has none."""
+        """A mapping of one pair inside a list, as in `[a: 1]`, is in flow style but has no brackets of its own."""
         return span.end > span.parts[-1].end and self._text[self._outline.body(span)] in "{["
 
     def _flow(self, span: Span, value: Json, place: Place) -> str:
@@ -234,7 +253,7 @@ class Splicer:
                 parts += [self._new_flow_entry(each.value, inner), usual]
             else:
                 parts += [self._flow_entry(entries[each.source], each.value, inner), gaps.get(each.source, usual)]
-        if "#" in parts[-1]:
+        if "#" in parts[-1]:  # The last entry needs no comma, but the comment after it must stay.
             return _joined([*parts, closing.lstrip(" ,")])
         return _joined([*parts[:-1], closing])
 
@@ -273,11 +292,12 @@ class Splicer:
         )
 
     def _define(self, span: Span, value: Json, place: Place) -> None:
+        """Note what a span's anchor, if it has one, stands for in the new text."""
         if span.anchor and span.style != ALIAS:
             self._anchors[span.anchor] = restored(span.data, value, place.is_ordered)
 
 
 def _joined(parts: Sequence[str]) -> str:
-    """The parser refuses a colon directly before a comma or a bracket, as a key with no value could end up."""
+    """Join text, with a space after a key that has no value: the parser refuses `a:,` and `a:}`."""
     pairs = pairwise([*parts, ""])
     return "".join(part + " " * (part.endswith(":") and after.startswith((",", "}", "]"))) for part, after in pairs)

@@ -21,11 +21,12 @@ class Place:
 
     location: Location
     indent: str | None = None
-    """That of its key or dash; None if its entry shares a line with others."""
+    """The indent of its key or dash, or None if its entry shares a line with others."""
     is_in_flow: bool = False
     spreads: bool = False
-    """Its neighbours take a line for each member."""
+    """Whether it should take a line for each member, as its neighbours do."""
     is_ordered: bool = False
+    """Whether the order of its keys means something."""
 
 
 class Writer:
@@ -114,6 +115,7 @@ class Writer:
         if not (self._uses_block_scalars and is_wanted and is_safe):
             return None
         folds = style == ">" and not re.search(r"\n[ \t]", body)
+        # Folded text reads a single line break as a space, so real ones get one more and long lines can be broken.
         lines = _FOLDING_POINT.sub("\\1\n", re.sub(r"\n+", "\\g<0>\n", body)) if folds else body
         header = (">" if folds else "|") + ("-" if body == text else "")
         return header, "".join((line and indent + line) + self._newline for line in lines.split("\n"))
@@ -126,6 +128,7 @@ def _can_be_plain(text: str, is_in_flow: bool) -> bool:
 
 
 def _is_position(value: Json, location: Location) -> bool:
+    """Whether it is a flat part of `layout`, such as a node's coordinates, which is best kept on one line."""
     members = value.values() if type(value) is dict else value if type(value) is list else ()
     return location[:1] == ("layout",) and not any(type(member) in (dict, list) for member in members)
 
