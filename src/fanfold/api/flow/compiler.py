@@ -1,6 +1,7 @@
 """Turns operations into the nodes and edges of a workflow.
 
-Values are read as `$input` where an edge brings them, and otherwise as `$output`; edges only say what waits for what.
+An edge says what waits for what. A node that needs just the value which its edge brings reads `$input`, and any other
+value is read as `$output.ID`. So an operation that needs several others waits behind a `join`, and reads each by name.
 """
 
 import json
@@ -53,7 +54,7 @@ def _literal(value: Json) -> Json:
 
 
 def _holds(expression: str) -> str:
-    """As Python judges it: in an expression, an empty list would count as true."""
+    """Return a test of truth as Python judges it. An expression by itself would take an empty list for true."""
     return f'![false, null, 0, "", [], {{}}].includes({expression})'
 
 
@@ -72,11 +73,13 @@ class _Compiler:
         self._ports: dict[Operation, _Port] = {}
         """Where each operation's value comes out."""
         self._protected: dict[Operation, list[Operation]] = {}
+        """For each `recover`, the operations whose failures it handles."""
         self._repeats: dict[str, int] = {}
         self._given_ids: set[str] = set()
         self._reserve(result)
 
     def _reserve(self, result: Operation) -> None:
+        """Note the ids that the user gave, before any is made up, and where the run's input is read."""
         operations = list(in_order(result, lambda operation: True))
         for operation in operations:
             operations += [inner for body in operation.bodies for inner in body.operations]
@@ -114,7 +117,10 @@ class _Compiler:
     # Blocks
 
     def block(self, result: Operation, entry: _Port, has_one_edge: bool = False) -> str:
-        """Add all that `result` needs and that does not exist yet, after `entry`. Return the node that gives it."""
+        """Add all that `result` needs and that does not exist yet, after `entry`. Return the node that gives it.
+
+        Each edge from a `split` opens a branch, so `has_one_edge` asks that only one leave `entry`.
+        """
         members = self._set_protected_aside(list(in_order(result, lambda operation: operation not in self._values)))
         needs = {member: [needed for needed in self._needs(member) if needed not in self._values] for member in members}
         if has_one_edge and sum(not needed for needed in needs.values()) > 1:
@@ -129,7 +135,7 @@ class _Compiler:
         return node_id if members else self._transform("pass", self._values[result], entry)
 
     def _set_protected_aside(self, members: list[Operation]) -> list[Operation]:
-        """A `recover` takes in the operations that only its value needs."""
+        """Move the operations that only a `recover`'s value needs into `_protected`, and return the others."""
         claims: dict[Operation, set[Operation | None]] = {member: set() for member in members}
         kept = []
         for member in reversed(members):
@@ -150,9 +156,10 @@ class _Compiler:
         return list(dict.fromkeys(needed for each in inside for needed in each.needs if needed not in inside))
 
     def _body(self, body: Body, value: str, entry: str, carries_it: bool = True, has_one_edge: bool = False) -> str:
-        for operation in body.operations:  # A loop adds its condition twice.
+        for operation in body.operations:  # A loop adds its condition twice, so the first time is forgotten.
             if operation.kind != "input":
-                self._values.pop(operation, None), self._ports.pop(operation, None)
+                self._values.pop(operation, None)
+                self._ports.pop(operation, None)
         self._values[body.parameter] = value
         if carries_it:
             self._ports[body.parameter] = entry

@@ -1,4 +1,4 @@
-"""The typed builder."""
+"""`Flow`, whose methods each record an operation. Nothing runs until those are compiled to a workflow."""
 
 from __future__ import annotations
 
@@ -260,7 +260,7 @@ class Flow(WorkflowBuilder[T]):
 
     def to_yaml(self) -> str:
         """The text of a workflow file that does the same. Its functions must be importable by name."""
-        assert self.workflow
+        assert self.workflow  # Loading it raises any problem that the file would have.
         return as_yaml(compile_flow(self._operation, self._name))
 
     def mermaid(self) -> str:
@@ -324,7 +324,7 @@ def _body(body: Any, hint: Any, user: str) -> Body:
 
 
 def _type_names(kind: type[BaseException] | str) -> list[str]:
-    """A failure is known by its class's name alone, so a class stands for all that derive from it by now."""
+    """A failure records only its class's name, so list the names of the class and of every subclass defined so far."""
     if isinstance(kind, str):
         return [kind]
     if not (isinstance(kind, type) and issubclass(kind, BaseException)):

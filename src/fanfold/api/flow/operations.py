@@ -25,8 +25,9 @@ class Operation:
     hint: Any = Any
     """The type of its value, as far as annotations tell."""
     id: str | None = None
-    """As the user gave it."""
+    """The node id that the user gave, if any."""
     home: Body | None = field(init=False, default_factory=_building.get)
+    """The body in which it was made. It can be used only there, and in bodies inside that one."""
 
     def __post_init__(self) -> None:
         for needed in self.inputs:

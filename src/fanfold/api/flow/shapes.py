@@ -27,7 +27,7 @@ _MADE_FROM_JSON = (enum.Enum, PurePath, uuid.UUID, datetime.date, datetime.time)
 class Shape(NamedTuple):
     kind: Any
     members: tuple["Shape | None", ...] = ()
-    """In order. If all are alike, one stands for them."""
+    """The shapes of its members, in order. If they are all alike, only one is kept."""
 
 
 def shape_of(value: Any) -> Shape | None:
@@ -70,7 +70,8 @@ def restore(shape: Shape | None, value: Json) -> Any:
     if kind is dict:
         return named
     instance = kind(**{field.name: named[field.name] for field in dataclasses.fields(kind) if field.init})
-    for name, member in named.items():  # Whatever `__post_init__` has made of them a second time.
+    # `__post_init__` has now run on these values a second time, so undo whatever it changed.
+    for name, member in named.items():
         object.__setattr__(instance, name, member)
     return instance
 
@@ -92,7 +93,7 @@ class Shapes:
 
     def add(self, index: int, shape: Shape | None) -> None:
         if shape != self.latest:
-            self._shapes.append(shape)  # First, because steps read these from other threads.
+            self._shapes.append(shape)  # This comes first, so that a step in another thread finds no start alone.
             self._starts.append(index)
 
     def at(self, index: int) -> Shape | None:
@@ -106,7 +107,7 @@ class _Restoring:
 
     @cached_property
     def _as_annotated(self) -> PythonFunction:
-        """Made where the function runs, as it cannot be sent to another process."""
+        """This is made where the function runs, as it cannot be sent to another process."""
         return PythonFunction(self._function, Path())
 
     def call(self, item: Json) -> Any:
