@@ -160,9 +160,8 @@ class Compiler:
             return closures.uncalled_method_access(name) if name in METHODS else access
         if name not in METHODS:
             raise hints.unknown_method(name, link.at)
-        return closures.method_access(
-            name, self._arguments(name, list(METHODS[name].values()), link.arguments, link.at)
-        )
+        arguments = self._arguments(name, list(METHODS[name].values()), link.arguments, link.at)
+        return closures.method_access(name, arguments)
 
     def _name(self, node: ast.Name, links: Sequence[ast.Link]) -> tuple[Closure, int]:
         """Compile the name at the start of a chain. Also return how many links that used up."""

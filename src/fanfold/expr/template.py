@@ -96,9 +96,8 @@ def compile_expression(source: str) -> Template:
             raise ExpressionSyntaxError(message, "write all of it as one expression, without {{ }}")
         source = source[2:-2].strip()
     expression = compile_source(source)
-    return Template(
-        expression.evaluate, _constant(written) if expression.is_late else expression.evaluate, [expression]
-    )
+    without_late = _constant(written) if expression.is_late else expression.evaluate
+    return Template(expression.evaluate, without_late, [expression])
 
 
 def compile_template(value: Json, *, form: Form = "text") -> Template:
@@ -180,9 +179,7 @@ class _Builder:
         except ExpressionSyntaxError as error:
             raise ExpressionSyntaxError(error.message, error.fix, path) from None
         if not self.evaluates_late:
-            pieces = [
-                piece.written if isinstance(piece, _Slot) and piece.expression.is_late else piece for piece in pieces
-            ]
+            pieces = [each.written if isinstance(each, _Slot) and each.expression.is_late else each for each in pieces]
         self.expressions += [piece.expression for piece in pieces if isinstance(piece, _Slot)]
         match pieces:
             case [_Slot(_, expression)] if keeps_type:
