@@ -1,14 +1,17 @@
-"""From a syntax tree to closures, refusing unknown names and noting what is read on the way."""
+"""Turns a syntax tree into closures.
+
+The same walk refuses unknown names, functions and methods, so that those mistakes are found before a run starts. It
+also notes which data the expression reads, and adds up what one call of each arrow function will cost.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from operator import attrgetter, methodcaller
 
 from fanfold.base import limits
 from fanfold.expr import closures, functions, hints, sorting
 from fanfold.expr import syntax as ast
-from fanfold.expr.errors import Fault, Mistake, suggest
-from fanfold.expr.frame import Closure
+from fanfold.expr.errors import EvaluationError, Mistake, suggest
+from fanfold.expr.evaluation import Closure
 from fanfold.expr.functions import CALLBACK_POSITIONS, CONSTANTS, FUNCTIONS, GLOBAL_NAMES, METHODS
 from fanfold.expr.operators import BINARY, UNARY
 from fanfold.expr.scope import Read
@@ -16,13 +19,13 @@ from fanfold.expr.scope import Read
 MOST_NESTING = 100
 
 ROOTS: dict[str, Closure] = {
-    "input": attrgetter("input"),
-    "var": attrgetter("variables"),
-    "acc": attrgetter("acc"),
-    "item": lambda scope: scope.item(),
-    "index": lambda scope: scope.index(),
-    "run": lambda scope: scope.run(),
-    "step": lambda scope: scope.step(),
+    "input": lambda evaluation: evaluation.scope.input,
+    "var": lambda evaluation: evaluation.scope.variables,
+    "acc": lambda evaluation: evaluation.scope.acc,
+    "item": lambda evaluation: evaluation.scope.item(),
+    "index": lambda evaluation: evaluation.scope.index(),
+    "run": lambda evaluation: evaluation.scope.run(),
+    "step": lambda evaluation: evaluation.scope.step(),
 }
 NAMED_ROOTS = ("output", "tally", "secret")
 """These are followed by a literal name, so that what they read is known before the run."""
@@ -48,13 +51,14 @@ class Compiler:
 
     def __init__(self) -> None:
         self.reads: set[Read] = set()
-        self.parameter_count = 0
-        self.needs_frame = False
         self.can_multiply = False
         """Whether the result can be far deeper or larger than the source and the data suggest."""
         self._parameters: dict[str, int] = {}
+        """The slot of each parameter that can be seen from the node being compiled."""
+        self._slot_count = 0
         self._depth = 0
         self._cost = 0
+        """The operations so far in the body of the innermost arrow function."""
 
     def compile(self, node: ast.Node) -> Closure:
         self._enter()
@@ -93,7 +97,6 @@ class Compiler:
             case ast.Conditional(test, then, otherwise):
                 return closures.conditional(self.compile(test), self.compile(then), self.compile(otherwise))
             case ast.Text(parts):
-                self.needs_frame = True
                 self._cost += _CALL_COST + len(parts)
                 return closures.text(list(map(self.compile, parts)))
             case ast.List(items):
@@ -113,37 +116,30 @@ class Compiler:
 
     def _list(self, items: Sequence[ast.Node]) -> Closure:
         self._cost += _CONTAINER_COST
-        if not any(isinstance(item, ast.Spread) for item in items):
-            return closures.plain_list(list(map(self.compile, items)))
-        self.needs_frame = True
-        self._cost += _OPERATOR_COST * len(items)
-        return closures.spread_list(
-            [
-                (True, self.compile(item.value)) if isinstance(item, ast.Spread) else (False, self.compile(item))
-                for item in items
-            ]
-        )
+        compiled = []
+        for item in items:
+            if isinstance(item, ast.Spread):
+                self._cost += _OPERATOR_COST
+                compiled.append((True, self.compile(item.value)))
+            else:
+                compiled.append((False, self.compile(item)))
+        return closures.list_of(compiled)
 
     def _object(self, node: ast.Object) -> Closure:
         self._cost += _CONTAINER_COST
-        entries: list[tuple[Closure | None, Closure]] = []
-        plain = []
+        entries: list[tuple[str | Closure | None, Closure]] = []
         for entry in node.entries:
             if isinstance(entry, ast.Spread):
                 entries.append((None, self.compile(entry.value)))
-                continue
-            entries.append((self.compile(entry[0]), self.compile(entry[1])))
-            if (key := _literal_text(entry[0])) is not None:
-                plain.append((key, entries[-1][1]))
-        if len(plain) == len(entries):
-            return closures.plain_object(plain)
-        self.needs_frame = True
-        return closures.computed_object(entries)
+            else:
+                key, value = entry
+                entries.append((_literal_text(key) or self.compile(key), self.compile(value)))
+        return closures.object_of(entries)
 
     def _chain(self, base: ast.Node, links: Sequence[ast.Link]) -> Closure:
         owner, used = self._name(base, links) if isinstance(base, ast.Name) else (self.compile(base), 0)
         self._cost += len(links)
-        compiled: list[tuple[str | None, closures.Step, Callable[[], Fault] | None]] = []
+        compiled: list[tuple[str | None, closures.Access, Callable[[], EvaluationError] | None]] = []
         for position, link in enumerate(links[used:], used):
             key = _literal_text(link.key) if link.arguments is None else None
             on_null = None if link.is_optional else partial(_null_owner, base, links, position)
@@ -151,19 +147,21 @@ class Compiler:
         match compiled:
             case []:
                 return owner
-            case [(str(only_key), step, fault)] if fault:
-                return closures.field(owner, only_key, step, fault)
+            case [(str(only_key), access, null_error)] if null_error:
+                return closures.field(owner, only_key, access, null_error)
         return closures.chain(owner, compiled)
 
-    def _link(self, link: ast.Link) -> closures.Step:
+    def _link(self, link: ast.Link) -> closures.Access:
         name = _literal_text(link.key)
         if name is None or link.arguments is None:
-            step = closures.member_step(self.compile(link.key))
-            self._cost += 0 if name and name != "length" else 2 * _OPERATOR_COST
-            return closures.uncalled_method_step(name) if name in METHODS else step
+            access = closures.member_access(self.compile(link.key))
+            if not name or name == "length":
+                self._cost += 2 * _OPERATOR_COST
+            return closures.uncalled_method_access(name) if name in METHODS else access
         if name not in METHODS:
             raise hints.unknown_method(name, link.at)
-        return closures.method_step(name, self._arguments(name, list(METHODS[name].values()), link.arguments, link.at))
+        arguments = self._arguments(name, list(METHODS[name].values()), link.arguments, link.at)
+        return closures.method_access(name, arguments)
 
     def _name(self, node: ast.Name, links: Sequence[ast.Link]) -> tuple[Closure, int]:
         """Compile the name at the start of a chain. Also return how many links that used up."""
@@ -189,7 +187,7 @@ class Compiler:
         if not path:
             fix = f'write {name}.NAME, or {name}["NAME"] if the name has a hyphen'
             raise Mistake(f"{name} must be followed by a literal name", node.at, fix)
-        return methodcaller(root, path[0]), 1
+        return (lambda evaluation: getattr(evaluation.scope, root)(path[0])), 1
 
     def _global(self, node: ast.Name, links: Sequence[ast.Link]) -> Closure:
         member = _literal_text(links[0].key) if links else None
@@ -212,7 +210,6 @@ class Compiler:
     def _arguments(
         self, name: str, candidates: Sequence[functions.Builtin], arguments: Sequence[ast.Node], at: int
     ) -> Closure:
-        self.needs_frame = True
         self._cost += _CALL_COST
         position = CALLBACK_POSITIONS.get(name)
         if any(isinstance(argument, ast.Spread) for argument in arguments):
@@ -239,7 +236,9 @@ class Compiler:
             if not keys:
                 return callback
             readers = [(self._arrow(key.function), key) for key in keys]
-            return lambda frame: sorting.KeyedComparison(callback(frame), [(read(frame), key) for read, key in readers])
+            return lambda evaluation: sorting.KeyedComparison(
+                callback(evaluation), [(read(evaluation), key) for read, key in readers]
+            )
         name = _spelled(node.base, node.links) if isinstance(node, ast.Chain) else _spelled(node, ())
         if name in FUNCTIONS and name not in CALLBACK_POSITIONS and name.split(".")[0] not in self._parameters:
             self.can_multiply = True
@@ -252,8 +251,8 @@ class Compiler:
         self.can_multiply = True
         outer_parameters, outer_cost = self._parameters, self._cost
         self._cost = _ARROW_COST + len(node.parameters)
-        slots = range(self.parameter_count, self.parameter_count + len(node.parameters))
-        self.parameter_count = slots.stop
+        slots = range(self._slot_count, self._slot_count + len(node.parameters))
+        self._slot_count = slots.stop
         names: dict[str, int] = {}
         unpackers = []
         for slot, parameter in zip(slots, node.parameters, strict=True):
@@ -268,13 +267,14 @@ class Compiler:
         return closure
 
     def _pattern(self, node: ast.Node, names: dict[str, int], at: int) -> closures.Binder:
+        """Compile a parameter that is taken apart, such as `[key, value]`, adding its names to `names`."""
         self._enter()
         self._cost += _OPERATOR_COST
         match node:
             case ast.Name():
-                _declare(node, self.parameter_count, names)
-                binder = closures.bind_name(self.parameter_count)
-                self.parameter_count += 1
+                _declare(node, self._slot_count, names)
+                binder = closures.bind_name(self._slot_count)
+                self._slot_count += 1
             case ast.List((*items, ast.Spread(rest))):
                 remainder = (len(items), self._pattern(rest, names, at))
                 binder = closures.bind_list(self._item_patterns(items, names, at), remainder)
@@ -335,7 +335,7 @@ def _literal_path(links: Sequence[ast.Link]) -> tuple[str, ...]:
 
 
 def _spelled(base: ast.Node, links: Sequence[ast.Link]) -> str:
-    """Write a chain out again, in short."""
+    """Write a chain out again for a message, with dots in place of its arguments and computed keys."""
     text = base.name if isinstance(base, ast.Name) else "(...)"
     for link in links:
         key = link.key.value if isinstance(link.key, ast.Literal) else ...
@@ -346,8 +346,8 @@ def _spelled(base: ast.Node, links: Sequence[ast.Link]) -> str:
     return text
 
 
-def _null_owner(base: ast.Node, links: Sequence[ast.Link], position: int) -> Fault:
+def _null_owner(base: ast.Node, links: Sequence[ast.Link], position: int) -> EvaluationError:
     owner, link = _spelled(base, links[:position]), links[position]
     wanted = _spelled(ast.Name(""), [link])
     fix = f"if it may be missing, write {owner}?.{wanted.removeprefix('.')}"
-    return Fault(f"{owner} is null, so it has no {wanted.removeprefix('.')}", fix=fix)
+    return EvaluationError(f"{owner} is null, so it has no {wanted.removeprefix('.')}", fix=fix)
