@@ -13,7 +13,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from fanfold.base.values import decode
 from fanfold.errors import FanfoldError
 from fanfold.steps.current import StepInfo, running_step
 from fanfold.steps.processes import messages
@@ -27,46 +26,47 @@ if TYPE_CHECKING:
 def serve(descriptor: int) -> None:
     os.set_inheritable(descriptor, False)
     sys.modules["__main__"] = ModuleType("__main__")  # Stands for the user's script, which is never run again.
-    with (
-        contextlib.closing(Functions()) as functions,
-        contextlib.suppress(ConnectionError),
-        open(descriptor, "rb") as requests,
-        open(descriptor, "wb", closefd=False) as replies,
-    ):
-        while header := requests.read(messages.HEADER.size):
-            kind, length = messages.HEADER.unpack(header)
-            reply = functions.answer(kind, requests.read(length))
-            replies.write(reply)
-            replies.flush()
+    functions, received = Functions(), bytearray()
+    with functions.cleanup, contextlib.suppress(ConnectionError), open(descriptor, "wb") as replies:
+        while chunk := os.read(descriptor, messages.READ_BYTES):
+            received += chunk
+            for request in messages.unpack(received):
+                replies.write(_answer(functions, *request))
+                replies.flush()
+
+
+def _answer(functions: "Functions", kind: bytes, number: int, body: bytes) -> bytes:
+    try:
+        if kind == messages.CALL:
+            return messages.pack(messages.OUTPUT, number, functions.call(body))
+        load: messages.Load = pickle.loads(body)
+        functions.loaded = {used: functions.loaded[used] for used in load.still_used}
+        _adopt_surroundings(load)
+        forget_if_edited(Path(load.folder))
+        functions.load(number, load.call, load.folder)
+        return messages.pack(messages.OUTPUT, number, b"null")
+    except BaseException as exception:
+        return messages.pack(messages.ERROR, number, messages.encode_error(step_error(exception)))
 
 
 class Functions:
+    """The functions that a worker has loaded, by their numbers. Ray's workers use this too."""
+
     def __init__(self) -> None:
-        self._loaded: dict[int, PythonFunction] = {}
-        self._cleanup = contextlib.ExitStack()
+        self.loaded: dict[int, PythonFunction] = {}
+        self.cleanup = contextlib.ExitStack()
 
-    def answer(self, kind: bytes, body: bytes) -> bytes:
-        try:
-            if kind == messages.CALL:
-                return messages.frame(messages.OUTPUT, self.call(body))
-            self._load(messages.Load(*pickle.loads(body)))
-            return messages.frame(messages.OUTPUT, b"null")
-        except BaseException as exception:
-            return messages.frame(messages.ERROR, messages.encode_error(step_error(exception)))
-
-    def __contains__(self, key: int) -> bool:
-        return key in self._loaded
-
-    def add(self, key: int, call: str | bytes, folder: Path, home: str | None = None) -> None:
+    def load(self, number: int, call: str | bytes, folder: str, home: str | None = None) -> None:
         """If `folder` is a copy, `home` is where the engine has it."""
         if isinstance(call, str):
-            self._loaded[key] = PythonFunction(call, folder)
+            self.loaded[number] = PythonFunction(call, Path(folder))
         else:
             from fanfold.steps.processes.pickling import unpack
 
-            self._loaded[key] = PythonFunction(unpack(call, (home, str(folder)) if home else None), folder)
+            self.loaded[number] = PythonFunction(unpack(call, (home, folder) if home else None), Path(folder))
 
     def call(self, body: bytes) -> bytes:
+        """Return the output as JSON. A step that forks may return twice, and only the original process may reply."""
         pid = os.getpid()
         try:
             output = Context().run(self._call, body)
@@ -74,23 +74,14 @@ class Functions:
             if os.getpid() != pid:
                 end_fork(exception)
             raise
-        return output if os.getpid() == pid else end_fork(None)
-
-    def close(self) -> None:
-        self._cleanup.close()
-
-    def _load(self, load: messages.Load) -> None:
-        for key in load.unused_keys:
-            self._loaded.pop(key, None)
-        _adopt_surroundings(load)
-        folder = Path(load.folder)
-        forget_if_edited(folder)
-        self.add(load.key, load.call, folder)
+        if os.getpid() != pid:
+            end_fork(None)
+        return output
 
     def _call(self, body: bytes) -> bytes:
-        key, argument, by_keyword, identity = decode(body)
+        argument, by_keyword, identity = messages.decode_call(body)
         running_step.set(_StepInWorker(*identity))
-        output = self._loaded[key].invoke(argument, by_keyword)
+        output = self.loaded[messages.function_of(body)].invoke(argument, by_keyword)
         if inspect.isawaitable(output):
             output, exception = self._loop.run_until_complete(_outcome(output))
             if exception is not None:
@@ -102,7 +93,7 @@ class Functions:
         """One for all calls, since a module may keep a client that is bound to it."""
         import asyncio
 
-        return self._cleanup.enter_context(asyncio.Runner()).get_loop()
+        return self.cleanup.enter_context(asyncio.Runner()).get_loop()
 
 
 async def _outcome(pending: Awaitable[object]) -> tuple[object, BaseException | None]:

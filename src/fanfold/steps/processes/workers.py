@@ -3,6 +3,7 @@
 import asyncio
 import os
 import pickle
+import signal
 import sys
 import weakref
 from collections.abc import Callable
@@ -13,8 +14,8 @@ from fanfold.base.quantities import count_cpus
 from fanfold.base.values import Json
 from fanfold.errors import StepError
 from fanfold.steps.processes import messages
-from fanfold.steps.processes.child import SECONDS_TO_DIE, inherited_environment
-from fanfold.steps.processes.link import WorkerLink, import_path
+from fanfold.steps.processes.child import SECONDS_TO_DIE, describe_exit, inherited_environment
+from fanfold.steps.processes.link import Link
 from fanfold.steps.processes.reaper import Reaper
 
 _SECONDS_TO_EXIT = 2
@@ -35,33 +36,29 @@ class ProcessFunction:
             self.call = pack(call)
 
 
-class _Worker(WorkerLink):
-    """Knows which functions its process has loaded."""
-
+class _Worker:
     def __init__(self, mark: dict[str, str]) -> None:
-        super().__init__(mark)
-        self._mark = mark
-        self.keys: weakref.WeakKeyDictionary[ProcessFunction, int] = weakref.WeakKeyDictionary()
-        self._held_keys: set[int] = set()
+        module, environment = "fanfold.steps.processes.worker", inherited_environment() | mark
+        self.link = Link(module, environment, _exit_error, _interpreter_options(), _import_path())
+        self.mark = mark
+        self.functions: weakref.WeakKeyDictionary[ProcessFunction, int] = weakref.WeakKeyDictionary()
+        """The number of each function that it has loaded and that the engine still holds."""
 
     async def load(self, function: ProcessFunction) -> int:
-        key = id(function)
-        used_keys = set(self.keys.values())
         load = messages.Load(
-            key=key,
             call=function.call,
             folder=function.folder,
-            unused_keys=list(self._held_keys - used_keys),
-            path=import_path(),
+            still_used=list(self.functions.values()),
+            path=_import_path(),
             argv=sys.argv,
             working_folder=os.getcwd(),
-            environment=inherited_environment() | self._mark,
-            encodings=self.encodings,
+            environment=inherited_environment() | self.mark,
+            encodings=[prints.encoding for prints in self.link.prints],
         )
-        self._held_keys = used_keys | {key}
-        await self.ask(messages.LOAD, pickle.dumps(tuple(load)))
-        self.keys[function] = key
-        return key
+        request = self.link.ask(messages.LOAD, pickle.dumps(load))
+        messages.decode_reply(*await request.reply)
+        self.functions[function] = request.number
+        return request.number
 
 
 class Processes:
@@ -84,46 +81,65 @@ class Processes:
         """
         async with self._turns:
             worker = self._take_worker()
+            link = worker.link
             try:
-                key = worker.keys.get(function) or await worker.load(function)
-                request = messages.encode_call(key, argument, by_keyword)
+                number = worker.functions.get(function) or await worker.load(function)
+                call = messages.encode_call(number, argument, by_keyword)
                 on_start()
-                return await worker.ask(messages.CALL, request)
+                return messages.decode_reply(*await link.ask(messages.CALL, call).reply)
             finally:
-                if worker.is_ready:
+                if link.is_open and not link.unanswered:
                     self._idle.append(worker)
-                elif not worker.exited.done():
-                    self._reaper.kill_soon(worker.pid, self._loop.call_soon)
-                    await asyncio.wait([worker.exited], timeout=SECONDS_TO_DIE)
+                elif not link.exited.done():  # Only killing the worker can stop a call that was cancelled.
+                    self._reaper.kill_soon(link.process.pid, self._loop.call_soon)
+                    await asyncio.wait([link.exited], timeout=SECONDS_TO_DIE)
 
     async def close(self) -> None:
         self._is_closed = True
         try:
             for worker in self._idle:
-                worker.hang_up()
+                worker.link.hang_up()
             if self._idle:
-                await asyncio.wait([worker.exited for worker in self._idle], timeout=_SECONDS_TO_EXIT)
+                await asyncio.wait([worker.link.exited for worker in self._idle], timeout=_SECONDS_TO_EXIT)
         finally:
             self._reaper.close()
             if self._workers:
-                await asyncio.wait([worker.exited for worker in self._workers], timeout=SECONDS_TO_DIE)
+                await asyncio.wait([worker.link.exited for worker in self._workers], timeout=SECONDS_TO_DIE)
 
     def _take_worker(self) -> _Worker:
         if self._is_closed:
             raise StepError("Crashed", "the engine was closed before the step could start", is_retryable=False)
         while self._idle:
-            if (worker := self._idle.pop()).is_ready:
+            if (worker := self._idle.pop()).link.is_open:
                 return worker
         try:
-            mark = self._reaper.new_mark()
-            worker = _Worker(mark)
+            worker = _Worker(self._reaper.new_mark())
         except OSError as error:
             raise StepError("Crashed", f"cannot start a process for the step: {error}") from None
-        self._reaper.watch(worker.pid, mark)
+        self._reaper.watch(worker.link.process.pid, worker.mark)
         self._workers.add(worker)
-        worker.exited.add_done_callback(lambda _: self._bury(worker))
+        worker.link.exited.add_done_callback(lambda _: self._on_exit(worker))
         return worker
 
-    def _bury(self, worker: _Worker) -> None:
+    def _on_exit(self, worker: _Worker) -> None:
         self._workers.remove(worker)
-        self._reaper.kill_soon(worker.pid, self._loop.call_soon)  # For the children that it left.
+        self._reaper.kill_soon(worker.link.process.pid, self._loop.call_soon)  # It may have left children.
+
+
+def _import_path() -> list[str]:
+    return [entry for entry in sys.path if isinstance(entry, str)]  # Python ignores any other.
+
+
+def _interpreter_options() -> list[str]:
+    """Return the options that make a worker's interpreter behave like the engine's."""
+    flags = sys.flags
+    options = ["-O"] * flags.optimize + ["-B"] * sys.dont_write_bytecode
+    options += ["-E"] * flags.ignore_environment + ["-s"] * flags.no_user_site
+    return [*options, f"-Xutf8={flags.utf8_mode}", *(f"-W{option}" for option in sys.warnoptions)]
+
+
+def _exit_error(code: int) -> StepError:
+    message = f"the step's process {describe_exit(code)} before the function returned"
+    if code == -signal.SIGKILL:
+        message += "; the system may have run out of memory"
+    return StepError("Crashed", message, {"exit_code": code})

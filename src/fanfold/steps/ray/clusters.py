@@ -3,24 +3,33 @@
 import asyncio
 import importlib.util
 import os
+import pickle
 import re
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from fanfold.base.values import Json
 from fanfold.errors import FanfoldError, InputError, StepError, missing_extra
+from fanfold.steps.processes import messages
+from fanfold.steps.processes.child import SECONDS_TO_DIE, inherited_environment
+from fanfold.steps.processes.link import Link
 from fanfold.steps.ray import shipment, wire
-from fanfold.steps.ray.link import Link
 
 _ADDRESS = re.compile(r"auto|(?P<host>[\w.-]+|\[[0-9a-fA-F:]+\]):(?P<port>\d{1,5})", re.ASCII)
 _SECONDS_TO_ANSWER = 3
 _SECONDS_TO_JOIN = 25
 _BYTES_SHIPPED_A_SECOND = 5e6
 _SECONDS_BETWEEN_SWEEPS = 60
+_SECONDS_TO_EXIT = 10
+_RAY_DEFAULTS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_DEDUP_LOGS": "0",  # Ray would take similar lines from different steps for repeats.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_COLOR_PREFIX": "0",
+}
 
 
 class Target(NamedTuple):
@@ -29,35 +38,48 @@ class Target(NamedTuple):
     ship: tuple[str, ...]
 
 
-@dataclass
-class _Joined:
-    link: Link
-    stamp: int
-    was_used: bool = True
+class _Connection:
+    """The engine's side of one relay."""
+
+    def __init__(self, stamp: int) -> None:
+        lost = StepError("Crashed", "the connection to the Ray cluster was lost")
+        self.link = Link("fanfold.steps.ray.relay", _RAY_DEFAULTS | inherited_environment(), lambda code: lost)
+        self.stamp = stamp  # Of the files that it has shipped.
+        self.was_used = True  # Since the last sweep.
+        self.functions: dict[wire.Function, int] = {}
+
+    async def close(self, at_once: bool = False) -> None:
+        try:
+            if self.link.is_open and not at_once:
+                self.link.hang_up()
+                await asyncio.wait([self.link.exited], timeout=_SECONDS_TO_EXIT)
+        finally:
+            self.link.process.kill()
+            await asyncio.wait([self.link.exited], timeout=SECONDS_TO_DIE)
 
 
 class Clusters:
     def __init__(self, store: Path | None, in_thread: Callable[[Callable[[], Any]], Awaitable[Any]]) -> None:
         self._store = store
         self._in_thread = in_thread
-        self._current: dict[Target, _Joined] = {}
+        self._current: dict[Target, _Connection] = {}
+        self._retired: set[_Connection] = set()  # They get no new calls, and are closed once they have none left.
         self._rejoining: dict[Target, asyncio.Task[Link]] = {}
-        self._turns: dict[Target, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._retired: set[Link] = set()
+        self._locks: dict[Target, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._sweeper = asyncio.create_task(self._keep_sweeping())
 
     async def join(self, target: Target) -> Link:
-        """Have the folder on the cluster as it is now. Raises `InputError` if that cannot be done."""
-        async with self._turns[target]:
+        """Put the folder on the cluster as it is now, or raise `InputError`."""
+        async with self._locks[target]:
             shipped = await self._in_thread(partial(shipment.take_stock, target.folder, target.ship, self._store))
-            joined = self._current.get(target)
-            if joined is None or joined.link.is_lost or joined.stamp != shipped.stamp:
-                fresh = _Joined(await _connect(target, shipped), shipped.stamp)
+            connection = self._current.get(target)
+            if connection is None or not connection.link.is_open or connection.stamp != shipped.stamp:
+                connection = await _connect(target, shipped)
                 self._retire(target)
-                joined = self._current[target] = fresh
+                self._current[target] = connection
                 await self._close_retired(at_once=True)
-            joined.was_used = True
-            return joined.link
+            connection.was_used = True
+            return connection.link
 
     async def run(
         self,
@@ -69,24 +91,36 @@ class Clusters:
         on_start: Callable[[], None],
     ) -> Json:
         """Make one attempt. With `announces_start`, `on_start` is called once a worker has taken it."""
-        while (joined := self._current.get(target)) is None or joined.link.is_lost:
+        while (connection := self._current.get(target)) is None or not connection.link.is_open:
             await self._rejoin(target)
-        joined.was_used = True
-        return await joined.link.call(function, argument, by_keyword, on_start if announces_start else None)
+        connection.was_used = True
+        link = connection.link
+        if (number := connection.functions.get(function)) is None:
+            number = connection.functions[function] = next(link.numbers)
+            link.send(messages.LOAD, number, pickle.dumps(function))
+        kind = messages.ANNOUNCED_CALL if announces_start else messages.CALL
+        request = link.ask(kind, messages.encode_call(number, argument, by_keyword))
+        request.on_start = on_start
+        try:
+            return messages.decode_reply(*await asyncio.shield(request.reply))
+        finally:
+            if not request.reply.done():  # The step was cancelled, and its reply will show that the task has stopped.
+                request.on_start = None
+                link.send(messages.CANCEL, request.number)
+                await asyncio.wait([request.reply], timeout=SECONDS_TO_DIE)
 
     async def close(self) -> None:
         tasks = [self._sweeper, *self._rejoining.values()]
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-        links = [*self._retired, *(joined.link for joined in self._current.values())]
-        await asyncio.gather(*(link.close() for link in links))
+        await asyncio.gather(*(connection.close() for connection in (*self._retired, *self._current.values())))
 
     async def _rejoin(self, target: Target) -> None:
         """All the steps that find the cluster gone share one attempt to reach it."""
         if target not in self._rejoining or self._rejoining[target].done():
             self._rejoining[target] = asyncio.create_task(self.join(target))
-            # Its steps may all be cancelled before it fails, and asyncio would log an error that nobody took.
+            # Its steps may all be cancelled before it fails, and asyncio logs an exception that nobody has read.
             self._rejoining[target].add_done_callback(lambda task: task.cancelled() or task.exception())
         try:
             await asyncio.shield(self._rejoining[target])
@@ -94,26 +128,26 @@ class Clusters:
             raise StepError("Crashed", str(error)) from None
 
     def _retire(self, target: Target) -> None:
-        if joined := self._current.pop(target, None):
-            self._retired.add(joined.link)
+        if connection := self._current.pop(target, None):
+            self._retired.add(connection)
 
     async def _close_retired(self, at_once: bool = False) -> None:
-        for link in [link for link in self._retired if link.is_idle]:
-            await link.close(at_once)
-            self._retired.discard(link)
+        for connection in [each for each in self._retired if not each.link.unanswered]:
+            await connection.close(at_once)
+            self._retired.discard(connection)
 
     async def _keep_sweeping(self) -> None:
-        """A server must not hold a job on the cluster for each workflow that it has ever run."""
+        """Close unused relays, or a server would hold a job on the cluster for each workflow that it has ever run."""
         while True:
             await asyncio.sleep(_SECONDS_BETWEEN_SWEEPS)
-            for target, joined in list(self._current.items()):
-                if not joined.was_used and joined.link.is_idle:
+            for target, connection in list(self._current.items()):
+                if not connection.was_used and not connection.link.unanswered:
                     self._retire(target)
-                joined.was_used = not joined.link.is_idle
+                connection.was_used = bool(connection.link.unanswered)
             await self._close_retired()
 
 
-async def _connect(target: Target, shipped: shipment.Shipment) -> Link:
+async def _connect(target: Target, shipped: shipment.Shipment) -> _Connection:
     # Ray reads this variable in place of `auto`, and starts a cluster of its own if it says `local`.
     address = (os.environ.get("RAY_ADDRESS") or "auto") if target.address == "auto" else target.address
     await _check_port(address)
@@ -121,15 +155,16 @@ async def _connect(target: Target, shipped: shipment.Shipment) -> Link:
         raise missing_extra("`run_in: ray`", "ray")
     seconds = _SECONDS_TO_JOIN + shipped.size / _BYTES_SHIPPED_A_SECOND
     try:
-        link = Link()
+        connection = _Connection(shipped.stamp)
     except OSError as error:
         raise InputError(f"cannot start the process that talks to Ray: {error}") from None
     try:
         try:
+            request = connection.link.ask(messages.CONNECT, pickle.dumps((address, str(target.folder), shipped.files)))
             async with asyncio.timeout(seconds):
-                await link.connect(wire.Connect(address, str(target.folder), shipped.files))
+                messages.decode_reply(*await request.reply)
         except BaseException:
-            await link.close(at_once=True)
+            await connection.close(at_once=True)
             raise
     except TimeoutError:
         raise InputError(
@@ -138,7 +173,7 @@ async def _connect(target: Target, shipped: shipment.Shipment) -> Link:
         ) from None
     except StepError as error:
         raise InputError(f"cannot use the Ray cluster at {address}: {error.message}") from None
-    return link
+    return connection
 
 
 async def _check_port(address: str) -> None:

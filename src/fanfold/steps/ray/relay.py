@@ -1,10 +1,10 @@
 """The relay's process: Ray's driver for one folder. It ends with the engine, and its tasks end with it."""
 
 import asyncio
+import contextlib
 import logging
 import pickle
 import socket
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -24,48 +24,62 @@ _SECONDS_FOR_PRINTS = 2
 class _Relay:
     def __init__(self, writer: asyncio.StreamWriter) -> None:
         self._writer = writer
-        self._home = ""
+        self._home = ""  # Where the engine has the folder.
         self._functions: dict[int, wire.Function] = {}
         self._remotes: dict[int, tuple[Any, Any, Any]] = {}
-        self._calls: dict[int, tuple[Any, asyncio.Task[None]]] = {}
+        self._calls: dict[int, tuple[Any, asyncio.Task[None]]] = {}  # Ray's reference, and the task that awaits it.
         self._replies: list[bytes] = []
-        self.printed_at = -float("inf")
+        self._printed_at = -float("inf")
 
-    def connect(self, to: wire.Connect) -> None:
-        self._home = to.folder
+    def handle(self, kind: bytes, number: int, body: bytes) -> None:
+        if kind == messages.CONNECT:
+            self._connect(number, *pickle.loads(body))
+        elif kind == messages.LOAD:
+            self._functions[number] = pickle.loads(body)
+        elif kind in (messages.CALL, messages.ANNOUNCED_CALL):
+            self._call(number, body, kind == messages.ANNOUNCED_CALL)
+        elif kind == messages.CANCEL and number in self._calls:
+            ray.cancel(self._calls[number][0], force=True)
+
+    async def close(self) -> None:
+        for sent, _ in self._calls.values():
+            ray.cancel(sent, force=True)
+        await asyncio.sleep(max(0, self._printed_at + _SECONDS_FOR_PRINTS - time.monotonic()))
+        self._writer.close()
+
+    def _connect(self, number: int, address: str, folder: str, files: list[str]) -> None:
+        self._home = folder
         try:
-            # Ray can only be told what to leave out, so it is given a folder of links to what it may have.
+            # Ray can only be told what to leave out, so it is given a folder of symbolic links to what it may have.
             with tempfile.TemporaryDirectory(prefix="fanfold-ship-") as links:
-                for name in to.files:
+                for name in files:
                     Path(links, name).parent.mkdir(parents=True, exist_ok=True)
-                    Path(links, name).symlink_to(Path(to.folder, name))
-                ray.init(to.address, runtime_env={"working_dir": links}, logging_level=logging.ERROR)
+                    Path(links, name).symlink_to(Path(folder, name))
+                ray.init(address, runtime_env={"working_dir": links}, logging_level=logging.ERROR)
         except Exception as exception:
-            self._fail(0, StepError("Crashed", str(exception)))
+            self._fail(number, StepError("Crashed", str(exception)))
         else:
-            wire.send(self._writer, messages.OUTPUT, 0, b"null")
-
-    def define(self, number: int, function: wire.Function) -> None:
-        self._functions[number] = function
+            self._send(messages.pack(messages.OUTPUT, number, b"null"))
 
     def _remote(self, number: int) -> tuple[Any, Any, Any]:
-        """Made at the first call, which can then be told if Ray refuses what the function asks for."""
-        if number in self._remotes:
-            return self._remotes[number]
-        function = self._functions[number]
-        asked = {"num_cpus": function.cpus, "num_gpus": function.gpus, "memory": function.memory}
-        options: dict[str, Any] = {name: amount for name, amount in asked.items() if amount is not None}
-        remote = ray.remote(max_retries=0, **options)  # The journal owns the attempts.
-        definition = pickle.dumps((function.call, self._home))
-        held = definition if isinstance(function.call, str) else ray.put(definition)
-        self._remotes[number] = held, remote(task.perform), remote(task.announce_and_perform)
-        del self._functions[number]
+        """Return a function's definition, and Ray's remote functions for a plain call and for an announced one.
+
+        They are made at the first call, because a `LOAD` gets no reply that could say that Ray refuses the options.
+        """
+        if number not in self._remotes:
+            function = self._functions[number]
+            asked = {"num_cpus": function.cpus, "num_gpus": function.gpus, "memory": function.memory}
+            options: dict[str, Any] = {name: amount for name, amount in asked.items() if amount is not None}
+            remote = ray.remote(max_retries=0, **options)  # Only the engine retries, as it records each attempt.
+            definition = pickle.dumps((function.call, self._home))
+            held = definition if isinstance(function.call, str) else ray.put(definition)
+            self._remotes[number] = held, remote(task.perform), remote(task.announce_and_perform)
+            del self._functions[number]
         return self._remotes[number]
 
-    def call(self, number: int, body: bytes, announces_start: bool) -> None:
-        (function,) = wire.FUNCTION_NUMBER.unpack_from(body)
+    def _call(self, number: int, body: bytes, announces_start: bool) -> None:
         try:
-            definition, plain, announcing = self._remote(function)
+            definition, plain, announcing = self._remote(messages.function_of(body))
             sent = (announcing if announces_start else plain).remote(definition, body)
         except ValueError as exception:  # Such as `gpus: 1.5`.
             message = f"Ray refuses the step: {''.join(map(str, exception.args))}"
@@ -73,46 +87,41 @@ class _Relay:
         else:
             self._calls[number] = sent, asyncio.create_task(self._follow(number, sent, announces_start))
 
-    def cancel(self, number: int) -> None:
-        if number in self._calls:
-            ray.cancel(self._calls[number][0], force=True)
-
-    def cancel_all(self) -> None:
-        for number in self._calls:
-            self.cancel(number)
-
     async def _follow(self, number: int, sent: Any, announces_start: bool) -> None:
         try:
             if announces_start:
                 await (await anext(sent))
-                wire.send(self._writer, wire.STARTED, number)
+                self._send(messages.pack(messages.STARTED, number))
                 sent = await anext(sent)
             reply = await sent
         except Exception as exception:
             self._fail(number, _loss(exception))
             has_printed = not isinstance(exception, ray.exceptions.TaskCancelledError)
         else:
-            self._reply(reply[:1], number, reply[2:])
+            self._reply(messages.pack(reply[:1], number, reply[2:]))
             has_printed = reply[1:2] == task.PRINTED
         del self._calls[number]
         if has_printed:
-            self.printed_at = time.monotonic()
+            self._printed_at = time.monotonic()
 
-    def _reply(self, kind: bytes, number: int, body: bytes) -> None:
+    def _reply(self, message: bytes) -> None:
         """While many calls are out, replies go in groups, each of which the engine can record in one commit."""
         if not self._replies:
             asyncio.get_running_loop().call_later(_SECONDS_TO_GATHER, self._send_replies)
-        self._replies.append(wire.frame(kind, number, body))
+        self._replies.append(message)
         if len(self._replies) >= len(self._calls):
             self._send_replies()
 
     def _send_replies(self) -> None:
-        if not self._writer.is_closing():
-            self._writer.write(b"".join(self._replies))
+        self._send(b"".join(self._replies))
         self._replies.clear()
 
     def _fail(self, number: int, error: StepError) -> None:
-        wire.send(self._writer, messages.ERROR, number, messages.encode_error(error))
+        self._send(messages.pack(messages.ERROR, number, messages.encode_error(error)))
+
+    def _send(self, packed: bytes) -> None:
+        if not self._writer.is_closing():
+            self._writer.write(packed)
 
 
 def _loss(exception: Exception) -> StepError:
@@ -128,23 +137,16 @@ def _loss(exception: Exception) -> StepError:
     return StepError("Crashed", message, traceback=f"{exception}\n")
 
 
+def serve(descriptor: int) -> None:
+    asyncio.run(_serve(descriptor))
+
+
 async def _serve(descriptor: int) -> None:
     reader, writer = await asyncio.open_connection(sock=socket.socket(fileno=descriptor))
-    relay = _Relay(writer)
-    while message := await wire.receive(reader):
-        kind, number, body = message
-        if kind == wire.CONNECT:
-            relay.connect(pickle.loads(body))
-        elif kind == wire.DEFINE:
-            relay.define(number, pickle.loads(body))
-        elif kind == wire.CANCEL:
-            relay.cancel(number)
-        else:
-            relay.call(number, body, kind == wire.ANNOUNCED_CALL)
-    relay.cancel_all()
-    await asyncio.sleep(max(0, relay.printed_at + _SECONDS_FOR_PRINTS - time.monotonic()))
-    writer.close()
-
-
-if __name__ == "__main__":
-    asyncio.run(_serve(int(sys.argv[1])))
+    relay, received = _Relay(writer), bytearray()
+    with contextlib.suppress(ConnectionError):  # The engine has died.
+        while chunk := await reader.read(messages.READ_BYTES):
+            received += chunk
+            for message in messages.unpack(received):
+                relay.handle(*message)
+    await relay.close()

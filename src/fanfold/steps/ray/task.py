@@ -6,20 +6,14 @@ import os
 import pickle
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
 from fanfold.steps.processes import messages
 from fanfold.steps.processes.worker import Functions
 from fanfold.steps.python.function import step_error
-from fanfold.steps.ray.wire import FUNCTION_NUMBER
 
 PRINTED = b"P"
 
-
-@functools.cache
-def _functions() -> Functions:
-    """A worker serves one relay, and keeps its functions between tasks."""
-    return Functions()
+_functions = Functions()  # A worker serves one relay, and keeps its functions between tasks.
 
 
 def perform(definition: bytes, call: bytes) -> bytes:
@@ -27,13 +21,12 @@ def perform(definition: bytes, call: bytes) -> bytes:
 
     `definition` is a pickle of the function's name or parcel, and of its folder on the engine's machine.
     """
-    functions, printed_before = _functions(), _bytes_printed()
-    (number,) = FUNCTION_NUMBER.unpack_from(call)
+    number, printed_before = messages.function_of(call), _bytes_printed()
     try:
-        if number not in functions:
+        if number not in _functions.loaded:
             function, home = pickle.loads(definition)
-            functions.add(number, function, Path(_shipped_folder()), home)
-        kind, body = messages.OUTPUT, functions.call(call[FUNCTION_NUMBER.size :])
+            _functions.load(number, function, _shipped_folder(), home)
+        kind, body = messages.OUTPUT, _functions.call(call)
     except BaseException as exception:
         error, (_, home) = step_error(exception), pickle.loads(definition)
         # Name the files where their author has them.
