@@ -216,6 +216,23 @@ def test_the_python_api_sends_closures_and_a_timeout_leaves_out_the_wait_for_a_w
     assert json.loads(ran.out.splitlines()[-1]) == list(range(100, 116))
 
 
+def test_a_group_of_replies_that_is_sent_early_leaves_no_timer(folder):
+    script = """
+        import asyncio, unittest.mock
+        from fanfold.steps.ray import relay
+
+        async def main():
+            writer = unittest.mock.Mock(is_closing=lambda: False)
+            relay._Relay(writer)._reply(b"the only one")
+            await asyncio.sleep(2 * relay._SECONDS_TO_GATHER)
+            writer.write.assert_called_once_with(b"the only one")
+
+        asyncio.run(main())
+        """
+    ran = folder.finish(folder.python(folder.write("script.py", script)))
+    assert ran.code == 0, ran.err
+
+
 def test_a_map_finishes_after_its_driver_is_killed(folder):
     folder.write("flow.yaml", MAP)
     driver = folder.start("run", "flow.yaml", "--ray", ADDRESS)

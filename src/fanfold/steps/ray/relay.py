@@ -29,6 +29,7 @@ class _Relay:
         self._remotes: dict[int, tuple[Any, Any, Any]] = {}
         self._calls: dict[int, tuple[Any, asyncio.Task[None]]] = {}  # Ray's reference, and the task that awaits it.
         self._replies: list[bytes] = []
+        self._timer: asyncio.TimerHandle | None = None
         self._printed_at = -float("inf")
 
     def handle(self, kind: bytes, number: int, body: bytes) -> None:
@@ -107,12 +108,14 @@ class _Relay:
     def _reply(self, message: bytes) -> None:
         """While many calls are out, replies go in groups, each of which the engine can record in one commit."""
         if not self._replies:
-            asyncio.get_running_loop().call_later(_SECONDS_TO_GATHER, self._send_replies)
+            self._timer = asyncio.get_running_loop().call_later(_SECONDS_TO_GATHER, self._send_replies)
         self._replies.append(message)
         if len(self._replies) >= len(self._calls):
             self._send_replies()
 
     def _send_replies(self) -> None:
+        assert self._timer
+        self._timer.cancel()  # Left running, it would cut the next group short.
         self._send(b"".join(self._replies))
         self._replies.clear()
 
