@@ -6,6 +6,7 @@ import gc
 import io
 import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -13,7 +14,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support.command_line import is_alive
+from support.command_line import is_alive, wait_until
 
 from fanfold.base.values import decode
 from fanfold.errors import StepError
@@ -336,6 +337,33 @@ def test_a_fork_that_returns_does_not_answer(on_bench):
     @on_bench
     async def _(bench):
         assert [await bench.run("fork"), await bench.run("echo", 5)] == [0, 5]
+
+
+def test_a_reply_sent_before_a_crash_counts(on_bench):
+    @on_bench
+    async def _(bench):
+        worker = await bench.run("pid")
+
+        def reply_and_die():
+            threading.Timer(0.5, os._exit, [7]).start()
+            return "last words"
+
+        def block_until_it_is_dead():
+            asyncio.get_running_loop().call_soon(wait_until, lambda: not is_alive(worker))
+
+        assert await bench.run(reply_and_die, on_start=block_until_it_is_dead) == "last words"
+
+
+def test_a_default_timeout_for_sockets_does_not_reach_a_worker(on_bench):
+    @on_bench
+    async def _(bench):
+        socket.setdefaulttimeout(5)
+        try:
+            worker = await bench.run("pid")
+        finally:
+            socket.setdefaulttimeout(None)
+        await asyncio.sleep(0.1)
+        assert await bench.run("pid") == worker
 
 
 def test_a_process_that_cannot_start_is_an_error_of_the_step(on_bench, monkeypatch):

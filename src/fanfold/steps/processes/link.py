@@ -51,6 +51,7 @@ class Link:
             self._socket, theirs = socket.socketpair()
             opened.enter_context(self._socket)
             with theirs:
+                theirs.setblocking(True)  # It is not if the program has called `socket.setdefaulttimeout`.
                 self.prints = [opened.enter_context(contextlib.closing(Prints(name))) for name in ("stdout", "stderr")]
                 self.process = subprocess.Popen(
                     # -u leaves prints unbuffered, and -P keeps the working folder off the path.
