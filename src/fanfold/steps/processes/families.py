@@ -15,12 +15,13 @@ from collections.abc import Callable, Collection, Iterator
 
 import psutil
 
-from fanfold.steps.processes.reaper import KILL_ALL, MARKS
+from fanfold.steps.processes import KILL_ALL, MARKS
 
+_BUSY = (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
 _MOST_ROUNDS = 20
 _SECONDS_TO_EXEC = 0.05
 _SECONDS_BETWEEN_LOOKS = 0.25
-_WORTH_TIDYING = 1000
+_LEADERS_BETWEEN_PRUNINGS = 1000
 
 
 class Families:
@@ -30,7 +31,7 @@ class Families:
 
     def kill(self, leaders: Collection[int], marks: Collection[str], ancestor: int | None = None) -> bool:
         """Kill these families, and the descendants of `ancestor` too. Return whether any process was left to kill."""
-        # Each one is held still until all are found, as it could start others, and is the way to its children.
+        # All are stopped before any is killed: a running one could start others, and a dead one orphans its children.
         stopped: set[int] = set()
         try:
             for _ in range(_MOST_ROUNDS):
@@ -46,11 +47,10 @@ class Families:
         def belongs(session: int, its_marks: str) -> bool:
             return session in leaders or (bool(its_marks) and any(mark in its_marks for mark in marks))
 
-        self._seen = {pid: self._seen.get(pid) or _look_at(pid) for pid in psutil.pids()}
-        # A second look, since the id may have passed to another process.
-        found = {
-            pid for pid, seen in self._seen.items() if pid in leaders or (belongs(*seen) and belongs(*_look_at(pid)))
-        }
+        self._seen = {pid: self._seen.get(pid) or _session_and_marks(pid) for pid in psutil.pids()}
+        # A match is read again before it counts, since its id may have passed to another process.
+        found = {pid for pid, seen in self._seen.items() if belongs(*seen) and belongs(*_session_and_marks(pid))}
+        found |= self._seen.keys() & leaders
         if not found and ancestor is None:
             return found
         children: defaultdict[int, list[int]] = defaultdict(list)
@@ -64,19 +64,15 @@ class Families:
         return {pid for pid in found - {os.getpid(), ancestor} if pid and _is_running(pid)}
 
 
-def _look_at(pid: int) -> tuple[int, str]:
+def _session_and_marks(pid: int) -> tuple[int, str]:
     session = 0
     with contextlib.suppress(psutil.Error, OSError):
         session, process, deadline = os.getsid(pid), psutil.Process(pid), time.monotonic() + _SECONDS_TO_EXEC
         # For a moment while it starts a new program, a process shows no environment.
-        while not (environment := process.environ()) and _is_busy(process) and time.monotonic() < deadline:
+        while not (environment := process.environ()) and process.status() in _BUSY and time.monotonic() < deadline:
             time.sleep(0.001)
         return session, (environment or process.environ()).get(MARKS, "")
     return session, ""
-
-
-def _is_busy(process: psutil.Process) -> bool:
-    return process.status() in (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
 
 
 def _is_younger_than_this(pid: int) -> bool:
@@ -101,7 +97,7 @@ def _signal_each(pids: Collection[int], number: int) -> None:
 def watch_over(engine: int, mark: str) -> None:
     """Be the watchdog of a `Reaper`: once the engine has gone, kill what it leaves.
 
-    It reads a line for each process to watch, or `KILL_ALL`, which it answers by closing its output.
+    Each line of its input is the id of a process to watch, or `KILL_ALL`, which it answers by closing its output.
     """
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
@@ -118,13 +114,13 @@ def watch_over(engine: int, mark: str) -> None:
             continue
         with contextlib.suppress(psutil.Error):
             leaders.append(psutil.Process(int(line)))
-        if len(leaders) % _WORTH_TIDYING == 0:
+        if len(leaders) % _LEADERS_BETWEEN_PRUNINGS == 0:
             leaders = [leader for leader in leaders if leader.is_running()]
     kill(None)
 
 
 def _lines_until(is_orphan: Callable[[], bool]) -> Iterator[bytes]:
-    """The end of the pipe is not enough, as a fork of the engine may hold that open."""
+    """Yield lines of input until the engine has gone. The pipe may not end then, as a fork may hold it open."""
     unfinished_line = b""
     while True:
         is_last_look = is_orphan()

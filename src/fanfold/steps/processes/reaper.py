@@ -1,6 +1,7 @@
-"""Kills processes with all that they started: on request, or through a watchdog process when the engine dies."""
+"""Kills processes with all that they started: on request, or through a watchdog process when the engine dies.
 
-from __future__ import annotations
+A *leader* is a process that fanfold starts in a session of its own. `families` says how its descendants are found.
+"""
 
 import contextlib
 import itertools
@@ -8,32 +9,28 @@ import os
 import selectors
 import subprocess
 from collections.abc import Callable
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from fanfold.base.interpreter import python_calling
+from fanfold.steps.processes import KILL_ALL, MARKS
 
 if TYPE_CHECKING:
     from fanfold.steps.processes.families import Families
-
-MARKS = "_STEP_LINEAGE"
-"""The environment variable by which descendants are known. A step may run fanfold, so it can hold several marks."""
-KILL_ALL = b"all"
 
 _SECONDS_TO_KILL = 5
 
 
 class Reaper:
     def __init__(self) -> None:
-        self._mark = os.urandom(8).hex()
-        """Each of its processes has a mark that begins with this."""
+        self._mark = os.urandom(8).hex()  # The mark of each of its leaders begins with this.
         self._numbers = itertools.count()
-        self._watched: dict[int, str] = {}
-        self._doomed: dict[int, str] = {}
+        self._watched: dict[int, str] = {}  # Each leader's mark, by its process id.
+        self._to_kill: dict[int, str] = {}
+        self._families: Families | None = None
         self._watchdog: subprocess.Popen[bytes] | None = None
 
     def start(self) -> None:
-        """Have the watchdog running."""
+        """Start the watchdog, unless it is running."""
         if self._watchdog and self._watchdog.poll() is None:
             return
         self._stop_watchdog()
@@ -58,17 +55,17 @@ class Reaper:
         self.kill_on_death(leader)
 
     def kill_soon(self, leader: int, call_soon: Callable[[Callable[[], None]], object]) -> None:
-        """Kill a watched process's family, even if the process has ended. Those doomed together share one search."""
+        """Kill a leader's family, even if the leader has ended. Kills that come together share one search."""
         if leader in self._watched:
-            if not self._doomed:
-                call_soon(self._kill_doomed)
-            self._doomed[leader] = self._watched.pop(leader)
+            if not self._to_kill:
+                call_soon(self._kill_now)
+            self._to_kill[leader] = self._watched.pop(leader)
 
     def close(self) -> None:
         """Kill whatever is still watched, and end the watchdog."""
-        self._doomed |= self._watched
+        self._to_kill |= self._watched
         self._watched.clear()
-        self._kill_doomed()
+        self._kill_now()
         self._stop_watchdog()
 
     def kill_descendants(self) -> None:
@@ -89,16 +86,13 @@ class Reaper:
             with contextlib.suppress(BrokenPipeError):  # `start` replaces a watchdog that was killed.
                 self._watchdog.stdin.write(line + b"\n")
 
-    @cached_property
-    def _families(self) -> Families:
-        from fanfold.steps.processes.families import Families  # psutil takes a while to import.
+    def _kill_now(self) -> None:
+        if self._to_kill:
+            from fanfold.steps.processes.families import Families
 
-        return Families()
-
-    def _kill_doomed(self) -> None:
-        if self._doomed:
-            doomed, self._doomed = self._doomed, {}
-            self._families.kill(doomed.keys(), doomed.values())
+            leaders, self._to_kill = self._to_kill, {}
+            self._families = self._families or Families()
+            self._families.kill(leaders.keys(), leaders.values())
 
     def _stop_watchdog(self) -> None:
         if self._watchdog:
