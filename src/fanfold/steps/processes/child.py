@@ -10,7 +10,6 @@ import os
 import signal
 import subprocess
 import threading
-from collections.abc import Callable
 from typing import IO
 
 from fanfold.base import limits
@@ -22,18 +21,20 @@ CHUNK_BYTES = limits.MB
 SECONDS_TO_DIE = 5
 """Bounds the wait for a process that cannot be killed, such as one that became another user."""
 
-
 _open_inputs: set[int] = set()
 
 
-def _let_go_of_inputs() -> None:
-    """A command sees the end of its input only once every copy of the pipe is closed, also that in a step's fork."""
+def _close_inputs_in_fork() -> None:
+    """A command sees the end of its input only once every copy of the pipe is closed, and a step's fork has a copy.
+
+    The descriptor is replaced rather than closed, because a file object in the fork still owns its number.
+    """
     while _open_inputs:
         with open(os.devnull, "wb") as nowhere:
             os.dup2(nowhere.fileno(), _open_inputs.pop(), inheritable=False)
 
 
-os.register_at_fork(after_in_child=_let_go_of_inputs)
+os.register_at_fork(after_in_child=_close_inputs_in_fork)
 
 
 def inherited_environment() -> dict[str, str]:
@@ -70,16 +71,12 @@ class Child:
         self._unsent = memoryview(stdin)
         self.pid = process.pid
         self.stdout = bytearray()
-        self.stderr = bytearray()
-        """Only its end."""
+        self.stderr = bytearray()  # Only its end is kept.
         self.exited = watch_exit(process)
-        self.drained: asyncio.Future[None] = self._loop.create_future()
-        """Done when both outputs are closed."""
-        self.overflowed: asyncio.Future[None] = self._loop.create_future()
-        self._readers: dict[IO[bytes], Callable[[bytes], None]] = {}
-        for pipe, keep in ((process.stdout, self._keep_stdout), (process.stderr, self._keep_stderr)):
-            assert pipe
-            self._readers[pipe] = keep
+        self.drained: asyncio.Future[None] = self._loop.create_future()  # Done when both outputs are closed.
+        self.overflowed: asyncio.Future[None] = self._loop.create_future()  # Done if `stdout` passes the limit.
+        self._outputs = [pipe for pipe in (process.stdout, process.stderr) if pipe]
+        for pipe in self._outputs:
             os.set_blocking(pipe.fileno(), False)
             self._loop.add_reader(pipe.fileno(), self._read, pipe)
         if process.stdin:
@@ -88,30 +85,25 @@ class Child:
             self._loop.add_writer(process.stdin.fileno(), self._write, process.stdin)
 
     def close_pipes(self) -> None:
-        """Take what has been written so far, and let go."""
-        for pipe in list(self._readers):
+        """Read what has been written so far, without waiting for more, and close the pipes."""
+        for pipe in list(self._outputs):
             self._read(pipe)
-        for pipe in list(self._readers):
+        for pipe in list(self._outputs):
             self._close_output(pipe)
         self._close_input()
 
     def _read(self, pipe: IO[bytes]) -> None:
         with contextlib.suppress(BlockingIOError):
-            if chunk := os.read(pipe.fileno(), CHUNK_BYTES):
-                self._readers[pipe](chunk)
-            else:
+            if not (chunk := os.read(pipe.fileno(), CHUNK_BYTES)):
                 self._close_output(pipe)
-
-    def _keep_stdout(self, chunk: bytes) -> None:
-        if not self.overflowed.done():
-            self.stdout += chunk
-            if len(self.stdout) > limits.OUTPUT_BYTES:
-                self.stdout.clear()
-                self.overflowed.set_result(None)
-
-    def _keep_stderr(self, chunk: bytes) -> None:
-        self.stderr += chunk
-        del self.stderr[:-STDERR_BYTES]
+            elif pipe is self._process.stderr:
+                self.stderr += chunk
+                del self.stderr[:-STDERR_BYTES]
+            elif not self.overflowed.done():
+                self.stdout += chunk
+                if len(self.stdout) > limits.OUTPUT_BYTES:
+                    self.stdout.clear()
+                    self.overflowed.set_result(None)
 
     def _write(self, pipe: IO[bytes]) -> None:
         try:
@@ -132,6 +124,6 @@ class Child:
     def _close_output(self, pipe: IO[bytes]) -> None:
         self._loop.remove_reader(pipe.fileno())
         pipe.close()
-        del self._readers[pipe]
-        if not self._readers:
+        self._outputs.remove(pipe)
+        if not self._outputs:
             self.drained.set_result(None)
