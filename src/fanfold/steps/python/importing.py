@@ -1,11 +1,13 @@
 """Imports the code that lies beside a workflow file, apart from everything else in the process.
 
-Each folder becomes a package with a private name, and `sys.path` is left alone. The modules in it get
-an `__import__` of their own, so that `import helpers` finds their sibling, even inside a function.
-A file that the host program has imported, or would import under the same name, is the host's module.
+Two workflows may each have a `steps.py`, and the *host*, the program that uses fanfold, may have a third. So a folder
+is never put on `sys.path`. It becomes a private package, and `/a/b/steps.py` is `_fanfold_folders._2fa_2fb.steps`.
 
-The name spells out the folder's path, and its parent is a real module that installs the finder. So a new interpreter,
-such as one that `multiprocessing` spawns for a step, can import the step's functions by the names that pickle gives.
+- The modules in it get an `__import__` of their own, so `import helpers` finds their sibling, even inside a function.
+- A file that the host has imported, or would import under the same name, stays the host's module. A second copy would
+  have globals and classes of its own.
+- The package's name spells out the folder's path, and `_fanfold_folders` is a real module that installs `_Finder`. So
+  a new interpreter, such as one that `multiprocessing` spawns, can import a step's functions by their pickled names.
 """
 
 import builtins
@@ -15,7 +17,7 @@ import linecache
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from importlib.abc import Loader
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
@@ -28,27 +30,27 @@ _PRIVATE_PACKAGE = re.compile(r"_fanfold_folders\.\w+\.")
 
 def import_beside(name: str, folder: Path) -> ModuleType:
     """Import a module from `folder` if it is there, else as Python would."""
-    return open_folder(folder).__import_module__(name)
+    return importlib.import_module(_folder_of(open_folder(folder)).choose_name(name))
 
 
 def forget_if_edited(folder: Path) -> None:
-    """If a file imported privately from `folder` has changed, have all of them imported afresh.
+    """If a file imported privately from `folder` has changed, forget all its modules, so that they are imported again.
 
-    They go together, as each may hold parts of another. Functions found earlier keep their old code.
+    All must go, as each may hold objects from another. Functions found earlier keep their old code.
     """
     package = open_folder(folder)
     private = {name: namespace for name, namespace in module_namespaces() if name.startswith(f"{package.__name__}.")}
     loaders = [namespace.get("__loader__") for namespace in private.values()]
-    if any(isinstance(loader, _Loader) and loader.is_outdated() for loader in loaders):
+    if any(isinstance(loader, _FileLoader) and loader.is_outdated() for loader in loaders):
         for name in private:
             sys.modules.pop(name, None)
             vars(package).pop(name.removeprefix(f"{package.__name__}."), None)
 
 
-def open_folder(folder: Path | str) -> "_FolderPackage":
+def open_folder(folder: Path | str) -> ModuleType:
     """Return the private package of a folder's modules."""
     spelled = re.sub(rb"[^a-zA-Z0-9]", lambda found: b"_%02x" % found[0][0], os.fsencode(os.path.realpath(folder)))
-    return cast(_FolderPackage, importlib.import_module(_PREFIX + spelled.decode()))
+    return importlib.import_module(_PREFIX + spelled.decode())
 
 
 def install_finder() -> None:
@@ -59,7 +61,7 @@ def module_namespaces() -> Iterator[tuple[str, dict[str, Any]]]:
     """Yield the name and the globals of each imported module."""
     for name, module in sys.modules.copy().items():
         if issubclass(type(module), ModuleType):
-            # Any ordinary look at a lazy module would load it.
+            # `vars` would make a lazily imported module load.
             yield name, object.__getattribute__(module, "__dict__")
 
 
@@ -68,70 +70,66 @@ def without_private_names(text: str) -> str:
     return _PRIVATE_PACKAGE.sub("", text) if _PREFIX in text else text
 
 
-class _FolderPackage(ModuleType):
-    """Its attributes are the user's modules, so its own members have names that no file would."""
+class _Folder(Loader):
+    """The loader of a folder's private package. It also decides which module an import in that folder means."""
 
-    def __init__(self, name: str) -> None:
-        super().__init__(name)
-        spelled = name.removeprefix(_PREFIX).encode()
-        self.__folder = os.fsdecode(re.sub(rb"_(..)", lambda found: bytes([int(found[1], 16)]), spelled))
-        self.__path__ = [self.__folder]
-        self.__real_names: dict[str, str] = {}
+    def __init__(self, package: str) -> None:
+        self._package = package
+        spelled = package.removeprefix(_PREFIX).encode()
+        self.path = os.fsdecode(re.sub(rb"_(..)", lambda found: bytes([int(found[1], 16)]), spelled))
+        self._real_names: dict[str, str] = {}  # Choosing reads the disk, and an import in a function runs on each call.
 
-    def __import_module__(self, name: str) -> ModuleType:
-        return importlib.import_module(self.__choose_name(name))
+    def exec_module(self, module: ModuleType) -> None:
+        """A folder has no code of its own."""
 
-    def __import_statement__(
-        self,
-        name: str,
-        globals: Mapping[str, Any] | None = None,
-        locals: Mapping[str, Any] | None = None,
-        fromlist: Sequence[str] | None = (),
-        level: int = 0,
+    def import_statement(
+        self, name: str, globals: Any = None, locals: Any = None, fromlist: Sequence[str] | None = (), level: int = 0
     ) -> ModuleType:
+        """Stand in for `__import__` in the folder's modules."""
         top = name.partition(".")[0]
         # An `email.py` that imports `email` does not mean itself.
-        is_own_name = globals and globals.get("__name__") == f"{self.__name__}.{top}" and "__path__" not in globals
+        is_own_name = globals and globals.get("__name__") == f"{self._package}.{top}" and "__path__" not in globals
         if level or is_own_name or top in sys.builtin_module_names:
             return builtins.__import__(name, globals, locals, fromlist or (), level)
-        real_name = self.__real_name(name)
+        real_name = self._real_names.get(name)
+        if real_name is None or real_name not in sys.modules:
+            real_name = self._real_names[name] = self.choose_name(name)
         module = builtins.__import__(real_name, globals, locals, fromlist or ())
         if fromlist or real_name == name:
             return module
-        return sys.modules[real_name.removesuffix(name.removeprefix(top))]
+        return sys.modules[real_name.removesuffix(name.removeprefix(top))]  # `import a.b` binds `a`.
 
-    def __real_name(self, name: str) -> str:
-        real_name = self.__real_names.get(name)
-        if real_name is None or real_name not in sys.modules:
-            real_name = self.__real_names[name] = self.__choose_name(name)
-        return real_name
-
-    def __choose_name(self, name: str) -> str:
-        top = name.partition(".")[0]
-        private_name = f"{self.__name__}.{name}"
-        if f"{self.__name__}.{top}" in sys.modules and _source(self.__folder, top):
+    def choose_name(self, name: str) -> str:
+        """Return the name to import in place of this one: a private name, the host's for the same file, or itself."""
+        parts = name.split(".")
+        top, private_name = parts[0], f"{self._package}.{name}"
+        if f"{self._package}.{top}" in sys.modules and _source_file(self.path, top):
             return private_name
         importlib.invalidate_caches()  # The file may be newer than Python's listing of its folder.
-        # The outermost file on the way decides, since a package's modules belong together.
-        parts = name.split(".")
+        # For `a.b.c`, the first of `a`, `a.b` and `a.b.c` that has a file decides, so that a package is never split.
         for depth in range(1, len(parts) + 1):
-            if file := _source(self.__folder, *parts[:depth]):
+            if file := _source_file(self.path, *parts[:depth]):
                 if _would_import(parts[:depth], file):
                     return name
                 host_name = _imported_as(file)
                 if host_name and (depth == 1 or host_name.endswith(".".join(parts[:depth]))):
                     return ".".join([host_name, *parts[depth:]])
                 return private_name
-        # What is left is a compiled module or a plain folder. A folder of data hides no real package.
-        beside = PathFinder.find_spec(top, [self.__folder])
+        # There is no source file, but there may be a compiled module, or a subfolder without `__init__.py`.
+        beside = PathFinder.find_spec(top, [self.path])
         if beside is None:
             return name
         if beside.origin or (elsewhere := _host_spec(top)) is None:
             return private_name
-        place = os.path.join(self.__folder, top)
-        if elsewhere.origin or place in (elsewhere.submodule_search_locations or ()):
+        # A subfolder hides only a namespace package that it is no part of, and only if it holds code.
+        subfolder = os.path.join(self.path, top)
+        if elsewhere.origin or subfolder in (elsewhere.submodule_search_locations or ()):
             return name
-        return private_name if any(Path(place).glob("*.py")) else name
+        return private_name if any(Path(subfolder).glob("*.py")) else name
+
+
+def _folder_of(package: ModuleType) -> _Folder:
+    return cast(_Folder, package.__loader__)
 
 
 class _Finder:
@@ -142,24 +140,16 @@ class _Finder:
         if not name.startswith(_PREFIX):
             return None
         if name.count(".") == 1:
-            return ModuleSpec(name, _FolderLoader(), is_package=True)
+            package = ModuleSpec(name, folder := _Folder(name))
+            package.submodule_search_locations = [folder.path]
+            return package
         spec = PathFinder.find_spec(name, path)
         if spec and isinstance(spec.loader, SourceFileLoader):
-            spec.loader = _Loader(name, spec.loader.path)
+            spec.loader = _FileLoader(name, spec.loader.path)
         return spec
 
 
-class _FolderLoader(Loader):
-    def create_module(self, spec: ModuleSpec) -> ModuleType:
-        package = _FolderPackage(spec.name)
-        spec.submodule_search_locations = list(package.__path__)
-        return package
-
-    def exec_module(self, module: ModuleType) -> None:
-        """A folder has no code of its own."""
-
-
-class _Loader(SourceFileLoader):
+class _FileLoader(SourceFileLoader):
     _source: bytes | None = None
 
     def get_code(self, fullname: str) -> CodeType:
@@ -175,12 +165,12 @@ class _Loader(SourceFileLoader):
             return True
 
     def exec_module(self, module: ModuleType) -> None:
-        package = sys.modules[".".join(self.name.split(".")[:2])]
-        vars(module)["__builtins__"] = {**vars(builtins), "__import__": package.__import_statement__}
+        folder = _folder_of(sys.modules[".".join(self.name.split(".")[:2])])
+        vars(module)["__builtins__"] = {**vars(builtins), "__import__": folder.import_statement}
         super().exec_module(module)
 
 
-def _source(folder: str, *parts: str) -> str | None:
+def _source_file(folder: str, *parts: str) -> str | None:
     stem = os.path.join(folder, *parts)
     return next(filter(os.path.isfile, (os.path.join(stem, "__init__.py"), f"{stem}.py")), None)
 
@@ -200,10 +190,11 @@ def _would_import(parts: list[str], file: str) -> bool:
     if len(parts) == 1:
         return _is_same_file(spec.origin, file)
     places = spec.submodule_search_locations or ()
-    return any(_is_same_file(_source(place, *parts[1:]), file) for place in places)
+    return any(_is_same_file(_source_file(place, *parts[1:]), file) for place in places)
 
 
 def _imported_as(file: str) -> str | None:
+    """Return the name under which the host has imported a file."""
     file_name = os.path.basename(file)
     for name, namespace in module_namespaces():
         other = None if name.startswith(_PREFIX) else namespace.get("__file__")
