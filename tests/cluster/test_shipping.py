@@ -10,7 +10,7 @@ import yaml
 
 import fanfold
 from fanfold.errors import InputError
-from fanfold.steps.ray.shipment import take_stock
+from fanfold.steps.ray.shipment import find_files
 
 WORKER = """
 import pathlib, pickle, sys
@@ -31,11 +31,11 @@ def test_only_python_files_go_unless_ship_names_more(tmp_path):
     kept_back = ["key.pem", "credentials.json", ".env", ".git/hook.py", "env/pyvenv.cfg", "env/x.py", "data/.token"]
     write(tmp_path, dict.fromkeys([*kept_back, "steps.py", "lib/a.py", "lib/local.py", "data/a/b.csv", "m.bin"], "x"))
     write(tmp_path, {"lib/.gitignore": "local.py", ".gitignore": "*.bin"})
-    assert take_stock(tmp_path, [], None).files == ["lib/a.py", "steps.py"]
-    assert take_stock(tmp_path, ["data", "*.bin"], None).files == ["data/a/b.csv", "lib/a.py", "m.bin", "steps.py"]
-    assert "data/a/b.csv" in take_stock(tmp_path, ["**/a"], None).files
+    assert find_files(tmp_path, [], None).files == ["lib/a.py", "steps.py"]
+    assert find_files(tmp_path, ["data", "*.bin"], None).files == ["data/a/b.csv", "lib/a.py", "m.bin", "steps.py"]
+    assert "data/a/b.csv" in find_files(tmp_path, ["**/a"], None).files
     with pytest.raises(InputError, match=r"'date/\*', which matches nothing"):
-        take_stock(tmp_path, ["date/*"], None)
+        find_files(tmp_path, ["date/*"], None)
 
 
 def test_links_are_followed_but_not_to_what_is_kept_back(tmp_path):
@@ -44,16 +44,16 @@ def test_links_are_followed_but_not_to_what_is_kept_back(tmp_path):
     links = {"config.py": ".env", "key.py": "../.ssh/key", "env": "../python", "up": "..", "lib": "../common"}
     for name, target in links.items():
         (tmp_path / "flows" / name).symlink_to(target)
-    before = take_stock(tmp_path / "flows", [], None)
+    before = find_files(tmp_path / "flows", [], None)
     assert (before.files, before.size) == (["lib/lib.py"], 4)
     write(tmp_path, {"common/lib.py": "12345"})
-    assert take_stock(tmp_path / "flows", [], None).stamp != before.stamp
+    assert find_files(tmp_path / "flows", [], None).stamp != before.stamp
 
 
 def test_the_store_stays_even_if_it_is_named(tmp_path):
     write(tmp_path, {"runs": "x", "runs-lock": "x", "runs-wal": "x", "runs.txt": "1234"})
     (tmp_path / "link").symlink_to("runs")
-    assert take_stock(tmp_path, ["*"], tmp_path / "runs").files == ["runs.txt"]
+    assert find_files(tmp_path, ["*"], tmp_path / "runs").files == ["runs.txt"]
 
 
 def test_ship_is_one_setting_in_files_and_in_python():
@@ -66,12 +66,12 @@ def test_ship_is_one_setting_in_files_and_in_python():
 
 
 def answer_of_a_worker_elsewhere(tmp_path, steps):
-    home, copy, parcel = tmp_path / "home", tmp_path / "copy", tmp_path / "parcel"
-    script = "import sys, steps, fanfold.steps.processes.pickling as p; sys.stdout.buffer.write(p.pack(steps.step))"
+    home, copy, pickled = tmp_path / "home", tmp_path / "copy", tmp_path / "pickled"
+    script = "import sys, steps, fanfold.steps.processes.pickling as p; sys.stdout.buffer.write(p.dumps(steps.step))"
     write(home, {"src/script.py": script, "src/steps.py": steps})
-    parcel.write_bytes(subprocess.check_output([sys.executable, home / "src/script.py"]))
+    pickled.write_bytes(subprocess.check_output([sys.executable, home / "src/script.py"]))
     shutil.move(home, copy)
-    command = [sys.executable, "-c", WORKER, parcel, home]
+    command = [sys.executable, "-c", WORKER, pickled, home]
     return subprocess.run(command, cwd=copy, capture_output=True, text=True, check=False).stderr.strip()
 
 

@@ -1,4 +1,4 @@
-"""Leads what a worker process prints to the engine's `sys.stdout` or `sys.stderr`."""
+"""Passes on what a worker or a relay prints to the engine's `sys.stdout` or `sys.stderr`."""
 
 import asyncio
 import codecs
@@ -11,7 +11,7 @@ from fanfold.steps.processes.child import CHUNK_BYTES
 
 
 class Prints:
-    """A real file is shared with the worker. Any other stream, such as a notebook's, is fed from a pipe."""
+    """A real file is shared with the process. Any other stream, such as a notebook's, is fed from a pipe."""
 
     def __init__(self, stream_name: str) -> None:
         self._stream_name = stream_name

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 def serve(descriptor: int) -> None:
     os.set_inheritable(descriptor, False)
-    sys.modules["__main__"] = ModuleType("__main__")  # Stands for the user's script, which is never run again.
+    sys.modules["__main__"] = ModuleType("__main__")  # It stands for the user's script, which is not run here.
     functions, received = Functions(), bytearray()
     with functions.cleanup, contextlib.suppress(ConnectionError), open(descriptor, "wb") as replies:
         while chunk := os.read(descriptor, messages.READ_BYTES):
@@ -56,14 +56,13 @@ class Functions:
         self.loaded: dict[int, PythonFunction] = {}
         self.cleanup = contextlib.ExitStack()
 
-    def load(self, number: int, call: str | bytes, folder: str, home: str | None = None) -> None:
-        """If `folder` is a copy, `home` is where the engine has it."""
+    def load(self, number: int, call: str | bytes, folder: str, engine_folder: str | None = None) -> None:
         if isinstance(call, str):
             self.loaded[number] = PythonFunction(call, Path(folder))
         else:
-            from fanfold.steps.processes.pickling import unpack
+            from fanfold.steps.processes import pickling
 
-            self.loaded[number] = PythonFunction(unpack(call, (home, folder) if home else None), Path(folder))
+            self.loaded[number] = PythonFunction(pickling.loads(call, folder, engine_folder), Path(folder))
 
     def call(self, body: bytes) -> bytes:
         """Return the output as JSON. A step that forks may return twice, and only the original process may reply."""
@@ -90,14 +89,14 @@ class Functions:
 
     @cached_property
     def _loop(self) -> "asyncio.AbstractEventLoop":
-        """One for all calls, since a module may keep a client that is bound to it."""
+        """All calls share one loop, since a module may keep a client that is bound to it."""
         import asyncio
 
         return self.cleanup.enter_context(asyncio.Runner()).get_loop()
 
 
 async def _outcome(pending: Awaitable[object]) -> tuple[object, BaseException | None]:
-    """Keep an exception from the task, which treats `SystemExit` and `CancelledError` as its own affair."""
+    """Return the exception, because asyncio itself would act on a `SystemExit` or a `CancelledError`."""
     try:
         return await pending, None
     except BaseException as exception:

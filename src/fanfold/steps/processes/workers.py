@@ -23,7 +23,7 @@ _SECONDS_TO_EXIT = 2
 
 
 class ProcessFunction:
-    """A function in the form in which workers get it. A name is imported only there; a callable is copied now."""
+    """A function as workers get it: a name for them to import, or a callable that is pickled now."""
 
     def __init__(self, call: str | Callable[..., Any], folder: Path) -> None:
         self.folder = os.path.abspath(folder)
@@ -31,9 +31,9 @@ class ProcessFunction:
         if isinstance(call, str):
             self.call = call
         else:
-            from fanfold.steps.processes.pickling import pack
+            from fanfold.steps.processes import pickling  # cloudpickle loads slowly.
 
-            self.call = pack(call)
+            self.call = pickling.dumps(call)
 
 
 class _Worker:
@@ -67,7 +67,7 @@ class Processes:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._reaper = Reaper()
-        self._turns = asyncio.Semaphore(count_cpus())
+        self._free_cores = asyncio.Semaphore(count_cpus())
         self._workers: set[_Worker] = set()
         self._idle: list[_Worker] = []
         self._is_closed = False
@@ -79,7 +79,7 @@ class Processes:
 
         `on_start` is called once a worker is free and has the function ready.
         """
-        async with self._turns:
+        async with self._free_cores:
             worker = self._take_worker()
             link = worker.link
             try:

@@ -71,7 +71,7 @@ class Clusters:
     async def join(self, target: Target) -> Link:
         """Put the folder on the cluster as it is now, or raise `InputError`."""
         async with self._locks[target]:
-            shipped = await self._in_thread(partial(shipment.take_stock, target.folder, target.ship, self._store))
+            shipped = await self._in_thread(partial(shipment.find_files, target.folder, target.ship, self._store))
             connection = self._current.get(target)
             if connection is None or not connection.link.is_open or connection.stamp != shipped.stamp:
                 connection = await _connect(target, shipped)

@@ -24,7 +24,7 @@ _SECONDS_FOR_PRINTS = 2
 class _Relay:
     def __init__(self, writer: asyncio.StreamWriter) -> None:
         self._writer = writer
-        self._home = ""  # Where the engine has the folder.
+        self._folder = ""
         self._functions: dict[int, wire.Function] = {}
         self._remotes: dict[int, tuple[Any, Any, Any]] = {}
         self._calls: dict[int, tuple[Any, asyncio.Task[None]]] = {}  # Ray's reference, and the task that awaits it.
@@ -49,7 +49,7 @@ class _Relay:
         self._writer.close()
 
     def _connect(self, number: int, address: str, folder: str, files: list[str]) -> None:
-        self._home = folder
+        self._folder = folder
         try:
             # Ray can only be told what to leave out, so it is given a folder of symbolic links to what it may have.
             with tempfile.TemporaryDirectory(prefix="fanfold-ship-") as links:
@@ -72,7 +72,7 @@ class _Relay:
             asked = {"num_cpus": function.cpus, "num_gpus": function.gpus, "memory": function.memory}
             options: dict[str, Any] = {name: amount for name, amount in asked.items() if amount is not None}
             remote = ray.remote(max_retries=0, **options)  # Only the engine retries, as it records each attempt.
-            definition = pickle.dumps((function.call, self._home))
+            definition = pickle.dumps((function.call, self._folder))
             held = definition if isinstance(function.call, str) else ray.put(definition)
             self._remotes[number] = held, remote(task.perform), remote(task.announce_and_perform)
             del self._functions[number]
@@ -96,7 +96,7 @@ class _Relay:
                 sent = await anext(sent)
             reply = await sent
         except Exception as exception:
-            self._fail(number, _loss(exception))
+            self._fail(number, _ray_error(exception))
             has_printed = not isinstance(exception, ray.exceptions.TaskCancelledError)
         else:
             self._reply(messages.pack(reply[:1], number, reply[2:]))
@@ -127,7 +127,7 @@ class _Relay:
             self._writer.write(packed)
 
 
-def _loss(exception: Exception) -> StepError:
+def _ray_error(exception: Exception) -> StepError:
     """A step's own errors come back as replies, so this one is Ray's."""
     if isinstance(exception, ray.exceptions.RayTaskError):
         message = (

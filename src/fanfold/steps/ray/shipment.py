@@ -18,18 +18,16 @@ _ENDINGS_OF_A_STORE = ("", "-wal", "-shm", "-journal", "-lock")
 
 @dataclass(frozen=True)
 class Shipment:
-    files: list[str]
-    """Their paths within the folder."""
-    stamp: int
-    """Differs once a file has changed."""
+    files: list[str]  # Their paths within the folder.
+    stamp: int  # It differs once a file has changed.
     size: int
 
 
-def take_stock(folder: Path, ship: Sequence[str], store: Path | None) -> Shipment:
+def find_files(folder: Path, ship: Sequence[str], store: Path | None) -> Shipment:
     root = Path(os.path.realpath(folder))
     store_files = {os.path.realpath(store) + ending for ending in _ENDINGS_OF_A_STORE} if store else set()
     files = {}
-    for path in (*_python_files(root, root, []), *(path for pattern in ship for path in _named(root, pattern))):
+    for path in (*_python_files(root, root, []), *(path for pattern in ship for path in _matching(root, pattern))):
         with contextlib.suppress(OSError):  # It has gone, or is a broken link.
             if path.is_file() and os.path.realpath(path) not in store_files:
                 status = path.stat()
@@ -37,7 +35,7 @@ def take_stock(folder: Path, ship: Sequence[str], store: Path | None) -> Shipmen
     return Shipment(sorted(files), hash(frozenset(files.items())), sum(size for _, size in files.values()))
 
 
-def _named(root: Path, pattern: str) -> Iterator[Path]:
+def _matching(root: Path, pattern: str) -> Iterator[Path]:
     """A folder stands for all that it holds. As in any glob, only a dot matches the dot of a hidden name."""
     if not (matches := glob.glob(pattern, root_dir=root, recursive=True)):
         raise InputError(f"`ship` names '{pattern}', which matches nothing in {root}; correct it, or remove it")
@@ -61,18 +59,18 @@ def _python_files(folder: Path, root: Path, ignored: list[tuple[Path, GitIgnoreS
         ignored = [*ignored, (folder, GitIgnoreSpec.from_lines(lines))]
     for path in (folder / name for name in names if not name.startswith(".") and name not in _INSTALLED):
         is_folder = path.is_dir()
-        if not (is_folder or path.suffix == ".py") or _leads_astray(path, root):
+        if not (is_folder or path.suffix == ".py") or _is_unwanted_link(path, root):
             continue
         if not any(spec.match_file(str(path.relative_to(base)) + "/" * is_folder) for base, spec in ignored):
             yield from _python_files(path, root, ignored) if is_folder else [path]
 
 
-def _leads_astray(path: Path, root: Path) -> bool:
+def _is_unwanted_link(path: Path, root: Path) -> bool:
     """Whether this is a link to something that is hidden or installed, or to a folder that holds the link."""
     if not path.is_symlink():
         return False
     target = Path(os.path.realpath(path))
-    # Besides the way up, this lets through a Kubernetes volume, whose files are all links into `..data`.
-    way = [part for part in Path(os.path.relpath(target, root)).parts if not part.startswith("..")]
-    is_circle = any(Path(os.path.realpath(above)).is_relative_to(target) for above in path.parents)
-    return is_circle or any(part.startswith(".") or part in _INSTALLED for part in way)
+    # Neither `..` nor `..data` counts as hidden. The files of a Kubernetes volume are all links into the latter.
+    parts = [part for part in Path(os.path.relpath(target, root)).parts if not part.startswith("..")]
+    is_cycle = any(Path(os.path.realpath(above)).is_relative_to(target) for above in path.parents)
+    return is_cycle or any(part.startswith(".") or part in _INSTALLED for part in parts)

@@ -17,21 +17,21 @@ _functions = Functions()  # A worker serves one relay, and keeps its functions b
 
 
 def perform(definition: bytes, call: bytes) -> bytes:
-    """Return the reply's kind, whether the step printed, and its body. Ray passes plain bytes the fastest.
+    """Return the reply's kind, whether the step printed, and the body, joined as bytes, which Ray passes fastest.
 
-    `definition` is a pickle of the function's name or parcel, and of its folder on the engine's machine.
+    `definition` is a pickle of a `wire.Function.call`, and of its folder on the engine's machine.
     """
     number, printed_before = messages.function_of(call), _bytes_printed()
     try:
         if number not in _functions.loaded:
-            function, home = pickle.loads(definition)
-            _functions.load(number, function, _shipped_folder(), home)
+            function, engine_folder = pickle.loads(definition)
+            _functions.load(number, function, _shipped_folder(), engine_folder)
         kind, body = messages.OUTPUT, _functions.call(call)
     except BaseException as exception:
-        error, (_, home) = step_error(exception), pickle.loads(definition)
+        error, (_, engine_folder) = step_error(exception), pickle.loads(definition)
         # Name the files where their author has them.
-        error.message = error.message.replace(_shipped_folder(), home)
-        error.traceback = error.traceback and error.traceback.replace(_shipped_folder(), home)
+        error.message = error.message.replace(_shipped_folder(), engine_folder)
+        error.traceback = error.traceback and error.traceback.replace(_shipped_folder(), engine_folder)
         kind, body = messages.ERROR, messages.encode_error(error)
     return kind + (b" " if _bytes_printed() == printed_before else PRINTED) + body
 
@@ -43,12 +43,12 @@ def announce_and_perform(definition: bytes, call: bytes) -> Iterator[bytes]:
 
 @functools.cache
 def _shipped_folder() -> str:
-    """Ray starts a worker there."""
+    """Ray starts a worker in the shipped folder. It is remembered, as a step may change the working folder."""
     return os.getcwd()
 
 
 def _bytes_printed() -> int:
-    """Ray leads a worker's output to files, and follows those."""
+    """Ray redirects a worker's output to files, so their size shows whether a step has printed."""
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(AttributeError, ValueError):  # A step has replaced it, or closed it.
             stream.flush()
