@@ -31,7 +31,7 @@ from fanfold.expr import (
 def test_evaluation(value, answer, scope):
     template = compile_template(value)
     assert template.evaluate(scope("{{ n }}", {"n": 1})) == answer
-    assert template.outline(scope("{{ n }}", {"n": 1})) == answer
+    assert template.evaluate_early(scope("{{ n }}", {"n": 1})) == answer
     assert not template.is_late
 
 
@@ -126,7 +126,7 @@ def test_data_cannot_climb_a_urls_path(path, data, scope):
         compile_template("http://h/a/" + path, form="url").evaluate(scope(data))
 
 
-def test_the_outline_leaves_out_what_is_late(scope):
+def test_evaluating_early_leaves_out_what_is_late(scope):
     template = compile_template(
         {
             "auth": "{{ user }}:{{ $secret.KEY + $input.rows[1] + $output.a.b }}",
@@ -139,7 +139,7 @@ def test_the_outline_leaves_out_what_is_late(scope):
     assert template.evaluate(data) == {"auth": "ada:k2!", "attempt": 5, "k": 21}
 
     data.secret = data.step = lambda *_: pytest.fail("a late value was read")
-    assert template.outline(data) == {
+    assert template.evaluate_early(data) == {
         "auth": "ada:{{ $secret.KEY + $input.rows[1] + $output.a.b }}",
         "attempt": "{{$step.attempt + ($var.gone?.x ?? user.length)}}",
         "{{ $secret.KEY }}": 21,
@@ -148,8 +148,8 @@ def test_the_outline_leaves_out_what_is_late(scope):
     assert template.late_inputs(scope()) == [None] * 4
 
 
-def test_the_outline_of_a_url_is_encoded_like_the_url(scope):
+def test_a_url_evaluated_early_is_encoded_like_the_url(scope):
     template = compile_template("{{ $secret.API }}/{{ $input }}?key={{ $secret.KEY }}", form="url")
     data = scope("a b", secrets={"API": "http://h", "KEY": "k&"})
     assert template.evaluate(data) == "http://h/a%20b?key=k%26"
-    assert template.outline(data) == "{{ $secret.API }}/a%20b?key={{ $secret.KEY }}"
+    assert template.evaluate_early(data) == "{{ $secret.API }}/a%20b?key={{ $secret.KEY }}"

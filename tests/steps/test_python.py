@@ -184,12 +184,14 @@ def test_a_type_that_cannot_be_rebuilt_matters_only_when_it_is_passed():
 def test_plain_annotations_import_no_heavy_library():
     script = """
 import sys, typing
-import fanfold.steps.command, fanfold.steps.python.function
+import fanfold.steps.python.function
 def step(rows: list[dict[str, typing.Any]], limit: "int | None" = None): ...
 fanfold.steps.python.function.PythonFunction(step, None).invoke([], False)
 print({"pydantic", "aiohttp"} & set(sys.modules))
+fanfold.load({"nodes": {"get": {"type": "http", "url": "http://127.0.0.1/"}}})
+print({"aiohttp"} & set(sys.modules))
 """
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\nset()\n"
 
 
 def test_the_traceback_has_the_users_frames_and_causes_only():

@@ -20,7 +20,7 @@ from fanfold.errors import Conflict, InputError, StepError
 from fanfold.files.items import digest
 from fanfold.files.writer import Writer
 from fanfold.plan.addresses import are_in_different_passes, node_at_path
-from fanfold.plan.workflow import Definition, Workflow, restore
+from fanfold.plan.workflow import Definition, Workflow, restore, under_rules
 from fanfold.runner import clock
 from fanfold.runner.async_store import AsyncStore
 from fanfold.runner.job import Attachments, Job, concurrency_of
@@ -219,7 +219,7 @@ class Launcher:
                 raise Conflict(
                     f"this is not the workflow that run {record.id} was started with; `retry` takes a changed one"
                 )
-            return given if reread else given.under_rules_of(definition)
+            return given if reread else under_rules(given, definition.rules)
         remembered = self._remembered_workflow(record, latest)
         if remembered is not None and not (reread and definition.files and definition.is_portable):
             return remembered

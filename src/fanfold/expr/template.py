@@ -4,7 +4,8 @@ A value is compiled to one function of the scope. The parts of it that hold no `
 shares them.
 
 An expression that reads `$secret` or `$step` is *late*: its value is known only when an attempt starts, and must never
-be recorded. A template that has one is compiled a second time, with the late `{{ }}` left as text, for `outline`.
+be recorded. A template that has one is compiled a second time, with the late `{{ }}` left as text, for
+`evaluate_early`.
 """
 
 import re
@@ -40,7 +41,7 @@ class _Slot(NamedTuple):
 class Template:
     """A compiled value. Its results may share parts with it and with the scope: never change them."""
 
-    __slots__ = ("_late_reads", "_outline", "evaluate", "is_constant", "is_late", "reads")
+    __slots__ = ("_early", "_late_reads", "evaluate", "is_constant", "is_late", "reads")
 
     def __init__(self, evaluate: _Reader, without_late: _Reader, expressions: Sequence[Expression]) -> None:
         self.evaluate: Callable[[Scope], Json] = evaluate
@@ -51,13 +52,13 @@ class Template:
         """Whether it is a literal, so that `evaluate` neither looks at its scope nor fails."""
         self.is_late: bool = any(read.is_late for read in self.reads)
         """Whether it reads `$secret` or `$step`, which must never be recorded."""
-        self._outline = without_late
+        self._early = without_late
         late_reads = {read for expression in expressions if expression.is_late for read in expression.reads}
         self._late_reads = sorted(read for read in late_reads if not read.is_late)
 
     def evaluate_early(self, scope: Scope) -> Json:
         """Evaluate, but leave each `{{ }}` that reads `$secret` or `$step` as it was written."""
-        return self._outline(scope)
+        return self._early(scope)
 
     def late_inputs(self, scope: Scope) -> list[Json]:
         """Return the other values that the late expressions depend on."""

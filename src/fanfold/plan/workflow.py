@@ -48,7 +48,7 @@ class Workflow:
     folders: dict[Plan, Path] = field(repr=False)
     """Where the code of each plan is looked for."""
     warnings: list[Problem] = field(default_factory=list, repr=False)
-    mapping: Mapping[str, Any] | None = field(default=None, repr=False)
+    _mapping: Mapping[str, Any] | None = field(default=None, repr=False)
     """What it was loaded from, functions and all, if that was not a file."""
     functions: dict[object, Any] = field(default_factory=dict, repr=False)
     """The Python functions that have been imported for its steps."""
@@ -66,14 +66,6 @@ class Workflow:
         """The definition as it is stored, behind its key."""
         text = encode(self.definition).decode()
         return fingerprint(text), text
-
-    def under_rules_of(self, recorded: Definition) -> "Workflow":
-        """Return this workflow as it must be to go on with a run that was recorded under other rules."""
-        if recorded.rules == self.definition.rules:
-            return self
-        loaded = restore(replace(self.definition, mapping=self.mapping, rules=recorded.rules))
-        loaded.feed, loaded.rebuild_output = self.feed, self.rebuild_output
-        return loaded
 
     def mermaid(self) -> str:
         """Draw the workflow as a Mermaid flowchart."""
@@ -118,6 +110,15 @@ def restore(definition: Definition, *, reread: bool = False) -> Workflow:
     if definition.path is None:
         return loader.load_mapping(definition.mapping, Path(definition.folder))
     return loader.load_main_file(Path(definition.path))
+
+
+def under_rules(workflow: Workflow, rules: int) -> Workflow:
+    """Return a workflow as it must be to go on with a run that was recorded under these rules."""
+    if rules == workflow.definition.rules:
+        return workflow
+    loaded = restore(replace(workflow.definition, mapping=workflow._mapping, rules=rules))
+    loaded.feed, loaded.rebuild_output = workflow.feed, workflow.rebuild_output
+    return loaded
 
 
 def check_unsaved(document: Document, problems: list[Problem], path: Path) -> tuple[Plan, list[Problem]]:
