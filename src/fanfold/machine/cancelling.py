@@ -17,7 +17,7 @@ def cancel(state: State, frame: Frame, nodes: frozenset[PlanNode] | None = None)
     """Cancel a whole frame, or only the work of `nodes` in it."""
     if nodes is None:
         frame.is_over = True
-        frame.plain_joins.clear()
+        frame.meetings.clear()
         if frame.failures and frame.parent is None:  # A sub-workflow that will never end has nobody to fail.
             state.failures.tolerated += state.take_failures(frame, frame.prefix[:-1])
     else:

@@ -68,7 +68,7 @@ def fail(state: State, node: PlanNode, frame: Frame, failure: PendingFailure, va
             state.failures.add_remark(failure.root, f"on the error port of '{node.id}', {verdict.message}")
             _close(state, edge, frame, failure)
         else:
-            _settle(state, edge, frame, value, verdict)
+            follow(state, edge, frame, value, verdict)
     _pass_on(state, node, frame, None if is_handled else failure)
 
 
@@ -94,12 +94,23 @@ def start_plain_joins(state: State, joins: list[PlanNode], frame: Frame, value: 
         _plain_join(state, node, frame).start(value)
 
 
-def follow(state: State, edge: PlanEdge, frame: Frame, value: Json) -> None:
-    """Deliver a value along an edge, unless the edge's condition says otherwise."""
-    if edge.when is None:
-        _deliver(state, edge, frame, value)
+def follow(state: State, edge: PlanEdge, frame: Frame, value: Json, verdict: bool | StepError | None = None) -> None:
+    """Deliver a value along an edge, unless its condition says otherwise. That may have been tested already."""
+    target = edge.target
+    if verdict is None:
+        verdict = edge.when is None or _test(edge, frame, value)
+    if verdict is not True:
+        _close(state, edge, frame, state.new_failure(edge.source, frame, verdict, on_edge=True) if verdict else None)
+    elif edge.is_reset:
+        _reset(target, frame)
+    elif target.split is not None:  # A split's join hears of a branch only when all of it has ended.
+        frame.results += ((edge, value),)
+    elif target.branch_edges:
+        _plain_join(state, target, frame).delivered(edge, value)
     else:
-        _settle(state, edge, frame, value, _test(edge, frame, value))
+        if len(target.inputs) > 1 and target.type != "end":
+            _count_alternative(state, target, frame, _DELIVERED)
+        state.schedule(state.run_node, target, frame, value)
 
 
 def _pass_on(state: State, node: PlanNode, frame: Frame, failure: PendingFailure | None) -> None:
@@ -127,29 +138,6 @@ def _test(edge: PlanEdge, frame: Frame, value: Json) -> bool | StepError:
         return StepError(EXPRESSION_ERROR, f"the condition of the edge to '{edge.target.id}': {error}")
 
 
-def _settle(state: State, edge: PlanEdge, frame: Frame, value: Json, verdict: bool | StepError) -> None:
-    if isinstance(verdict, StepError):
-        _close(state, edge, frame, state.new_failure(edge.source, frame, verdict, on_edge=True))
-    elif verdict:
-        _deliver(state, edge, frame, value)
-    else:
-        _close(state, edge, frame, None)
-
-
-def _deliver(state: State, edge: PlanEdge, frame: Frame, value: Json) -> None:
-    target = edge.target
-    if edge.is_reset:
-        _reset(target, frame)
-    elif target.split is not None:  # A split's join hears of a branch only when all of it has ended.
-        frame.results += ((edge, value),)
-    elif target.branch_edges:
-        _plain_join(state, target, frame).delivered(edge, value)
-    else:
-        if len(target.inputs) > 1 and target.type != "end":
-            _count_alternative(state, target, frame, _DELIVERED)
-        state.schedule(state.run_node, target, frame, value)
-
-
 def _close(state: State, edge: PlanEdge, frame: Frame, failure: PendingFailure | None) -> None:
     target = edge.target
     frame.call.counts.closed_edges[edge.number] += 1
@@ -169,21 +157,22 @@ def _count_alternative(state: State, node: PlanNode, frame: Frame, news: object)
 
     The news is a delivery, a failure, or None for a skip. Each outranks those after it.
     """
-    unsettled, best = frame.alternatives.pop(node, (len(node.inputs), None))
+    unsettled, best = frame.meetings.pop(node, (len(node.inputs), None))
     if best is None or news is _DELIVERED:
         best, news = news, best
     if isinstance(news, PendingFailure) and news is not best:
         state.lose(node, frame, news)  # Only one thing can go on from here, and this must not vanish.
     if unsettled > 1:
-        frame.alternatives[node] = unsettled - 1, best
+        frame.meetings[node] = unsettled - 1, best
     elif best is not _DELIVERED:
         state.schedule(bypass, node, frame, best)
 
 
 def _plain_join(state: State, node: PlanNode, frame: Frame) -> EdgeListener:
-    if node not in frame.plain_joins:
-        frame.plain_joins[node] = state.make_plain_join(state, node, frame)
-    return frame.plain_joins[node]
+    if node not in frame.meetings:
+        frame.meetings[node] = state.make_plain_join(state, node, frame)
+    join: EdgeListener = frame.meetings[node]
+    return join
 
 
 def _reset(gate: PlanNode, source: Frame) -> None:

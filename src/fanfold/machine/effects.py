@@ -30,7 +30,7 @@ class Kind:
     """Make the file at the path `argument` from its rows, and answer with `count` and `sha256`."""
 
 
-class Request(Struct, eq=False):
+class Request(Struct, eq=False, gc=False):
     """Something that the machine asks of the world. It is answered at most once, or else withdrawn."""
 
     kind: str
@@ -71,15 +71,17 @@ class ResultsFile(Struct, frozen=True):
     """A value that is a list gives a row for each of its members."""
 
 
-class EndedItem(Struct, gc=False):
-    """An item of a `for_each` or `loop`, for the list that readers of the run see."""
+class EndedItems(Struct):
+    """Items of one execution of a `for_each` or `loop` that have ended alike, for the list that readers see."""
 
     node_path: str
+    status: str
+    """`done`, `failed` or `skipped`."""
     stem: str
-    """What stands before the index in its address."""
-    index: int
-    status: Literal["done", "failed", "skipped"]
-    name: str | None
+    """What stands before an index in their addresses."""
+    indexes: list[int] = []
+    names: list[str | None] = []
+    """Empty for items that are done and have no label."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,7 +114,8 @@ class Effects(Struct):
     withdrawn: list[Request] = []
     failures: list[FailureRecord] = []
     """One comes again, under the same number, if more becomes of it."""
-    ended_items: list[EndedItem] = []
+    ended_items: dict[tuple[str, str], EndedItems] = {}
+    """By stem and status."""
     streamed_items: list[Item[Json]] = []
     """The items of outermost `for_each` nodes with their results, if the machine was made to stream them."""
     rows: list[tuple[ResultsFile, Json | Held]] = []

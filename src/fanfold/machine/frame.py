@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from msgspec import Struct
 
@@ -113,9 +113,8 @@ class Frame(Struct, eq=False):
     work: dict[Work, None] = {}
     kept: dict[tuple[str, str], Json] = {}
     """What later expressions read, by node id: an `output`, a join's `tally`, and the ids that a gate has `hidden`."""
-    plain_joins: dict[PlanNode, EdgeListener] = {}
-    alternatives: dict[PlanNode, tuple[int, object]] = {}
-    """For an ordinary node with several inputs: how many have yet to settle, and the best news so far."""
+    meetings: dict[PlanNode, Any] = {}
+    """The state of each node at which several edges meet. See `edges.py`."""
     results: tuple[tuple[PlanEdge, Json], ...] = ()
     """What has reached its split's join."""
     last_leaf: Json = ABSENT

@@ -88,6 +88,8 @@ class Join(Work):
         """How many branches must succeed, unless it waits for all."""
         self.fails_fast = node.fails_fast
         self.is_started = self.is_decided = False
+        self.is_backed_up = False
+        """So many results wait behind a slow item that no more items should open."""
 
         self._state, self._frame = state, frame
         self._tolerance = TOLERATE_NONE
@@ -107,7 +109,6 @@ class Join(Work):
         self._fold = FOLDS[node.type](node, frame)
         self._has_items = node.split is not None and node.split.policy.has_items
         self._folds_as_it_goes = self._has_items and not node.policy.can_fire_early
-        self._keeps_memory_flat = self._folds_as_it_goes and (self._fold.keeps_memory_flat or "to" in node.templates)
         self._next_to_fold = 0
         self._waiting: dict[int, Results] = {}
         """The results that have yet to be folded, by branch, in order of arrival."""
@@ -146,11 +147,6 @@ class Join(Work):
     # Counting
 
     @property
-    def is_backed_up(self) -> bool:
-        """Whether so many results wait behind a slow item that no more items should open."""
-        return len(self._waiting) >= _MOST_WAITING and self._keeps_memory_flat and not self.is_decided
-
-    @property
     def can_decide_unreached(self) -> bool:
         """Whether `judge` might decide although no branch has succeeded or failed."""
         return self._own_error is not None or self.needed == 0 or (self.needed is not None and self.fails_fast)
@@ -176,8 +172,9 @@ class Join(Work):
                 self._waiting[branch] = results
         elif branch == self._next_to_fold:
             self._fold_in_turn(results)
-        elif self._keeps_memory_flat:
+        elif self._fold.keeps_memory_flat or "to" in self.node.templates:
             self._waiting[branch] = [(edge, self._state.hold(value)) for edge, value in results]
+            self.is_backed_up = len(self._waiting) >= _MOST_WAITING and not self._state.is_dry_run
         else:
             self._waiting[branch] = results
 
@@ -228,6 +225,7 @@ class Join(Work):
                     self._break_down(error)
             self._next_to_fold += 1
             results = self._waiting.pop(self._next_to_fold, None)
+        self.is_backed_up = self.is_backed_up and len(self._waiting) >= _MOST_WAITING
 
     def _fold_branch(self, branch: int, results: Results) -> None:
         files = self._files
@@ -295,7 +293,7 @@ class Join(Work):
             self.take_frames_failures(self._failing.pop(next(iter(self._failing))))
 
     def _leave(self) -> None:
-        self.is_decided, self.total = True, self._known_total()
+        self.is_decided, self.is_backed_up, self.total = True, False, self._known_total()
         del self.branches  # They point back here, and would keep the results from being freed.
         del self._frame.work[self]
         self._frame.counts[self.node.number].open -= 1

@@ -20,7 +20,7 @@ from fanfold.machine import edges
 from fanfold.machine.branch_inputs import BranchInputs, branch_inputs, listed, source_of
 from fanfold.machine.cancelling import cancel
 from fanfold.machine.counts import Counts
-from fanfold.machine.effects import EndedItem, Item, Kind
+from fanfold.machine.effects import EndedItems, Item, Kind
 from fanfold.machine.failures import EXPRESSION_ERROR, PendingFailure
 from fanfold.machine.frame import Frame, Work
 from fanfold.machine.joins import Join
@@ -148,9 +148,8 @@ class Split(Work):
             self._ask_for_turn(is_urgent=self.opened % _ITEMS_BEFORE_YIELDING > 0)
 
     def _can_open(self) -> bool:
-        if len(self.open) >= self._most_open or self._is_exhausted or self._awaits_chunk:
-            return False
-        return self._join is None or not self._join.is_backed_up or self._state.is_dry_run
+        is_held_up = self._is_exhausted or self._awaits_chunk or (self._join is not None and self._join.is_backed_up)
+        return not is_held_up and len(self.open) < self._most_open
 
     def _ask_for_turn(self, is_urgent: bool = False) -> None:
         if self._has_turn or not self._can_open():
@@ -206,7 +205,7 @@ class Split(Work):
             region, variables = node.branches[0], self._shared_variables or Variables(self._inputs.variables)
             if "as" in node.settings:
                 variables.write([((node.settings["as"],), item)])
-            prefix, order = f"{self._stem}{number}]/", (*outer.order, number)
+            prefix, order = f"{self._stem}{number}]/", outer.order + (number,)  # noqa: RUF005 - This is faster.
         else:
             region, variables = node.branches[number], Variables(self._inputs.variables, {})
             prefix, order = outer.prefix, outer.order
@@ -287,16 +286,21 @@ class Split(Work):
         self._state.nested_items -= self._shares_nested_items
 
     def _report_item(self, frame: Frame, is_joined: bool) -> None:
-        effects, path = self._state.effects, self._counts.path
         if frame.failures:
             self._items.failed += 1
-            effects.ended_items.append(EndedItem(path, self._stem, frame.number, "failed", frame.item_name()))
+            status, name = "failed", frame.item_name()
         elif frame.results or (not is_joined and frame.last_leaf is not ABSENT):
             self._items.done += 1
-            effects.ended_items.append(EndedItem(path, self._stem, frame.number, "done", frame.label))
+            status, name = "done", frame.label
         else:
             self._items.skipped += 1
-            effects.ended_items.append(EndedItem(path, self._stem, frame.number, "skipped", frame.item_name()))
+            status, name = "skipped", frame.item_name()
+        effects = self._state.effects
+        if (alike := effects.ended_items.get((self._stem, status))) is None:
+            alike = effects.ended_items[self._stem, status] = EndedItems(self._counts.path, status, self._stem)
+        alike.indexes.append(frame.number)
+        if name is not None:
+            alike.names.append(name)
         if self._streams_items:
             effects.streamed_items.append(_streamed(frame, is_joined))
 

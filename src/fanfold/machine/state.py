@@ -116,7 +116,7 @@ class State:
     def end_if_idle(self, frame: Frame) -> None:
         if not frame.queued and not frame.work and not frame.is_over:
             frame.is_over = True
-            frame.plain_joins.clear()  # They point back at the frame, and would keep its values from being freed.
+            frame.meetings.clear()  # Joins point back at the frame, and would keep its values from being freed.
             frame.owner.frame_ended(frame)
 
     # Failures

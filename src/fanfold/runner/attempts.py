@@ -12,21 +12,20 @@ import contextvars
 import math
 import os
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from functools import partial
 from inspect import isawaitable
 from types import CoroutineType
 from typing import Any, Protocol
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from fanfold.base.values import Json, decode, encode, to_json
 from fanfold.errors import StepError
 from fanfold.expr import ExpressionError
-from fanfold.machine.effects import Kind, Request
+from fanfold.machine.effects import Held, Kind, Request
 from fanfold.machine.failures import EXPRESSION_ERROR, TIMEOUT
 from fanfold.machine.scope import NodeScope
-from fanfold.runner import clock
 from fanfold.runner.deadline import Deadline
 from fanfold.runner.limiters import Limiter
 from fanfold.runner.shelf import unshelved
@@ -38,6 +37,10 @@ from fanfold.steps.secrets import Secrets
 from fanfold.steps.types import BoundStep
 
 LEAST_SECONDS_TO_ABANDON = 10.0
+
+forks: list[None] = []
+"""It grows in each forked child. One that a step has made must end when it leaves the step, and not drive the run."""
+os.register_at_fork(after_in_child=partial(forks.append, None))
 
 
 def describe_abandoned(count: int, first_address: str) -> str:
@@ -53,7 +56,7 @@ class Host(Protocol):
     threads: Threads
     context: contextvars.Context
     """The caller's context variables. Each attempt gets a copy."""
-    pid: int
+    forks: int
 
     def attempt_returned(self, attempt: Attempt) -> None: ...
 
@@ -62,7 +65,8 @@ class Host(Protocol):
     def attempt_abandoned(self, attempt: Attempt) -> None: ...
 
 
-class Attempt(Struct, eq=False):
+@dataclass(eq=False, slots=True)
+class Attempt:
     host: Host
     request: Request
     info: StepInfo
@@ -71,8 +75,8 @@ class Attempt(Struct, eq=False):
     limiter: Limiter | None
     secrets: Secrets | None
     """Set if the node's settings read `$secret` or `$step`, and so are worked out for each attempt."""
+    started: float
 
-    started: float = 0
     input: bytes = b"null"
     output: bytes | None = None
     """What its code returned, as JSON. A thread sets this itself, since it may outlive the loop."""
@@ -100,7 +104,7 @@ class Attempt(Struct, eq=False):
 
     def start(self) -> None:
         step, host = self.step, self.host
-        self.started, self.is_running = clock.now(), True
+        self.is_running = True
         try:
             if self.is_given_up:
                 raise asyncio.CancelledError
@@ -120,8 +124,11 @@ class Attempt(Struct, eq=False):
 
     def _own_argument(self) -> Json:
         """Return a copy that the step may change. What is recorded as its input holds no secret."""
-        node, (argument, scope) = self.request.node, unshelved(self.request)
-        if scope is not None and self.request.kind != Kind.STEP:  # A wait or a delay that is faked.
+        request = self.request
+        node, argument, scope = request.node, request.argument, request.scope
+        if isinstance(argument, Held):
+            argument, scope = unshelved(request)
+        elif scope is not None and request.kind != Kind.STEP:  # A wait or a delay that is faked.
             argument = scope.input
         self.input = encode(argument)
         if scope is None or not node.is_late or not node.templates:
@@ -182,33 +189,29 @@ class Attempt(Struct, eq=False):
                 output = step.invoke(argument)
             if type(output) is CoroutineType or isawaitable(output):
                 output = await output
-            encoded = self._encoded(output)
+            encoded = encode_output(output) if self.secrets is None else self._masked(output, self.secrets)
         except GeneratorExit:
             raise
         except BaseException as error:
-            self._end_if_forked(error)
             self._end(b"", error)
         else:
-            self._end_if_forked(None)
             self._end(encoded, None)
 
     def _call_in_thread(self, argument: Json) -> bytes | tuple[Awaitable[object], contextvars.Context]:
         try:
             output = call_unless_interrupted(self.step.invoke, argument)
-            self._end_if_forked(None)
+            if len(forks) != self.host.forks:
+                end_fork(None)
             if hasattr(output, "__await__"):
                 return output, contextvars.copy_context()
-            self.output = self._encoded(output)
+            self.output = encode_output(output) if self.secrets is None else self._masked(output, self.secrets)
             return self.output
         except BaseException as error:
-            self._end_if_forked(error)
+            if len(forks) != self.host.forks:
+                end_fork(error)
             raise
         finally:
             self.has_left_thread = True
-
-    def _end_if_forked(self, error: BaseException | None) -> None:
-        if os.getpid() != self.host.pid:
-            end_fork(error)
 
     def _thread_returned(self, result: Any, error: BaseException | None) -> None:
         self.is_in_thread = False
@@ -223,11 +226,13 @@ class Attempt(Struct, eq=False):
             awaitable.close()
         self._end(b"", asyncio.CancelledError())
 
-    def _encoded(self, output: object) -> bytes:
-        encoded = encode_output(output)
-        return encoded if self.secrets is None else encode(to_json(self.secrets.mask(decode(encoded))))
+    @staticmethod
+    def _masked(output: object, secrets: Secrets) -> bytes:
+        return encode(to_json(secrets.mask(decode(encode_output(output)))))
 
     def _end(self, output: bytes, exception: BaseException | None) -> None:
+        if len(forks) != self.host.forks:
+            end_fork(exception)
         if not self.is_running:
             return
         self.is_running = False

@@ -112,10 +112,11 @@ class Driver:
                 return
 
     def _give_news(self) -> None:
-        world = self._world
-        while self._advance(self._open_until) != "tasks" and world.news:
-            if (answer := world.take_news(self._position)) is not None:
-                self._give(*answer)
+        news, take_news = self._world.news, self._world.take_news
+        while self._advance(self._open_until) != "tasks" and news:
+            if (answer := take_news(self._position)) is not None:
+                request, output, error = answer
+                self._give(request, output, error)
         self._take_effects()
 
     def _give_own_records(self, replay: Replay) -> None:
@@ -168,7 +169,7 @@ class Driver:
     def _give(self, request: Request, output: bytes | Raw, error: StepError | None) -> None:
         if len(output) > _LARGE_BYTES and request.kind != Kind.READ:
             self._large_bytes += len(output)
-        self._machine.answer(request, None if error else decode(output), error)
+        self._machine.answer(request, decode(output) if error is None else None, error)
 
     def _advance(self, open_until: int) -> Remaining:
         self._remaining = remaining = self._machine.advance(open_until, self._stop_at)

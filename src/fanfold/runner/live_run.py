@@ -232,7 +232,7 @@ class LiveRun(World):
     def take(self, effects: Effects) -> None:
         self._open_requests = effects.open_requests
         self.outcome = effects.outcome or self.outcome
-        self._recorder.unlisted_items += effects.ended_items
+        self._recorder.unlisted_items += effects.ended_items.values()
         self._streamed_items += effects.streamed_items
         if effects.failures:
             self._recorder.add_failures(effects.failures)

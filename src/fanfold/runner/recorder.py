@@ -6,16 +6,13 @@ two cannot differ.
 
 import logging
 import os
-from collections import defaultdict
-from itertools import groupby
-from operator import attrgetter
 
 from msgspec import Raw
 
 from fanfold.base.text import start_of_bytes
 from fanfold.base.values import decode, encode
 from fanfold.errors import StepError
-from fanfold.machine.effects import EndedItem, Kind, Request
+from fanfold.machine.effects import EndedItems, Kind, Request
 from fanfold.machine.failures import FailureRecord
 from fanfold.runner import clock
 from fanfold.runner.attempts import Attempt
@@ -39,7 +36,7 @@ class Recorder:
         self.batch = Batch(claim, 0, [])
         self.position = AT_REST
         """Where the machine stands. Set this before anything is recorded."""
-        self.unlisted_items: list[EndedItem] = []
+        self.unlisted_items: list[EndedItems] = []
         self.doubts_failures = False
         """A stop is on its way. Ctrl-C reaches a step's own children too, and their deaths are not its failure."""
         self._is_stopped = False
@@ -141,12 +138,12 @@ class Recorder:
         if not ended or self._is_stopped:
             return
         self.mark_time(Event.LISTED, clock.now(), driven_seconds)
-        groups: dict[tuple[str, str, str], list[EndedItem]] = defaultdict(list)
-        for key, items in groupby(ended, attrgetter("node_path", "status", "stem")):
-            groups[key] += items
-        for (node, status, stem), group in groups.items():
-            names = [item.name for item in group] if group[0].name is not None else []
-            self.batch.items.setdefault((node, status), []).append((stem, [item.index for item in group], names))
+        for items in ended:
+            groups = self.batch.items.setdefault((items.node_path, items.status), [])
+            if not groups or groups[-1][0] != items.stem:
+                groups.append((items.stem, [], []))
+            groups[-1][1].extend(items.indexes)
+            groups[-1][2].extend(items.names)
 
     def mark_stop(self, driven_seconds: float) -> None:
         self.list_items(driven_seconds)

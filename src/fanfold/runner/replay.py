@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from fanfold.base.values import decode
 from fanfold.errors import Conflict
-from fanfold.machine.effects import Effects, EndedItem, Kind, Request
+from fanfold.machine.effects import Effects, EndedItems, Kind, Request
 from fanfold.runner.async_store import AsyncStore
 from fanfold.store.records import Entry, Event
 
@@ -43,7 +43,7 @@ class Replay:
         self.histories: dict[str, History] = defaultdict(History)
         """By address."""
         self.driven_seconds = 0.0
-        self.unlisted_items: list[EndedItem] = []
+        self.unlisted_items: list[EndedItems] = []
         """Those that have ended since the store's list of items was last added to."""
         self._store, self._run_id = store, run_id
         self._pages = store.blocking.journal_pages(try_key)
@@ -75,8 +75,8 @@ class Replay:
             self._asked.pop(request.address, None)
             self.histories.pop(request.address, None)
         if not self._is_read_through:
-            self.unlisted_items += effects.ended_items
-            effects.ended_items = []
+            self.unlisted_items += effects.ended_items.values()
+            effects.ended_items.clear()
         elif not self._set_aside and not self._asked:
             return effects.requests
         for request in effects.requests:

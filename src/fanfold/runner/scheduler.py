@@ -13,10 +13,9 @@ import asyncio
 import bisect
 import contextvars
 import logging
-import os
 import random
 from collections import deque
-from typing import Protocol
+from typing import Any, Protocol
 
 from fanfold.errors import StepError
 from fanfold.expr import ExpressionError
@@ -24,7 +23,7 @@ from fanfold.machine.effects import Request
 from fanfold.machine.failures import EXPRESSION_ERROR
 from fanfold.plan.model import PlanNode
 from fanfold.runner import clock
-from fanfold.runner.attempts import Attempt, describe_abandoned
+from fanfold.runner.attempts import Attempt, describe_abandoned, forks
 from fanfold.runner.job import Job
 from fanfold.runner.limiters import Limiter
 from fanfold.runner.services import Services
@@ -38,8 +37,11 @@ _logger = logging.getLogger("fanfold")
 _LONGEST_BACKOFF_SECONDS = 3600.0
 _SECONDS_TO_UNWIND = 5.0
 
-_Queue = deque[tuple[tuple[int, ...], int, Attempt]]
-"""Each attempt behind its item's order and its request's number. Most come in order, so this is cheaper than a heap."""
+_Queue = deque[tuple[tuple[int, ...], int, Request, int, dict[str, Any]]]
+"""Each step's item order and request number, by which it is sorted, and its request, attempt number and tuning.
+
+Most steps arrive in order, which makes this cheaper than a heap.
+"""
 
 
 class Listener(Protocol):
@@ -61,7 +63,7 @@ class Scheduler:
         self.loop = asyncio.get_running_loop()
         self.threads = services.threads
         self.context = contextvars.copy_context()
-        self.pid = os.getpid()
+        self.forks = len(forks)
         self.watched: dict[Request, bool] = {}
         """Whether each must run alone."""
         self.attempts: dict[Request, Attempt] = {}
@@ -104,31 +106,34 @@ class Scheduler:
         if delay > 0:
             self._backoffs[request] = self.loop.call_later(delay, self._after_backoff, request, number)
             return
-        node, run_id = request.node, self._job.run_id
-        salt = f"{run_id} on_partial" if request.is_cleanup else run_id
-        info = StepInfo(run_id, request.address, number, self._resources, request.fingerprint, salt)
-        attempt = Attempt(self, request, info, node.tuning.fixed, *self._equipment[node])
+        node, limiter = request.node, self._equipment[request.node][1]
+        tuning = self._tune(request, number) if limiter or node.tuning.computed else node.tuning.fixed
+        if tuning is not None:
+            queue, place = self._queues[limiter], (request.order, request.number, request, number, tuning)
+            if not queue or queue[-1] < place:
+                queue.append(place)
+            else:
+                bisect.insort(queue, place)
+
+    def _tune(self, request: Request, number: int) -> dict[str, Any] | None:
+        """Return None if that fails, and with it the step."""
+        attempt = self._new_attempt(request, number, request.node.tuning.fixed)
         try:
-            if attempt.limiter is not None or node.tuning.computed:
-                self._tune(attempt)
+            if request.node.tuning.computed and (scope := unshelved(request)[1]) is not None:
+                attempt.tuning = request.node.tuning.evaluate(attempt.late_scope(scope))
+            if attempt.limiter and (cost := attempt.tuning.get("cost", 1)) > attempt.limiter.largest_cost:
+                raise ExpressionError(f"cost: {cost:g} is more than the pool's whole rate, so it could never start")
         except ExpressionError as error:
-            attempt.started = clock.now()
             attempt.fail(StepError(EXPRESSION_ERROR, str(error), is_retryable=False))
             self._listener.attempt_ended(attempt, holds_slot=False)
-            return
-        queue, place = self._queues[attempt.limiter], (request.order, request.number, attempt)
-        if not queue or queue[-1] < place:
-            queue.append(place)
-        else:
-            bisect.insort(queue, place)
+            return None
+        return attempt.tuning
 
-    @staticmethod
-    def _tune(attempt: Attempt) -> None:
-        tuning = attempt.request.node.tuning
-        if tuning.computed and (scope := unshelved(attempt.request)[1]) is not None:
-            attempt.tuning = tuning.evaluate(attempt.late_scope(scope))
-        if attempt.limiter and (cost := attempt.tuning.get("cost", 1)) > attempt.limiter.largest_cost:
-            raise ExpressionError(f"cost: {cost:g} is more than the pool's whole rate, so it could never start")
+    def _new_attempt(self, request: Request, number: int, tuning: dict[str, Any]) -> Attempt:
+        run_id, (step, limiter, secrets) = self._job.run_id, self._equipment[request.node]
+        salt = f"{run_id} on_partial" if request.is_cleanup else run_id
+        info = StepInfo(run_id, request.address, number, self._resources, request.fingerprint, salt)
+        return Attempt(self, request, info, tuning, step, limiter, secrets, clock.now())
 
     def _after_backoff(self, request: Request, number: int) -> None:
         del self._backoffs[request]
@@ -143,15 +148,15 @@ class Scheduler:
     def fill_slots(self) -> None:
         free = 0 if self._is_closed else self._slots - self.held_by_earlier_calls
         while self._taken < free and not self._runs_one_alone and (queue := self._next_queue()):
-            attempt = queue[0][2]
-            is_alone = self.watched.get(attempt.request)
+            _, _, request, number, tuning = queue[0]
+            is_alone = self.watched.get(request)
             if is_alone and self._taken:
                 return
             queue.popleft()
             self._taken += 1
-            self.attempts[attempt.request] = attempt
+            attempt = self.attempts[request] = self._new_attempt(request, number, tuning)
             if attempt.limiter is not None:
-                attempt.limiter.enter(attempt.tuning.get("cost", 1))
+                attempt.limiter.enter(tuning.get("cost", 1))
             if is_alone is None:
                 attempt.start()
             else:
@@ -161,11 +166,11 @@ class Scheduler:
     def _next_queue(self) -> _Queue | None:
         best = None
         for limiter, queue in self._queues.items():
-            while queue and not queue[0][2].request.is_open:
+            while queue and not queue[0][2].is_open:
                 queue.popleft()
             if not queue or (best is not None and best[0] < queue[0]):
                 continue
-            if limiter is None or limiter.admits(queue[0][2].tuning.get("cost", 1), self.fill_slots):
+            if limiter is None or limiter.admits(queue[0][4].get("cost", 1), self.fill_slots):
                 best = queue
         return best
 

@@ -72,7 +72,8 @@ class Threads:
 
     def _work(self) -> None:
         while job := self._jobs.get():
-            self._wake_loop()
+            if self._results:
+                self._wake_loop()
             try:
                 self._results.append((job[1], job[0](), None))
             except BaseException as error:
