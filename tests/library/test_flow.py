@@ -282,6 +282,7 @@ def test_a_flow_written_out_runs_on_the_command_line_and_draws_itself(folder):
         [sys.executable, folder.write("build.py", script)], cwd=folder.path, capture_output=True, text=True
     )
     assert drawn.stdout.startswith("```mermaid\nflowchart TD"), drawn.stderr
+    assert "fanfold.builder.folding:fold" in (folder.path / "flow.yaml").read_text(), "stored runs know it by this name"
     assert folder.fanfold("run", "flow.yaml", "--input", "[2, 6]").json == [1.5, ["1e3", "no", "0o7"]]
 
 

@@ -153,3 +153,22 @@ def test_idle_connections_do_not_pile_up_with_the_hosts():
             return (await outcome(fanfold.arun(flow, urls + urls[-1:] * 50, store="none"))).output
 
     assert (asyncio.run(scenario()), max(most) < 30, len(most) < 105) == (["ok"] * 150, True, True)
+
+
+def test_large_arguments_that_wait_for_a_slow_step_and_their_failures(tmp_path):
+    def refuse(text):
+        raise ValueError(text[:5])
+
+    def flow(second):
+        each, gather = {"type": "for_each", "range": COUNT}, {"type": "collect", "tolerate": "all"}
+        return chain({"concurrency": 4}, each=each, fetch=python(large), second=python(second), all=gather)
+
+    gc.disable()
+    try:
+        with at_most(MOST_BYTES):
+            assert fanfold.run(flow(refuse), run_id="r").progress.tolerated == COUNT
+    finally:
+        gc.enable()
+    with at_most(MOST_BYTES):
+        output = fanfold.run(flow(lambda text: int(text[-5:])), run_id="r", retry=True).output
+    assert output == list(range(COUNT))

@@ -1,6 +1,7 @@
 """Steps that cannot be stopped: a `def` in a thread, and coroutines that ignore cancellation or block the loop."""
 
 import asyncio
+import contextlib
 import ctypes
 import signal
 import subprocess
@@ -13,6 +14,8 @@ from support.command_line import wait_until
 from support.flows import chain, mapped, outcome, python
 
 import fanfold
+from fanfold.store.location import resolve_location
+from fanfold.store.store import Store
 
 STEPS = """
     import concurrent.futures, os, time
@@ -209,3 +212,55 @@ def test_a_step_that_holds_the_gil_is_named(caplog):
 
     fanfold.run(chain(hog=python(hog)), store="none", run_id="r")
     assert ("hog of run r" in caplog.text, "holds the GIL" in caplog.text) == (True, True)
+
+
+@pytest.mark.parametrize("timeout_on", ["join", "workflow"])
+def test_a_thread_that_a_wider_timeout_cut_off_is_abandoned_too(tmp_path, quick_to_abandon, release, timeout_on):
+    timeout, calls = {timeout_on: {"timeout": 0.2}}, []
+
+    def work(item):
+        calls.append(item)
+        return release.wait() if len(calls) == 1 else item
+
+    async def scenario():
+        async with fanfold.Engine(tmp_path / "runs.db") as engine:
+            flow = mapped(python(work), gather=timeout.get("join"), concurrency=1, **timeout.get("workflow", {}))
+            assert (await outcome(engine.run(flow, [7], run_id="r"))).error.type == "Timeout"
+            return (await engine.retry("r", flow=mapped(python(work), concurrency=1))).output
+
+    assert (asyncio.run(scenario()), calls) == ([7], [7, 7])
+
+
+def test_a_late_result_follows_its_item_to_another_index(tmp_path, release):
+    calls = []
+
+    def work(item):
+        calls.append(item)
+        return release.wait() and item if item == "slow" else item
+
+    async def scenario():
+        async with fanfold.Engine(tmp_path / "runs.db") as engine:
+            await outcome(engine.run(mapped(python(work, timeout=0.01), {"items": ["slow"]}), run_id="r"))
+            run = await engine.retry("r", flow=mapped(python(work), {"items": ["new", "slow"]}), wait=False)
+            await until(lambda: run.progress.finishing == 1 and run.progress.nodes[1].waiting == 2)
+            release.set()
+            return (await run).output
+
+    assert (asyncio.run(scenario()), calls) == (["new", "slow"], ["slow", "new"])
+
+
+def test_a_suspended_process_does_not_hold_up_the_next_for_ever(folder, store):
+    folder.write("steps.py", STEPS)
+    folder.write("flow.yaml", FLOW)
+    first = folder.start("run", "flow.yaml", "--run-id", "r")
+    wait_until(lambda: len(folder.lines("calls")) == 2)
+    first.send_signal(signal.SIGINT)
+    next(line for line in first.stderr if "waiting up to" in line)
+    first.send_signal(signal.SIGSTOP)
+    second = folder.start("resume", "r")
+    assert f"in process {first.pid}" in next(line for line in second.stderr if "waits for" in line)
+    folder.write("go", "")
+    with contextlib.closing(Store(resolve_location(store))) as opened:  # As it will be in half a minute.
+        opened.database.write(lambda: opened.database.execute("UPDATE finishing SET expires = 0"))
+    assert folder.finish(second).json == [1, 2, 3]
+    first.kill()

@@ -160,3 +160,10 @@ def test_a_resume_leaves_no_part_of_a_download_that_was_killed(folder, status_la
         was_killed.set()
         folder.fanfold("resume", "last")
     assert os.listdir(folder.path / "out") == ["file"] * (status_later == 200)
+
+
+def test_a_retry_reuses_downloads_whose_paths_read_the_step(tmp_path, server):
+    flow = mapped(download(server, "out/{{ $step.idempotency_key }}"))
+    for _ in range(2):
+        assert len(run(flow, ["a", "b", "c"], run_id="r", retry=True).output) == 3
+    assert (len(server.requests), len(os.listdir(tmp_path / "out"))) == (3, 3)

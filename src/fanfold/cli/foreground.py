@@ -1,4 +1,4 @@
-"""ActiveRuns one run in this process: signals, progress, the closing summary and the exit status."""
+"""Drives one run in this process: signals, progress, the closing summary and the exit status."""
 
 import asyncio
 import contextlib

@@ -5,6 +5,13 @@ import sys
 from functools import partial
 from typing import Any
 
+_RECORDED_NAMES = {"fanfold.api.flow.folding:fold": "fanfold.builder.folding:fold"}
+"""Stored runs, idempotency keys and the files written from flows know fanfold's own steps by these names."""
+
+
+def real_name(call: str) -> str:
+    return next((real for real, recorded in _RECORDED_NAMES.items() if recorded == call), call)
+
 
 def call_name(call: Any) -> str:
     """Return `module:function`."""
@@ -13,7 +20,8 @@ def call_name(call: Any) -> str:
     if isinstance(call, partial):
         return call_name(call.func)
     named = call if hasattr(call, "__qualname__") else type(call)
-    return f"{getattr(named, '__module__', None) or 'builtins'}:{re.sub(r'[<>]', '', named.__qualname__)}"
+    name = f"{getattr(named, '__module__', None) or 'builtins'}:{re.sub(r'[<>]', '', named.__qualname__)}"
+    return _RECORDED_NAMES.get(name, name)
 
 
 def fixed_arguments(call: Any) -> str:
@@ -29,7 +37,7 @@ def is_importable(call: Any) -> bool:
     """Whether another process could find this very function by its name."""
     if isinstance(call, str):
         return True
-    module, _, path = call_name(call).partition(":")
+    module, _, path = real_name(call_name(call)).partition(":")
     found: Any = sys.modules.get(module)
     for part in path.split("."):
         found = getattr(found, part, None)

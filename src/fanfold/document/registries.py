@@ -12,8 +12,8 @@ from fanfold.document.spelling import listed
 
 STEP_TYPES = Registry(
     "fanfold.steps",
-    python="fanfold.steps.python.step:PythonStep",
-    http="fanfold.steps.http.step:HttpStep",
+    python="fanfold.steps.python_step:PythonStep",
+    http="fanfold.steps.http_step:HttpStep",
     command="fanfold.steps.command:CommandStep",
 )
 ITEM_SOURCES = Registry(

@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 from fanfold.base import limits
 from fanfold.base.text import SIZE_LIMIT
 from fanfold.base.values import Json, NotJson, encode, kind_of, to_json
+from fanfold.document.callables import real_name
 from fanfold.errors import Fatal, StepError, did_you_mean
 from fanfold.steps.python.arguments import Rebuild, rebuilder
 from fanfold.steps.python.importing import import_beside
@@ -169,7 +170,7 @@ def _retry_after(exception: BaseException) -> float | None:
 
 
 def find_function(call: str, folder: Path) -> Callable[..., Any]:
-    module_name, _, path = call.partition(":")
+    module_name, _, path = real_name(call).partition(":")
     if not path or not all(re.fullmatch(r"[\w-]+", part) for part in f"{module_name}.{path}".split(".")):
         message = f"'{call}' does not name a function; write module:function, such as steps:fetch"
         raise StepError("ValueError", message, is_retryable=False)
