@@ -2,6 +2,7 @@
 
 import logging
 import pkgutil
+import re
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
@@ -10,9 +11,9 @@ from typing import Any
 class Registry(Mapping[str, Any]):
     """Each part is named as `module:attribute`, and is imported only when it is asked for."""
 
-    def __init__(self, group: str, **built_in: str) -> None:
-        """`group` is that of the entry points. None of them can take the place of a part that is built in."""
-        self._group = group
+    def __init__(self, group: str, base: str, **built_in: str) -> None:
+        """An entry point in `group` must name a subclass of `base`, whose `check_declaration` then raises nothing."""
+        self._group, self._base = group, base
         self._built_in = built_in
 
     @cached_property
@@ -22,13 +23,19 @@ class Registry(Mapping[str, Any]):
         paths = dict(self._built_in)
         for point in sorted(entry_points(group=self._group), key=lambda point: point.name):
             try:
-                point.load()
-            except Exception as error:  # One broken package must not stop the workflows that do not use it.
-                message = "'%s' in %s is left out, as %s cannot be loaded: %r"
-                logging.getLogger("fanfold").warning(message, point.name, self._group, point.value, error)
-            else:
-                paths.setdefault(point.name, f"{point.module}:{point.attr}")
+                if point.name in paths or not re.fullmatch("[a-z][a-z0-9_]*", point.name):
+                    raise ValueError("the name is taken" if point.name in paths else "the name is not in snake_case")
+                part, base = point.load(), pkgutil.resolve_name(self._base)
+                if base not in getattr(part, "__mro__", ()):
+                    raise TypeError(f"it is not a subclass of fanfold.plugins.{base.__name__}")
+                part.check_declaration(point.name, map(pkgutil.resolve_name, paths.values()))
+                paths[point.name] = f"{point.module}:{point.attr}"
+            except (Exception, SystemExit) as error:  # One broken package must not stop workflows that do not use it.
+                self.warn(point.name, f"{point.value}: {type(error).__name__}: {error}")
         return paths
+
+    def warn(self, name: str, reason: str) -> None:
+        logging.getLogger("fanfold").warning("the plug-in '%s' in %s is left out: %s", name, self._group, reason)
 
     def __getitem__(self, name: str) -> Any:
         return pkgutil.resolve_name(self._built_in.get(name) or self._paths[name])

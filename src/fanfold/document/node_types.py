@@ -9,7 +9,7 @@ from functools import cache, partial
 from typing import Any, ClassVar
 
 from fanfold.document import kinds
-from fanfold.document.model import ON_COMPLETE, ON_PARTIAL, ON_TIMEOUT, Policy
+from fanfold.document.model import ON_COMPLETE, ON_PARTIAL, ON_TIMEOUT, UNKNOWN, Policy
 from fanfold.document.registries import ITEM_SOURCES, STEP_TYPES
 from fanfold.document.settings import Settings, optional, required, setting_names
 
@@ -69,6 +69,7 @@ def _for_each() -> type[Settings]:
         """Opens a branch for each item, in parallel."""
 
         rivals: ClassVar[tuple[str, ...]] = ("items", "range", *ITEM_SOURCES)
+        if_unknown: ClassVar[str] = "remove it, or install the package that adds it"
 
     return ForEach
 
@@ -84,6 +85,10 @@ class Loop(_ItemSplit):
     while_: kinds.Expression = optional("Repeat while this holds; tested before each pass.")
     max_passes: kinds.PassCount = optional("Fail if `while` still holds after this many passes.", 10_000)
     fail_fast: kinds.Flag = optional("Start no more passes once the join cannot succeed.", True)
+
+
+SPLIT_SETTINGS = (_Batching, _ParallelSplit, Loop)
+"""No item source may have a setting that one of these has."""
 
 
 class _Join(_Saving):
@@ -251,4 +256,7 @@ def node_types() -> Mapping[str, tuple[type[Settings], Policy]]:
         "fan_in": (FanIn, _join(only_closes="fan_out")),
         "parallel_join": (ParallelJoin, _join(only_closes="parallel_fork", is_lenient=True, main_port_alias="success")),
     }
-    return {**before_steps, **steps, **before_steps, **after_steps}  # No step takes the name of another type.
+    for name in steps.keys() & {*before_steps, *after_steps, UNKNOWN}:
+        STEP_TYPES.warn(name, "the name is taken")
+        del steps[name]
+    return {**before_steps, **steps, **after_steps}

@@ -7,7 +7,7 @@ from fanfold.base.values import Json, kind_of, preview
 from fanfold.document.findings import Findings
 from fanfold.document.kinds import is_template
 from fanfold.document.model import UNKNOWN, Node
-from fanfold.document.node_types import node_types
+from fanfold.document.node_types import StepSettings, node_types
 from fanfold.document.registries import ITEM_SOURCES
 from fanfold.document.settings import Settings, compiled_settings, read_settings, setting_names, spellings
 from fanfold.document.spelling import NAME, listed, quote, snake_case
@@ -49,7 +49,8 @@ def _read_type(node_id: str, body: Json, findings: Findings) -> str:
         node_type = word if word in node_types() else snake_case(word)
         if node_type in node_types():
             return node_type
-        findings.add((*location, "type"), f"unknown type {quote(word)}", findings.offer(word, node_types()))
+        fix = findings.nearest(word, node_types()) or f"install the package that adds it, or use {listed(node_types())}"
+        findings.add((*location, "type"), f"unknown type {quote(word)}", fix)
     return UNKNOWN
 
 
@@ -58,7 +59,13 @@ def _read_node(node_id: str, node_type: str, body: dict[str, Json], findings: Fi
     written = {key: value for key, value in body.items() if key != "type"}
     settings = read_settings(model, written, ("nodes", node_id), f"type {node_type}", findings)
     source = next((name for name in ITEM_SOURCES if name in settings), None) if policy.has_parallel_items else None
-    node = Node(node_id, node_type, settings, policy, compiled_settings(model), source)
+    asked = model.asked_settings() if issubclass(model, StepSettings) else []
+    asked += ITEM_SOURCES[source].setting_names(settings) if source else ()
+    # Tuning stays with the engine, so a count that a step or a source declares for itself must not be taken for it.
+    compiled = {
+        name: how for name, how in compiled_settings(model).items() if how.form != "tuning" or name not in asked
+    }
+    node = Node(node_id, node_type, settings, policy, compiled, source)
     names = spellings(model)
     given = list(dict.fromkeys(names[key] for key in written if key in names))
     conflicts = [*_combinations(node, model, given), *_gate_count(node, given), *_pool(node, findings)]

@@ -12,17 +12,20 @@ from fanfold.document.spelling import listed
 
 STEP_TYPES = Registry(
     "fanfold.steps",
+    "fanfold.steps.types:StepType",
     python="fanfold.steps.python.step:PythonStep",
     http="fanfold.steps.http.step:HttpStep",
     command="fanfold.steps.command:CommandStep",
 )
 ITEM_SOURCES = Registry(
     "fanfold.sources",
+    "fanfold.files.sources:ItemSource",
     file="fanfold.files.items:FileSource",
     glob="fanfold.files.items:GlobSource",
 )
 FILE_FORMATS = Registry(
     "fanfold.formats",
+    "fanfold.files.formats:FileFormat",
     csv="fanfold.files.text_formats:Csv",
     tsv="fanfold.files.text_formats:Tsv",
     jsonl="fanfold.files.text_formats:JsonLines",

@@ -2,7 +2,7 @@
 
 `$defs` holds one entry for each type of node, under the type's name. Its `properties` are the settings
 in snake_case, and their camelCase spellings are in `patternProperties`, so a form shows each once. Its
-`x-role` says whether it is a step, a split, a join or any other node.
+`x-role` says whether it is a step, a split, a join or any other node, and `x-recorded` whether runs keep its output.
 """
 
 from typing import Any
@@ -58,7 +58,7 @@ def _any_node_schema() -> dict[str, Any]:
 
 def _node_schema(name: str, model: type[Settings], policy: Policy) -> dict[str, Any]:
     schema = _settings_schema(model)
-    node_type = {"description": schema["description"], "enum": _both_spellings(name)}
+    node_type = {"description": schema.setdefault("description", ""), "enum": _both_spellings(name)}
     schema["properties"] = {"type": node_type, **schema["properties"]}
     schema["required"] = ["type", *schema.get("required", [])]
     schema["patternProperties"] = {
@@ -66,7 +66,7 @@ def _node_schema(name: str, model: type[Settings], policy: Policy) -> dict[str, 
         for spelling, setting in spellings(model).items()
         if spelling != setting
     }
-    return {"title": name, "x-role": policy.role, **schema}
+    return {"title": name, "x-role": policy.role, "x-recorded": policy.is_recorded, **schema}
 
 
 def _settings_schema(model: type[Settings]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Checks a mapping of settings against its model, and words what is wrong with it."""
 
-from collections.abc import Mapping
+import inspect
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any, ClassVar
 
@@ -33,12 +34,13 @@ def _public_name(field: str) -> str:
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(defer_build=True, alias_generator=_public_name)
+    model_config = ConfigDict(defer_build=True, strict=True, alias_generator=_public_name)
 
     misplaced: ClassVar[Mapping[str, str]] = {}
     """The fix for each setting that users may well expect here, but that is not."""
     rivals: ClassVar[tuple[str, ...]] = ()
     """Settings of which only one may be given."""
+    if_unknown: ClassVar[str] = "remove it"
 
     @field_validator("*")
     @classmethod
@@ -70,6 +72,17 @@ def setting_names(model: type[Settings]) -> tuple[str, ...]:
     return tuple(map(_public_name, model.model_fields))
 
 
+def check_declared(model: type[Settings], base: type[Settings], taken: Iterable[str]) -> None:
+    """Raise if a plug-in's settings would change other settings, or break the schema."""
+    if not issubclass(model, base):
+        raise TypeError("its `Settings` has the wrong base class; a step takes StepSettings, a source SourceSettings")
+    own = {_public_name(name) for each in {*model.__mro__} - {*base.__mro__} for name in inspect.get_annotations(each)}
+    if clashes := own & {"type", *taken}:
+        raise TypeError(f"the node already has a setting `{min(clashes)}`")
+    if "$defs" in model.model_json_schema():
+        raise TypeError("a setting cannot be a model or an enum; use a dict or a Literal")
+
+
 def read_settings(
     model: type[Settings], written: dict[str, Json], location: Location, owner: str, findings: Findings
 ) -> dict[str, Json]:
@@ -90,12 +103,13 @@ def read_settings(
         model.model_validate({name: written[key] for name, key in keys.items()}, context=good)
     except ValidationError as error:
         for detail in error.errors(include_url=False):
-            name, path = str(detail["loc"][0]), detail["loc"][1:]
-            if detail["type"] == "missing":
-                _report_missing(model, name, location, owner, findings)
+            path = [part for part in detail["loc"] if part != "[key]"]
+            if not path:  # A plug-in's rule that ties its settings together.
+                findings.add(location, _as_unfit(detail).message, "correct the settings")
+            elif detail["type"] == "missing":
+                _report_missing(model, str(path[0]), location, owner, findings)
             else:
-                inside = tuple(part for part in path if part != "[key]")
-                _report_unfit(_as_unfit(detail), location, (keys[name], *inside), findings)
+                _report_unfit(_as_unfit(detail), location, (keys[str(path[0])], *path[1:]), findings)
     return {
         name: good[name] for name, key in keys.items() if name in good and not findings.is_unreadable((*location, key))
     }
@@ -110,13 +124,14 @@ def _as_unfit(detail: Mapping[str, Any]) -> Unfit:
     if detail["type"] in _CONTAINERS:
         wanted, fix = _CONTAINERS[detail["type"]]
         return Unfit(f"it is {kind_of(detail['input'])}, not {wanted}", fix)
-    unfit: Unfit = detail["ctx"]["error"]
-    return unfit
+    error = detail.get("ctx", {}).get("error", detail["msg"])  # A plug-in may leave the checking to pydantic.
+    return error if isinstance(error, Unfit) else Unfit(str(error), "correct the value")
 
 
 def _report_missing(model: type[Settings], name: str, location: Location, owner: str, findings: Findings) -> None:
     purpose = next(field.description or "" for field in model.model_fields.values() if field.alias == name)
-    findings.add(location, f"{owner} needs `{name}`", f"add `{name}`: {purpose[0].lower()}{purpose[1:-1]}")
+    fix = f"add `{name}`: {purpose[:1].lower()}{purpose[1:]}".rstrip(".: ")
+    findings.add(location, f"{owner} needs `{name}`", fix)
 
 
 def _fix_for_unknown(model: type[Settings], key: str, value: Json, findings: Findings) -> str:
@@ -129,4 +144,4 @@ def _fix_for_unknown(model: type[Settings], key: str, value: Json, findings: Fin
         return fix
     if value is None:
         return "remove it; if it is the end of the value before, put that whole value in quotes"
-    return f"remove it; the settings are {listed(names, 'and')}"
+    return f"{model.if_unknown}; the settings are {listed(names, 'and')}"

@@ -1,7 +1,7 @@
 """What a file format is: how items are read from such a file, and how results are written to one."""
 
 import threading
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, ClassVar, Protocol
@@ -55,6 +55,11 @@ class FileFormat:
         with self._pausing:
             while self._paused:
                 self._paused.popitem()[1].close()
+
+    @classmethod
+    def check_declaration(cls, name: str, others: Iterable[type]) -> None:
+        if type(cls.extensions) is not tuple or {each[:1] for each in cls.extensions} != {"."}:
+            raise TypeError(f"its `extensions` must be a tuple such as ('.{name}',)")
 
     def _items_from(self, path: Path, settings: dict[str, Json], start: int) -> Generator[Json, None, None]:
         with path.open("rb") as file:

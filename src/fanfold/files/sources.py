@@ -1,5 +1,6 @@
 """What an item source is: where a `for_each` gets items that are not in the workflow's own data."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import ClassVar
 
@@ -7,6 +8,7 @@ from msgspec import Struct
 
 from fanfold.base.values import Json
 from fanfold.document import settings as declared
+from fanfold.document.node_types import SPLIT_SETTINGS
 
 
 class Chunk(Struct):
@@ -49,3 +51,11 @@ class ItemSource:
     @classmethod
     def setting_names(cls, written: dict[str, Json]) -> tuple[str, ...]:
         return tuple(name for name in declared.setting_names(cls.Settings) if name in written)
+
+    @classmethod
+    def check_declaration(cls, name: str, others: Iterable[type["ItemSource"]]) -> None:
+        models = [*SPLIT_SETTINGS, *(other.Settings for other in others)]
+        declared.check_declared(cls.Settings, declared.Settings, sum(map(declared.setting_names, models), ()))
+        fields = cls.Settings.model_fields.values()
+        if name not in declared.setting_names(cls.Settings) or any(field.is_required() for field in fields):
+            raise TypeError(f"its settings must include `{name}`, and must all be optional")

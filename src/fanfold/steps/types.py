@@ -1,7 +1,7 @@
 """What a step type is. `docs/extending.md` has an example."""
 
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 from fanfold.base.values import Json
 from fanfold.document.model import PoolLimits
 from fanfold.document.node_types import StepSettings
+from fanfold.document.settings import check_declared, setting_names
 from fanfold.files.writer import Writer
 from fanfold.plan.model import Plan, PlanNode
 from fanfold.plan.workflow import Workflow
@@ -55,12 +56,19 @@ class StepType:
         """Make one attempt, and return the output. A plain `def` runs in a thread, and an `async def` on the loop.
 
         `settings` are those that were written, with their expressions worked out. Relative paths start from `folder`.
+        An exception fails the attempt, and `fanfold.Fatal` fails the step without a retry.
         """
         raise NotImplementedError
 
     def bind(self, node: PlanNode, plan: Plan, run: Surroundings) -> BoundStep:
         """A type that needs more than `run` offers overrides this instead. A `StepError` refuses the run."""
-        return BoundStep(partial(self.run, folder=run.writer.folder), not inspect.iscoroutinefunction(self.run))
+        call = partial(self.run, folder=run.writer.folder)
+        is_bare = not node.templates and node.argument_setting is None  # The machine then hands over `$input`.
+        return BoundStep((lambda _: call({})) if is_bare else call, not inspect.iscoroutinefunction(self.run))
 
     async def close(self) -> None:
         """The engine is closing."""
+
+    @classmethod
+    def check_declaration(cls, name: str, others: Iterable[type]) -> None:
+        check_declared(cls.Settings, StepSettings, setting_names(StepSettings))
