@@ -8,7 +8,6 @@ import { setSetting } from "./model/changes";
 import { asMapping, keyOf, nodesOf, snakeCase, typeOf, withKey } from "./model/document";
 import type { Drawing } from "./model/drawing";
 import { setCondition, swapWires, upstreamOf, type Wire, wiresOf } from "./model/edges";
-import { JOINS } from "./model/ports";
 import { partOf, type Schema, schemaOfType } from "./model/schema";
 import { NameInput } from "./NameInput";
 import { ProblemNotes } from "./Problems";
@@ -99,7 +98,7 @@ function NodeDetails({
 }: Props & { id: string }) {
   const node = asMapping(nodesOf(document)[id]);
   const type = typeOf(node);
-  const { description, properties = {}, required = [] } = schemaOfType(schema, type);
+  const { description, properties = {}, required = [], "x-role": role } = schemaOfType(schema, type);
   const own = problems.get(id) ?? [];
   const settingOf = (problem: Problem) => snakeCase(problem.setting ?? "");
   const sharers = (name: string) => Object.values(schema.$defs ?? {}).filter((each) => each.properties?.[name]).length;
@@ -130,7 +129,7 @@ function NodeDetails({
         </div>
       )}
       {type !== "switch" && <Order title="Order of branches" wires={leaving} actions={actions} />}
-      {JOINS.has(type) && <Order title="Order of incoming edges" wires={entering} actions={actions} />}
+      {role === "join" && <Order title="Order of incoming edges" wires={entering} actions={actions} />}
       {names.map((name) => (
         <Setting
           key={name}

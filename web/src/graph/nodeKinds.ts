@@ -1,5 +1,6 @@
 // What the page knows about each type of node.
 
+import { useQuery } from "@tanstack/react-query";
 import {
   Box,
   Braces,
@@ -22,6 +23,8 @@ import {
   Variable,
   Workflow,
 } from "lucide-react";
+import { get } from "../api/client";
+import type { Schema } from "../editor/model/schema";
 
 const ICONS: Record<string, LucideIcon> = {
   start: Play,
@@ -54,5 +57,8 @@ export const lookOf = (type: string) => ({ Icon: ICONS[type] ?? Box });
 
 export const hasItems = (type: string) => type === "for_each" || type === "loop";
 
-/** Whether a run records the input and output of such a node. */
-export const isRecorded = (type: string) => ["python", "http", "command", "wait", "delay"].includes(type);
+/** Whether a run records the input and output of such a node. The server says, as packages add types of their own. */
+export function useIsRecorded(type: string) {
+  const { data } = useQuery({ queryKey: ["schema"], queryFn: () => get<Schema>("/api/schema"), staleTime: Infinity });
+  return data?.$defs?.[type]?.["x-recorded"] ?? false;
+}

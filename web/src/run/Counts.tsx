@@ -2,7 +2,7 @@
 
 import { Link } from "wouter";
 import type { NodeProgress } from "../api/types";
-import { hasItems, isRecorded } from "../graph/nodeKinds";
+import { hasItems, useIsRecorded } from "../graph/nodeKinds";
 import { count } from "../ui/format";
 import { StateIcon } from "../ui/State";
 import { useRun } from "./context";
@@ -19,15 +19,16 @@ export function countsOf(node: NodeProgress) {
   return counts.filter(({ number }) => number > 0);
 }
 
-function canList(node: NodeProgress, state: string) {
+function canList(node: NodeProgress, state: string, isRecorded: boolean) {
   if (hasItems(node.type)) return state !== "queued" && state !== "cancelled";
-  return state === "failed" || (isRecorded(node.type) && ["done", "running", "waiting"].includes(state));
+  return state === "failed" || (isRecorded && ["done", "running", "waiting"].includes(state));
 }
 
 /** With more than `mostWords` counts, their icons stand in for the words. */
 export function Counts({ node, mostWords = Infinity }: { node: NodeProgress; mostWords?: number }) {
   const { view, panel } = useRun();
   const counts = countsOf(node);
+  const isRecorded = useIsRecorded(node.type);
   return (
     <div className="counts">
       {counts.map(({ state, number }) => {
@@ -37,7 +38,7 @@ export function Counts({ node, mostWords = Infinity }: { node: NodeProgress; mos
             <StateIcon state={state} /> {counts.length > mostWords ? count(number) : text}
           </>
         );
-        return canList(node, state) ? (
+        return canList(node, state, isRecorded) ? (
           <Link
             key={state}
             href={panel({ node: node.node, status: state })}

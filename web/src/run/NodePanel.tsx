@@ -2,7 +2,7 @@
 
 import { Link } from "wouter";
 import type { GraphNode, NodeProgress } from "../api/types";
-import { hasItems, isRecorded } from "../graph/nodeKinds";
+import { hasItems, useIsRecorded } from "../graph/nodeKinds";
 import { JsonView } from "../ui/JsonView";
 import { Section } from "../ui/Section";
 import { StateBadge } from "../ui/State";
@@ -62,6 +62,7 @@ export function NodePanel({ path, definition }: { path: string; definition: Grap
 
 function Listing({ node: { node, type, total }, status }: { node: NodeProgress; status: string | undefined }) {
   const { run } = useRun();
+  const isRecorded = useIsRecorded(type);
   const empty = "There are none.";
   // A for_each with no total failed by itself, before it had any item.
   if (hasItems(type) && total !== null) {
@@ -78,7 +79,7 @@ function Listing({ node: { node, type, total }, status }: { node: NodeProgress; 
       </Section>
     );
   }
-  if (!isRecorded(type)) return null;
+  if (!isRecorded) return null;
   if (status === "waiting") {
     if (type === "wait") return null;
     return <p className="empty">These wait for a free slot, a pool, their next attempt or the end of a delay.</p>;

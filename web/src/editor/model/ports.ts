@@ -11,7 +11,6 @@ export const JOINS_OF = new Map([
   ["fan_out", ["fan_in", "collect", "gate"]],
   ["parallel_fork", ["parallel_join", "collect", "gate"]],
 ]);
-export const JOINS = new Set([...JOINS_OF.values()].flat());
 
 /** The ports that a node's own settings name. */
 export function namedPorts(node: Json | undefined) {

@@ -16,6 +16,8 @@ export interface Schema {
   additionalProperties?: Schema | boolean;
   $defs?: Record<string, Schema>;
   "x-expression"?: boolean;
+  "x-role"?: "step" | "split" | "join" | "node";
+  "x-recorded"?: boolean;
 }
 
 export const schemaOfType = (schema: Schema, type: string): Schema => schema.$defs?.[type] ?? {};
