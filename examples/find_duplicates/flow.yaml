@@ -4,7 +4,7 @@
 #   fanfold run examples/find_duplicates/flow.yaml --set pattern='photos/**/*.jpg'
 name: find-duplicates
 inputs:
-  pattern: {type: string, default: "examples/**/*.yaml"}
+  pattern: {type: string, default: "examples/*/*.yaml"}
 nodes:
   each:   {type: for_each, glob: "{{ $var.pattern }}", concurrency: cpus}
   hash:   {type: python, call: "steps:hash_file"}
