@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
+from support.plugins import install_example, install_from_the_manual
 from support.serving import TOKENS, Server
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*/*.yaml"))
@@ -165,6 +166,38 @@ def test_a_for_each_into_a_quorum_gate_is_drawn_saved_and_run(editor, folder):
     result = editor.run()
     assert result == folder.fanfold("run", "vote.yaml").json
     assert [each["data"] for each in result["results"]] == [30, 40]
+
+
+def test_plug_ins_are_in_the_palette_in_the_forms_and_on_the_run_page(page, folder):
+    install_example(folder)
+    install_from_the_manual(folder)
+    editor = Editor(page, folder, Server(folder))
+    editor.create("weekdays")
+    for heading, kind in [("Steps", "sql"), ("Splits", "loop"), ("Joins", "reduce"), ("Data and control", "wait")]:
+        group = page.locator(".palette > div", has=page.get_by_role("heading", name=heading))
+        expect(group.get_by_role("button", name=f"Add {kind}", exact=True)).to_have_count(1)
+
+    editor.drop("for_each", 400, 80)
+    editor.press("collect")
+    expect(editor.field("format").get_by_role("option", name="plist")).to_have_count(1)
+    editor.field("days").fill("2")
+    editor.drop("sql", 400, 230)
+    editor.field("database").fill("days.db")
+    editor.field("query").fill("SELECT strftime('%w', :day) AS weekday")
+    editor.press("Add to params")
+    editor.name("params key 1", "day")
+    editor.field("params value 1").fill("{{ $item }}")
+    editor.wire("for_each", "sql")
+    editor.wire("sql", "collect")
+    editor.save()
+    assert editor.run() == [[{"weekday": "3"}], [{"weekday": "4"}]]
+
+    (run,) = editor.server.get("/api/runs")["runs"]
+    editor.visit(f"/runs/{run['id']}", "viewer")
+    page.get_by_role("link", name="2 done in sql").click()
+    page.get_by_role("region", name="Steps: done").get_by_role("link").first.click()
+    expect(page.get_by_role("region", name="Input", exact=True)).to_contain_text("2025-01-0")
+    expect(page.get_by_role("region", name="Output", exact=True)).to_contain_text("weekday")
 
 
 def test_an_example_starts_a_workflow_and_every_example_saves_unchanged(editor, folder):
