@@ -341,10 +341,38 @@ def test_a_run_whose_plug_ins_are_gone_is_shown_and_goes_on_when_they_are_back(f
     assert "interrupted" in folder.fanfold("show", "last").out
     assert folder.fanfold("show", "last", "first", "--json").json["output"] == {"text": "kept"}
     refused = folder.fanfold("resume", "last")
-    assert refused.code == 2
+    assert (refused.code, "no longer loads" in refused.err) == (2, True)
     assert re.search(r"unknown type 'echo'\n.*\n *fix: install the package that adds it", refused.err)
     assert re.search(r"no setting 'trouble'\n.*\n *fix: remove it, or install the package", refused.err)
 
     away.rename(folder.path / ".site")
     folder.write("mended", "")
     assert folder.fanfold("resume", "last").json == list(range(6))
+
+
+CLUMSY = """
+    from fanfold import Engine
+    from fanfold.plugins import FileFormat, StepSettings, StepType
+
+    class Words(FileFormat):
+        extensions = (".words",)
+        def items(self, file, settings): return iter(file.read().decode().split())
+
+    class Stuck(StepType):
+        Settings = StepSettings
+        def run(self, settings, folder): return "done"
+        async def close(self): raise OSError("stuck")
+
+    class Unmade(Stuck):
+        def __init__(self): raise OSError("no licence")
+"""
+
+
+def test_a_plug_in_may_import_the_engine_and_fail_to_open_or_close(folder):
+    install(folder, "clumsy", CLUMSY, steps={"stuck": "Stuck", "unmade": "Unmade"}, formats={"words": "Words"})
+    folder.write("in.words", "a b")
+    flow = "nodes: {each: {type: for_each, file: in.words}, s: {type: %s}, all: {type: collect}}"
+    flow += "\nedges: [each -> s -> all]"
+    closed, unmade = (folder.fanfold("run", folder.write("flow.yaml", flow % name)) for name in ("stuck", "unmade"))
+    assert (closed.json, "failed to close" in closed.err, "Traceback" in closed.err) == (["done", "done"], True, False)
+    assert (unmade.code, "node 's': no licence" in unmade.err) == (2, True)

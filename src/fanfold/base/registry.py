@@ -4,6 +4,7 @@ import logging
 import pkgutil
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -33,6 +34,14 @@ class Registry(Mapping[str, Any]):
             except (Exception, SystemExit) as error:  # One broken package must not stop workflows that do not use it.
                 self.warn(point.name, f"{point.value}: {type(error).__name__}: {error}")
         return paths
+
+    @contextmanager
+    def closing(self, name: str) -> Iterator[None]:
+        """A part that fails to close must not spoil work that is done, or keep the others from closing."""
+        try:
+            yield
+        except Exception as error:
+            logging.getLogger("fanfold").warning("'%s' in %s failed to close: %r", name, self._group, error)
 
     def warn(self, name: str, reason: str) -> None:
         logging.getLogger("fanfold").warning("the plug-in '%s' in %s is left out: %s", name, self._group, reason)

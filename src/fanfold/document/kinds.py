@@ -11,7 +11,7 @@ from pydantic import AfterValidator, PlainValidator, WithJsonSchema, WrapValidat
 from fanfold.base import limits, quantities
 from fanfold.base.values import Json, encode, kind_of, preview
 from fanfold.document.model import DEFAULT, ERROR, Compiled, Location
-from fanfold.document.registries import check_results_path
+from fanfold.document.registries import FILE_FORMATS, check_results_path
 from fanfold.document.spelling import NAME, listed, quote, snake_case
 from fanfold.errors import did_you_mean
 
@@ -319,8 +319,15 @@ def _tuning(parse: Callable[[Json], Any]) -> Compiled:
     return Compiled("tuning", parse)
 
 
-def one_of(*choices: str) -> tuple[PlainValidator, WithJsonSchema]:
+def _one_of(*choices: str) -> tuple[PlainValidator, WithJsonSchema]:
     return PlainValidator(_choice(*choices)), _schema(*_any_case(*choices))
+
+
+class _FormatSchema:
+    """Plug-ins may import fanfold, so the formats cannot be listed while this module is being imported."""
+
+    def __get_pydantic_json_schema__(self, *_: object) -> Json:
+        return {"anyOf": [*_any_case(*FILE_FORMATS)]}
 
 
 def _tuned_count(least: int, word: str | None = None) -> tuple[PlainValidator, WithJsonSchema]:
@@ -435,16 +442,17 @@ Endpoints = Annotated[
     _schema(_SCALAR_SCHEMA, {"type": "array", "items": _SCALAR_SCHEMA, "minItems": 1}),
 ]
 
-GateMode = Annotated[Any, *one_of("all", "any", "quorum")]
-GateRest = Annotated[Any, *one_of("finish", "cancel")]
+Format = Annotated[Any, PlainValidator(lambda value: _choice(*FILE_FORMATS)(value)), _FormatSchema()]
+GateMode = Annotated[Any, *_one_of("all", "any", "quorum")]
+GateRest = Annotated[Any, *_one_of("finish", "cancel")]
 Call = Annotated[Any, PlainValidator(_call), _schema({"type": "string", "pattern": "^[^:]+:[^:]+$"})]
-RunIn = Annotated[Any, *one_of("thread", "process", "ray")]
+RunIn = Annotated[Any, *_one_of("thread", "process", "ray")]
 LiteralAmount = Annotated[Any, PlainValidator(_amount), _schema({"type": "number", "minimum": 0})]
 Size = Annotated[
     Any, PlainValidator(_quantity(quantities.parse_size)), _schema({"type": "number", "minimum": 1}, {"type": "string"})
 ]
 Method = Annotated[Any, _or_template(_choice(*_METHODS)), _schema(*_any_case(*_METHODS), _TEMPLATE_SCHEMA), Compiled()]
-Parse = Annotated[Any, *one_of("text", "lines", "json")]
+Parse = Annotated[Any, *_one_of("text", "lines", "json")]
 Argv = Annotated[
     list[Annotated[Any, PlainValidator(_argument)]],
     WrapValidator(_argv),

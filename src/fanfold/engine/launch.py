@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from fanfold.base.quantities import count_cpus, parse_count
 from fanfold.base.values import Json, checked_json, encode, same
 from fanfold.engine.options import RunIn, RunOptions
-from fanfold.errors import Conflict, InputError, StepError
+from fanfold.errors import Conflict, InputError, StepError, WorkflowError
 from fanfold.files.items import digest
 from fanfold.files.writer import Writer
 from fanfold.plan.addresses import are_in_different_passes, node_at_path
@@ -228,7 +228,13 @@ class Launcher:
                 f"the functions of run {record.id} cannot be imported by name, so only its own script can go on "
                 "with it; run that script again with the same run_id"
             )
-        workflow = restore(definition, reread=reread)
+        try:
+            workflow = restore(definition, reread=reread)
+        except WorkflowError as error:
+            if reread:
+                raise
+            advice = "install the packages that added its steps and sources"
+            raise Conflict(f"the workflow of run {record.id} no longer loads; {advice}:\n{error}") from None
         for folder in set(workflow.folders.values()) if reread else ():
             forget_if_edited(folder)
         return workflow

@@ -4,7 +4,6 @@ import glob
 import hashlib
 import stat
 from pathlib import Path
-from typing import Annotated, Any
 
 from fanfold.base.values import Json, printable
 from fanfold.document import kinds
@@ -20,7 +19,6 @@ _NOT_TEXT = {
     "is compressed; unpack it": ".gz .bz2 .xz .zst .zip .7z .tar .tgz",
     "is not a text file; export its items as CSV or JSON Lines": ".parquet .arrow .feather .avro .sqlite .pdf .docx",
 }
-_FormatName = Annotated[Any, *kinds.one_of(*FILE_FORMATS)]
 
 
 class FileSource(ItemSource):
@@ -28,7 +26,7 @@ class FileSource(ItemSource):
 
     class Settings(SourceSettings):
         file: kinds.ItemsPath = optional("Read the items from this CSV, TSV, JSON Lines, JSON or text file.")
-        format: _FormatName = optional("The file's format, if its extension does not tell.")
+        format: kinds.Format = optional("The file's format, if its extension does not tell.")
         delimiter: kinds.Delimiter = optional("The character between the file's columns; detected if absent.")
         encoding: kinds.Encoding = optional("The file's text encoding.", "utf-8")
         header_line: kinds.LineNumber = optional("The line that names the file's columns; detected if absent.")
@@ -43,7 +41,9 @@ class FileSource(ItemSource):
         path = self.folder / settings["file"]
         with reporting(path, "read"):
             stamp = _stamp(path)
-            name = settings.get("format") or _format_of(path)
+            name = settings.get("format") or (cursor and cursor.get("format")) or _format_of(path)
+            if name not in FILE_FORMATS:
+                raise Unusable(f"was begun as {name}, which is no longer a format; install the package that adds it")
             sha256 = cursor["sha256"] if cursor else digest(path)
             if cursor and stamp != cursor["stamp"]:
                 _check_unchanged(path, sha256)
@@ -52,7 +52,7 @@ class FileSource(ItemSource):
                 _check_unchanged(path, sha256)
         if cursor is None or chunk.cursor is None:
             chunk.file = settings["file"], sha256
-        chunk.cursor = chunk.cursor and chunk.cursor | {"sha256": sha256, "stamp": stamp}
+        chunk.cursor = chunk.cursor and chunk.cursor | {"format": name, "sha256": sha256, "stamp": stamp}
         return chunk
 
     def close(self) -> None:

@@ -69,7 +69,7 @@ def _wait(state: State, node: PlanNode, frame: Frame, value: Json) -> None:
 
 
 def _step(state: State, node: PlanNode, frame: Frame, value: Json) -> None:
-    if not node.templates and not node.tuning.computed:
+    if node.argument_setting is not None and not node.templates and not node.tuning.computed:
         state.ask(Kind.STEP, node, frame, value, _fingerprint(node, value))
         return
     # What reads `$secret` or `$step` is left as it was written, and the other values that it reads stand in for it.

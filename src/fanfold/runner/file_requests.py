@@ -53,8 +53,9 @@ class Sources:
         return chunk
 
     def close(self) -> None:
-        for source in self._sources.values():
-            source.close()
+        for name, source in self._sources.items():
+            with ITEM_SOURCES.closing(name):
+                source.close()
 
 
 class FileRequests:

@@ -46,6 +46,7 @@ class Services:
             leave_behind(task)
         if "loop_watch" in vars(self):
             self.loop_watch.close()
-        for step_type in self._step_types.values():
-            await step_type.close()
+        for name, step_type in self._step_types.items():
+            with STEP_TYPES.closing(name):
+                await step_type.close()
         self.threads.close()

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from fanfold.base.values import Json
-from fanfold.errors import InputError, StepError, WorkflowError
+from fanfold.errors import FanfoldError, InputError, WorkflowError
 from fanfold.plan.addresses import node_at_path
 from fanfold.plan.model import PlanNode
-from fanfold.steps.python.function import PythonFunction, rebuilder_at
+from fanfold.steps.python.function import PythonFunction, rebuilder_at, step_error
 from fanfold.steps.types import BoundStep, StepType, Surroundings
 
 
@@ -29,7 +29,10 @@ def bind_steps(
             try:
                 if node.is_step and node not in steps:
                     steps[node] = step_type(node.type).bind(node, plan, run)
-            except StepError as error:
+            except FanfoldError:
+                raise
+            except Exception as exception:
+                error = step_error(exception)
                 message = "\n".join(filter(None, [error.message, error.traceback]))
                 problems.append(plan.document.problem((*node.location, "call"), message))
     if problems:

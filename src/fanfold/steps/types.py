@@ -62,9 +62,7 @@ class StepType:
 
     def bind(self, node: PlanNode, plan: Plan, run: Surroundings) -> BoundStep:
         """A type that needs more than `run` offers overrides this instead. A `StepError` refuses the run."""
-        call = partial(self.run, folder=run.writer.folder)
-        is_bare = not node.templates and node.argument_setting is None  # The machine then hands over `$input`.
-        return BoundStep((lambda _: call({})) if is_bare else call, not inspect.iscoroutinefunction(self.run))
+        return BoundStep(partial(self.run, folder=run.writer.folder), not inspect.iscoroutinefunction(self.run))
 
     async def close(self) -> None:
         """The engine is closing."""
