@@ -1,11 +1,10 @@
 """Runs that release 0.1.0 left unfinished go on as they did under 0.1.0. `stores/make_runs.py` had it write them."""
 
 import json
-import tarfile
 from collections import Counter
 
 import pytest
-from durability.stores.going_on import ARCHIVE, add_steps, go_on
+from durability.stores.going_on import differences, go_on, unpack
 
 # For each kind of run: how many there are at least, and in how many chunks they are tested.
 KINDS = {
@@ -29,35 +28,13 @@ KINDS = {
 def project(tmp_path_factory):
     """The project, moved here with its store. The tests share it, and no two go on with the same run."""
     folder = tmp_path_factory.mktemp("project")
-    with tarfile.open(ARCHIVE) as archive:
-        for member in archive:
-            (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / member.name).write_bytes(archive.extractfile(member).read())
-    add_steps(folder)
+    unpack(folder)
     return folder
 
 
 @pytest.fixture(scope="module")
 def cases(project):
     return json.loads((project / "cases.json").read_text())
-
-
-def differences(case, now):
-    then = case["outcome"]
-    if "refused" in now:
-        yield now["refused"]
-        return
-    if repeated := {address for address, _, _ in now["calls"]}.intersection(case["recorded"]):
-        yield f"repeats the recorded {sorted(repeated)}"
-    keys = {address: key for address, _, key in then["calls"]}
-    if rekeyed := [address for address, _, key in now["calls"] if keys.get(address, key) != key]:
-        yield f"has other idempotency keys for {rekeyed}"
-    calls_now, calls_then = (Counter((address, number) for address, number, _ in it["calls"]) for it in (now, then))
-    if calls_now != calls_then:
-        yield f"adds the attempts {list(calls_now - calls_then)} and leaves out {list(calls_then - calls_now)}"
-    for part in ("status", "error", "output", "files"):
-        if now[part] != then[part]:
-            yield f"has the {part} {now[part]!r:.300} instead of {then[part]!r:.300}"
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,8 @@
 import asyncio
 import json
 import shutil
-from collections import defaultdict
+import tarfile
+from collections import Counter, defaultdict
 from pathlib import Path
 
 from durability.stores import old_steps
@@ -20,6 +21,14 @@ NOON = 1_800_000_000.0
 
 def add_steps(project):
     shutil.copy(old_steps.__file__, project)
+
+
+def unpack(folder):
+    with tarfile.open(ARCHIVE) as archive:
+        for member in archive:
+            (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / member.name).write_bytes(archive.extractfile(member).read())
+    add_steps(folder)
 
 
 def go_on(project, cases):
@@ -46,6 +55,25 @@ def go_on(project, cases):
             return await asyncio.gather(*(go_on_with(engine, case) for case in cases))
 
     return dict(zip((case["id"] for case in cases), run_virtually(go_on_with_all(), NOON)[0], strict=True))
+
+
+def differences(case, now):
+    """Say how what a run did now differs from what it did under the old release."""
+    then = case["outcome"]
+    if "refused" in now:
+        yield now["refused"]
+        return
+    if repeated := {address for address, _, _ in now["calls"]}.intersection(case["recorded"]):
+        yield f"repeats the recorded {sorted(repeated)}"
+    keys = {address: key for address, _, key in then["calls"]}
+    if rekeyed := [address for address, _, key in now["calls"] if keys.get(address, key) != key]:
+        yield f"has other idempotency keys for {rekeyed}"
+    calls_now, calls_then = (Counter((address, number) for address, number, _ in it["calls"]) for it in (now, then))
+    if calls_now != calls_then:
+        yield f"adds the attempts {list(calls_now - calls_then)} and leaves out {list(calls_then - calls_now)}"
+    for part in ("status", "error", "output", "files"):
+        if now[part] != then[part]:
+            yield f"has the {part} {now[part]!r:.300} instead of {then[part]!r:.300}"
 
 
 def _rows(path):
