@@ -32,12 +32,11 @@ def short_turns(monkeypatch):
 
 @pytest.fixture
 def replayed(monkeypatch):
-    """Counts the kinds of record that these tests are about."""
+    """Counts the answers that were given to a busy machine."""
     seen, take_next = Counter(), Replay.take_next
 
     def count_and_take(replay):
-        seen["with a position"] += replay.next_entry.position > 0 and bool(replay.next_entry.address)
-        seen["set aside"] += replay.awaits_request(replay.next_entry)
+        seen["with a position"] += replay.entries[0].position > 0 and bool(replay.entries[0].address)
         return take_next(replay)
 
     monkeypatch.setattr(Replay, "take_next", count_and_take)
@@ -122,15 +121,8 @@ class Races:
 
 @pytest.mark.usefixtures("short_turns")
 @pytest.mark.parametrize(("rest", "entries"), [("finish", 64), ("cancel", 20)])
-@pytest.mark.parametrize(
-    ("before", "after", "needed"),
-    [
-        (unchanged, more_tasks, "with a position"),
-        (more_tasks, unchanged, "with a position"),
-        (unchanged, one_item_at_a_time, "set aside"),
-    ],
-)
-def test_races_inside_items_keep_their_winners(tmp_path, replayed, before, after, needed, rest, entries):
+@pytest.mark.parametrize(("before", "after"), [(unchanged, more_tasks), (more_tasks, unchanged)])
+def test_races_inside_items_keep_their_winners(tmp_path, replayed, before, after, rest, entries):
     races, store = Races(rest), tmp_path / "runs.db"
     runs = {"races": (races.flow, None)}
     with before():
@@ -143,14 +135,12 @@ def test_races_inside_items_keep_their_winners(tmp_path, replayed, before, after
     assert races.calls and recorded.isdisjoint(races.calls)
     is_decided = [f"each[{index}]/{races.winner(index, False)}" in recorded for index in range(races.ITEMS)]
     assert run.output == [races.winner(index, not decided) for index, decided in enumerate(is_decided)]
-    assert replayed[needed] >= 5
+    assert replayed["with a position"] >= 5
 
 
 @pytest.mark.usefixtures("short_turns")
-@pytest.mark.parametrize(("change", "races"), [(more_tasks, True), (one_item_at_a_time, False)])
-def test_random_workflows_go_on_as_under_the_machine_that_recorded_them(tmp_path, replayed, change, races):
-    """A narrower window changes when steps start, and so who wins the races that are still to come."""
-    with_items = (graph for seed in itertools.count() if "for_each" in (graph := generate(seed, races=races)).features)
+def test_random_workflows_go_on_as_under_the_machine_that_recorded_them(tmp_path):
+    with_items = (graph for seed in itertools.count() if "for_each" in (graph := generate(seed, races=True)).features)
     graphs = {str(number): next(with_items) for number in range(25)}
     runs = {run_id: (fanfold.load(graph.workflow), graph.input) for run_id, graph in graphs.items()}
     crash(tmp_path / "runs.db", runs, after_entries(170))
@@ -165,83 +155,25 @@ def test_random_workflows_go_on_as_under_the_machine_that_recorded_them(tmp_path
             yield run_id, run.status, run.output, run.error and (run.error.type, run.error.address), calls
 
     expected = list(stories("copy.db"))
-    with change():
+    with more_tasks():
         assert list(stories("runs.db")) == expected
     assert sum(bool(calls) for *_, calls in expected) >= 5
-    assert change is more_tasks or replayed["set aside"] >= 5
 
 
-def known_fault(reason):
-    return pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True)
-
-
-@known_fault("the winner's record is set aside, and the item before it, which lost, runs again and wins")
-def test_a_race_between_items_keeps_its_winner_in_a_narrower_window(tmp_path):
+def test_a_machine_that_would_give_a_race_another_winner_refuses_the_run(tmp_path):
     async def nap(seconds):
         await asyncio.sleep(seconds)
-        return seconds
 
-    flow = mapped(python(nap), gather={"type": "gate", "mode": "any", "rest": "finish"})
-    runs = {"race": (flow, [9, 1])}
+    runs = {"race": (mapped(python(nap), gather={"type": "gate", "mode": "any", "rest": "finish"}), [9, 1])}
     crash(tmp_path / "runs.db", runs, records("each[1]/work"))
-
-    with one_item_at_a_time():
-        run, _ = resume(tmp_path / "runs.db", runs)["race"]
-
-    assert [result["data"] for result in run.output["results"]] == [1]
-
-
-@known_fault("only answers are set aside, so the record of a failed attempt is dropped if its item is not open")
-def test_a_failed_attempt_is_not_made_again_in_a_narrower_window(tmp_path):
-    attempts = []
-
-    async def work(is_flaky):
-        if not is_flaky:
-            await asyncio.sleep(9)
-            return
-        attempts.append(fanfold.current_step().attempt)
-        if attempts[-1] == 1:
-            raise OSError("not yet")
-
-    runs = {"flaky": (mapped(python(work, retries=1)), [False, True])}
-    crash(tmp_path / "runs.db", runs, records("each[1]/work"))
-
-    with one_item_at_a_time():
+    with one_item_at_a_time(), pytest.raises(fanfold.Conflict, match=r"each\[1\]/work.*fanfold retry"):
         resume(tmp_path / "runs.db", runs)
 
-    assert attempts == [1, 2]
 
-
-# Runs that release 0.1.0 left. Every entry of theirs has a position, even if the machine was at rest.
-
-LOSE_AN_ATTEMPT = {
-    *(f"attempts-{number}" for number in range(1083, 1093)),
-    *("cleanup-1093", "cleanup-1094", "cleanup-1095", "failing2021-832", "failing2050-892"),
-}
-ARE_ANSWERED_TOO_EARLY = {"racy19-257", "gated627-549", "gated627-550", "gated627-551", "gated627-552"}
-
-
-@pytest.mark.parametrize(
-    "ids",
-    [
-        pytest.param(None, id="a sample of the rest"),
-        pytest.param(
-            LOSE_AN_ATTEMPT,
-            id="attempts",
-            marks=known_fault("the record of an attempt is dropped if its position comes before its request"),
-        ),
-        pytest.param(
-            ARE_ANSWERED_TOO_EARLY,
-            id="loops",
-            marks=known_fault("an answer is given at its position, before a loop has opened the pass that it had"),
-        ),
-    ],
-)
-def test_old_runs_go_on_under_a_machine_with_more_tasks(tmp_path, ids):
+def test_old_runs_go_on_under_a_machine_with_more_tasks(tmp_path):
     unpack(tmp_path)
     cases = json.loads((tmp_path / "cases.json").read_text())
-    rest = [case for case in cases if case["id"] not in LOSE_AN_ATTEMPT | ARE_ANSWERED_TOO_EARLY]
-    chosen = [case for case in cases if case["id"] in ids] if ids else rest[::8]
+    chosen = [case for at, case in enumerate(cases) if at % 8 == 0 or case["id"].startswith(("attempts", "gated627"))]
 
     with more_tasks():
         outcomes = go_on(tmp_path, chosen)

@@ -11,6 +11,7 @@ from support.virtual import run_virtually
 
 import fanfold
 from fanfold.runner.live_run import LiveRun
+from fanfold.store.listings import list_items
 from fanfold.store.location import resolve_location
 from fanfold.store.store import Store
 
@@ -233,3 +234,54 @@ def test_a_run_id_that_exists(folder, store):
     flow.write_text(flow.read_text().replace("step:", "renamed:"))
     other_flow = folder.fanfold(*run, "--input", "1")
     assert (other_flow.code, "fanfold retry nightly" in other_flow.err) == (2, True)
+
+
+@pytest.mark.parametrize("how", ["timeout", "cancel"])
+def test_a_stop_while_a_loser_cleans_up_changes_nothing(store, how):
+    async def slow():
+        try:
+            await asyncio.sleep(100)
+        finally:
+            await asyncio.sleep(5)
+
+    async def quick():
+        await asyncio.sleep(1)
+
+    first = {"type": "gate", "mode": "any", "rest": "cancel"}
+    nodes = {"race": {"type": "split"}, "slow": python(slow), "quick": python(quick), "first": first}
+    flow = {"nodes": nodes, "edges": ["race -> slow, quick -> first"], "timeout": 3 if how == "timeout" else None}
+
+    async def scenario():
+        async with fanfold.Engine(store) as engine:
+            run = await engine.start(flow)
+            await asyncio.sleep(3)
+            return await (engine.cancel(run) if how == "cancel" else run)
+
+    run, seconds = run_virtually(scenario())
+    assert (run.status, round(seconds)) == ("succeeded", 6)
+
+
+def test_items_and_failures_are_listed_once_whenever_the_run_was_stopped(store):
+    async def work(item):
+        await asyncio.sleep(1 + item // 3000)
+        return 1 / (item % 2)
+
+    padding = {f"pad{number}": {"type": "transform", "value": 1} for number in range(12)}
+    each, gather = {"type": "for_each", "range": 6000, "concurrency": 3000}, {"type": "collect", "tolerate": "all"}
+    flow = chain(each=each, work=python(work), **padding, all=gather)
+
+    async def scenario():
+        async with fanfold.Engine(store) as engine:
+            run = await engine.start(flow, run_id="r")
+            await asyncio.sleep(1)
+            while run.progress.nodes[0].done == 0:
+                await asyncio.sleep(0)
+            await engine.cancel(run)
+            await engine.resume(run)
+
+    run_virtually(scenario())
+    with contextlib.closing(Store(resolve_location(store))) as opened:
+        run = opened.named("r")
+        listed = list_items(opened, run, None, None, None, 10_000, None)["items"]
+        assert sorted(item["address"] for item in listed) == sorted(f"each[{index}]" for index in range(6000))
+        assert opened.count_failures(run.try_key) == 3000

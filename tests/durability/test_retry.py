@@ -232,3 +232,16 @@ def test_from_the_command_line_it_takes_the_edited_file(folder, store):
     assert (folder.fanfold("retry", "last").json, folder.lines("calls")[3:]) == ([0.25, 1, 0.5], ["4"])
     tries = folder.fanfold("show", "last", "--json").json["tries"]
     assert [each["status"] for each in tries] == ["failed", "succeeded"]
+
+
+def test_a_step_that_beat_a_long_stretch_without_steps_wins_again(tmp_path):
+    nodes = {
+        "race": {"type": "split"},
+        "quick": python(lambda: "quick"),
+        "each": {"type": "for_each", "range": 30_000},
+        "sum": {"type": "reduce", "initial": 0, "step": "$acc + 1"},
+        "first": {"type": "gate", "mode": "any", "rest": "finish"},
+    }
+    flow = {"nodes": nodes, "edges": ["race -> quick -> first", "race -> each -> sum -> first"]}
+    runs = [fanfold.run(flow, store=tmp_path / "runs.db", run_id="r", retry=True) for _ in range(3)]
+    assert [run.output["results"][0]["data"] for run in runs] == ["quick"] * 3

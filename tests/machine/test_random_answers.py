@@ -33,7 +33,7 @@ def nested_items(seed):
     return Graph({"nodes": nodes, "edges": [" -> ".join(nodes)]}, {}, steps, True, set())
 
 
-def answer_for(request, graph, dice):
+def note_branch_failure(request, graph, dice):
     if request.kind != Kind.STEP:
         return None, None
     value = graph.steps.answer(request.address, request.argument)
@@ -58,7 +58,7 @@ def feed(fed, graph, dice, seen):
             requests = list(fed.open.values())
             [request] = dice.choices(requests, [0.2 if each.kind == Kind.TIMEOUT else 1 for each in requests])
             seen.update([request.kind, f"answer with {fed.remaining} to do", *["clean-up"] * request.is_cleanup])
-            answer = answer_for(request, graph, dice)
+            answer = note_branch_failure(request, graph, dice)
             moves.append((fed.machine.work_done, request.address, answer))
             fed.give(request.address, *answer)
     fed.invariants.check_that_effects_have_not_changed()

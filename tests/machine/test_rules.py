@@ -313,21 +313,15 @@ def test_a_sub_workflow_that_times_out_is_cancelled(calling):
 # Known faults. Each breaks an invariant.
 
 
-def known_fault(reason):
-    return pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True)
-
-
 VALUE, FAIL = {"type": "transform", "value": 1}, {"type": "fail"}
 FIRST = {"type": "gate", "mode": "any", "rest": "cancel"}
 
 
-@known_fault("the task that would report the failure is dropped with its frame")
 def test_a_failure_on_its_way_in_a_branch_that_is_cancelled_is_tolerated():
     machine = started(["race -> bad, good -> first"], race=SPLIT, bad=FAIL, good=VALUE, first=FIRST)
     assert machine.snapshot.tolerated == 1
 
 
-@known_fault("the task in which the join would count its failures is dropped with its frame")
 def test_the_failures_of_a_join_that_is_cancelled_between_deciding_and_firing_are_tolerated():
     edges = ["race -> fork -> bad, fine -> both -> first", "race -> a -> b -> first"]
     values = dict.fromkeys(["fork", "fine", "a", "b"], VALUE)
@@ -335,7 +329,6 @@ def test_the_failures_of_a_join_that_is_cancelled_between_deciding_and_firing_ar
     assert machine.snapshot.tolerated == 1
 
 
-@known_fault("a reset judges its gate at once, and the node's other edges then settle in the cancelled frame")
 def test_nothing_settles_in_a_branch_once_its_own_reset_has_cancelled_it():
     edges = ["race -> a -> two", "race -> b -> two.reset", "b -> both", "b -> c -> both -> two"]
     gate = {"type": "gate", "mode": "quorum", "expected_count": 2, "fail_fast": True}

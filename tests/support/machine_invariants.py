@@ -112,7 +112,7 @@ class Invariants:
         """edges.py: in each frame, every edge settles exactly once."""
         assert edge not in self._settled[frame], f"{_name(edge)} settles twice in '{frame.prefix}'"
         assert edge.region is frame.region, f"{_name(edge)} settles in a frame that it is no part of"
-        assert not frame.is_over, f"{_name(edge)} settles in a frame that is over"
+        assert frame not in self._ended, f"{_name(edge)} settles in a frame that has ended"
         self._settled[frame].add(edge)
 
     def _end_if_idle(self, end_if_idle, state, frame):
@@ -196,9 +196,9 @@ class Invariants:
         for split in splits:
             assert len(split.open) <= split._most_open, f"{split.node.id} has too many branches open"
             assert split.open or not split._is_exhausted, f"{split.node.id} is exhausted and empty, and has not ended"
-            assert split._has_turn == (split in state.openers), f"{split.node.id} is wrong about having a turn"
+            assert split._is_queued == (split in state.idle_tasks), f"{split.node.id} is wrong about having a turn"
             if split._can_open():
-                assert split._has_turn or split in state.crowded_out, f"{split.node.id} has room, and awaits no turn"
+                assert split._is_queued or split in state.crowded_out, f"{split.node.id} has room, and awaits no turn"
         nested = sum(len(split.open) for split in splits if split._shares_nested_items)
         assert state.nested_items == nested, f"nested_items is {state.nested_items}, and {nested} are open"
         self.seen["nested items"] += nested > 0

@@ -1,6 +1,6 @@
 """Feeds a machine directly, with no engine, event loop or store, and checks its invariants after every transition.
 
-A transition is one answer, one task, one opener's turn or one stop. The invariants are in `machine_invariants.py`.
+A transition is one answer, one task, one idle_task's turn or one stop. The invariants are in `machine_invariants.py`.
 """
 
 import json
@@ -80,7 +80,7 @@ class Fed:
     # Single transitions
 
     def step(self):
-        """Do one task, or give one opener its turn."""
+        """Do one task, or give one idle_task its turn."""
         following = self.machine.work_done + 1
         with self.invariants.watching():
             self.machine.advance(following, following)

@@ -15,9 +15,12 @@ ON_PARTIAL = "on_partial"
 ON_TIMEOUT = "on_timeout"
 DEFAULT = "default"
 
-RULES = 2
+FIRST_RULES, RULES = 1, 2
 """A run goes on under the rules that it was recorded with. In 1, data could lead a path anywhere, and no two passes of
 a loop could write one file."""
+
+NO_IDENTITY = " False"
+"""Stands in a fingerprint for a node that calls no function. Stored runs and their keys rest on this very text."""
 
 UNKNOWN = "unknown"
 """The type of a node whose own was not understood. It keeps its place so that checking can go on."""
@@ -40,7 +43,7 @@ class Policy:
     # Splits
     has_items: bool = False
     """It opens a branch for each item, and not one for each edge."""
-    takes_turns: bool = False
+    is_sequential: bool = False
     """Its branches run one after another, and write to the variables outside."""
     gives_variables: bool = False
     """A branch's `$input` is the variables, and not the split's own `$input`."""
@@ -58,7 +61,7 @@ class Policy:
 
     @property
     def has_parallel_items(self) -> bool:
-        return self.has_items and not self.takes_turns
+        return self.has_items and not self.is_sequential
 
 
 @dataclass(frozen=True, slots=True)

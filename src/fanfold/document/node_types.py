@@ -1,4 +1,4 @@
-"""Every type of node: its settings, and at the end the table of policies that say how it behaves.
+"""Every type of node: its settings, and at the end the table of policies (see `model.Policy`).
 
 The docstrings and descriptions are shown in editors. Step types and item sources declare their own settings, and come
 from the registries. A join type also needs a fold, in `machine/folds.py`.
@@ -9,7 +9,7 @@ from functools import cache, partial
 from typing import Any, ClassVar
 
 from fanfold.document import kinds
-from fanfold.document.model import ON_COMPLETE, ON_PARTIAL, ON_TIMEOUT, UNKNOWN, Policy
+from fanfold.document.model import NO_IDENTITY, ON_COMPLETE, ON_PARTIAL, ON_TIMEOUT, UNKNOWN, Policy
 from fanfold.document.registries import ITEM_SOURCES, STEP_TYPES
 from fanfold.document.settings import Settings, optional, required, setting_names
 
@@ -97,7 +97,7 @@ class _Join(_Saving):
     timeout: kinds.Duration = optional("How long the branches may take, from when they part.")
 
 
-class _ItemJoin(_Join):
+class _ListingJoin(_Join):
     errors_to: kinds.ResultsPath = optional("Write each failed item, with its error, to this file.")
 
 
@@ -109,14 +109,14 @@ class Merge(_Join):
     """Waits for its branches, and merges their results into one object, or else lists them."""
 
 
-class Collect(_ItemJoin):
+class Collect(_ListingJoin):
     """Waits for its branches, and lists their results in order."""
 
     flatten: kinds.Flag = optional("Concatenate the results that are lists.", False)
     to: kinds.ResultsPath = optional("Write the results to this .jsonl, .json or .csv file instead.")
 
 
-class Reduce(_ItemJoin):
+class Reduce(_ListingJoin):
     """Folds the results into one value, in order, without holding them all."""
 
     initial: kinds.Value = optional("The value of $acc before the first result.")
@@ -214,7 +214,7 @@ class StepSettings(_Saving):
     @classmethod
     def identity(cls, settings: dict[str, Any]) -> str:
         """What tells one step from another besides its type and what it is asked. Idempotency keys rest on it."""
-        return " False"
+        return NO_IDENTITY
 
 
 class Workflow(_Saving):
@@ -247,7 +247,7 @@ def node_types() -> Mapping[str, tuple[type[Settings], Policy]]:
         "split": (Split, _split()),
         "parallel_fork": (ParallelFork, _split(gives_variables=True, opens_lanes=True)),
         "for_each": (_for_each(), _split(has_items=True)),
-        "loop": (Loop, _split(has_items=True, takes_turns=True)),
+        "loop": (Loop, _split(has_items=True, is_sequential=True)),
         "join": (Join, _join(may_stay_inside=True)),
         "merge": (Merge, _join(may_stay_inside=True)),
         "collect": (Collect, _join()),

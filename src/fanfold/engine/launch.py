@@ -147,8 +147,8 @@ class Launcher:
 
     async def recorded_workflow(self, record: RunRecord) -> Workflow:
         """The workflow of a run's latest try. Its functions may be beyond this process's reach."""
-        latest, definition = await self._latest_try(record)
-        return self._remembered_workflow(record, latest) or restore(definition)
+        _, definition = await self._latest_try(record)
+        return self._remembered_workflow(record, definition) or restore(definition)
 
     async def recorded_job(
         self, record: RunRecord, workflow: Workflow | None, given: Attachments, asked: RunSettings | None = None
@@ -220,7 +220,7 @@ class Launcher:
                     f"this is not the workflow that run {record.id} was started with; `retry` takes a changed one"
                 )
             return given if reread else under_rules(given, definition.rules)
-        remembered = self._remembered_workflow(record, latest)
+        remembered = self._remembered_workflow(record, definition)
         if remembered is not None and not (reread and definition.files and definition.is_portable):
             return remembered
         if not definition.is_portable:
@@ -268,9 +268,11 @@ class Launcher:
         if len(self._remembered) > _MOST_RUNS_REMEMBERED:
             self._remembered.popitem(last=False)
 
-    def _remembered_workflow(self, record: RunRecord, latest: TryRecord) -> Workflow | None:
+    def _remembered_workflow(self, record: RunRecord, recorded: Definition) -> Workflow | None:
         workflow, _ = self._remembered.get(record.id, (None, {}))
-        return workflow if workflow is not None and workflow.recorded[0] == latest.definition else None
+        if workflow is None or workflow.definition.rules != recorded.rules:
+            return None
+        return workflow if recorded.says_the_same_as(workflow.definition) else None
 
 
 async def _prepare_steps(job: Job) -> Job:

@@ -23,8 +23,8 @@ class Replacement:
     locked for as long as its writer lives.
     """
 
-    def __init__(self, path: Path, takes_turns: bool = False) -> None:
-        """With `takes_turns`, wait for any other writer of the file, and do not write beside it."""
+    def __init__(self, path: Path, is_sequential: bool = False) -> None:
+        """With `is_sequential`, wait for any other writer of the file, and do not write beside it."""
         self.target = Path(os.path.realpath(path))
         try:
             earlier = self.target.stat()
@@ -37,7 +37,7 @@ class Replacement:
         """The file is durable once these have been synced after `commit`."""
         self.target.parent.mkdir(parents=True, exist_ok=True)
         self._part: Path | None
-        self._part, self._descriptor = _claim_part(self.target, 0o600 if earlier else 0o666, takes_turns)
+        self._part, self._descriptor = _claim_part(self.target, 0o600 if earlier else 0o666, is_sequential)
         self.file: BinaryIO = open(self._descriptor, "r+b", closefd=False)  # noqa: SIM115 - `close` closes it.
         if earlier:
             _copy_access(earlier, self._descriptor)
@@ -64,7 +64,7 @@ class Replacement:
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Give a file that takes the place of `path` if the block ends well. Other such writers of it wait meanwhile."""
-    with closing(Replacement(path, takes_turns=True)) as replacement:
+    with closing(Replacement(path, is_sequential=True)) as replacement:
         yield replacement.file
         replacement.sync()
         replacement.commit()
@@ -83,7 +83,7 @@ def _parts_of(target: Path) -> Iterator[Path]:
     return (target.with_name(f"{stem}{f'-{number}' if number else ''}.partial") for number in itertools.count())
 
 
-def _claim_part(target: Path, mode: int, takes_turns: bool) -> tuple[Path, int]:
+def _claim_part(target: Path, mode: int, is_sequential: bool) -> tuple[Path, int]:
     """Create and lock the first part that no live writer has."""
     remove_stray_parts(target)
     parts, deadline = _parts_of(target), time.monotonic() + _SECONDS_TO_WAIT
@@ -92,7 +92,7 @@ def _claim_part(target: Path, mode: int, takes_turns: bool) -> tuple[Path, int]:
         try:
             descriptor = os.open(part, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode)
         except FileExistsError:
-            if not takes_turns:
+            if not is_sequential:
                 part = next(parts)
             elif not _remove_if_stray(part):
                 time.sleep(0.005)

@@ -6,8 +6,8 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, ClassVar, Protocol
 
-from fanfold.base.values import Json, to_json
-from fanfold.files.errors import Unusable
+from fanfold.base.values import Json, NotJson, to_json
+from fanfold.files.errors import Unusable, describe
 from fanfold.files.sources import Chunk
 
 _MOST_PAUSED = 8
@@ -42,7 +42,13 @@ class FileFormat:
         start = cursor["count"] if cursor else 0
         with self._pausing:
             items = self._paused.pop((path, start), None) or self._items_from(path, settings, start)
-        chunk = Chunk(list(map(to_json, islice(items, most))))
+        chunk = Chunk()
+        for position, item in enumerate(islice(items, most)):
+            try:
+                chunk.items.append(to_json(item))
+            except NotJson as error:
+                chunk.items.append(None)
+                chunk.bad.append((position, describe(path, error.describe(f"item {start + position + 1}"))))
         if len(chunk.items) == most:
             chunk.cursor = {"count": start + most}
             with self._pausing:

@@ -25,7 +25,7 @@ class FileSource(ItemSource):
     """It sees to it that a file does not change while it is read, and leaves the reading to the file's format."""
 
     class Settings(SourceSettings):
-        file: kinds.ItemsPath = optional("Read the items from this CSV, TSV, JSON Lines, JSON or text file.")
+        file: kinds.ItemsPath = optional("Read the items from this file, such as a CSV or JSON Lines file.")
         format: kinds.Format = optional("The file's format, if its extension does not tell.")
         delimiter: kinds.Delimiter = optional("The character between the file's columns; detected if absent.")
         encoding: kinds.Encoding = optional("The file's text encoding.", "utf-8")

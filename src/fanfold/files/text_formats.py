@@ -1,4 +1,7 @@
-"""The formats that are built in. All are text, so a cursor can hold the very place at which to read on."""
+"""The text formats. They override `read`, as a cursor can hold the very place in the text at which to read on.
+
+A format that cannot do that needs only `items`, as in `docs/extending.md`.
+"""
 
 import io
 import os

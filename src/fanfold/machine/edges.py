@@ -1,10 +1,11 @@
 """What follows when a node finishes, fails or is skipped.
 
-- In each frame, every edge settles exactly once. It *delivers* a value, or else it is *closed*: as skipped, or as
-  failed if a failure travels along it. So a join can count its edges, and never has to search the graph.
+- In a frame that runs to its end, every edge settles exactly once. It *delivers* a value, or else it is *closed*: as
+  skipped, or as failed if a failure travels along it. So a join can count its edges, and need never search the graph.
+  An item that is bad from the start is the one exception, since none of its nodes is reached.
 - A node runs when an edge delivers to it. If all its edges are closed it is *bypassed*, and closes its own alike.
 - A failure that no `error` edge handles travels along the node's other edges, until a join takes it. Where it can go
-  no further, it is lost to the frame.
+  no further, it *escalates* to the frame.
 """
 
 from fanfold.base.values import Json
@@ -55,20 +56,20 @@ def fail(state: State, node: PlanNode, frame: Frame, failure: PendingFailure, va
     """`value` is what the node's `error` edges carry, if that is more than the failure."""
     frame.counts[node.number].failed += 1
     value = value or failure.as_value()
-    verdicts = [(edge, _test(edge, frame, value)) for edge in node.outputs if edge.port == ERROR]
-    is_handled = any(verdict is True for _, verdict in verdicts)
+    tested = [(edge, _test(edge, frame, value)) for edge in node.outputs if edge.port == ERROR]
+    is_handled = any(holds is True for _, holds in tested)
     if is_handled:
         state.failures.mark_handled(failure, True)
         frame.handled = frame.handled or []
         frame.handled.append(failure)
         start_plain_joins(state, node.plain_joins, frame, value)
-    for edge, verdict in verdicts:
-        if isinstance(verdict, StepError) and not is_handled:
+    for edge, holds in tested:
+        if isinstance(holds, StepError) and not is_handled:
             # This edge and the node's others are alternatives, so they must carry one failure, not two.
-            state.failures.add_remark(failure.root, f"on the error port of '{node.id}', {verdict.message}")
+            state.failures.add_remark(failure.root, f"on the error port of '{node.id}', {holds.message}")
             _close(state, edge, frame, failure)
         else:
-            follow(state, edge, frame, value, verdict)
+            follow(state, edge, frame, value, holds)
     _pass_on(state, node, frame, None if is_handled else failure)
 
 
@@ -94,18 +95,20 @@ def start_plain_joins(state: State, joins: list[PlanNode], frame: Frame, value: 
         _plain_join(state, node, frame).start(value)
 
 
-def follow(state: State, edge: PlanEdge, frame: Frame, value: Json, verdict: bool | StepError | None = None) -> None:
+def follow(state: State, edge: PlanEdge, frame: Frame, value: Json, holds: bool | StepError | None = None) -> None:
     """Deliver a value along an edge, unless its condition says otherwise. That may have been tested already."""
     target = edge.target
-    if verdict is None:
-        verdict = edge.when is None or _test(edge, frame, value)
-    if verdict is not True:
-        _close(state, edge, frame, state.new_failure(edge.source, frame, verdict, on_edge=True) if verdict else None)
+    if frame.is_over:  # An earlier edge of the node has reset a gate, which has then cancelled this very branch.
+        return
+    if holds is None:
+        holds = edge.when is None or _test(edge, frame, value)
+    if holds is not True:
+        _close(state, edge, frame, state.new_failure(edge.source, frame, holds, on_edge=True) if holds else None)
     elif edge.is_reset:
         _reset(target, frame)
-    elif target.split is not None:  # A split's join hears of a branch only when all of it has ended.
+    elif target.split is not None:  # The join of a split hears of a branch only when all of it has ended.
         frame.results += ((edge, value),)
-    elif target.branch_edges:
+    elif target.is_plain_join:
         _plain_join(state, target, frame).delivered(edge, value)
     else:
         if len(target.inputs) > 1 and target.type != "end":
@@ -128,7 +131,7 @@ def _pass_on(state: State, node: PlanNode, frame: Frame, failure: PendingFailure
             elif edge.port != ERROR:
                 _close(state, edge, frame, None)
     if failure is not None and is_dead_end:
-        state.lose(node, frame, failure)
+        state.escalate(node, frame, failure)
 
 
 def _test(edge: PlanEdge, frame: Frame, value: Json) -> bool | StepError:
@@ -140,11 +143,13 @@ def _test(edge: PlanEdge, frame: Frame, value: Json) -> bool | StepError:
 
 def _close(state: State, edge: PlanEdge, frame: Frame, failure: PendingFailure | None) -> None:
     target = edge.target
+    if frame.is_over:
+        return
     frame.call.counts.closed_edges[edge.number] += 1
     if edge.is_reset or target.split is not None or (target.type == "end" and len(target.inputs) > 1):
         if failure is not None:
-            state.lose(target, frame, failure)
-    elif target.branch_edges:
+            state.escalate(target, frame, failure)
+    elif target.is_plain_join:
         _plain_join(state, target, frame).closed(edge, failure)
     elif len(target.inputs) > 1:
         _count_alternative(state, target, frame, failure)
@@ -152,20 +157,21 @@ def _close(state: State, edge: PlanEdge, frame: Frame, failure: PendingFailure |
         state.schedule(bypass, target, frame, failure)
 
 
-def _count_alternative(state: State, node: PlanNode, frame: Frame, news: object) -> None:
+def _count_alternative(state: State, node: PlanNode, frame: Frame, came: object) -> None:
     """Count one of several edges into an ordinary node. The plan has made sure that at most one delivers.
 
-    The news is a delivery, a failure, or None for a skip. Each outranks those after it.
+    What came is a delivery, a failure, or None for a skip. Only one thing can go on from the node, in that order.
     """
-    unsettled, best = frame.meetings.pop(node, (len(node.inputs), None))
-    if best is None or news is _DELIVERED:
-        best, news = news, best
-    if isinstance(news, PendingFailure) and news is not best:
-        state.lose(node, frame, news)  # Only one thing can go on from here, and this must not vanish.
+    unsettled, kept = frame.meetings.pop(node, (len(node.inputs), None))
+    displaced = came
+    if kept is None or came is _DELIVERED:
+        kept, displaced = came, kept
+    if isinstance(displaced, PendingFailure) and displaced is not kept:
+        state.escalate(node, frame, displaced)
     if unsettled > 1:
-        frame.meetings[node] = unsettled - 1, best
-    elif best is not _DELIVERED:
-        state.schedule(bypass, node, frame, best)
+        frame.meetings[node] = unsettled - 1, kept
+    elif kept is not _DELIVERED:
+        state.schedule(bypass, node, frame, kept)
 
 
 def _plain_join(state: State, node: PlanNode, frame: Frame) -> EdgeListener:

@@ -1,7 +1,7 @@
 """Failures, and what became of each.
 
 A failure is raised as a `StepError`, and recorded as a `FailureRecord`. In between it travels along the failed edges
-of its frame, and it never just vanishes. An `error` edge handles it, or a join takes it, or else it is lost to its
+of its frame, and it never just vanishes. An `error` edge handles it, or a join takes it, or else it escalates to its
 frame, whose owner then answers for it: a split, a sub-workflow or the run.
 """
 
@@ -59,12 +59,12 @@ class PendingFailure:
     item: str | None
     precedence: tuple[tuple[int, ...], tuple[int, ...]]
     """Which of several failures is reported: by the order in which nodes are written, then by item order."""
-    origin: float
-    """The rank of the node that failed, or half a rank more if one of its edges did."""
+    origin: tuple[int, bool]
+    """The rank of the node that failed, and whether it was only the condition of one of its edges."""
     cause: PendingFailure | None = None
     """The root cause, for the failure of a join or a sub-workflow."""
     weight: int = 1
-    """How many root causes it stands for."""
+    """How many root causes it stands for. The counts of handled and tolerated failures add these up."""
     is_handled: bool = False
     taken_by: str | None = None
 

@@ -1,7 +1,10 @@
 """How each type of join turns its branches' results into its output.
 
 - A fold is given the results in branch order, however they arrived. A branch that failed or was skipped gives none.
-- To fail its join, a fold raises `ExpressionError`.
+- A setting that holds an expression is worked out as `_Reduce` does it, in the join's own frame. So `$item` is not the
+  branch's.
+- To fail its join, a fold raises `ExpressionError`. `tolerate` does not cover that, and like any failure it lets the
+  branches go on to their ends unless the join fails fast.
 - A new type of join needs a class here, a row in `FOLDS`, and a row in `document/node_types.py`.
 """
 

@@ -3,6 +3,7 @@
 - Frames form a tree. A frame holds *work*, and a split or a sub-workflow among that work holds further frames.
 - A frame ends as soon as it has neither work nor queued tasks, and its owner is then told, once.
 - A frame that has been cancelled is over without ending: its owner is told nothing, and its tasks do nothing.
+- When the run is stopped, the tree is taken apart. A frame then lives on only for what follows an `on_partial`.
 """
 
 from __future__ import annotations
@@ -120,7 +121,7 @@ class Frame(Struct, eq=False):
     last_leaf: Json = ABSENT
     """In an item, the output of the last node that had no edge to leave by."""
     failures: list[PendingFailure] | None = None
-    """Those that are lost to it. The one with the earliest root cause comes first."""
+    """Those that have escalated to it. The one with the earliest root cause comes first."""
     unlisted_weight: int = 0
     """That of the failures for which there was no room in the list."""
     handled: list[PendingFailure] | None = None

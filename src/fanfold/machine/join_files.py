@@ -7,6 +7,7 @@ errors in any case, and then the results if all went well.
 import posixpath
 
 from fanfold.base.values import Json
+from fanfold.document.model import FIRST_RULES
 from fanfold.errors import StepError
 from fanfold.expr import ExpressionError
 from fanfold.machine.effects import Held, Kind, ResultsFile
@@ -36,7 +37,7 @@ class JoinFiles:
         plan, path = outermost.call.counts.plan, posixpath.normpath(file.path)
         earlier = self._state.written_paths.get(path)
         if earlier is not None and (
-            plan.document.rules == 1 or not are_in_different_passes(plan, file.address, earlier)
+            plan.document.rules == FIRST_RULES or not are_in_different_passes(plan, file.address, earlier)
         ):
             raise ExpressionError(
                 f"this run already writes {path}, and writing it twice would lose rows; give each file its own "
@@ -72,7 +73,7 @@ class JoinFiles:
 
         def finish(written: Json, error: StepError | None) -> None:
             self.close()
-            then(written and self.results and {"path": self.results.path, **written}, error)
+            then({"path": self.results.path, **written} if written and self.results else None, error)
 
         try:
             for branch in sorted(self._held_errors):

@@ -11,7 +11,7 @@
 import enum
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from fanfold.base.quantities import TOLERATE_ALL, TOLERATE_NONE
 from fanfold.base.values import Json
@@ -63,6 +63,13 @@ class Verdict(enum.Enum):
     BROKEN = enum.auto()
     """One of the join's own expressions failed."""
     STOPPED = enum.auto()
+
+
+class _Decision(NamedTuple):
+    verdict: Verdict
+    branches: Branches
+    untolerated: int
+    """The weight of the failures that it is about to fail with."""
 
 
 _EARLY_PORTS = {
@@ -122,7 +129,7 @@ class Join(Work):
         try:
             self._tune(value)
         except ExpressionError as error:
-            self._break_down(error)
+            self._keep_own_error(error)
             self.fails_fast = True
 
     def _tune(self, value: Json) -> None:
@@ -141,7 +148,7 @@ class Join(Work):
             self._timeout = seconds
             self._timer = self._state.ask(Kind.TIMEOUT, node, self._frame, seconds, repr(seconds), None, self._time_out)
 
-    def _break_down(self, error: ExpressionError) -> None:
+    def _keep_own_error(self, error: ExpressionError) -> None:
         self._own_error = self._own_error or StepError(EXPRESSION_ERROR, str(error))
 
     # Counting
@@ -162,7 +169,8 @@ class Join(Work):
             return
         self.ended += 1
         if has_failed:
-            self.failed += self._failing.pop(branch, None) is None
+            if self._failing.pop(branch, None) is None:  # Otherwise it has been counted already.
+                self.failed += 1
         elif results:
             self.succeeded += 1
         else:
@@ -171,7 +179,7 @@ class Join(Work):
             if results and (not self._has_items or self.node.settings.get("collect_results", True)):
                 self._waiting[branch] = results
         elif branch == self._next_to_fold:
-            self._fold_in_turn(results)
+            self._fold_in_order(results)
         elif self._fold.keeps_memory_flat or "to" in self.node.templates:
             self._waiting[branch] = [(edge, self._state.hold(value)) for edge, value in results]
             self.is_backed_up = len(self._waiting) >= _MOST_WAITING and not self._state.is_dry_run
@@ -191,12 +199,14 @@ class Join(Work):
             self._waiting.clear()
             self.judge()
 
-    def take_frames_failures(self, frame: Frame) -> None:
+    def take_failures_of(self, frame: Frame) -> None:
         assert frame.failures
         weight = self._state.take_failures(frame, self.address)
-        self.answer_for(frame.number, frame.failures[0], weight, {"item": frame.item} if self._has_items else {})
+        self.note_branch_failure(
+            frame.number, frame.failures[0], weight, {"item": frame.item} if self._has_items else {}
+        )
 
-    def answer_for(self, branch: int, first: PendingFailure, weight: int, details: dict[str, Json]) -> None:
+    def note_branch_failure(self, branch: int, first: PendingFailure, weight: int, details: dict[str, Json]) -> None:
         """Take note of a branch's failures: the earliest of them, and the weight of all."""
         if self.is_decided:
             self._state.failures.tolerated += weight
@@ -215,14 +225,14 @@ class Join(Work):
     def _first_errors(self) -> list[Json]:
         return [self._errors[branch] for branch in sorted(self._errors)[:_MOST_ERRORS_LISTED]]
 
-    def _fold_in_turn(self, results: Results | None) -> None:
+    def _fold_in_order(self, results: Results | None) -> None:
         """Fold the results whose turn it is, and then those that were waiting for them."""
         while results is not None:
             if self._own_error is None:
                 try:
                     self._fold_branch(self._next_to_fold, results)
                 except ExpressionError as error:
-                    self._break_down(error)
+                    self._keep_own_error(error)
             self._next_to_fold += 1
             results = self._waiting.pop(self._next_to_fold, None)
         self.is_backed_up = self.is_backed_up and len(self._waiting) >= _MOST_WAITING
@@ -278,19 +288,21 @@ class Join(Work):
             self._decide(Verdict.STOPPED)
         elif self.is_started and (self.node.policy.can_fire_early or self.node.split is not None):
             self._frame.counts[self.node.number].cancelled += 1
-            self.pass_over()
+            self.close_without_firing()
 
     def _decide(self, verdict: Verdict, cancels: bool = True) -> None:
         branches = self.branches
         self._take_failing()
         self._leave()
-        self._state.schedule(self._conclude, self.node, self._frame, (verdict, branches))
+        untolerated = 0 if self._is_tolerant() else self._failure_weight
+        self._state.failures.tolerated += self._failure_weight - untolerated
+        self._state.schedule(self._conclude, self.node, self._frame, _Decision(verdict, branches, untolerated))
         if verdict is not Verdict.STOPPED:
             branches.join_decided(cancels)
 
     def _take_failing(self) -> None:
         while self._failing:
-            self.take_frames_failures(self._failing.pop(next(iter(self._failing))))
+            self.take_failures_of(self._failing.pop(next(iter(self._failing))))
 
     def _leave(self) -> None:
         self.is_decided, self.is_backed_up, self.total = True, False, self._known_total()
@@ -303,7 +315,7 @@ class Join(Work):
 
     # Leaving without firing
 
-    def pass_over(self) -> None:
+    def close_without_firing(self) -> None:
         self._leave()
         if self._files is not None:
             self._files.close()
@@ -313,10 +325,10 @@ class Join(Work):
         self._take_failing()
         self._state.failures.tolerated += self._failure_weight
         self._frame.counts[self.node.number].cancelled += 1
-        self.pass_over()
+        self.close_without_firing()
 
-    def give_way(self, then: OnAnswer) -> None:
-        """Its split has failed, so it does not fire. The failures that it would not have tolerated are lost.
+    def split_failed(self, then: OnAnswer) -> None:
+        """Its split has failed, so it does not fire. The failures that it would not have tolerated escalate.
 
         The items that have failed are written before `then` is called, so that an `error` edge can read them.
         """
@@ -331,7 +343,7 @@ class Join(Work):
         def go_on(_: Json, error: StepError | None) -> None:
             self._state.note(self.address, [error.message] if error else [])
             if failure is not None:
-                self._state.lose(self.node, self._frame, failure)
+                self._state.escalate(self.node, self._frame, failure)
             then(None, None)
 
         # An empty file would say that all went well, and would replace the record of an earlier run.
@@ -339,16 +351,16 @@ class Join(Work):
             self._leave()
             self._files.publish(False, go_on)
         else:
-            self.pass_over()
+            self.close_without_firing()
             go_on(None, None)
 
     # Firing
 
-    def _conclude(self, state: State, node: PlanNode, frame: Frame, decision: tuple[Verdict, Branches]) -> None:
-        verdict, branches = decision
+    def _conclude(self, state: State, node: PlanNode, frame: Frame, decision: _Decision) -> None:
+        verdict, branches, untolerated = decision
         waiting, self._waiting = self._waiting, {}
         if node in frame.cancelled_nodes:
-            state.failures.tolerated += self._failure_weight
+            state.failures.tolerated += untolerated
             if self._files is not None:
                 self._files.close()
             edges.bypass(state, node, frame, None)
@@ -362,7 +374,8 @@ class Join(Work):
         port, status = _EARLY_PORTS.get(verdict, (MAIN, "")) if node.policy.can_fire_early else (MAIN, "Complete")
         failed = 0 if verdict is Verdict.TOO_MANY_FAILED and self.fails_fast else self.failed
         firing = Firing(status, self.succeeded, failed, arrived, branches.variables_before, branches.branch_variables)
-        if port in (ON_PARTIAL, ON_TIMEOUT) and node.has_edge_on(port):  # Firing early is what the workflow wants.
+        # The workflow has asked for firing early, so from here on that is as good as being complete.
+        if port in (ON_PARTIAL, ON_TIMEOUT) and node.has_edge_on(port):
             verdict = Verdict.COMPLETE if verdict is Verdict.STOPPED or self._is_tolerant() else Verdict.TOO_MANY_FAILED
         output = None
         if verdict is Verdict.COMPLETE:
@@ -371,7 +384,7 @@ class Join(Work):
                     self._fold_branch(branch, waiting[branch])
                 output = self._fold.output(firing)
             except ExpressionError as error:
-                self._break_down(error)
+                self._keep_own_error(error)
                 verdict = Verdict.BROKEN
         fire = partial(self._fire, verdict, firing, port, output)
         if self._files is None:
@@ -384,8 +397,6 @@ class Join(Work):
     ) -> None:
         """`written` and `error` say how the writing of its files went."""
         state, node, frame = self._state, self.node, self._frame
-        if self._is_tolerant():
-            state.failures.tolerated += self._failure_weight
         if verdict is not Verdict.COMPLETE:
             state.note(self.address, [error.message] if error else [])
             error = self._explain(verdict)

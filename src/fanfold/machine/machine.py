@@ -1,7 +1,8 @@
 """The rules of a run, behind three calls: give an `answer`, `advance`, and `take_effects`.
 
 - The machine has no clock, no I/O and no randomness. It asks for all that it needs with requests.
-- What it does follows from the answers that it was given and their order. Giving them again rebuilds it.
+- What it does follows from the answers that it was given, their order, and how far it had advanced before each.
+  Giving them again in that way rebuilds it.
 - When it has nothing to do and no request is open, the run has an outcome. So a run never just stands still.
 
 `edges.py`, `splits.py`, `joins.py` and `cancelling.py` have the rules, and `state.py` what they share.
@@ -43,7 +44,7 @@ class Machine:
         self._state = State(run_id, settings, hold, streams_items, is_dry_run, run_node, PlainBranches)
         self._outermost = MainWorkflow(self._state, plan, value).frame
         self.work_done = 0
-        """How many tasks have been done and turns taken. It lets a driver share its time out."""
+        """How many tasks have been done. It lets a driver share its time out."""
 
     def answer(self, request: Request, value: Json, error: StepError | None = None) -> None:
         """Give an open request its result."""
@@ -77,16 +78,18 @@ class Machine:
                 if self.work_done >= stop_at:
                     return "tasks"
                 action, node, frame, value = tasks.popleft()
-                if not frame.is_over:
+                if frame.is_over:
+                    state.tolerate_dropped(frame, value)
+                else:
                     action(state, node, frame, value)
                     frame.queued -= 1
                     if not frame.work:
                         state.end_if_idle(frame)
-            elif state.openers or (state.crowded_out and state.has_room_for_nested_item):
+            elif state.idle_tasks or (state.crowded_out and state.has_room_for_nested_item):
                 if self.work_done >= open_until:
                     return "opening"
-                opener = state.openers.popleft() if state.openers else next(iter(state.crowded_out))
-                opener.take_turn()
+                idle_task = state.idle_tasks.popleft() if state.idle_tasks else next(iter(state.crowded_out))
+                idle_task.run_when_idle()
             else:
                 return "nothing"
             self.work_done += 1
@@ -108,7 +111,7 @@ class Machine:
         state, was_stopped = self._state, self._state.is_stopped
         state.is_stopped = True
         state.tasks.clear()
-        state.openers.clear()
+        state.idle_tasks.clear()
         state.crowded_out.clear()
         joins = []
         for frame in self._outermost.inwards():

@@ -44,13 +44,14 @@ class PlainBranches:
 
     def closed(self, edge: PlanEdge, failure: PendingFailure | None) -> None:
         join, parting, branch = self._join, self._node.parting, edge.branch
-        if failure is not None and parting is not None and failure.origin <= parting.rank:
+        is_from_before_parting = failure and parting and failure.origin <= (parting.rank, False)
+        if failure is not None and is_from_before_parting:
             if join.is_decided or self._is_reached:
-                self._state.lose(self._node, self._frame, failure)
+                self._state.escalate(self._node, self._frame, failure)
             self._passing, failure = failure, None
         is_open = not join.is_decided and self._unsettled[branch] > 0
         if failure is not None and (is_open or join.is_decided):
-            join.answer_for(branch, failure, self._state.failures.take([failure], join.address), {})
+            join.note_branch_failure(branch, failure, self._state.failures.take([failure], join.address), {})
         if is_open and failure is None and self._unsettled[branch] > 1:
             self._unsettled[branch] -= 1
         elif is_open:
@@ -63,16 +64,16 @@ class PlainBranches:
         if self._is_reached:
             self._join.judge()
         elif self._join.ended == self.opened:
-            self._join.pass_over()
+            self._join.close_without_firing()
             self._state.schedule(bypass, self._node, self._frame, self._passing)
         else:
             self._judge_later()
 
     def _judge_later(self) -> None:
         if self._join.can_decide_unreached:
-            self._state.openers.appendleft(self)
+            self._state.idle_tasks.appendleft(self)
 
-    def take_turn(self) -> None:
+    def run_when_idle(self) -> None:
         self._join.judge()
 
     def awaited(self) -> Iterable[str]:

@@ -1,9 +1,9 @@
 """The one split mechanism: it opens a frame for each branch, and reports each to the join as it ends.
 
-- A split keeps at most so many branches open. Items are opened one a turn, when the machine has no tasks, so a million
+- A split keeps at most so many branches open. Each item is opened by an idle task, so a million
   of them take the memory of a thousand. Other branches are opened at once.
 - A branch that has no path to the join is a *side branch*. The join counts it as skipped and never cancels it, and its
-  failure is lost to the frame around the split. With no join, that goes for every failure.
+  failure escalates to the frame around the split. With no join, that goes for every failure.
 - A split is *exhausted* once it will open no more branches, and it ends when the last open one does.
 - Its own `error` edges are for a failure to get its items. They are skipped as soon as that can no longer happen.
 """
@@ -79,7 +79,7 @@ class Split(Work):
         self._stem = f"{frame.prefix}{node.id}["
         self._streams_items = state.streams_items and node.policy.has_parallel_items and not is_nested
         self._shared_variables: Variables | None = None
-        if node.policy.takes_turns:
+        if node.policy.is_sequential:
             self._shared_variables = frame.variables
         elif self._has_items and not node.branches[0].is_written_in:
             self._shared_variables = Variables(inputs.variables)
@@ -88,7 +88,7 @@ class Split(Work):
         self._has_default_window = concurrency is None and not state.is_dry_run
         self._shares_nested_items = is_nested and self._has_default_window
         self._most_open = self._window(concurrency)
-        self._is_exhausted = self._has_turn = False
+        self._is_exhausted = self._is_queued = False
         self._opens_only_side_branches = False
         self._stream = inputs.values if isinstance(inputs.values, ItemStream) else None
         self._read: Work | None = None
@@ -96,7 +96,7 @@ class Split(Work):
 
     def _window(self, concurrency: Any) -> int:
         state = self._state
-        if self.node.policy.takes_turns:
+        if self.node.policy.is_sequential:
             return 1
         if state.is_dry_run:  # The steps that must run never end there, and would fill any window.
             return sys.maxsize
@@ -130,39 +130,39 @@ class Split(Work):
         if total == 0:
             self.open_no_more()
         elif self._has_items:
-            self._ask_for_turn(is_urgent=True)
+            self._queue_opening(is_urgent=True)
         else:
             while self._can_open():
                 self._open_next()
 
     # Opening branches
 
-    def take_turn(self) -> None:
-        self._has_turn = False
+    def run_when_idle(self) -> None:
+        self._is_queued = False
         if not self._can_open():
             self._state.crowded_out.pop(self, None)
             return
         self._open_next()
         # Staying at the front finishes earlier items first. Going to the back now and then lets other splits move.
         if len(self.open) < self._most_open:
-            self._ask_for_turn(is_urgent=self.opened % _ITEMS_BEFORE_YIELDING > 0)
+            self._queue_opening(is_urgent=self.opened % _ITEMS_BEFORE_YIELDING > 0)
 
     def _can_open(self) -> bool:
         is_held_up = self._is_exhausted or self._awaits_chunk or (self._join is not None and self._join.is_backed_up)
         return not is_held_up and len(self.open) < self._most_open
 
-    def _ask_for_turn(self, is_urgent: bool = False) -> None:
-        if self._has_turn or not self._can_open():
+    def _queue_opening(self, is_urgent: bool = False) -> None:
+        if self._is_queued or not self._can_open():
             return
         # A nested split may always have one item open, or the outer items could wait for each other for ever.
         if self._shares_nested_items and self.open and not self._state.has_room_for_nested_item:
             self._state.crowded_out[self] = None
             return
-        self._has_turn = True
+        self._is_queued = True
         if is_urgent:
-            self._state.openers.appendleft(self)
+            self._state.idle_tasks.appendleft(self)
         else:
-            self._state.openers.append(self)
+            self._state.idle_tasks.append(self)
 
     def _open_next(self) -> None:
         if self._stream is not None and self._read is None and (wanted := self._stream.next_read()):
@@ -197,7 +197,7 @@ class Split(Work):
             if self._has_default_window and "fitting" in chunk:
                 self._most_open = min(stream.branches_that_fit(chunk), self._state.settings.open_items)
             stream.add(chunk)
-        self._ask_for_turn()
+        self._queue_opening()
 
     def _new_frame(self, number: int, item: Json) -> Frame:
         node, outer = self.node, self._frame
@@ -222,7 +222,8 @@ class Split(Work):
         state, node, item = self._state, self.node, frame.item
         self.open[frame.number] = frame
         self._items.open += 1
-        state.nested_items += self._shares_nested_items
+        if self._shares_nested_items:
+            state.nested_items += 1
         if "label" in node.templates and error is None:
             try:
                 label = node.evaluate("label", frame.scope(node, item))
@@ -230,7 +231,7 @@ class Split(Work):
             except ExpressionError as problem:
                 error = StepError(EXPRESSION_ERROR, f"label: {problem}")
         if error is not None:
-            state.lose(node, frame, state.new_failure(node, frame, error))
+            state.escalate(node, frame, state.new_failure(node, frame, error))
             return
         if node.is_read:
             frame.kept["output", node.id] = item
@@ -254,7 +255,7 @@ class Split(Work):
                 self._join.judge()
             return
         self._state.list_failure(frame, failure)
-        self._state.lose(self.node, self._frame, failure)
+        self._state.escalate(self.node, self._frame, failure)
         if self._join is None and self.node.fails_fast:
             self.join_decided(cancels=True)
 
@@ -272,18 +273,19 @@ class Split(Work):
             self._report_item(frame, is_joined=join is not None)
         if join is not None:
             if frame.failures:
-                join.take_frames_failures(frame)
+                join.take_failures_of(frame)
             join.count_ended(frame.number, () if frame.failures else frame.results, bool(frame.failures))
             join.judge()
         if not self._is_exhausted:
-            self._ask_for_turn()
+            self._queue_opening()
         elif not self.open:
             self._end()
 
     def _release(self, frame: Frame) -> None:
         del self.open[frame.number]
         self._items.open -= 1
-        self._state.nested_items -= self._shares_nested_items
+        if self._shares_nested_items:
+            self._state.nested_items -= 1
 
     def _report_item(self, frame: Frame, is_joined: bool) -> None:
         if frame.failures:
@@ -315,7 +317,7 @@ class Split(Work):
 
     def join_decided(self, cancels: bool) -> None:
         if not cancels:
-            if self.node.policy.takes_turns:
+            if self.node.policy.is_sequential:
                 self.open_no_more()
             return
         self._cancel([frame for frame in self.open.values() if self._join is None or frame.region.reaches_join])
@@ -323,7 +325,7 @@ class Split(Work):
             self.open_no_more()
         else:
             self._opens_only_side_branches = True
-            self._ask_for_turn()
+            self._queue_opening()
 
     def share_outputs(self, arrived: Sequence[int]) -> None:
         for number in arrived:
@@ -376,7 +378,7 @@ class Split(Work):
         if self._join is None or self._join.is_decided:
             fail()
         else:
-            self._join.give_way(then=fail)
+            self._join.split_failed(then=fail)
         self._cancel(list(self.open.values()))
         self._leave()
 
@@ -408,7 +410,8 @@ class Split(Work):
     def drop(self) -> None:
         for frame in list(self.open.values()):
             self._forget(frame)
-        self._counts.cancelled += self._leave()
+        if self._leave():
+            self._counts.cancelled += 1
 
 
 def _streamed(frame: Frame, is_joined: bool) -> Item[Json]:

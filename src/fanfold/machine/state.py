@@ -1,7 +1,8 @@
 """What all parts of one machine share: its queues, its open requests and its failures.
 
-Nothing is done at once that could lead back into the code that asked for it. It is queued as a *task*, and tasks are
-done first in, first out. Only when there are none does an *opener* get a turn, which keeps items lazy.
+Running a node, firing a join and telling an owner of a failure are never done at once, since each could lead back into
+the code that asked for it. They are queued as *tasks*, which are done first in, first out. An *idle task*, such as
+opening the next item, is done only when there is no other, which keeps items lazy.
 
 Whatever takes work out of a frame from outside must also queue a task in it. Otherwise nobody would see it end.
 """
@@ -27,6 +28,8 @@ Action = Callable[["State", PlanNode, Frame, Json], None]
 OnAnswer = Callable[[Json, StepError | None], None]
 
 _MOST_FAILURES_LISTED = 1000
+_RECENT_FAILURES = 8
+"""One failure may come by several edges, but then at nearly the same time."""
 _MOST_NOTES = 20
 
 
@@ -43,10 +46,10 @@ class MachineSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
     is_sampled: bool = False
 
 
-class Opener(Protocol):
-    """A split that can open a branch, or a join that is to be judged once the skips under way have arrived."""
+class IdleTask(Protocol):
+    """A split that can open an item, or a join that is to be judged once the skips under way have arrived."""
 
-    def take_turn(self) -> None: ...
+    def run_when_idle(self) -> None: ...
 
 
 @dataclass(eq=False, slots=True)
@@ -62,10 +65,10 @@ class State:
 
     effects: Effects = field(default_factory=Effects)
     tasks: deque[tuple[Action, PlanNode, Frame, Json]] = field(default_factory=deque)
-    openers: deque[Opener] = field(default_factory=deque)
+    idle_tasks: deque[IdleTask] = field(default_factory=deque)
     nested_items: int = 0
     """How many items are open in all the nested `for_each` nodes that share one limit."""
-    crowded_out: OrderedDict[Opener, None] = field(default_factory=OrderedDict)
+    crowded_out: OrderedDict[IdleTask, None] = field(default_factory=OrderedDict)
     """The splits that wait for `nested_items` to fall. The first keeps its place until it can open no more."""
     requests: dict[str, OpenRequest] = field(default_factory=dict)
     """By address."""
@@ -132,20 +135,20 @@ class State:
             address=frame.prefix[:-1] if is_items_own else frame.prefix + node.id,
             item=frame.item_name(),
             precedence=((*frame.call.counts.callers, node.number), frame.order),
-            origin=node.rank + on_edge / 2,
+            origin=(node.rank, on_edge),
         )
         self.failures.changed[failure.number] = failure
         return failure
 
-    def lose(self, node: PlanNode, frame: Frame, failure: PendingFailure) -> None:
+    def escalate(self, node: PlanNode, frame: Frame, failure: PendingFailure) -> None:
         """Make a failure the frame's. Its owner hears of that in a task, since it may cancel the frame."""
-        self.schedule(_report_loss, node, frame, failure)
+        self.schedule(_tell_owner, node, frame, failure)
 
     def list_failure(self, frame: Frame, failure: PendingFailure, taker: str | None = None) -> None:
         """`taker` is the address of the join or sub-workflow that will answer for the frame's failures."""
         if frame.failures is None:
             frame.failures = [failure]
-        elif failure not in frame.failures[-8:]:  # One failure may come by several edges, at nearly the same time.
+        elif failure not in frame.failures[-_RECENT_FAILURES:]:
             is_earliest = failure.root.precedence < frame.failures[0].root.precedence
             frame.failures.insert(0 if is_earliest else len(frame.failures), failure)
             # A for_each with no join hands over a failure for every item. Those that are not listed still count.
@@ -153,6 +156,13 @@ class State:
                 unlisted = frame.failures.pop()
                 if taker is not None:
                     frame.unlisted_weight += self.failures.take([unlisted], taker)
+
+    def tolerate_dropped(self, frame: Frame, value: object) -> None:
+        """A task of a cancelled frame is not done. Any failures that it carried did no harm, and are counted so."""
+        if isinstance(value, PendingFailure):
+            self.failures.tolerated += self.failures.take([value], frame.prefix + value.node_id)
+        else:
+            self.failures.tolerated += getattr(value, "untolerated", 0)
 
     def take_failures(self, frame: Frame, taker: str) -> int:
         """Make the node at `taker` answer for a frame's failures. Return the weight of those not taken before."""
@@ -187,5 +197,5 @@ class OpenRequest(Work, Struct, eq=False):
                 counts.cancelled += 1
 
 
-def _report_loss(state: State, node: PlanNode, frame: Frame, failure: PendingFailure) -> None:
+def _tell_owner(state: State, node: PlanNode, frame: Frame, failure: PendingFailure) -> None:
     frame.owner.frame_failed(frame, failure)

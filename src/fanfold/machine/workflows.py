@@ -1,6 +1,6 @@
 """The owners of a whole workflow's frame: the run itself, and a sub-workflow inside it.
 
-A workflow goes on until all its work has ended, even after a failure is lost to it. It then fails with the earliest.
+A workflow goes on until all its work has ended, even if failures escalate to it. It then fails with the earliest.
 """
 
 from collections.abc import Iterable

@@ -45,7 +45,7 @@ def are_in_different_passes(plan: Plan, one: str, other: str) -> bool:
     for mine, theirs in zip(one.split("/"), other.split("/"), strict=False):
         node = plan.nodes[mine.partition("[")[0]]
         if mine != theirs:
-            return node.policy.takes_turns and theirs.startswith(f"{node.id}[")
+            return node.policy.is_sequential and theirs.startswith(f"{node.id}[")
         plan = node.subplan or plan
     return False
 

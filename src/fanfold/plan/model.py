@@ -48,7 +48,7 @@ class Region:
     @property
     def variable_region(self) -> Region:
         """The region whose variables this one uses. Only a loop has none of its own."""
-        return next(region for region in self.outwards() if not region.split or not region.split.policy.takes_turns)
+        return next(region for region in self.outwards() if not region.split or not region.split.policy.is_sequential)
 
 
 @dataclass(eq=False, slots=True)
@@ -171,6 +171,10 @@ class PlanNode:
         return self.policy.role == "split"
 
     @property
+    def is_plain_join(self) -> bool:
+        return bool(self.branch_edges)
+
+    @property
     def is_join(self) -> bool:
         return self.policy.role == "join"
 
@@ -190,7 +194,7 @@ class PlanNode:
     def fails_fast(self) -> bool:
         """For a join, or a split that has none: whether to stop as soon as it cannot succeed."""
         split = self.split or self
-        return bool(self.settings.get("fail_fast", split.settings.get("fail_fast", split.policy.takes_turns)))
+        return bool(self.settings.get("fail_fast", split.settings.get("fail_fast", split.policy.is_sequential)))
 
     @property
     def waits_for_a_number(self) -> bool:

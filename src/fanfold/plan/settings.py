@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from fanfold.base.values import Json
-from fanfold.document.model import Compiled, Document, Location
+from fanfold.document.model import FIRST_RULES, NO_IDENTITY, Compiled, Document, Location
 from fanfold.document.registries import ITEM_SOURCES, STEP_TYPES
 from fanfold.errors import Problem
 from fanfold.expr import ExpressionSyntaxError, Template, compile_expression, compile_template
@@ -32,7 +32,7 @@ class SettingsCompiler:
         written = self._document.nodes[node.id]
         # What a step or a source is asked includes its settings that are taken as they are written.
         asked: Collection[str] = ()
-        node.identity = f"{node.type}  False ".encode()
+        node.identity = f"{node.type} {NO_IDENTITY} ".encode()
         if node.is_step:
             asked = self._declare_step(node)
         elif written.source is not None:
@@ -69,7 +69,7 @@ class SettingsCompiler:
             assert parse is not None
             self._compile_tuning(node, name, parse)
         else:
-            form = "text" if form == "path" and self._document.rules == 1 else form
+            form = "text" if form == "path" and self._document.rules == FIRST_RULES else form
             self._keep(node.templates, name, node, partial(compile_template, form=form), name)
             if parse is not None and name in node.templates:
                 node.checks[name] = parse

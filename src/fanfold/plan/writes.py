@@ -54,7 +54,7 @@ class WriteChecker:
         over = 0
         for edge in node.inputs:
             over |= self._over_after(edge.source, edge.port)
-        if node.split is not None and node.split.policy.takes_turns:
+        if node.split is not None and node.split.policy.is_sequential:
             over |= self._loop_writers[node.split.branches[0]]
         if writes:
             # A gate's own `save` happens when it fires, whatever is still running.
@@ -87,7 +87,7 @@ class WriteChecker:
         writes = [Write(path, any(_overlap(path, read) for read in reads)) for path in node.assignments]
         if node.save is not None:
             writes.append(Write(node.save))
-        if node.policy.takes_turns and "as" in node.settings:
+        if node.policy.is_sequential and "as" in node.settings:
             writes.append(Write((node.settings["as"],)))
         if node.policy.has_parallel_items and "as" in node.settings:
             self._written[node.branches[0]][node.settings["as"],] = node
@@ -169,7 +169,7 @@ class DiscardChecker:
         for found in inherited.values():
             discarded = discarded | found
         split = node.split
-        if node.is_join and split and not split.policy.takes_turns and node.type != "fan_in":
+        if node.is_join and split and not split.policy.is_sequential and node.type != "fan_in":
             inside = (self._writes.written_in(region).items() for region in split.branches)
             discarded = discarded | {path: (writer, split) for items in inside for path, writer in items if path}
         rewritten = [write.path for write in writes]

@@ -22,7 +22,7 @@ _POLL_SECONDS = 0.1
 class Listener(Protocol):
     def receive(self, messages: list[Message]) -> None: ...
 
-    def doubt_claim(self) -> None:
+    def check_claim(self) -> None:
         """The store cannot be read, or the run's lock was lost for a while and another process may have taken it."""
 
 
@@ -120,7 +120,7 @@ class AsyncStore:
             if error is not None or reconnections != self._reconnections:
                 self._reconnections = reconnections
                 for listener in listeners.values():
-                    listener.doubt_claim()
+                    listener.check_claim()
             for run, found in messages.items():
                 listeners[run].receive(found)
             self._poll_later()

@@ -36,8 +36,8 @@ _MOST_WORK_A_TURN = 20_000
 _RECORDS_A_TURN = 500
 _RECORDED_BYTES_A_TURN = 8 * limits.MB
 _PATIENCE = 100_000
-"""A reused answer waits for the machine to come to rest, so that all the runners of a race are there. This is for how
-much work."""
+"""How much work a busy machine may do before it is given a reused answer anyway. Until then the answer waits for its
+position, or for the machine to come to rest, so that every branch of a race has made its request."""
 _LARGE_BYTES = 16 * 1024
 _FEW_REQUESTS = 16
 
@@ -73,98 +73,98 @@ class World:
 
 
 class Driver:
-    def __init__(
-        self, machine: Machine, world: World, shelf: Shelf, replay: Replay | None, reuse: Reuse | None
-    ) -> None:
-        self._machine, self._world, self._shelf = machine, world, shelf
-        self._replay, self._reuse = replay, reuse
+    def __init__(self, machine: Machine, world: World, shelf: Shelf, patience: int = _PATIENCE) -> None:
+        self._machine, self._world, self._shelf, self._patience = machine, world, shelf, patience
         self._requests: list[Request] = []
-        """Those that the try's own journal does not answer."""
+        """New ones, which have been handed to nobody yet."""
         self._remaining: Remaining = "tasks"
         self._position = AT_REST
         self._open_until = self._stop_at = self._rested_at = 0
+        self._has_more_to_reuse = False
         self._large_bytes = 0
         """Of the large outputs that have been given since the effects were last taken."""
 
-    async def drive(self, patience: int = _PATIENCE) -> None:
-        is_catching_up, has_more_to_reuse = self._replay is not None, False
+    async def drive(self, replay: Replay | None, reuse: Reuse | None) -> None:
         while True:
-            # A busy machine must not open items faster than they are answered.
-            is_behind = has_more_to_reuse and self._remaining != "nothing"
-            self._open_until = self._machine.work_done + (0 if is_behind else _OPENING_A_TURN)
+            # A busy machine must not open items faster than their records are given back.
+            may_open = not self._has_more_to_reuse or self._remaining == "nothing"
+            self._open_until = self._machine.work_done + (_OPENING_A_TURN if may_open else 0)
             self._stop_at = self._machine.work_done + _MOST_WORK_A_TURN
-            requests, is_idle, has_more_to_reuse = [], False, False
-            if self._replay is not None and await self._replay.has_next():
-                self._give_own_records(self._replay)
-            else:
-                if is_catching_up and self._replay is not None:
-                    is_catching_up = False
-                    await self._world.caught_up(self._replay)
-                self._give_news()
-                if self._reuse is None or self._world.is_stopping:
-                    requests, self._requests = self._requests, []
-                else:
-                    has_more_to_reuse = self._give_earlier_records(self._reuse, patience)
-                    requests = self._reuse.take_unanswered()
-                has_more = has_more_to_reuse or (self._replay is not None and self._replay.next_entry is not None)
-                is_idle = self._remaining == "nothing" and not has_more
+            if replay is not None and not await replay.read_on():
+                self._requests, self._has_more_to_reuse = list(replay.open_requests.values()), False
+                await self._world.caught_up(replay)
+                replay = None
+            requests = self._give_new_answers(reuse) if replay is None else self._give_own_records(replay, reuse)
+            is_idle = replay is None and self._remaining == "nothing" and not self._has_more_to_reuse
             if await self._world.act(requests, self._position, is_idle):
                 return
 
-    def _give_news(self) -> None:
+    def _give_own_records(self, replay: Replay, reuse: Reuse | None) -> list[Request]:
+        for _ in range(_RECORDS_A_TURN):
+            if not replay.entries or not self._reach(replay.entries[0], replay):
+                break
+            if (found := replay.take_next()) is not None:
+                request, entry = found
+                if entry.origin and reuse is not None:
+                    reuse.discard(entry.origin)
+                self._world.replayed(request, entry)
+                self._give(request, entry.output, entry.error())
+        self._take_effects(replay)
+        return []
+
+    def _reach(self, entry: Entry, replay: Replay) -> bool:
+        """Bring the machine to where an entry was made, and on until it asks for it. Return whether it got there."""
+        if entry.position == AT_ONCE:
+            self._take_effects(replay)
+            if not replay.is_early_for(entry):
+                return True
+        wanted = sys.maxsize if entry.position == AT_REST else entry.position
+        while True:
+            remaining = self._advance(min(wanted, self._open_until))
+            self._take_effects(replay)
+            if remaining == "nothing":
+                return True
+            if remaining == "tasks" or self._machine.work_done < wanted:  # The turn is used up.
+                return False
+            if not replay.is_early_for(entry):
+                return True
+            wanted = self._machine.work_done + 1
+
+    def _give_new_answers(self, reuse: Reuse | None) -> list[Request]:
+        """Give the news, and what earlier tries have recorded. Return the requests that are left for the world."""
         news, take_news = self._world.news, self._world.take_news
         while self._advance(self._open_until) != "tasks" and news:
             if (answer := take_news(self._position)) is not None:
                 request, output, error = answer
                 self._give(request, output, error)
         self._take_effects()
+        self._has_more_to_reuse = False
+        if reuse is None or self._world.is_stopping:
+            requests, self._requests = self._requests, []
+            return requests
+        self._give_earlier_records(reuse)
+        return reuse.take_unanswered()
 
-    def _give_own_records(self, replay: Replay) -> None:
-        for _ in range(_RECORDS_A_TURN):
-            if replay.next_entry is None or not self._advance_to(replay.next_entry, replay):
-                return
-            if (found := replay.take_next()) is not None:
-                request, entry = found
-                if entry.origin and self._reuse is not None:
-                    self._reuse.discard(entry.origin)
-                self._world.replayed(request, entry)
-                self._give(request, entry.output, entry.error())
-
-    def _advance_to(self, entry: Entry, replay: Replay) -> bool:
-        """Bring the machine to where an entry was made, and on until it asks for it. Return False if the turn is up."""
-        if entry.position == AT_ONCE and not replay.awaits_request(entry):
-            return True
-        wanted = sys.maxsize if entry.position == AT_REST else entry.position
+    def _give_earlier_records(self, reuse: Reuse) -> None:
+        records, size = 0, 0
         while True:
-            remaining = self._advance(min(wanted, self._open_until))
-            self._take_effects()
-            if remaining == "nothing":
-                return True
-            if remaining == "tasks" or self._machine.work_done < wanted:
-                return False
-            if not replay.awaits_request(entry):
-                return True
-            wanted = self._machine.work_done + 1
-
-    def _give_earlier_records(self, reuse: Reuse, patience: int) -> bool:
-        """Return whether the turn was up before the records ran out."""
-        room = _RECORDED_BYTES_A_TURN
-        for _ in range(_RECORDS_A_TURN):
             reuse.offer(self._requests)
             self._requests = []
-            is_patient = self._remaining == "opening" and self._machine.work_done < self._rested_at + patience
-            if self._remaining == "tasks" or is_patient or (found := reuse.next_answer()) is None:
-                return False
+            due_at = min(self._rested_at + self._patience, reuse.next_position() or sys.maxsize)
+            is_overdue = self._machine.work_done >= due_at
+            if self._remaining == "tasks" or (self._remaining == "opening" and not is_overdue):
+                return
+            self._has_more_to_reuse = records == _RECORDS_A_TURN or size > _RECORDED_BYTES_A_TURN
+            if self._has_more_to_reuse or (found := reuse.next_answer()) is None:
+                return
             request, entry = found
-            if not self._world.reuse(request, entry, self._position):
+            if self._world.reuse(request, entry, self._position):
+                records, size = records + 1, size + len(entry.output) + len(entry.input)
+                self._give(request, entry.output, entry.error())
+                self._advance(self._open_until)
+                self._take_effects()
+            else:
                 reuse.refuse(request)
-                continue
-            self._give(request, entry.output, entry.error())
-            self._advance(self._open_until)
-            self._take_effects()
-            if (room := room - len(entry.output) - len(entry.input)) < 0:
-                break
-        return self._remaining == "nothing" or self._machine.work_done >= self._rested_at + patience
 
     def _give(self, request: Request, output: bytes | Raw, error: StepError | None) -> None:
         if len(output) > _LARGE_BYTES and request.kind != Kind.READ:
@@ -179,12 +179,12 @@ class Driver:
             self._position = self._machine.work_done
         return remaining
 
-    def _take_effects(self) -> None:
+    def _take_effects(self, replay: Replay | None = None) -> None:
         effects = self._machine.take_effects()
-        if self._replay is None:
+        if replay is None:
             self._requests += effects.requests
         else:
-            self._requests += self._replay.offer(effects)
+            replay.offer(effects)
         self._world.take(effects)
         # A thousand items may each wait with a large output for their next step. The limit is for the case of one
         # large output that they all share, which is cheap to keep and dear to copy.

@@ -18,8 +18,8 @@ from fanfold.runner.reuse import Reuse
 from fanfold.runner.shelf import Shelf
 from fanfold.store.records import Entry
 
-_MOST_TO_RUN = 50_000
-"""Each step that must run keeps its item open, so counting stops here."""
+_MOST_UNANSWERED = 50_000
+"""Each request that has no record keeps its item open, so counting stops here."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,22 +34,22 @@ async def dry_run(job: Job, reuse: Reuse, in_thread: Callable[[Callable[[], Any]
     """Work out how much of a retry is already answered."""
     with contextlib.closing(Sources(job.writer.folder)) as sources:
         world, shelf = _Counting(lambda argument: in_thread(partial(sources.read, argument))), Shelf(job.settings)
-        await Driver(job.machine(shelf, is_dry_run=True), world, shelf, None, reuse).drive(patience=0)
-    return RetryPlan(world.reused, len(world.to_run))
+        await Driver(job.machine(shelf, is_dry_run=True), world, shelf, patience=0).drive(None, reuse)
+    return RetryPlan(world.reused, sum(request.kind == Kind.STEP for request in world.unanswered))
 
 
 async def replay_items(job: Job, store: AsyncStore, try_key: int) -> None:
     """Give the items of a run that is over to the job's listener."""
     assert job.on_items is not None
     shelf = Shelf(job.settings)
-    await Driver(job.machine(shelf), _Streaming(job.on_items), shelf, Replay(store, job.run_id, try_key), None).drive()
+    await Driver(job.machine(shelf), _Streaming(job.on_items), shelf).drive(Replay(store, job.run_id, try_key), None)
 
 
 class _Counting(World):
     def __init__(self, read: Callable[[Json], Awaitable[Json]]) -> None:
         super().__init__()
         self.reused = 0
-        self.to_run: set[Request] = set()
+        self.unanswered: set[Request] = set()
         self._read = read
 
     def reuse(self, request: Request, entry: Entry, position: int) -> bool:
@@ -57,20 +57,20 @@ class _Counting(World):
         return True
 
     def take(self, effects: Effects) -> None:
-        self.to_run.difference_update(effects.withdrawn)
+        self.unanswered.difference_update(effects.withdrawn)
         for request in effects.requests:
             if request.kind == Kind.STEP:
                 request.argument = request.scope = None  # It may be large, and will not be used.
 
     async def act(self, requests: list[Request], position: int, is_idle: bool) -> bool:
         for request in requests:
-            if request.kind == Kind.STEP:
-                self.to_run.add(request)
-            elif request.kind == Kind.READ and request.argument["source"] is not None:
+            if request.kind != Kind.READ:
+                self.unanswered.add(request)
+            elif request.argument["source"] is not None:
                 with contextlib.suppress(Exception):  # The retry itself will report it.
                     self.news.append((request, encode(await self._read(request.argument)), None))
         await asyncio.sleep(0)
-        return (is_idle and not self.news) or len(self.to_run) >= _MOST_TO_RUN
+        return (is_idle and not self.news) or len(self.unanswered) >= _MOST_UNANSWERED
 
 
 class _Streaming(World):

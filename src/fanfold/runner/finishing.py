@@ -51,7 +51,9 @@ _is_giving_up = threading.Event()
 os.register_at_fork(after_in_child=_calls.clear)
 
 
-def see_out(store: Store, claim: Claim, attempts: list[tuple[Attempt, Entry]], lock: int | None) -> None:
+def follow_unfinished_calls(
+    store: Store, claim: Claim, attempts: list[tuple[Attempt, Entry]], lock: int | None
+) -> None:
     """`lock` is None if the run's last commit failed, which leaves the calls unlisted and their results unrecorded."""
     if not attempts:
         return

@@ -24,7 +24,7 @@ from fanfold.runner.deadline import Deadline
 from fanfold.runner.driver import Answer, Driver, World
 from fanfold.runner.earlier_calls import EarlierCalls
 from fanfold.runner.file_requests import FileRequests
-from fanfold.runner.finishing import listing_of, see_out
+from fanfold.runner.finishing import follow_unfinished_calls, listing_of
 from fanfold.runner.job import Job
 from fanfold.runner.recorder import Recorder
 from fanfold.runner.replay import History, Replay
@@ -41,8 +41,6 @@ _CLEANUP_SECONDS = 30.0
 _SNAPSHOT_SECONDS = 0.25
 _DEATHS_BEFORE_ALONE = 2
 _MOST_RUNNING_LISTED = 100
-_FAILURES_WRITTEN_AGAIN = 1000
-"""A replay's failures are in the store, but for those of the last few steps that it takes beyond the journal's end."""
 
 
 class LiveRun(World):
@@ -92,12 +90,13 @@ class LiveRun(World):
                 # Before any journal is read, so that the result of a call that returns meanwhile is not missed by both.
                 await self._earlier.look()
                 reuse = await store.call(Reuse.for_run, store.blocking, claim.run)
+                await store.call(self._recorder.count_stored, store.blocking)
                 replay = Replay(store, self.job.run_id, claim.try_key)
-            await Driver(self._machine, self, self._shelf, replay, reuse).drive()
+            await Driver(self._machine, self, self._shelf).drive(replay, reuse)
             assert self._ended_as is not None
             return self._ended_as
         except Conflict:
-            if self._ended_as is None:
+            if self._is_catching_up:
                 await store.leave(claim, Ending(claim.found))
             raise
         finally:
@@ -111,7 +110,7 @@ class LiveRun(World):
             try:
                 self._scheduler.withdraw_all()
                 if self._ended_as is None:
-                    see_out(store.blocking, claim, self._late_entries(), None)
+                    follow_unfinished_calls(store.blocking, claim, self._late_entries(), None)
                 await self._files.close()
                 await self._scheduler.close()
             finally:
@@ -161,7 +160,7 @@ class LiveRun(World):
         self._slots_to_release += 1
         self._tell(partial(self._recorder.attempt_succeeded_late, attempt))
 
-    def attempt_let_go(self) -> None:
+    def given_up_attempt_gone(self) -> None:
         if self.claim.is_held:
             self._snapshot_later()
         self._wake()
@@ -173,7 +172,7 @@ class LiveRun(World):
     def _report(self, request: Request, started: float, answer: Callable[[], bytes | StepError]) -> None:
         self._tell(lambda: self._recorder.answer(request, started, answer()) if request.is_open else None)
 
-    def doubt_claim(self) -> None:
+    def check_claim(self) -> None:
         self._snapshot_later()  # Any commit finds out.
 
     def receive(self, messages: list[Message]) -> None:
@@ -209,7 +208,6 @@ class LiveRun(World):
         recorded = await self._store.call(self._store.blocking.progress, self.claim.try_key)
         self._waits.driven_seconds = max(replay.driven_seconds, recorded.driven_seconds)
         self._recorder.timings = Timings(recorded)
-        self._recorder.unlisted_items += replay.unlisted_items
         self._scheduler.abandoned = dict(recorded.abandoned)
         self._histories = replay.histories
         self._earlier.follow(self.job.run_id, self._count_earlier_calls)
@@ -232,7 +230,8 @@ class LiveRun(World):
     def take(self, effects: Effects) -> None:
         self._open_requests = effects.open_requests
         self.outcome = effects.outcome or self.outcome
-        self._recorder.unlisted_items += effects.ended_items.values()
+        if effects.ended_items:
+            self._recorder.add_ended_items(effects.ended_items.values())
         self._streamed_items += effects.streamed_items
         if effects.failures:
             self._recorder.add_failures(effects.failures)
@@ -251,7 +250,7 @@ class LiveRun(World):
         recorder.position = position
         if self._is_catching_up:
             return await self._act_while_catching_up()
-        if self._asked_to_stop is not None and not self.is_stopping and self.outcome is None:
+        if self._must_begin_stopping:
             self._begin_stopping()
             return False
 
@@ -259,8 +258,9 @@ class LiveRun(World):
         if {request.kind for request in requests} - {Kind.STEP}:
             recorder.mark_time(Event.CLOCK, now, driven)
         slots, starts = 0, []
-        if not self.news:  # Otherwise what they wait for may not be in this commit.
-            slots, self._slots_to_release, starts, self._starts = self._slots_to_release, 0, self._starts, []
+        if not self.news:  # Slots are given back, and watched attempts start, only once all the news is committed.
+            slots, self._slots_to_release = self._slots_to_release, 0
+            starts, self._starts = self._starts, []
         # A cancelled task is waited for, since it may yet succeed and since it has its clean-up to do.
         ending = self._ending() if is_idle and not scheduler.unwinding else None
         if recorder.batch.entries or recorder.batch.failures or ending or self._snapshot_is_due:
@@ -278,9 +278,7 @@ class LiveRun(World):
         self._dispatch(requests, now, driven)
         if requests or not is_idle:
             self._snapshot_later()
-        has_more_to_do = (
-            self.news or self._snapshot_is_due or (self._asked_to_stop is not None and not self.is_stopping)
-        )
+        has_more_to_do = self.news or self._snapshot_is_due or self._must_begin_stopping
         if is_idle and not has_more_to_do and (scheduler.unwinding or not self._ending()):
             self._wakeup = self._loop.create_future()
             await self._wakeup
@@ -301,7 +299,7 @@ class LiveRun(World):
     async def _commit(self, ending: Ending | None) -> None:
         takes_snapshot, self._snapshot_is_due = ending or self._snapshot_is_due, False
         if takes_snapshot:
-            self._recorder.list_items(self._waits.driven_seconds)
+            self._recorder.list_items()
         batch = self._recorder.take_batch()
         batch.ending, batch.last_message = ending, self._last_message
         if takes_snapshot:
@@ -311,9 +309,10 @@ class LiveRun(World):
             batch.finishing_lock = new_lock_number()
         if self.job.writer.unsynced_folders:
             await self._files.sync_folders()
-        if await self._store.commit(batch):
+        has_ended = await self._store.commit(batch)
+        if has_ended:
             self._ended_as, self.final_progress = ending, batch.progress
-            see_out(self._store.blocking, self.claim, late, batch.finishing_lock)
+            follow_unfinished_calls(self._store.blocking, self.claim, late, batch.finishing_lock)
             return
         if ending is not None:  # A message has come just in time to keep the run from being left waiting.
             await self.read_messages()
@@ -379,7 +378,7 @@ class LiveRun(World):
             self._deadline = Deadline(due, partial(self.stop, "failed", error))
 
     async def _act_while_catching_up(self) -> bool:
-        del self._recorder.batch.failures[:-_FAILURES_WRITTEN_AGAIN]
+        self._recorder.drop_stored_failures()
         await asyncio.sleep(0)
         await self._stream_items()
         if self._asked_to_stop is not None:
@@ -411,6 +410,10 @@ class LiveRun(World):
         self._scheduler.submit(request)
         return None
 
+    @property
+    def _must_begin_stopping(self) -> bool:
+        return self._asked_to_stop is not None and not self.is_stopping and self.outcome is None
+
     def _begin_stopping(self) -> None:
         self.is_stopping = True
         self._recorder.mark_stop(self._waits.driven_seconds)
@@ -421,4 +424,4 @@ class LiveRun(World):
 
     def _give_up_cleaning(self) -> None:
         self._machine.stop()
-        self._tell(lambda: None)
+        self._tell(lambda: None)  # Any news makes the driver take the effects of that.

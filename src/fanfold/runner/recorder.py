@@ -6,6 +6,8 @@ two cannot differ.
 
 import logging
 import os
+from collections import Counter
+from collections.abc import Iterable
 
 from msgspec import Raw
 
@@ -19,7 +21,7 @@ from fanfold.runner.attempts import Attempt
 from fanfold.runner.causes import Causes
 from fanfold.runner.driver import Answer
 from fanfold.runner.timings import Timings
-from fanfold.store.queries import OUTSIDE_ITEMS
+from fanfold.store.queries import OUTSIDE_ITEMS, Queries
 from fanfold.store.records import AT_ONCE, AT_REST, NULL, Entry, Event, ItemFile, Message
 from fanfold.store.store import Batch, Claim
 
@@ -27,6 +29,7 @@ _logger = logging.getLogger("fanfold")
 
 _LONGEST_INPUT = 64 * 1024
 _SHOWN_OF_LONG_INPUT = 1000
+_LATEST_FAILURES = 1000
 
 
 class Recorder:
@@ -36,10 +39,13 @@ class Recorder:
         self.batch = Batch(claim, 0, [])
         self.position = AT_REST
         """Where the machine stands. Set this before anything is recorded."""
-        self.unlisted_items: list[EndedItems] = []
         self.doubts_failures = False
         """A stop is on its way. Ctrl-C reaches a step's own children too, and their deaths are not its failure."""
         self._is_stopped = False
+        self._unlisted: list[EndedItems] = []
+        self._stored_items: Counter[tuple[str, str]] = Counter()
+        """By node and status: how many of the items that a replay has yet to end are in the store already."""
+        self._stored_failures = 0
         self._orders: list[tuple[int, ...]] = []
         self._run_id = run_id
 
@@ -122,6 +128,26 @@ class Recorder:
 
     # The run as a whole
 
+    def count_stored(self, store: Queries) -> None:
+        """Call this before a replay, so that nothing is listed twice. It blocks."""
+        try_key = self.batch.claim.try_key
+        self._stored_failures = store.count_failures(try_key)
+        for _, node, status, groups in store.item_groups(try_key, 0, None, None, None):
+            self._stored_items[node, status] += sum(len(indexes) for _, indexes, _ in groups)
+
+    def drop_stored_failures(self) -> None:
+        """The latest are written again, as more may have become of them since the last commit."""
+        older, latest = self.batch.failures[:-_LATEST_FAILURES], self.batch.failures[-_LATEST_FAILURES:]
+        self.batch.failures = [failure for failure in older if failure.number > self._stored_failures] + latest
+
+    def add_ended_items(self, ended: Iterable[EndedItems]) -> None:
+        for items in ended:
+            if stored := min(self._stored_items[items.node_path, items.status], len(items.indexes)):
+                self._stored_items[items.node_path, items.status] -= stored
+                del items.indexes[:stored], items.names[:stored]
+            if items.indexes:
+                self._unlisted.append(items)
+
     def add_failures(self, failures: list[FailureRecord]) -> None:
         records = list(map(self.causes.count, failures))
         if not self._is_stopped:
@@ -132,13 +158,10 @@ class Recorder:
             seconds = Raw(encode(driven_seconds))
             self.batch.entries.append(Entry(event, "", "", "", "", now, now, seconds, position=self.position))
 
-    def list_items(self, driven_seconds: float) -> None:
+    def list_items(self) -> None:
         """Have the items that have ended written down. Not every commit need do so, as a replay makes up for it."""
-        ended, self.unlisted_items = self.unlisted_items, []
-        if not ended or self._is_stopped:
-            return
-        self.mark_time(Event.LISTED, clock.now(), driven_seconds)
-        for items in ended:
+        ended, self._unlisted = self._unlisted, []
+        for items in () if self._is_stopped else ended:
             groups = self.batch.items.setdefault((items.node_path, items.status), [])
             if not groups or groups[-1][0] != items.stem:
                 groups.append((items.stem, [], []))
@@ -146,7 +169,7 @@ class Recorder:
             groups[-1][2].extend(items.names)
 
     def mark_stop(self, driven_seconds: float) -> None:
-        self.list_items(driven_seconds)
+        self.list_items()
         self.mark_time(Event.STOPPED, clock.now(), driven_seconds)
         self._is_stopped, self.doubts_failures = True, False
 

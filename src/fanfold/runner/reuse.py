@@ -18,7 +18,7 @@ from fanfold.base.values import encode
 from fanfold.machine.effects import Kind, Request
 from fanfold.machine.failures import FailureRecord
 from fanfold.store.queries import Queries, TryRecord
-from fanfold.store.records import Entry, Event, RunSettings
+from fanfold.store.records import AT_ONCE, AT_REST, Entry, Event, RunSettings
 from fanfold.store.schema import id_range
 
 _decode_entry = msgspec.json.Decoder(Entry).decode
@@ -26,7 +26,7 @@ _decode_entry = msgspec.json.Decoder(Entry).decode
 _TABLES = """
 CREATE TABLE records (
     origin INTEGER PRIMARY KEY, address TEXT, node TEXT, fingerprint TEXT, is_timeout INTEGER,
-    is_failure INTEGER, is_usable INTEGER, UNIQUE (address, fingerprint)
+    is_failure INTEGER, is_usable INTEGER, position INTEGER, UNIQUE (address, fingerprint)
 );
 CREATE TABLE bodies (origin INTEGER PRIMARY KEY, body BLOB);
 CREATE INDEX elsewhere ON records (node, fingerprint, origin) WHERE is_usable AND NOT is_timeout;
@@ -40,7 +40,7 @@ class Reuse:
         """This reads every earlier entry, so call it off the event loop."""
         self._index = sqlite3.connect("", check_same_thread=False)
         self._index.executescript(_TABLES)
-        self._matched: list[tuple[int, int, Request]] = []
+        self._matched: list[tuple[int, int, int, Request]] = []
         self._unmatched: list[Request] = []
         self._to_run: list[Request] = []
         for record in earlier:
@@ -65,8 +65,9 @@ class Reuse:
 
     def _add_try(self, store: Queries, record: TryRecord) -> None:
         self._index.execute("DELETE FROM records WHERE NOT is_usable")
-        is_handled = _fates(store, record)
+        is_handled, position = _fates(store, record), AT_REST
         for number, entry in enumerate(store.all_entries(record.key), id_range(record.key)[0] + 1):
+            position = position if entry.position == AT_ONCE else entry.position
             if entry.event not in (Event.DONE, Event.FAILED, Event.LATE) or entry.is_cleanup:
                 continue
             if entry.kind in (Kind.READ, Kind.WRITE):
@@ -79,22 +80,25 @@ class Reuse:
                 entry.event == Event.FAILED,
             )
             is_usable = is_handled.get(entry.address, True) if is_failure or is_timeout else True
-            row = origin, entry.address, entry.node, entry.fingerprint, is_timeout, is_failure, is_usable
-            self._index.execute("INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+            row = origin, entry.address, entry.node, entry.fingerprint, is_timeout, is_failure, is_usable, position
+            self._index.execute("INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
             self._index.execute("INSERT OR REPLACE INTO bodies VALUES (?, ?)", (origin, encode(entry)))
 
     def offer(self, requests: list[Request]) -> None:
         for request in requests:
             own = self._index.execute(
-                "SELECT origin, is_usable FROM records WHERE address = ? AND fingerprint = ?",
+                "SELECT origin, position, is_usable FROM records WHERE address = ? AND fingerprint = ?",
                 (request.address, request.fingerprint),
             ).fetchone()
             if own is None:
                 self._unmatched.append(request)
-            elif own[1]:
-                self._match(request, own[0])
+            elif own[2]:
+                self._match(request, *own[:2])
             else:  # It failed here, and must not take the success of a twin at another index.
                 self._to_run.append(request)
+
+    def next_position(self) -> int:
+        return self._matched[0][2] if self._matched else AT_REST
 
     def next_answer(self) -> tuple[Request, Entry] | None:
         """The earliest record that answers an open request."""
@@ -103,7 +107,7 @@ class Reuse:
                 self._match_elsewhere()
             if not self._matched:
                 return None
-            origin, _, request = heapq.heappop(self._matched)
+            origin, _, _, request = heapq.heappop(self._matched)
             if request.is_open:
                 [(body,)] = self._index.execute("SELECT body FROM bodies WHERE origin = ?", (origin,))
                 entry = _decode_entry(body)
@@ -128,7 +132,7 @@ class Reuse:
             found = None
             if can_move(request):
                 found = self._index.execute(
-                    "SELECT origin FROM records WHERE node = ? AND fingerprint = ? "
+                    "SELECT origin, position FROM records WHERE node = ? AND fingerprint = ? "
                     "AND is_usable AND NOT is_timeout ORDER BY origin LIMIT 1",
                     (request.node_path, request.fingerprint),
                 ).fetchone()
@@ -137,9 +141,9 @@ class Reuse:
             else:
                 self._to_run.append(request)
 
-    def _match(self, request: Request, origin: int) -> None:
+    def _match(self, request: Request, origin: int, position: int) -> None:
         self.discard(origin)
-        heapq.heappush(self._matched, (origin, request.number, request))
+        heapq.heappush(self._matched, (origin, request.number, position, request))
 
     def discard(self, origin: int) -> None:
         """The record has been used."""

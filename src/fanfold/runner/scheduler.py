@@ -51,7 +51,7 @@ class Listener(Protocol):
     def attempt_succeeded_late(self, attempt: Attempt) -> None:
         """It had been given up. Call `release` once this is on disk."""
 
-    def attempt_let_go(self) -> None:
+    def given_up_attempt_gone(self) -> None:
         """An attempt that had been given up has returned, or has been abandoned."""
 
     def attempt_starting(self, attempt: Attempt, is_alone: bool) -> None:
@@ -249,7 +249,7 @@ class Scheduler:
         self.attempts.pop(given_up.request, None)
         was_in_thread = given_up in self.finishing
         (self.finishing if was_in_thread else self.unwinding).pop(given_up, None)
-        self._listener.attempt_let_go()
+        self._listener.given_up_attempt_gone()
         return was_in_thread
 
     def _go_on_without(self, given_up: Attempt) -> None:

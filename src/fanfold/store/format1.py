@@ -5,7 +5,7 @@ from msgspec import Raw, Struct
 
 from fanfold.base.values import decode, encode
 from fanfold.machine.effects import Kind
-from fanfold.store.records import AT_ONCE, Entry, Event
+from fanfold.store.records import AT_ONCE, AT_REST, Entry, Event
 
 
 class _Entry(Struct, array_like=True, gc=False):
@@ -28,6 +28,7 @@ class _Entry(Struct, array_like=True, gc=False):
     retry_at: float
 
 
+_WORK_A_TURN = 2000
 _decode = msgspec.json.Decoder(list[_Entry]).decode
 
 
@@ -36,19 +37,39 @@ class Format1Reader:
 
     def __init__(self) -> None:
         self._position = 0
+        self._row_starts = [0]
 
     def read(self, row: str) -> list[Entry]:
-        return list(map(self._convert, _decode(row)))
+        entries = _decode(row)
+        self._row_starts = [self._row_starts[-1], entries[0].position]
+        return list(map(self._convert, entries))
+
+    def _position_of(self, old: _Entry) -> int:
+        # Answers with one position were given in a row, with no work in between. After a stop, positions mean nothing.
+        if old.position == self._position or old.event == Event.LATE or old.is_cleanup:
+            return AT_ONCE
+        # A turn that left the machine busy had done exactly so much work, and a row holds one turn's entries.
+        turn_starts, self._position = [self._position, *self._row_starts], old.position
+        was_busy = any(old.position > start and (old.position - start) % _WORK_A_TURN == 0 for start in turn_starts)
+        return old.position if was_busy else AT_REST
 
     def _convert(self, old: _Entry) -> Entry:
-        position, output = AT_ONCE, old.output
-        # Answers with one position were given in a row, with no work in between. After a stop, positions mean nothing.
-        if old.position != self._position and old.event != Event.LATE and not old.is_cleanup:
-            position = self._position = old.position
+        event = Event.CLOCK if old.event == "listed" else old.event
+        position, output = self._position_of(old), old.output
         if old.kind == Kind.READ and old.event == Event.DONE and "glob" in (asked := decode(old.input)):
             paths = decode(old.output)
             output = Raw(encode({"items": paths, "notes": [] if paths else [f"no path matches {asked['glob']}"]}))
         return Entry(
-            *(old.event, old.kind, old.node, old.address, old.fingerprint, old.started, old.ended, output, old.input),
+            *(
+                Event.CLOCK if old.event == "listed" else old.event,
+                old.kind,
+                old.node,
+                old.address,
+                old.fingerprint,
+                old.started,
+                old.ended,
+                output,
+                old.input,
+            ),
             *(old.attempt, old.label, position, old.is_cleanup, old.origin, old.retry_at),
         )

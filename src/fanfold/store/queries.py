@@ -259,6 +259,10 @@ class Queries:
             f"SELECT {source} WHERE {where} ORDER BY id LIMIT {int(most)}", max(first, start), end, *given.values()
         )
 
+    def count_failures(self, try_key: int) -> int:
+        sql = "SELECT count(*) FROM failures WHERE id > ? AND id < ?"
+        return int(self.database.query(sql, *id_range(try_key))[0][0])
+
     def failure_at(self, try_key: int, address: str) -> FailureRecord | None:
         rows = self._select("body FROM failures", try_key, 0, {"address = ?": printable(address)}, 1)
         return msgspec.json.decode(rows[0][0], type=FailureRecord) if rows else None

@@ -39,7 +39,7 @@ class RunSettings(MachineSettings, frozen=True, kw_only=True, omit_defaults=True
 
 
 class Event:
-    """What a journal entry says. Only the first two are answers to the machine. Plain text, for speed."""
+    """What a journal entry says. These are plain text, for speed."""
 
     DONE = "done"
     FAILED = "failed"
@@ -51,10 +51,11 @@ class Event:
     """An attempt is about to start. Written only after a crash, to find a step that causes them."""
     CLOCK = "clock"
     """The machine has come this far, and its new timers start now."""
-    LISTED = "listed"
-    """Like `clock`, and the items that have ended so far are in the store."""
     STOPPED = "stopped"
     """The run was stopped in good order, so the steps in flight did not crash it."""
+
+    ANSWERS = (DONE, FAILED)
+    ABOUT_THE_RUN = (CLOCK, STOPPED)
 
 
 class Entry(Struct, array_like=True, omit_defaults=True, gc=False):

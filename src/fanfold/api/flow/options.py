@@ -52,7 +52,7 @@ class RaceOptions(TypedDict, total=False):
 
 
 class FileOptions(TypedDict, total=False):
-    format: Literal["csv", "tsv", "jsonl", "json", "lines"]
+    format: str
     delimiter: str
     encoding: str
     header_line: int
