@@ -60,16 +60,6 @@ class Format1Reader:
             paths = decode(old.output)
             output = Raw(encode({"items": paths, "notes": [] if paths else [f"no path matches {asked['glob']}"]}))
         return Entry(
-            *(
-                Event.CLOCK if old.event == "listed" else old.event,
-                old.kind,
-                old.node,
-                old.address,
-                old.fingerprint,
-                old.started,
-                old.ended,
-                output,
-                old.input,
-            ),
+            *(event, old.kind, old.node, old.address, old.fingerprint, old.started, old.ended, output, old.input),
             *(old.attempt, old.label, position, old.is_cleanup, old.origin, old.retry_at),
         )
