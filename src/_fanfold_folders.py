@@ -1,6 +1,6 @@
-"""The parent of the packages that stand for workflows' folders. See `fanfold.steps.python.importing`."""
+"""The parent of the packages that stand for workflows' folders. See `fanfold.base.importing`."""
 
-from fanfold.steps.python.importing import install_finder
+from fanfold.base.importing import install_finder
 
 __path__: list[str] = []
 

@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from fanfold.base.values import encode, to_json
+from fanfold.base.forms import to_json
+from fanfold.base.values import encode
 from fanfold.expr import (
     ExpressionError,
     ExpressionSyntaxError,

@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
+from fanfold.base.importing import forget_if_edited
 from fanfold.errors import StepError
 from fanfold.steps.python.function import PythonFunction, step_error
-from fanfold.steps.python.importing import forget_if_edited
 
 
 def write(folder, files):

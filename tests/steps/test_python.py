@@ -278,7 +278,7 @@ def test_output_that_cannot_travel_is_refused():
     del half_made.x
     for value, expected in [
         ({"rows": [1, {"price": float("nan")}]}, "output.rows[1].price is NaN"),
-        ({"tags": {1}}, "output.tags is of type set"),
+        ({"tags": 1j}, "output.tags is of type complex"),
         ("x" * limits.OUTPUT_BYTES, "64 MB"),
         (half_made, "cannot be turned into JSON"),
     ]:

@@ -10,7 +10,8 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from fanfold.api.flow.shapes import Shapes, shape_of
-from fanfold.base.values import NotJson, checked_json, to_json
+from fanfold.base.forms import checked_json, to_json
+from fanfold.base.shape import NotJson
 from fanfold.errors import InputError
 from fanfold.files.sources import Chunk
 

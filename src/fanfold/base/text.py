@@ -3,7 +3,8 @@
 import msgspec
 
 from fanfold.base import limits
-from fanfold.base.values import Json, NotJson, check_shape, decode
+from fanfold.base.shape import NotJson, check_shape
+from fanfold.base.values import Json, decode
 
 CUT = "..."
 """Stands directly against text that was cut, so that half a secret can be found there and hidden."""

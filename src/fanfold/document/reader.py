@@ -5,7 +5,9 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from fanfold.base import limits
-from fanfold.base.values import Json, NotJson, check_shape, printable, to_json
+from fanfold.base.forms import to_json
+from fanfold.base.shape import NotJson, check_shape
+from fanfold.base.values import Json, printable
 from fanfold.document.findings import SETTING_DEPTH, Findings
 from fanfold.document.model import Document, Location
 from fanfold.document.spelling import dotted

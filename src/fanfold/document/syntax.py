@@ -11,7 +11,9 @@ from typing import Any
 
 import yaml
 
-from fanfold.base.values import Json, NotJson, to_json
+from fanfold.base.forms import to_json
+from fanfold.base.shape import NotJson
+from fanfold.base.values import Json
 from fanfold.document.spelling import quote
 from fanfold.document.tree import QUOTE_TEMPLATE, Tree
 

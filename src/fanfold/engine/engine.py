@@ -12,7 +12,8 @@ from typing import Any, Self, TypeVar, Unpack, overload
 
 from msgspec import Raw
 
-from fanfold.base.values import checked_json, encode, printable
+from fanfold.base.forms import checked_json
+from fanfold.base.values import encode, printable
 from fanfold.engine.active_runs import ActiveRuns
 from fanfold.engine.bridge import Bridge
 from fanfold.engine.launch import Launcher, checked_run_in

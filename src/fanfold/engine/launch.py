@@ -13,8 +13,10 @@ from typing import Any, get_args
 
 from msgspec.structs import replace
 
+from fanfold.base.forms import checked_json
+from fanfold.base.importing import forget_if_edited
 from fanfold.base.quantities import count_cpus, parse_count
-from fanfold.base.values import Json, checked_json, encode, same
+from fanfold.base.values import Json, encode, same
 from fanfold.engine.options import RunIn, RunOptions
 from fanfold.errors import Conflict, InputError, StepError, WorkflowError
 from fanfold.files.items import digest
@@ -26,7 +28,6 @@ from fanfold.runner.async_store import AsyncStore
 from fanfold.runner.job import Attachments, Job, concurrency_of
 from fanfold.runner.services import Services
 from fanfold.steps.binding import bind_steps
-from fanfold.steps.python.importing import forget_if_edited
 from fanfold.steps.types import Surroundings
 from fanfold.store.queries import LAST, RunRecord, TryRecord
 from fanfold.store.records import FINAL, Ending, RunSettings

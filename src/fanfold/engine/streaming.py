@@ -10,7 +10,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from fanfold.base.values import Json, to_json
+from fanfold.base.forms import to_json
+from fanfold.base.values import Json
 from fanfold.engine.bridge import Bridge
 from fanfold.errors import FanfoldError
 from fanfold.machine.effects import Item

@@ -6,7 +6,9 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, ClassVar, Protocol
 
-from fanfold.base.values import Json, NotJson, to_json
+from fanfold.base.forms import to_json
+from fanfold.base.shape import NotJson
+from fanfold.base.values import Json
 from fanfold.files.errors import Unusable, describe
 from fanfold.files.sources import Chunk
 

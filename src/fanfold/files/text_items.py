@@ -6,8 +6,9 @@ from typing import TextIO
 
 import msgspec
 
+from fanfold.base.shape import NotJson
 from fanfold.base.text import parse_json
-from fanfold.base.values import Json, NotJson, decode, kind_of, preview
+from fanfold.base.values import Json, decode, kind_of, preview
 from fanfold.files.errors import Unusable
 from fanfold.files.layout import Layout
 from fanfold.files.rows import STRETCH_CHARACTERS, Rows

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from fanfold.base.values import Json, NotJson, check_shape, kind_of, preview, same
+from fanfold.base.shape import NotJson, check_shape
+from fanfold.base.values import Json, kind_of, preview, same
 from fanfold.expr import ExpressionError
 from fanfold.plan.model import VariablePath
 

@@ -11,7 +11,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from fanfold.base import limits
-from fanfold.base.values import encode, fingerprint, to_json
+from fanfold.base.forms import to_json
+from fanfold.base.values import encode, fingerprint
 from fanfold.document.callables import call_name, is_importable
 from fanfold.document.model import RULES, Document
 from fanfold.errors import InputError, Problem, WorkflowError

@@ -20,7 +20,8 @@ from typing import Any, Protocol
 
 from msgspec.structs import replace
 
-from fanfold.base.values import Json, decode, encode, to_json
+from fanfold.base.forms import to_json
+from fanfold.base.values import Json, decode, encode
 from fanfold.errors import StepError
 from fanfold.expr import ExpressionError
 from fanfold.machine.effects import Held, Kind, Request

@@ -10,7 +10,9 @@ from typing import Any
 from msgspec.structs import asdict
 
 from fanfold.base import limits
-from fanfold.base.values import Json, NotJson, encode, to_json
+from fanfold.base.forms import to_json
+from fanfold.base.shape import NotJson
+from fanfold.base.values import Json, encode
 from fanfold.document.registries import ITEM_SOURCES
 from fanfold.errors import StepError, StoreError
 from fanfold.files.atomic import Replacement, sync_folders

@@ -8,13 +8,13 @@ from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
+from fanfold.base.importing import forget_if_edited
 from fanfold.base.values import Json, printable
 from fanfold.document.reader import read_bytes
 from fanfold.errors import Conflict, InputError, NotFound, StoreError, WorkflowError, did_you_mean
 from fanfold.files.atomic import replacing
 from fanfold.plan.workflow import Workflow, load
 from fanfold.server.editing.drafts import is_meant_as_workflow
-from fanfold.steps.python.importing import forget_if_edited
 
 SUFFIXES = (".yaml", ".yml", ".json")
 

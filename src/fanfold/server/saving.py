@@ -6,7 +6,8 @@ from typing import Any
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 
-from fanfold.base.values import Json, checked_json
+from fanfold.base.forms import checked_json
+from fanfold.base.values import Json
 from fanfold.document.reader import decode, read_text
 from fanfold.document.schema import workflow_schema
 from fanfold.errors import InputError, NotFound

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from fanfold.base.shape import NotJson
 from fanfold.base.text import SIZE_LIMIT, end_of, parse_json, start_of
-from fanfold.base.values import Json, NotJson, encode, kind_of, printable
+from fanfold.base.values import Json, encode, kind_of, printable
 from fanfold.document import kinds
 from fanfold.document.node_types import StepSettings
 from fanfold.document.settings import optional, required

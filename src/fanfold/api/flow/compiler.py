@@ -14,7 +14,8 @@ from fanfold.api.flow.folding import fold
 from fanfold.api.flow.functions import by_keyword
 from fanfold.api.flow.operations import Body, Operation, in_order
 from fanfold.api.flow.options import ship_patterns
-from fanfold.base.values import Json, to_json
+from fanfold.base.forms import to_json
+from fanfold.base.values import Json
 from fanfold.document.callables import call_name, is_importable
 from fanfold.errors import InputError
 

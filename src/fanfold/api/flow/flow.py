@@ -35,7 +35,7 @@ from fanfold.api.flow.options import (
     settings_of,
 )
 from fanfold.api.flow.writing import as_yaml
-from fanfold.base.values import checked_json
+from fanfold.base.forms import checked_json
 from fanfold.errors import InputError
 from fanfold.plan.workflow import Workflow, WorkflowBuilder, load
 from fanfold.steps.python.arguments import result_rebuilder

@@ -15,7 +15,8 @@ from itertools import cycle
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
-from fanfold.base.values import Json, encode, to_json
+from fanfold.base.forms import to_json
+from fanfold.base.values import Json, encode
 from fanfold.document.callables import call_name
 from fanfold.steps.current import current_step
 from fanfold.steps.python.function import PythonFunction

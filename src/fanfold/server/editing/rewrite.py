@@ -6,7 +6,9 @@ new document. If it does not, a more cautious way of writing is tried, and in th
 
 from collections.abc import Iterator
 
-from fanfold.base.values import Json, NotJson, to_json
+from fanfold.base.forms import to_json
+from fanfold.base.shape import NotJson
+from fanfold.base.values import Json
 from fanfold.document.findings import SETTING_DEPTH
 from fanfold.document.reader import read_tree
 from fanfold.document.settings import spellings

@@ -13,8 +13,9 @@ import aiohttp
 from aiohttp.http_exceptions import ContentEncodingError
 
 from fanfold.base import limits
+from fanfold.base.shape import NotJson
 from fanfold.base.text import SIZE_LIMIT, parse_json, start_of
-from fanfold.base.values import Json, NotJson, printable
+from fanfold.base.values import Json, printable
 from fanfold.errors import StepError
 from fanfold.files.atomic import Replacement, remove_stray_parts
 from fanfold.files.errors import Unusable

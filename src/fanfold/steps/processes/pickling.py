@@ -29,9 +29,9 @@ from typing import Any
 
 import cloudpickle  # type: ignore[import-untyped]
 
+from fanfold.base.importing import module_namespaces
 from fanfold.errors import StepError
 from fanfold.steps.python.function import step_error
-from fanfold.steps.python.importing import module_namespaces
 
 _CACHED_FUNCTION = type(functools.cache(len))
 _FIX = (

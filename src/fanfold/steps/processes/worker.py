@@ -13,11 +13,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from fanfold.base.importing import forget_if_edited
 from fanfold.errors import FanfoldError
 from fanfold.steps.current import StepInfo, running_step
 from fanfold.steps.processes import messages
 from fanfold.steps.python.function import PythonFunction, encode_output, end_fork, step_error
-from fanfold.steps.python.importing import forget_if_edited
 
 if TYPE_CHECKING:
     import asyncio

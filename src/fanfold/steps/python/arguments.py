@@ -13,10 +13,11 @@ from pathlib import PurePath
 from types import SimpleNamespace
 from typing import Any
 
+from fanfold.base.forms import to_json
+from fanfold.base.importing import without_private_names
 from fanfold.base.text import start_of
-from fanfold.base.values import Json, encode, preview, to_json
+from fanfold.base.values import Json, encode, preview
 from fanfold.errors import StepError
-from fanfold.steps.python.importing import without_private_names
 
 Rebuild = Callable[[Json], Any]
 

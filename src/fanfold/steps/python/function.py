@@ -12,12 +12,14 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from fanfold.base import limits
+from fanfold.base.forms import to_json
+from fanfold.base.importing import import_beside
+from fanfold.base.shape import NotJson
 from fanfold.base.text import SIZE_LIMIT
-from fanfold.base.values import Json, NotJson, encode, kind_of, to_json
+from fanfold.base.values import Json, encode, kind_of
 from fanfold.document.callables import real_name
 from fanfold.errors import Fatal, StepError, did_you_mean
 from fanfold.steps.python.arguments import Rebuild, rebuilder
-from fanfold.steps.python.importing import import_beside
 from fanfold.steps.python.tracebacks import format_traceback, message_of, own_frames
 
 _WRONG_ARGUMENTS = re.compile(

@@ -11,9 +11,9 @@ import traceback
 from pathlib import Path
 from types import CodeType
 
+from fanfold.base.importing import without_private_names
 from fanfold.base.text import start_of
 from fanfold.base.values import printable
-from fanfold.steps.python.importing import without_private_names
 
 _STANDARD_LIBRARY = os.path.dirname(traceback.__file__)
 _MACHINERY = (

@@ -53,6 +53,13 @@ def open_folder(folder: Path | str) -> ModuleType:
     return importlib.import_module(_PREFIX + spelled.decode())
 
 
+def folder_and_name(module: str) -> tuple[str, str] | None:
+    """If this is the private name of a module, return its folder and the name that its author knows it by."""
+    if not (package := _PRIVATE_PACKAGE.match(module)):
+        return None
+    return _Folder(package[0].removesuffix(".")).path, module[package.end() :]
+
+
 def install_finder() -> None:
     sys.meta_path.insert(0, _Finder)
 

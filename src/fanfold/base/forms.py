@@ -1,0 +1,226 @@
+"""The JSON form of a Python value: what expressions, files, HTTP bodies and those who look at a run see of it."""
+
+import base64
+import dataclasses
+import datetime
+import decimal
+import enum
+import math
+import uuid
+from collections import deque
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import PurePath
+from typing import Any
+
+import msgspec
+
+from fanfold.base import limits
+from fanfold.base.data_frames import is_missing, rows_of
+from fanfold.base.shape import TOO_DEEP, NotJson, check_shape
+from fanfold.errors import InputError
+
+_ONLY_TEXT = frozenset({str})
+_LARGEST_INTEGER = 10**4000  # Python refuses to print much more.
+_WORTH_MEASURING = limits.MB
+_CONTAINER_COST = 32  # Copying one takes as long as copying this many members.
+
+
+def plain_copy(value: object) -> Any:
+    """Return a copy of a value that JSON holds exactly, types and all. Raise `NotJson` for any other."""
+    return _Copier(value, _refuse).copy(value, 0)
+
+
+def to_json(value: object, depth: int = 0) -> Any:
+    """Return a value's JSON form, or raise `NotJson`. This is for when the form is all that is kept, so NaN fails."""
+    return _Copier(value, _simpler_unless_nan, depth).copy(value, depth)
+
+
+def checked_json(value: object, name: str) -> Any:
+    """`to_json` for what a caller passes in."""
+    try:
+        return to_json(value)
+    except NotJson as error:
+        raise InputError(error.describe(name)) from None
+
+
+def json_form(value: object) -> Any:
+    """Return a value's JSON form, or raise `NotJson`."""
+    return _Copier(value, _simpler).copy(value, 0)
+
+
+def shown_form(value: object) -> Any:
+    """Like `json_form`, but a part that has none is shown by its type."""
+    try:
+        return _Copier(value, _simpler_or_type).copy(value, 0)
+    except NotJson:
+        return shown_type(value)
+
+
+def shown_type(value: object) -> str:
+    return f"<{type(value).__name__}>"
+
+
+def members_of(value: Any) -> dict[str, Any] | list[Any] | None:
+    """Return the members of a value whose form is an object or a list, as they are, in that object or list."""
+    if isinstance(value, list | tuple | deque):
+        return list(value)
+    if isinstance(value, Mapping):
+        return _with_text_keys(value)
+    if isinstance(value, set | frozenset):
+        return _sorted(value)
+    if is_model(value):
+        return members_of(value.root) if value.__pydantic_root_model__ else _fields_of_model(value)
+    if is_record(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if (rows := rows_of(value)) is not None:
+        return rows
+    is_array = hasattr(value, "__array__") and len(getattr(value, "shape", ())) > 0
+    return list(value) if is_array else None
+
+
+def is_model(value: object) -> bool:
+    return hasattr(type(value), "model_fields") and hasattr(type(value), "model_dump")
+
+
+def is_record(value: object) -> bool:
+    """Whether it is an instance of a dataclass or of a pydantic model."""
+    return is_model(value) or (dataclasses.is_dataclass(value) and not isinstance(value, type))
+
+
+class _Copier(msgspec.Struct):
+    original: Any
+    simplify: Callable[[Any], Any]
+    """Takes what is not JSON as it stands, and returns something nearer to that."""
+    depth: int = 0
+    room: float = _WORTH_MEASURING
+    """Copying writes out shared parts, so once a copy grows large the original is measured, which does not."""
+
+    def copy(self, value: Any, depth: int) -> Any:
+        kind = type(value)
+        if kind is str:
+            if value.isascii() or _is_unicode(value):
+                return value
+        elif kind is list or (kind is dict and _has_text_keys(value)):
+            return self._copy_container(value, depth)
+        elif kind is int:
+            if abs(value) <= _LARGEST_INTEGER:
+                return value
+        elif value is None or kind is bool or (kind is float and math.isfinite(value)):
+            return value
+        return self.copy(self.simplify(value), depth)
+
+    def _copy_container(self, value: Any, depth: int) -> Any:
+        if depth >= limits.VALUE_DEPTH:
+            raise NotJson(TOO_DEEP)
+        key: Any = None
+        copied = value.copy()
+        size = len(value) + _CONTAINER_COST
+        try:
+            for key, member in enumerate(value) if type(value) is list else value.items():
+                if type(member) is str and (member.isascii() or _is_unicode(member)):
+                    size += len(member)
+                elif type(member) is not int or member.bit_length() >= 64:
+                    copied[key] = self.copy(member, depth + 1)
+        except NotJson as error:
+            error.path.insert(0, key)
+            raise
+        self.room -= size
+        if self.room < 0:
+            self.room = math.inf
+            check_shape(self.original, self.depth)
+        return copied
+
+
+def _is_unicode(text: str) -> bool:
+    try:
+        return text.isascii() or bool(text.encode())
+    except UnicodeEncodeError:
+        return False
+
+
+def _has_text_keys(members: dict[Any, Any]) -> bool:
+    return _ONLY_TEXT.issuperset(map(type, members)) and _is_unicode("".join(members))
+
+
+def _refuse(value: object) -> None:
+    raise NotJson("is not plain JSON")
+
+
+def _simpler_unless_nan(value: Any) -> Any:
+    if isinstance(value, float) and math.isnan(value):
+        raise NotJson("is NaN, which JSON cannot hold; use None")
+    if is_model(value):
+        to_json(members_of(value))  # pydantic turns NaN into null without a word.
+    return _simpler(value)
+
+
+def _simpler_or_type(value: Any) -> Any:
+    try:
+        return _simpler(value)
+    except NotJson:
+        return shown_type(value)
+
+
+def _simpler(value: Any) -> Any:
+    kind = type(value)
+    if kind is str:
+        raise NotJson("is text with a lone surrogate, which is not valid Unicode")
+    if kind is int:
+        raise NotJson("is an integer of more than 4,000 digits; turn it into text")
+    if kind is float and math.isinf(value):
+        raise NotJson("is infinite, which JSON cannot hold; use None")
+    if kind is float or is_missing(value):
+        return None
+    for kinds, convert in _CONVERSIONS:
+        if isinstance(value, kinds):
+            return convert(value)
+    if kind.__module__ == "numpy" and hasattr(value, "dtype") and value.dtype.kind in "biufSU":
+        return value.tolist()
+    if kind.__module__ == "numpy" and kind.__name__ in ("datetime64", "timedelta64"):
+        return str(value)
+    if is_model(value):
+        with suppress(ValueError):  # A field may be of a type that pydantic cannot write, such as an array.
+            return value.model_dump(mode="json", by_alias=True, warnings=False)
+    if (members := members_of(value)) is None:
+        raise NotJson(f"is of type {kind.__name__}, which JSON cannot hold; convert it first")
+    return members
+
+
+_CONVERSIONS: list[tuple[Any, Callable[[Any], Any]]] = [
+    (enum.Enum, lambda member: member.value),
+    (str, str.__str__),
+    (int, int),
+    (float, float),
+    (datetime.date | datetime.time, lambda time: time.isoformat()),
+    (datetime.timedelta, lambda span: msgspec.to_builtins(datetime.timedelta(seconds=span.total_seconds()))),
+    (uuid.UUID | PurePath | decimal.Decimal, str),
+    (bytes | bytearray, lambda data: base64.b64encode(data).decode()),
+]
+
+
+def _fields_of_model(model: Any) -> Any:
+    """Return those that it writes, under the names that it writes them by."""
+    fields = type(model).model_fields.items()
+    own = {field.serialization_alias or field.alias or name: getattr(model, name, None) for name, field in fields}
+    written = model.model_dump(by_alias=True, warnings=False)
+    return {key: own.get(key, member) for key, member in written.items()} if type(written) is dict else None
+
+
+def _with_text_keys(mapping: Mapping[Any, Any]) -> dict[str, Any]:
+    members = {}
+    for key, member in mapping.items():
+        text = form if type(form := json_form(key)) is str else msgspec.json.encode(form).decode()
+        if text in members:
+            raise NotJson(f"has two keys that JSON would both write as '{text[:80]}'")
+        members[text] = member
+    return members
+
+
+def _sorted(members: set[Any] | frozenset[Any]) -> list[Any]:
+    """The order must not depend on hashes, which differ from one process to the next, even if `<` cannot decide it."""
+    ordered = sorted(members, key=lambda member: (repr(shown_form(member)), type(member).__name__))
+    try:
+        return sorted(ordered)
+    except (TypeError, ValueError, ArithmeticError):
+        return ordered

@@ -1,0 +1,152 @@
+"""Pickles values so that they load as the same classes: in a worker, after a restart, or once a project has moved.
+
+Pickle refers to a class by its module and name. That will not do for two kinds, which are found in their own ways:
+
+- A class beside a workflow file. Its module's name depends on where the folder is, and on who imported it (see
+  `importing.py`). So it is named as its author does, together with its folder as seen from the workflow's.
+- A class with no name to import it by, such as one that is defined in a function, or in the script if the pickle is
+  for a worker. It is known by a token for as long as the `Pickler` lives. After that, the newest class with its name
+  and fields stands for it. A copy from cloudpickle is the last resort, because a copy is never the class itself.
+
+`find_in_folder` and `find_unnamed` are named in stored pickles, so they must stay where they are.
+"""
+
+import contextlib
+import io
+import os
+import pickle
+import secrets
+import sys
+import weakref
+from contextvars import ContextVar
+from functools import reduce
+from pathlib import Path
+from types import FunctionType, MappingProxyType, ModuleType
+from typing import Any
+
+from fanfold.base.importing import folder_and_name, import_beside, without_private_names
+
+_Description = tuple[str, str, list[str]]
+"""A class's module, its qualified name, and its fields."""
+
+_loading: ContextVar["Pickler"] = ContextVar("fanfold_pickler")
+_picklers: "weakref.WeakValueDictionary[int, Pickler]" = weakref.WeakValueDictionary()
+
+
+class Pickler:
+    """Pickles and loads values for the workflow in one folder. Any thread may use it."""
+
+    def __init__(self, folder: Path | str, is_in_worker: bool = False) -> None:
+        self.folder = os.path.realpath(folder)
+        self.is_in_worker = is_in_worker
+        self.modules: dict[tuple[str, str], ModuleType] = {}
+        self.classes: dict[str, type] = {}
+        """The unnamed ones, by token."""
+        self.references: dict[tuple[type, bool], Any] = {}
+        """How each class is pickled, and whether that is for another process."""
+        _picklers[id(self)] = self
+
+    def __reduce__(self) -> Any:
+        """Values that wait on disk refer to their pickler. They never leave this process."""
+        return _pickler_numbered, (id(self),)
+
+    def dumps(self, value: object, for_worker: bool = False) -> bytes:
+        stream = _Stream(file := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
+        stream.pickler, stream.leaves_script = self, for_worker or self.is_in_worker
+        stream.dump(value)
+        return file.getvalue()
+
+    def loads(self, pickled: bytes) -> Any:
+        """Give it only what `dumps` has made, since loading a pickle runs whatever that names."""
+        token = _loading.set(self)
+        try:
+            return pickle.loads(pickled)
+        finally:
+            _loading.reset(token)
+
+    def reference_to(self, code: Any, leaves_script: bool) -> Any:
+        """Return how to pickle a class or a function, as `__reduce__` would."""
+        module, name = code.__module__, code.__qualname__
+        if _look_up(sys.modules.get(module), name) is code and not (leaves_script and module == "__main__"):
+            folder, plain_name = folder_and_name(module) or (self.folder, module)
+            if plain_name == module and not _lies_in(folder, sys.modules[module]):
+                return NotImplemented
+            return find_in_folder, (os.path.relpath(folder, self.folder), plain_name, name)
+        import cloudpickle  # type: ignore[import-untyped]  # It loads slowly, and most runs have no use for it.
+
+        if not isinstance(code, type):
+            return pickle.loads, (cloudpickle.dumps(code),)
+        token = next((token for token, known in list(self.classes.items()) if known is code), secrets.token_hex(8))
+        self.classes[token], copy = code, None
+        with contextlib.suppress(Exception):  # Its methods may hold a lock, and it can often be found without a copy.
+            copy = cloudpickle.dumps(code)
+        return find_unnamed, (token, _describe(code), copy)
+
+
+class _Stream(pickle.Pickler):
+    pickler: Pickler
+    leaves_script: bool
+
+    def reducer_override(self, part: Any) -> Any:
+        if isinstance(part, type):
+            references, key = self.pickler.references, (part, self.leaves_script)
+            if key not in references:
+                references[key] = self.pickler.reference_to(*key)
+            return references[key]
+        if type(part) is FunctionType and part.__module__ != __name__:
+            return self.pickler.reference_to(part, self.leaves_script)
+        return (_read_only, (dict(part),)) if type(part) is MappingProxyType else NotImplemented
+
+
+def find_in_folder(folder: str, module: str, name: str) -> Any:
+    pickler = _loading.get()
+    if (folder, module) not in pickler.modules:
+        pickler.modules[folder, module] = import_beside(module, Path(pickler.folder, folder))
+    return reduce(getattr, name.split("."), pickler.modules[folder, module])
+
+
+def find_unnamed(token: str, description: _Description, copy: bytes | None) -> type:
+    pickler = _loading.get()
+    if token not in pickler.classes:
+        # In a worker, cloudpickle has brought the step's function, and gives the very class that it brought with that.
+        found = None if pickler.is_in_worker and copy else _newest_class(description)
+        if found is None and copy is None:
+            raise AttributeError(f"the class {description[1]} has not been defined in this process")
+        pickler.classes[token] = found or pickle.loads(copy or b"")
+    return pickler.classes[token]
+
+
+def _read_only(members: dict[Any, Any]) -> MappingProxyType[Any, Any]:
+    return MappingProxyType(members)
+
+
+def _pickler_numbered(number: int) -> Pickler:
+    return _picklers[number]
+
+
+def _look_up(module: ModuleType | None, name: str) -> Any:
+    return reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module)
+
+
+def _lies_in(folder: str, module: ModuleType) -> bool:
+    stem = os.path.join(folder, *module.__name__.split("."))
+    return os.path.realpath(getattr(module, "__file__", None) or os.sep) in (f"{stem}.py", f"{stem}/__init__.py")
+
+
+def _describe(kind: type) -> _Description:
+    tables = ("_fields", "__dataclass_fields__", "__pydantic_fields__", "_member_map_")
+    fields = [field for table in tables for field in getattr(kind, table, None) or ()]
+    return without_private_names(kind.__module__), kind.__qualname__, fields
+
+
+def _newest_class(description: _Description) -> type | None:
+    module, name, _ = description
+    if isinstance(named := _look_up(sys.modules.get(module), name), type) and _describe(named) == description:
+        return named
+    kinds, seen = [object], {id(object)}
+    for kind in kinds:  # Python lists the subclasses of a class in the order in which they were made.
+        subclasses = [each for each in type.__subclasses__(kind) if id(each) not in seen]
+        seen.update(map(id, subclasses))
+        kinds += subclasses
+    namesakes = (kind for kind in reversed(kinds) if kind.__qualname__ == name)
+    return next((kind for kind in namesakes if _describe(kind) == description), None)
