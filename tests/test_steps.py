@@ -197,8 +197,8 @@ def test_editing_a_result_does_not_change_the_workflow():
 
 
 def test_a_bad_output_is_named_by_its_path():
-    run, _ = run_timed(chain(step=python(lambda: {"rows": [{"price": float("nan")}]})))
-    assert "output.rows[0].price is NaN" in run.error.message
+    run, _ = run_timed(chain(step=python(lambda: {"rows": [{"price": threading.Lock()}]})))
+    assert "output.rows[0].price is of type lock" in run.error.message
 
 
 @pytest.mark.parametrize(("growth", "limit"), [("[$acc]", "200 deep"), ("[$acc, $acc]", "256 MB")])

@@ -155,7 +155,7 @@ def test_the_plain_calls_work_where_a_loop_is_running():
 @pytest.mark.parametrize(
     ("call", "said"),
     [
-        (lambda flow: fanfold.run(flow, {"when": {1, 2}}), "the input.when is of type set"),
+        (lambda flow: fanfold.run(flow, {"when": threading.Lock()}), "the input.when is of type lock"),
         (lambda flow: fanfold.run(flow, runid="r"), "did you mean 'run_id'"),
         (lambda flow: fanfold.run(len), "fanfold.map"),
         (lambda flow: asyncio.run(fanfold.Engine().run(flow)), "async with"),

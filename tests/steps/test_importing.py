@@ -9,6 +9,7 @@ import pytest
 
 from fanfold.base.importing import forget_if_edited
 from fanfold.errors import StepError
+from fanfold.steps.python.arguments import Passing
 from fanfold.steps.python.function import PythonFunction, step_error
 
 
@@ -20,7 +21,7 @@ def write(folder, files):
 
 
 def call(name, folder, argument=None):
-    return PythonFunction(name, folder).invoke(argument, False)
+    return PythonFunction(name, folder).invoke(argument, Passing())
 
 
 def refusal(name, folder):
@@ -53,7 +54,7 @@ def test_two_folders_keep_their_own_modules_and_siblings(tmp_path):
     for name in "ab":
         files = {"steps.py": steps, "early.py": f"NAME = '{name}'", "late.py": f"NAME = '{name}'"}
         functions.append(PythonFunction("steps:who", write(tmp_path / name, files)))
-    assert [function.invoke(None, False) for function in functions] == [("a", "a"), ("b", "b")]
+    assert [function.invoke(None, Passing()) for function in functions] == [("a", "a"), ("b", "b")]
     assert sys.path == path_before
     assert not {"early", "late"} & set(sys.modules)
     assert "no module 'early'" in refusal("early:who", tmp_path).message
@@ -208,7 +209,7 @@ def test_an_edit_to_any_file_is_taken_even_with_the_same_size_and_time(tmp_path,
     os.utime(helper, ns=(before.st_atime_ns, before.st_mtime_ns))
     forget_if_edited(folder)
     assert call("steps:step", folder) == (2, 1)
-    assert earlier.invoke(None, False) == (1, 3)
+    assert earlier.invoke(None, Passing()) == (1, 3)
     assert call("steps:step", other) == (1, 2)
     helper.unlink()
     forget_if_edited(folder)

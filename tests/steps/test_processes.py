@@ -16,12 +16,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support.command_line import is_alive, wait_until
 
-from fanfold.base.values import decode
 from fanfold.errors import StepError
 from fanfold.steps.current import StepInfo, running_step
 from fanfold.steps.processes import workers as processes
 from fanfold.steps.processes.workers import Processes, ProcessFunction
-from fanfold.steps.python.function import PythonFunction, encode_output, step_error
+from fanfold.steps.python.arguments import Passing
+from fanfold.steps.python.function import PythonFunction, step_error
 
 STEPS = """
 import atexit, ctypes, dataclasses, datetime, os, resource, signal, subprocess, sys, threading, time
@@ -142,7 +142,7 @@ class Bench:
     def run(self, call, argument=None, by_keyword=False, on_start=lambda: None):
         if not isinstance(call, ProcessFunction):
             call = ProcessFunction(f"steps:{call}" if isinstance(call, str) else call, self.folder)
-        return asyncio.ensure_future(self.processes.run(call, argument, by_keyword, on_start))
+        return asyncio.ensure_future(self.processes.run(call, Passing(by_keyword), argument, on_start))
 
     async def failure(self, *args, **kwargs):
         with pytest.raises(StepError) as caught:
@@ -204,8 +204,8 @@ def test_outputs_and_errors_are_those_of_a_thread(on_bench):
     async def here(name, argument, by_keyword, folder):
         try:
             function = PythonFunction(f"steps:{name}", folder)
-            output = function.invoke(argument, by_keyword)
-            return decode(encode_output(await output if function.is_async else output))
+            output = function.invoke(argument, Passing(by_keyword))
+            return await output if function.is_async else output
         except (Exception, SystemExit) as exception:
             return described(step_error(exception.with_traceback(exception.__traceback__.tb_next)))
 

@@ -16,7 +16,9 @@ import pytest
 
 from fanfold.base import limits
 from fanfold.errors import Fatal, StepError
-from fanfold.steps.python.function import PythonFunction, encode_output, step_error
+from fanfold.steps.python.arguments import Passing
+from fanfold.steps.python.function import PythonFunction, step_error
+from fanfold.steps.python.outputs import encode_output
 
 
 @dataclass
@@ -39,7 +41,7 @@ class Address(typing.TypedDict):
 
 
 def invoke(function, argument=None, by_keyword=False):
-    return PythonFunction(function, Path()).invoke(argument, by_keyword)
+    return PythonFunction(function, Path()).invoke(argument, Passing(by_keyword))
 
 
 def failure(function, argument=None, by_keyword=False):
@@ -111,7 +113,7 @@ class Coroutine:
 )
 def test_every_kind_of_callable(function, is_async):
     step = PythonFunction(function, Path())
-    result = step.invoke({"x": 3}, False)
+    result = step.invoke({"x": 3}, Passing())
     assert step.is_async is is_async
     assert (asyncio.run(result) if is_async else result) == 3
 
@@ -186,7 +188,7 @@ def test_plain_annotations_import_no_heavy_library():
 import sys, typing
 import fanfold.steps.python.function
 def step(rows: list[dict[str, typing.Any]], limit: "int | None" = None): ...
-fanfold.steps.python.function.PythonFunction(step, None).invoke([], False)
+fanfold.steps.python.function.PythonFunction(step, None).invoke([], fanfold.steps.python.function.Passing())
 print({"pydantic", "aiohttp"} & set(sys.modules))
 fanfold.load({"nodes": {"get": {"type": "http", "url": "http://127.0.0.1/"}}})
 print({"aiohttp"} & set(sys.modules))
@@ -246,7 +248,7 @@ def test_wrong_arguments_say_how_to_pass_them(decorate):
     def add(a, b): ...
 
     try:
-        result = PythonFunction(decorate(add), Path()).invoke(1, False)
+        result = PythonFunction(decorate(add), Path()).invoke(1, Passing())
         result.send(None)
     except TypeError as exception:
         exception.__traceback__ = exception.__traceback__.tb_next  # This frame stands for the runner's.
@@ -270,7 +272,7 @@ def test_retry_after(given, expected):
 
 
 def test_output_becomes_json():
-    assert encode_output({"p": (Point(1), Path("a"))}) == b'{"p":[{"x":1,"y":0},"a"]}'
+    assert encode_output({"p": (Point(1), Path("a"))})[0] == b'{"p":[{"x":1,"y":0},"a"]}'
 
 
 def test_output_that_cannot_travel_is_refused():

@@ -264,3 +264,14 @@ def test_a_suspended_process_does_not_hold_up_the_next_for_ever(folder, store):
         opened.database.write(lambda: opened.database.execute("UPDATE finishing SET expires = 0"))
     assert folder.finish(second).json == [1, 2, 3]
     first.kill()
+
+
+def test_losers_that_never_return_do_not_stall_their_run(quick_to_abandon, release, monkeypatch):
+    monkeypatch.setattr("fanfold.runner.scheduler._SECONDS_FOR_UNWANTED_CALLS", 0.05)
+    ways = (lambda item: item.then(lambda _: release.wait())), (lambda item: item.then(abs))
+    flow = fanfold.Flow.input().each(lambda item: item.race(*ways))
+
+    run = fanfold.run(flow, list(range(6)), concurrency=2, store="none")
+
+    assert run.output == list(range(6))
+    assert "would not stop and was abandoned" in run.progress.notes[0]

@@ -85,7 +85,7 @@ def stream(function: Callable[[T], R], items: Items[T], **options: Unpack[MapOpt
 def stream(function: Callable[[T], Any], items: Items[T], **options: Unpack[MapOptions]) -> Stream[Any]:
     """Like `map`, but yield each result as it finishes and keep none. Works with `for` and `async for`."""
     mapping = _Mapping("fanfold.stream", function, items, options, keeps_results=False)
-    return stream_results(mapping.perform, mapping.rebuild)
+    return stream_results(mapping.perform)
 
 
 class _Mapping:

@@ -7,6 +7,7 @@
   for a pickle, and looking at a run needs only the form.
 """
 
+import contextlib
 from collections.abc import Iterator
 from hashlib import blake2b
 from typing import Any
@@ -20,7 +21,10 @@ from fanfold.base.forms import json_form, members_of, plain_copy, shown_form, sh
 from fanfold.base.pickling import Pickler
 from fanfold.base.shape import NotJson
 
-NO_PICKLES = b"null"
+NO_PICKLES = Raw(b"null")
+
+Encoded = tuple[bytes, Raw]
+"""A value's JSON form and its pickles, both as JSON."""
 
 _Path = tuple[str | int, ...]
 
@@ -75,15 +79,16 @@ class Exact:
         return self._opened
 
     def _open(self) -> Any:
-        form = _UNKNOWN if self.why_formless else _decode(self.form)
-        if form is not _UNKNOWN and type(form) is not dict and type(form) is not list:
-            return form
-        members: Any = members_of(self.load())
-        if form is _UNKNOWN and members is None:
+        if self.why_formless:
+            with contextlib.suppress(Exception):  # What kept it from having a form may also hide its members.
+                if (parts := members_of(self.load())) is not None:
+                    return _with_each(parts, lambda key: carry(parts[key], self.pickler))
             raise _formless(self, ())
-        if form is _UNKNOWN:
-            return _with_each(members, lambda key: carry(members[key], self.pickler))
+        form = _decode(self.form)
+        if type(form) is not dict and type(form) is not list:
+            return form
         # A model may write more than its fields, or something else altogether.
+        members: Any = members_of(self.load())
         if type(members) is not type(form) or (type(form) is list and len(form) != len(members)):
             return form
         return _with_each(form, lambda key: _carry_member(members, key, form[key], self.pickler))
@@ -103,7 +108,7 @@ def carry(value: object, pickler: Pickler) -> Any:
         pickler.loads(pickled)  # Some values pickle but do not load, such as exceptions with an `__init__`.
     except Exception as error:
         raise _locate_trouble(value, pickler, error) from None
-    return Exact(pickled, *_encode_form(value), pickler)
+    return Exact(pickled, *_form_and_lack(value), pickler)
 
 
 def carry_with_form(value: object, form: Any, pickler: Pickler) -> Any:
@@ -135,6 +140,15 @@ def opened(value: Any) -> Any:
     return value.opened() if type(value) is Exact else value
 
 
+def as_container(value: Any) -> Any:
+    """Like `opened`, but a value whose form is neither an object nor a list stays as it is."""
+    if type(value) is Exact:
+        with contextlib.suppress(NotJson):
+            if type(container := value.opened()) in (dict, list):
+                return container
+    return value
+
+
 def form_of(value: Any) -> Any:
     """Return a value's JSON form all the way down, which for plain JSON is the value itself. Raises `NotJson`."""
     if not has_exact_parts(value):
@@ -148,6 +162,10 @@ def check_form(value: Any) -> None:
     for path, part in exact_parts(value):
         if part.why_formless:
             raise _formless(part, path)
+
+
+def has_pickles(pickles: Raw) -> bool:
+    return len(pickles) > len(NO_PICKLES)
 
 
 def has_exact_parts(value: Any) -> bool:
@@ -167,18 +185,25 @@ def exact_parts(value: Any) -> Iterator[tuple[_Path, Exact]]:
 # Recording a value
 
 
-def encode_exactly(value: Any) -> tuple[bytes, bytes]:
-    """Return a value's JSON form and its pickles, both as JSON."""
+def encode_form(value: Any) -> tuple[bytes, bool]:
+    """Return a value's JSON form, and whether that is all there is to it."""
+    try:
+        return _encode_plain(value), True
+    except TypeError:
+        return _encode_shown(value), False
+
+
+def encode_exactly(value: Any) -> Encoded:
     try:
         return _encode_plain(value), NO_PICKLES
     except TypeError:
         pickles = [(path, part.pickled, part.why_formless) for path, part in _walk(value, ())]
-        return _encode_shown(value), _encode_plain(pickles)
+        return _encode_shown(value), Raw(_encode_plain(pickles))
 
 
-def decode_exactly(form: bytes | Raw, pickles: bytes | Raw, pickler: Pickler) -> Any:
+def decode_exactly(form: bytes | Raw, pickles: Raw, pickler: Pickler) -> Any:
     """This unpickles nothing."""
-    if len(pickles) == len(NO_PICKLES):
+    if not has_pickles(pickles):
         return _decode(form)
     parts = _decode_pickles(pickles)
     if not parts[0][0]:
@@ -190,6 +215,10 @@ def decode_exactly(form: bytes | Raw, pickles: bytes | Raw, pickler: Pickler) ->
             holder = holder[key]
         holder[last] = Exact(pickled, _encode_plain(holder[last]), why_formless, pickler)
     return value
+
+
+def pickled_bytes(pickles: Raw) -> list[bytes]:
+    return [pickled for _, pickled, _ in _decode_pickles(pickles)] if has_pickles(pickles) else []
 
 
 def _walk(value: Any, path: _Path) -> Iterator[tuple[_Path, Exact]]:
@@ -217,7 +246,7 @@ def _carry_member(members: Any, key: Any, form: Any, pickler: Pickler) -> Any:
     return carry_with_form(members[key], form, pickler) if type(members) is list or key in members else form
 
 
-def _encode_form(value: object) -> tuple[bytes, str | None]:
+def _form_and_lack(value: object) -> tuple[bytes, str | None]:
     try:
         try:
             encoded, why_formless = _encode_plain(json_form(value)), None

@@ -20,6 +20,7 @@ from fanfold.base.data_frames import is_missing, rows_of
 from fanfold.base.shape import TOO_DEEP, NotJson, check_shape
 from fanfold.errors import InputError
 
+_LISTED_TYPES = (tuple, datetime.date, datetime.time, uuid.UUID, PurePath)
 _ONLY_TEXT = frozenset({str})
 _LARGEST_INTEGER = 10**4000  # Python refuses to print much more.
 _WORTH_MEASURING = limits.MB
@@ -32,8 +33,11 @@ def plain_copy(value: object) -> Any:
 
 
 def to_json(value: object, depth: int = 0) -> Any:
-    """Return a value's JSON form, or raise `NotJson`. This is for when the form is all that is kept, so NaN fails."""
-    return _Copier(value, _simpler_unless_nan, depth).copy(value, depth)
+    """Return a value's JSON form, or raise `NotJson`. This is for when the form is all that is kept.
+
+    So it refuses NaN and keys that are not text, whose forms nobody would know for what they were.
+    """
+    return _Copier(value, _simpler_without_loss, depth).copy(value, depth)
 
 
 def checked_json(value: object, name: str) -> Any:
@@ -59,6 +63,20 @@ def shown_form(value: object) -> Any:
 
 def shown_type(value: object) -> str:
     return f"<{type(value).__name__}>"
+
+
+def with_listed_types_as_json(value: Any) -> Any:
+    """A workflow file hands on dataclasses, models, tuples, dates, UUIDs and paths in their JSON form."""
+    if type(value) is list:
+        return list(map(with_listed_types_as_json, value))
+    if type(value) is dict:
+        return {key: with_listed_types_as_json(member) for key, member in value.items()}
+    if not isinstance(value, _LISTED_TYPES) and not is_record(value):
+        return value
+    try:
+        return json_form(value)
+    except NotJson:
+        return with_listed_types_as_json(members_of(value))
 
 
 def members_of(value: Any) -> dict[str, Any] | list[Any] | None:
@@ -147,11 +165,11 @@ def _refuse(value: object) -> None:
     raise NotJson("is not plain JSON")
 
 
-def _simpler_unless_nan(value: Any) -> Any:
+def _simpler_without_loss(value: Any) -> Any:
     if isinstance(value, float) and math.isnan(value):
         raise NotJson("is NaN, which JSON cannot hold; use None")
-    if is_model(value):
-        to_json(members_of(value))  # pydantic turns NaN into null without a word.
+    if isinstance(value, Mapping) and (keys := [key for key in value if not isinstance(key, str)]):
+        raise NotJson(f"has a key of type {type(keys[0]).__name__}, and JSON keys are text; use str(key)")
     return _simpler(value)
 
 

@@ -19,6 +19,9 @@ class NotJson(ValueError):
         self._gap = "" if is_placed else " "
         self.path: list[str | int] = []
 
+    def __str__(self) -> str:
+        return self.describe("the value")
+
     def describe(self, subject: str) -> str:
         """Say what is wrong, and where in `subject`: `output.rows[3].price is NaN...`."""
         parts = (f"[{part}]" if isinstance(part, int) else f".{part}" for part in self.path[:12])

@@ -8,18 +8,25 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from fanfold.base.exact import Exact
+from fanfold.base.exact import Exact, as_container
 
 Json: TypeAlias = Any
 
 _PREVIEWED_BYTES = 4096
 
-encode = msgspec.json.Encoder(enc_hook=lambda exact: msgspec.Raw(exact.form)).encode
-"""Writes a value's JSON form, in which a part that has none is shown by its type."""
+_encoder = msgspec.json.Encoder(enc_hook=lambda exact: msgspec.Raw(exact.form))
+encode, encode_into = _encoder.encode, _encoder.encode_into
+"""These write a value's JSON form, in which a part that has none is shown by its type."""
 decode = msgspec.json.Decoder().decode
 
 # A digest is written bare, which is not JSON. So no data can have the fingerprint of an exact value.
 _encode_sorted = msgspec.json.Encoder(order="sorted", enc_hook=lambda exact: msgspec.Raw(f"<{exact.digest}>")).encode
+
+
+def flattened(value: Json) -> list[Json]:
+    """Return the members of a list, or else the value alone."""
+    members = as_container(value)
+    return members if type(members) is list else [value]
 
 
 def same(left: Json, right: Json) -> bool:
@@ -58,7 +65,7 @@ def fingerprint_of_form(value: Json, prefix: bytes = b"") -> str:
 def kind_of(value: Json) -> str:
     """Name a value's type for a message."""
     if type(value) is Exact:
-        return f"of type {type(value.load()).__name__}"
+        return "a value with no JSON form" if value.why_formless else kind_of(decode(value.form))
     kinds = {dict: "an object", list: "a list", str: "text", bool: "a boolean", type(None): "null"}
     return kinds.get(type(value), "a number")
 

@@ -10,9 +10,10 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, NoReturn
 
-import msgspec
 import typer
 
+from fanfold.base.forms import shown_form
+from fanfold.base.values import encode
 from fanfold.cli.console import inert, print_json, reserve_output, say, write_output
 from fanfold.cli.options import command_line
 from fanfold.cli.progress import show_progress
@@ -20,7 +21,7 @@ from fanfold.cli.summary import closing_summary, next_steps
 from fanfold.cli.supervisor import Supervisor
 from fanfold.engine.engine import Engine
 from fanfold.engine.options import RunIn
-from fanfold.engine.runs import Run, RunFailed, outcome_report
+from fanfold.engine.runs import Run, RunFailed, outcome_report, output_form
 from fanfold.errors import StoreError
 from fanfold.machine.effects import Item
 from fanfold.runner.job import ItemListener
@@ -29,6 +30,8 @@ from fanfold.runner.threads import Threads
 from fanfold.store.location import resolve_location
 
 _EXIT_STATUSES = {"succeeded": 0, "failed": 1, "interrupted": 1, "cancelled": 3, "waiting": 4}
+
+_STREAMED = ("index", "address", "item", "status", "output", "error", "is_reused")
 
 Begin = Callable[[Engine], Awaitable[Run[Any] | None]]
 
@@ -52,7 +55,10 @@ class Foreground:
 
         async def print_items(items: list[Item[Any]]) -> None:
             # Not on the loop, where a slow reader would make steps time out.
-            await thread.call(partial(write_output, msgspec.json.Encoder().encode_lines(items), self.output))
+            lines = b"".join(
+                encode(shown_form({name: getattr(item, name) for name in _STREAMED})) + b"\n" for item in items
+            )
+            await thread.call(partial(write_output, lines, self.output))
 
         thread = Threads("stream", most=1)
         self._is_streaming = True
@@ -73,7 +79,7 @@ class Foreground:
         if self._as_json:
             print_json(outcome_report(run), self.output)
         elif run.status == "succeeded" and not self._is_streaming:
-            print_json(run.output, self.output)
+            print_json(output_form(run), self.output)
         stopped_by = self._supervisor.signal if run.status in ("cancelled", "interrupted") else None
         return 128 + stopped_by if stopped_by else _EXIT_STATUSES[run.status]
 

@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 import typer
 
 from fanfold.base import limits
+from fanfold.base.forms import checked_json
 from fanfold.base.values import Json, kind_of
 from fanfold.errors import InputError, NotFound
 from fanfold.store.location import PostgresUrl, resolve_location, without_password
@@ -90,7 +91,7 @@ def read_input(text: str | None, file: str | None, settings: list[str], declared
         if not isinstance(value, dict):
             raise InputError(f"--set adds to an object, but the input is {kind_of(value)}")
         value[name] = _setting_value(written, declared.get(name))
-    return value
+    return checked_json(value, "the input")
 
 
 def _setting_value(written: str, schema: Json) -> Json:

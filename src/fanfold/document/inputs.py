@@ -3,7 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
-from fanfold.base.values import Json, kind_of, preview
+from fanfold.base.exact import as_container
+from fanfold.base.values import Json, decode, encode, kind_of, preview
 from fanfold.document.findings import Findings
 from fanfold.document.spelling import dotted, listed, quote
 from fanfold.errors import InputError
@@ -26,7 +27,7 @@ def bind_input(inputs: dict[str, Json], value: Json) -> Json:
         return value
     from fanfold.document.input_schemas import mismatches
 
-    given = {} if value is None else value
+    given = {} if value is None else as_container(value)
     if type(given) is not dict:
         raise InputError(
             f"the run's input is {kind_of(given)} ({preview(given)}), but this workflow takes an object"
@@ -37,7 +38,7 @@ def bind_input(inputs: dict[str, Json], value: Json) -> Json:
     problems: list[tuple[str, str]] = []
     for name, schema in inputs.items():
         if name in given:
-            for path, message, fix in mismatches(schema, given[name]):
+            for path, message, fix in mismatches(schema, decode(encode(given[name]))):
                 problems.append((f"input {dotted((name, *path))}: {message}", fix))
         elif misspelt := _near_miss(name, undeclared):
             problems.append((f"this workflow has no input {quote(misspelt)}", f"did you mean {quote(name)}?"))

@@ -39,6 +39,7 @@ class _ItemSplit(_Split):
     range: kinds.Range = optional("Count instead: N, or {from, to, step} with `to` left out.")
     as_: kinds.VariableName = optional("A variable that also holds the item.")
     label: kinds.Expression = optional("An expression that names the item in reports.")
+    key: kinds.Expression = optional("An expression by which a retry knows the item, such as $item.id.")
 
 
 class FanOut(_ParallelSplit):

@@ -12,9 +12,10 @@ from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
-from fanfold.base.values import decode
+from msgspec import Raw
+
 from fanfold.engine.launch import Launcher
-from fanfold.engine.runs import Run, RunFailed
+from fanfold.engine.runs import NO_RESULT, Run, RunFailed
 from fanfold.errors import NotFound
 from fanfold.runner.async_store import AsyncStore
 from fanfold.runner.job import Job
@@ -97,7 +98,7 @@ class ActiveRuns:
             return Run(
                 record.id,
                 record.status,
-                decode(store.encoded_output(record.try_key)),
+                (store.encoded_output(record.try_key), Raw(store.encoded_output(record.try_key, of_pickles=True))),
                 error,
                 lambda: progress,
                 entries,
@@ -141,18 +142,18 @@ class ActiveRuns:
         return Run(
             job.run_id,
             "running",
-            None,
+            NO_RESULT,
             None,
             live.progress,
             entries,
             partial(self._await, active),
-            job.workflow.rebuild_output,
+            job.workflow,
         )
 
     async def _await(self, active: _Active, run: Run[Any]) -> None:
         ending = await asyncio.shield(active.task)
         progress, outcome = active.live.final_progress or active.live.progress(), active.live.outcome
-        run.status, run.error, run._output = ending.status, ending.error, decode(ending.output or b"null")
+        run.status, run.error, run._result = ending.status, ending.error, (ending.output or b"null", ending.pickles)
         run._progress, run._settle = lambda: progress, self._follow
         if run.status == "failed":
             raise _failure(run, outcome.exception if outcome else None)
@@ -164,7 +165,7 @@ class ActiveRuns:
                 return await self._await(self._active[run.id], run)
             record = await self.find(run.id)
             if record.status != "running" and (latest := await self.view(record)).status != "running":
-                vars(run).update(vars(latest), _rebuild=run._rebuild)
+                vars(run).update(vars(latest), _workflow=run._workflow)
                 break
             await asyncio.sleep(_POLL_SECONDS)
         if run.status == "failed":
@@ -185,6 +186,8 @@ class ActiveRuns:
 def _failure(run: Run[Any], cause: BaseException | None) -> RunFailed:
     failure = RunFailed(run)
     failure.__cause__ = cause
-    if cause is None and run.error and run.error.traceback:  # It was raised in another process.
+    if (
+        getattr(cause, "__traceback__", None) is None and run.error and run.error.traceback
+    ):  # It was raised in another process.
         failure.add_note(run.error.traceback)
     return failure

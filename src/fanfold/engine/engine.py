@@ -273,7 +273,7 @@ class Engine:
                         await launcher.recorded_job(record, workflow, given), self._store, record.try_key
                     )
         run = await self.get(record.id)
-        run._rebuild = workflow.rebuild_output if workflow else run._rebuild
+        run._workflow = workflow or run._workflow
         return run
 
     async def _post(self, record: RunRecord, message: Message) -> Run[Any] | None:

@@ -13,10 +13,10 @@ from typing import Any, get_args
 
 from msgspec.structs import replace
 
-from fanfold.base.forms import checked_json
+from fanfold.base.exact import CannotCarry, carry, decode_exactly, encode_exactly
 from fanfold.base.importing import forget_if_edited
 from fanfold.base.quantities import count_cpus, parse_count
-from fanfold.base.values import Json, encode, same
+from fanfold.base.values import Json, decode, encode, same
 from fanfold.engine.options import RunIn, RunOptions
 from fanfold.errors import Conflict, InputError, StepError, WorkflowError
 from fanfold.files.items import digest
@@ -62,8 +62,15 @@ def checked_run_in(run_in: RunIn | None) -> RunIn | None:
     return run_in
 
 
+def _carried_input(value: object, workflow: Workflow) -> Json:
+    try:
+        return carry(value, workflow.pickler)
+    except CannotCarry as error:
+        raise InputError(error.describe("the input")) from None
+
+
 def _new_try(job: Job) -> NewTry:
-    return NewTry(job.workflow.name, job.workflow.recorded, job.settings, encode(job.input).decode())
+    return NewTry(job.workflow.name, job.workflow.recorded, job.settings, encode_exactly(job.input))
 
 
 class Launcher:
@@ -81,11 +88,12 @@ class Launcher:
 
     def prepare(self, workflow: Workflow, value: object, options: RunOptions) -> Job:
         """Check everything about a new run, before anything is recorded."""
-        value = checked_json({} if value is None else value, "the input")
+        value = _carried_input({} if value is None else value, workflow)
         concurrency = _checked_count(options.get("concurrency"), "concurrency", 1)
         settings = RunSettings(
             folder=os.getcwd(),
             store_folder=self._store.blocking.folder,
+            salt=secrets.token_hex(8),
             cpus=count_cpus(),
             open_items=max(_OPEN_ITEMS, concurrency_of(workflow.plan, concurrency)),
             concurrency=concurrency,
@@ -117,10 +125,7 @@ class Launcher:
     def _check_same_work(self, record: RunRecord, job: Job) -> None:
         latest, definition = self._store.blocking.latest_try(record)
         exists, another = f"run {record.id} exists", "give another id to start afresh"
-        if (
-            not same(self._store.blocking.input(latest.key), job.input)
-            or latest.settings.item_limit != job.settings.item_limit
-        ):
+        if not self._has_input(latest, job) or latest.settings.item_limit != job.settings.item_limit:
             raise Conflict(
                 f"{exists} with a different input or limit; {another}, or continue it with `{continuing(record)}`"
             )
@@ -132,6 +137,10 @@ class Launcher:
         # No command can go on with functions that cannot be imported, so running the script again must.
         if record.status == "cancelled" and definition.is_portable:
             raise Conflict(f"{exists} and was cancelled; `fanfold resume {record.id}` continues it, or {another}")
+
+    def _has_input(self, latest: TryRecord, job: Job) -> bool:
+        recorded = decode_exactly(*self._store.blocking.input(latest.key), job.workflow.pickler)
+        return same(recorded, decode(encode(job.input)) if latest.settings.is_format_1 else job.input)
 
     def _check_item_files(self, record: RunRecord, latest: TryRecord) -> None:
         for file in self._store.blocking.item_files(latest.key):
@@ -243,7 +252,7 @@ class Launcher:
     async def _further_job(
         self, record: RunRecord, latest: TryRecord, workflow: Workflow, settings: RunSettings, given: Attachments
     ) -> Job:
-        value = await self._store.call(self._store.blocking.input, latest.key)
+        value = decode_exactly(*await self._store.call(self._store.blocking.input, latest.key), workflow.pickler)
         return self._job(record.id, workflow, value, settings, given, self._remembered.get(record.id, (None, {}))[1])
 
     def _job(

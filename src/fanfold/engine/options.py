@@ -1,13 +1,14 @@
 """The options that start a run, or go on with one."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from fanfold.plan.workflow import Workflow, WorkflowBuilder
 from fanfold.runner.job import Attachments
 
 StoreLocation = str | os.PathLike[str] | None
+OnChange = Literal["keep", "rerun"]
 RunIn = Literal["thread", "process", "ray"]
 Runnable = WorkflowBuilder[Any] | Workflow | str | os.PathLike[str] | Mapping[str, Any]
 
@@ -17,6 +18,10 @@ class RunOptions(Attachments, total=False):
     """An id that exists is resumed, or its outcome returned, if the workflow, input and item files are the same."""
     retry: bool
     """If `run_id` exists, go through that run again with this workflow and input, as `Engine.retry` does."""
+    rerun: Sequence[str]
+    """With `retry`, the nodes or addresses to run again even where they succeeded."""
+    on_change: OnChange | None
+    """With `retry`, whether to keep or to rerun the results of a function that has changed."""
     concurrency: int | None
     """The most steps in flight."""
     limit: int | None

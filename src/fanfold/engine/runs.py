@@ -7,14 +7,18 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Generic, TypeVar, cast
 
-from fanfold.base.values import Json
+from fanfold.base.exact import NO_PICKLES, Encoded, decode_exactly, has_pickles
+from fanfold.base.values import Json, decode
 from fanfold.errors import Conflict, FanfoldError
 from fanfold.machine.failures import FailureRecord
+from fanfold.plan.workflow import Workflow
 from fanfold.store.records import Entry, Progress, Status
 from fanfold.store.reports import error_report
 from fanfold.store.steps import Step, gather_steps
 
 T = TypeVar("T", covariant=True)
+
+NO_RESULT: Encoded = b"null", NO_PICKLES
 
 
 @dataclass(eq=False)
@@ -23,19 +27,32 @@ class Run(Generic[T]):
 
     id: str
     status: Status
-    _output: Json = field(repr=False)
+    _result: Encoded = field(repr=False)
     error: FailureRecord | None
     _progress: Callable[[], Progress] = field(repr=False)
     _entries: Callable[[], Iterable[Entry]] = field(repr=False)
     _settle: Callable[[Run[Any]], Awaitable[None]] = field(repr=False)
-    _rebuild: Callable[[Json], Any] | None = field(default=None, repr=False)
+    _workflow: Workflow | None = field(default=None, repr=False)
+    """Without it, the result is given in its JSON form."""
 
     @property
     def output(self) -> T:
         """The result, once it has succeeded; until then None."""
-        if self._rebuild is not None and self.status == "succeeded":
-            self._output, self._rebuild = self._rebuild(self._output), None
-        return cast(T, self._output)
+        return cast(T, self._output if self.status == "succeeded" else None)
+
+    @cached_property
+    def _output(self) -> Any:
+        if (workflow := self._workflow) is None:
+            return output_form(self)
+        value = decode_exactly(*self._result, workflow.pickler)
+        try:
+            value = workflow.python_value(value) if has_pickles(self._result[1]) else value
+        except Exception as exception:
+            raise Conflict(
+                f"the recorded result of run {self.id} no longer loads ({type(exception).__name__}: {exception}); "
+                "put its class back, or retry the run with --rerun and the step that made it"
+            ) from None
+        return workflow.rebuild_output(value) if workflow.rebuild_output else value
 
     @property
     def progress(self) -> Progress:
@@ -70,7 +87,9 @@ def _detached(
         if run.status == "running":
             raise Conflict(f"this is a copy of run {id}, and cannot follow it; await `engine.get({id!r})`")
 
-    return Run(id, status, output, error, lambda: progress, lambda: entries, settle)
+    run: Run[Any] = Run(id, status, NO_RESULT, error, lambda: progress, lambda: entries, settle)
+    vars(run)["_output"] = output
+    return run
 
 
 class RunFailed(FanfoldError):
@@ -89,4 +108,9 @@ class RunFailed(FanfoldError):
 
 
 def outcome_report(run: Run[Any]) -> Json:
-    return {"id": run.id, "status": run.status, "output": run.output, "error": error_report(run.error)}
+    return {"id": run.id, "status": run.status, "output": output_form(run), "error": error_report(run.error)}
+
+
+def output_form(run: Run[Any]) -> Json:
+    """The JSON form of a run's result, for which nothing is unpickled."""
+    return decode(run._result[0])

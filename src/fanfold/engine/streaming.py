@@ -10,7 +10,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from fanfold.base.forms import to_json
 from fanfold.base.values import Json
 from fanfold.engine.bridge import Bridge
 from fanfold.errors import FanfoldError
@@ -18,7 +17,6 @@ from fanfold.machine.effects import Item
 from fanfold.runner.job import ItemListener
 
 T = TypeVar("T", covariant=True)
-U = TypeVar("U")
 
 Perform = Callable[[ItemListener, Bridge | None], Coroutine[Any, Any, object]]
 """Runs a run to its end, telling the listener of its items."""
@@ -40,7 +38,7 @@ class Stream(Generic[T]):
 
         def pick(item: Item[Json]) -> list[Item[T]]:
             output = self._pick(item)[0] if item.status == "succeeded" else None
-            return [replace(item, item=to_json(item.item), output=output)]
+            return [replace(item, output=output)]
 
         return Stream(self._take(), pick)
 
@@ -90,7 +88,5 @@ def _close_if_left(errands: Generator[None, None, object]) -> None:
         errands.close()
 
 
-def stream_results(perform: Perform, rebuild: Callable[[Json], U] | None = None) -> Stream[U]:
-    # Always a copy: the run still holds the value, and the caller may change what it is given.
-    copy = rebuild or to_json
-    return Stream(perform, lambda item: [copy(item.output)] if item.status == "succeeded" else [])
+def stream_results(perform: Perform) -> Stream[Any]:
+    return Stream(perform, lambda item: [item.output] if item.status == "succeeded" else [])

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from fanfold.base import limits
-from fanfold.base.values import Json
+from fanfold.base.values import Json, encode_into
 from fanfold.document.registries import FILE_FORMATS, check_results_path, format_by_extension
 from fanfold.errors import StepError
 from fanfold.files.atomic import Replacement
@@ -19,7 +19,6 @@ from fanfold.files.errors import Unusable, reporting
 from fanfold.files.scratch import Extent, Scratch
 
 _BLOCK_BYTES = limits.MB // 16
-_encode_into = msgspec.json.Encoder().encode_into
 _decode_lines = msgspec.json.Decoder().decode_lines
 
 
@@ -37,7 +36,7 @@ class Spool:
 
     def add(self, row: Json) -> None:
         """An error is kept for `write` to raise."""
-        _encode_into(row, self._latest, -1)
+        encode_into(row, self._latest, -1)
         self._latest += b"\n"
         self._count += 1
         if len(self._latest) >= _BLOCK_BYTES:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import count, repeat
 from typing import Any
 
+from fanfold.base.exact import as_container, form_of
 from fanfold.base.values import Json, kind_of, preview
 from fanfold.errors import StepError
 from fanfold.expr import ExpressionError, is_truthy
@@ -12,6 +13,7 @@ from fanfold.machine.failures import EXPRESSION_ERROR
 from fanfold.machine.frame import Frame
 from fanfold.machine.scope import NodeScope
 from fanfold.machine.streams import ItemStream
+from fanfold.machine.variables import check_value
 from fanfold.plan.model import PlanNode
 from fanfold.plan.writes import IN_LANE
 
@@ -46,7 +48,7 @@ def branch_inputs(
     if policy.has_items:
         return listed(tuning["range"] if "range" in tuning else _items(node, scope), variables, tuning)
     if node.type == "fan_out" and len(node.branches) == 1 and "outputs" not in node.settings:
-        _refuse_list(scope.input)
+        _refuse_list(as_container(scope.input))
     if policy.opens_lanes and node.branches:
         variables = {**variables, IN_LANE: True}
     return BranchInputs(repeat(variables if policy.gives_variables else scope.input), len(node.branches), variables)
@@ -62,7 +64,9 @@ def listed(items: Sequence[Json], variables: dict[str, Json], tuning: dict[str, 
 
 
 def source_of(node: PlanNode, scope: NodeScope) -> dict[str, Json]:
-    return {"source": node.source, "settings": {name: node.evaluate(name, scope) for name in node.source_settings}}
+    settings = {name: node.evaluate(name, scope) for name in node.source_settings}
+    check_value(settings, "the setting", needs_form=True)
+    return {"source": node.source, "settings": form_of(settings)}
 
 
 def _can_be_fed(node: PlanNode, frame: Frame) -> bool:
@@ -72,7 +76,7 @@ def _can_be_fed(node: PlanNode, frame: Frame) -> bool:
 
 def _items(node: PlanNode, scope: NodeScope) -> Sequence[Json]:
     template = node.templates.get("items")
-    items = template.evaluate(scope) if template else scope.input
+    items = as_container(template.evaluate(scope) if template else scope.input)
     if type(items) is not list:
         what = f"`items` ({node.settings['items']})" if template else "with no `items`, its $input"
         raise ExpressionError(f"{what} must be a list, but it is {kind_of(items)}: {preview(items)}")

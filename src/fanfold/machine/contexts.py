@@ -1,5 +1,6 @@
 """How `fan_in` and `parallel_join` make one context out of their branches' variables."""
 
+from fanfold.base.exact import as_container
 from fanfold.base.values import Json, same
 from fanfold.machine.variables import ABSENT, Change, Variables
 from fanfold.plan.model import VariablePath
@@ -35,10 +36,11 @@ def _merge(inherited: Json, versions: list[_Version], path: VariablePath) -> Jso
     values = [value for value, _ in written]
     if len(values) < 2:
         return values[0] if values else inherited
+    inherited, values = as_container(inherited), list(map(as_container, values))
     if all(type(value) is dict for value in values):
         merged = dict(inherited) if type(inherited) is dict else {}
         by_key: dict[str, list[_Version]] = {}
-        for value, touched in written:
+        for value, (_, touched) in zip(values, written, strict=True):
             for key, member in value.items():
                 by_key.setdefault(key, []).append((member, touched))
         for key, members in by_key.items():

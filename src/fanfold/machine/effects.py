@@ -1,6 +1,6 @@
 """What comes out of the machine. It is all plain data, and none of it leads back in."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, Literal, TypeVar
 
 from msgspec import Struct
@@ -96,6 +96,10 @@ class Item(Generic[T]):
     """What it gave its join (a list, if several edges did), or with no join its last node's output."""
     error: Json
     """None, or `{type, message, address}`."""
+    is_reused: bool = False
+    """All its steps' results were taken over from an earlier try."""
+    exception: BaseException | None = field(default=None, compare=False, repr=False)
+    """What the step raised, if that is at hand."""
 
 
 class Outcome(Struct, frozen=True):

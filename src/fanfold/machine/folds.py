@@ -11,7 +11,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from fanfold.base.values import Json
+from fanfold.base.exact import as_container
+from fanfold.base.values import Json, flattened
 from fanfold.expr import ExpressionError
 from fanfold.machine.contexts import gather_lanes, merge_branch_contexts
 from fanfold.machine.failures import PendingFailure
@@ -72,15 +73,16 @@ class _ByNode(Fold):
 
 class _Merge(Fold):
     def output(self, firing: Firing) -> Json:
-        if all(type(result) is dict for result in self.gathered):
-            return {key: value for result in self.gathered for key, value in result.items()}
+        results = list(map(as_container, self.gathered))
+        if all(type(result) is dict for result in results):
+            return {key: value for result in results for key, value in result.items()}
         return self.gathered
 
 
 class _Collect(Fold):
     def add(self, branch: int, source: str, value: Json) -> None:
-        if type(value) is list and self.node.settings.get("flatten"):
-            self.gathered += value
+        if self.node.settings.get("flatten"):
+            self.gathered += flattened(value)
         else:
             self.gathered.append(value)
 

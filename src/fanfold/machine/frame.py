@@ -125,6 +125,8 @@ class Frame(Struct, eq=False):
     unlisted_weight: int = 0
     """That of the failures for which there was no room in the list."""
     handled: list[PendingFailure] | None = None
+    is_reused: bool | None = None
+    """If items are streamed: whether all the answers in it so far came from earlier tries."""
 
     def outwards(self) -> Iterator[Frame]:
         """This frame and those around it, through the callers of sub-workflows up to the run's own."""

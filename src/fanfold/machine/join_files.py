@@ -6,7 +6,7 @@ errors in any case, and then the results if all went well.
 
 import posixpath
 
-from fanfold.base.values import Json
+from fanfold.base.values import Json, flattened
 from fanfold.document.model import FIRST_RULES
 from fanfold.errors import StepError
 from fanfold.expr import ExpressionError
@@ -49,8 +49,8 @@ class JoinFiles:
     def add_row(self, file: ResultsFile, kept: Json | Held) -> None:
         """What is held leaves as it is, since a slow item's end may set ten thousand large rows free at once."""
         value = kept.read() if isinstance(kept, Held) else kept
-        for row in value if file.flattens and type(value) is list else [value]:
-            check_value(row, "a row")
+        for row in flattened(value) if file.flattens else [value]:
+            check_value(row, "a row", needs_form=file is self.results)
         self._state.effects.rows.append((file, kept))
 
     def hold_error(self, branch: int, error: Json) -> None:

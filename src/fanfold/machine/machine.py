@@ -46,7 +46,7 @@ class Machine:
         self.work_done = 0
         """How many tasks have been done. It lets a driver share its time out."""
 
-    def answer(self, request: Request, value: Json, error: StepError | None = None) -> None:
+    def answer(self, request: Request, value: Json, error: StepError | None = None, is_reused: bool = False) -> None:
         """Give an open request its result."""
         assert request.is_open
         state, node = self._state, request.node
@@ -62,6 +62,9 @@ class Machine:
                     cut_off.cut_off_after = request.argument
         else:
             frame.counts[node.number].open -= 1
+            if state.streams_items and request.kind != Kind.READ:
+                for around in frame.outwards():
+                    around.is_reused = is_reused and around.is_reused is not False
             if error is not None:
                 edges.fail_with(state, node, frame, error)
             elif value is None and request.kind == Kind.DELAY and request.scope is not None:

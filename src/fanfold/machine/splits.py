@@ -12,7 +12,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from fanfold.base.values import Json, preview
+from fanfold.base.exact import Exact
+from fanfold.base.values import Json, decode, preview
 from fanfold.document.kinds import CPUS
 from fanfold.errors import StepError
 from fanfold.expr import ExpressionError
@@ -227,6 +228,7 @@ class Split(Work):
         if "label" in node.templates and error is None:
             try:
                 label = node.evaluate("label", frame.scope(node, item))
+                label = decode(label.form) if type(label) is Exact else label
                 frame.label = label[:_LONGEST_LABEL] if type(label) is str else preview(label, _LONGEST_LABEL)
             except ExpressionError as problem:
                 error = StepError(EXPRESSION_ERROR, f"label: {problem}")
@@ -419,13 +421,13 @@ def _streamed(frame: Frame, is_joined: bool) -> Item[Json]:
     if frame.failures:
         root = frame.failures[0].root
         error = {"type": root.error.type, "message": root.error.message, "address": root.address}
-        return Item(*place, "failed", None, error)
+        return Item(*place, "failed", None, error, bool(frame.is_reused), root.error.exception)
     results = [value for _, value in frame.results]
     if not is_joined and frame.last_leaf is not ABSENT:
         results = [frame.last_leaf]
     if not results:
-        return Item(*place, "skipped", None, None)
-    return Item(*place, "succeeded", results[0] if len(results) == 1 else results, None)
+        return Item(*place, "skipped", None, None, bool(frame.is_reused))
+    return Item(*place, "succeeded", results[0] if len(results) == 1 else results, None, bool(frame.is_reused))
 
 
 def _do_nothing(state: State, node: PlanNode, frame: Frame, value: Json) -> None:

@@ -44,6 +44,14 @@ class MachineSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
     is_fed: bool = False
     """A `for_each` with no incoming edge and no source of its own takes its items from the caller."""
     is_sampled: bool = False
+    salt: str = ""
+    """Tells the run from any other with its id. It is empty in a run that was begun in store format 1."""
+    try_number: int = 0
+    """How many tries came before this one. Those of format 1 count as one."""
+
+    @property
+    def is_format_1(self) -> bool:
+        return not self.salt and not self.try_number
 
 
 class IdleTask(Protocol):

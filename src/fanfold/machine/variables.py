@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from fanfold.base.exact import as_container, check_form
 from fanfold.base.shape import NotJson, check_shape
 from fanfold.base.values import Json, kind_of, preview, same
 from fanfold.expr import ExpressionError
@@ -30,7 +31,7 @@ class Variables:
             holder: Json = values
             for depth in range(1, len(path)):
                 key = _key_in(holder, path, depth - 1)
-                member = holder.get(key) if type(holder) is dict else holder[key]
+                member = as_container(holder.get(key) if type(holder) is dict else holder[key])
                 if member is None:
                     member = {}
                 elif type(member) not in (dict, list):
@@ -51,7 +52,7 @@ class Variables:
     def save(self, path: VariablePath, output: Json) -> None:
         if path:
             self.write([(path, output)])
-        elif type(output) is dict:
+        elif type(output := as_container(output)) is dict:
             current = self.values
             self.write(((key,), value) for key, value in output.items() if not same(current.get(key, ABSENT), value))
         else:
@@ -61,10 +62,12 @@ class Variables:
             )
 
 
-def check_value(value: Json, subject: str) -> None:
+def check_value(value: Json, subject: str, needs_form: bool = False) -> None:
     """Call this before anything walks the whole of a value that expressions have built."""
     try:
         check_shape(value)
+        if needs_form:
+            check_form(value)
     except NotJson as error:
         raise ExpressionError(error.describe(subject)) from None
 
@@ -75,6 +78,7 @@ def differences(before: dict[str, Json], after: dict[str, Json], path: VariableP
         old = before.get(key, ABSENT)
         if old is value:
             continue
+        old = as_container(old) if type(value) is dict else old
         if type(value) is dict and (type(old) is dict or (value and (old is ABSENT or old is None))):
             yield from differences(old if type(old) is dict else {}, value, (*path, key))
         elif not same(old, value):

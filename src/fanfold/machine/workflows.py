@@ -5,6 +5,7 @@ A workflow goes on until all its work has ended, even if failures escalate to it
 
 from collections.abc import Iterable
 
+from fanfold.base.exact import as_container
 from fanfold.base.values import Json
 from fanfold.document.inputs import bind_input
 from fanfold.errors import InputError, StepError
@@ -112,7 +113,7 @@ def start_subworkflow(state: State, node: PlanNode, frame: Frame, value: Json) -
 
 def _new_frame(owner: Owner, call: WorkflowCall, prefix: str) -> Frame:
     value, caller = call.run["input"], call.caller
-    variables = Variables(value if type(value) is dict else {})
+    variables = Variables(members if type(members := as_container(value)) is dict else {})
     order, label = (caller.order, caller.label) if caller else ((), None)
     return Frame(owner, call, call.counts.nodes, call.counts.plan.root, variables, prefix, order, label=label)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from fanfold.base.exact import form_of
 from fanfold.base.values import Json
 from fanfold.document.model import ERROR, Document, Location, Policy
 from fanfold.expr import ExpressionError, Read, Scope, Template
@@ -86,7 +87,7 @@ class Tuning:
         values = dict(self.fixed)
         for name, (template, parse) in self.computed.items():
             try:
-                values[name] = parse(template.evaluate(scope))
+                values[name] = parse(form_of(template.evaluate(scope)))
             except ValueError as error:
                 raise ExpressionError(f"{name}: {error}") from None
         return values
@@ -182,7 +183,7 @@ class PlanNode:
         """Work out one of its templates, and check the value."""
         value = self.templates[name].evaluate(scope)
         try:
-            return self.checks[name](value) if name in self.checks else value
+            return self.checks[name](form_of(value)) if name in self.checks else value
         except ValueError as error:
             raise ExpressionError(f"{name}: {error}") from None
 

@@ -11,8 +11,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from fanfold.base import limits
-from fanfold.base.forms import to_json
-from fanfold.base.values import encode, fingerprint
+from fanfold.base.exact import has_exact_parts
+from fanfold.base.exact import load as load_value
+from fanfold.base.forms import to_json, with_listed_types_as_json
+from fanfold.base.pickling import Pickler
+from fanfold.base.values import Json, encode, fingerprint
 from fanfold.document.callables import call_name, is_importable
 from fanfold.document.model import RULES, Document
 from fanfold.errors import InputError, Problem, WorkflowError
@@ -21,6 +24,10 @@ from fanfold.plan.mermaid import to_mermaid
 from fanfold.plan.model import Plan, PlanNode
 
 T = TypeVar("T", covariant=True)
+
+
+class Built(Struct, frozen=True, omit_defaults=True):
+    """What a `Flow` or a `map` adds to its mapping, since a workflow file could not say it."""
 
 
 class Definition(Struct, frozen=True):
@@ -35,6 +42,7 @@ class Definition(Struct, frozen=True):
     is_portable: bool = True
     """Its functions can be imported by name."""
     rules: int = 1
+    built: Built | None = None
 
     def says_the_same_as(self, other: "Definition") -> bool:
         return self.mapping == other.mapping and list(self.files.values()) == list(other.files.values())
@@ -61,6 +69,19 @@ class Workflow:
     @property
     def name(self) -> str:
         return self.plan.document.name
+
+    @cached_property
+    def pickler(self) -> Pickler:
+        return Pickler(self.definition.folder)
+
+    def is_file(self, plan: Plan) -> bool:
+        """Whether one of its plans is a workflow file, or a dict of that shape, and was not built from functions."""
+        return self.definition.built is None or plan is not self.plan
+
+    def python_value(self, value: Json) -> Any:
+        """Return one of a run's values as its Python caller gets it."""
+        is_simplified = self.is_file(self.plan) and has_exact_parts(value)
+        return with_listed_types_as_json(load_value(value)) if is_simplified else load_value(value)
 
     @cached_property
     def recorded(self) -> tuple[str, str]:

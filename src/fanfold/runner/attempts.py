@@ -20,8 +20,10 @@ from typing import Any, Protocol
 
 from msgspec.structs import replace
 
+from fanfold.base.exact import Encoded, encode_form, form_of, has_pickles, load, pickled_bytes
 from fanfold.base.forms import to_json
-from fanfold.base.values import Json, decode, encode
+from fanfold.base.shape import NotJson
+from fanfold.base.values import decode, encode
 from fanfold.errors import StepError
 from fanfold.expr import ExpressionError
 from fanfold.machine.effects import Held, Kind, Request
@@ -32,12 +34,14 @@ from fanfold.runner.limiters import Limiter
 from fanfold.runner.shelf import unshelved
 from fanfold.runner.threads import Threads
 from fanfold.steps.current import StepInfo, running_step
-from fanfold.steps.python.function import encode_output, end_fork, step_error
+from fanfold.steps.python.function import end_fork, final_error, step_error
 from fanfold.steps.python.interrupts import call_unless_interrupted
 from fanfold.steps.secrets import Secrets
 from fanfold.steps.types import BoundStep
 
 LEAST_SECONDS_TO_ABANDON = 10.0
+
+_Unawaited = tuple[Awaitable[object], contextvars.Context]
 
 forks: list[None] = []
 """It grows in each forked child. One that a step has made must end when it leaves the step, and not drive the run."""
@@ -79,8 +83,8 @@ class Attempt:
     started: float
 
     input: bytes = b"null"
-    output: bytes | None = None
-    """What its code returned, as JSON. A thread sets this itself, since it may outlive the loop."""
+    output: Encoded | None = None
+    """What its code returned. A thread sets this itself, since it may outlive the loop."""
     error: StepError | None = None
     retry_at: float | None = None
     """When the next attempt is due, by the wall clock, if there is to be one."""
@@ -109,37 +113,47 @@ class Attempt:
         try:
             if self.is_given_up:
                 raise asyncio.CancelledError
-            argument = self._own_argument()
+            invoke, argument = self._own_argument()
         except (asyncio.CancelledError, StepError) as error:
-            self._end(b"", error)
+            self._end(None, error)
             return
         context = host.context.copy()
         context.run(running_step.set, self.info)
         if step.needs_thread:
             self.is_in_thread = True
-            host.threads.submit(partial(context.run, self._call_in_thread, argument), self._thread_returned)
+            host.threads.submit(partial(context.run, self._call_in_thread, invoke, argument), self._thread_returned)
         else:
-            self.task = asyncio.Task(self._call(argument), loop=host.loop, context=context)
+            self.task = asyncio.Task(self._call(invoke, argument), loop=host.loop, context=context)
         if (self.tuning or self.limiter) and not step.announces_start:
             self._really_start()
 
-    def _own_argument(self) -> Json:
-        """Return a copy that the step may change. What is recorded as its input holds no secret."""
-        request = self.request
+    def _own_argument(self) -> tuple[Callable[..., Any], Any]:
+        """Return what to call, and a copy of the argument that it may change. The recorded input holds no secret."""
+        request, step = self.request, self.step
         node, argument, scope = request.node, request.argument, request.scope
         if isinstance(argument, Held):
             argument, scope = unshelved(request)
         elif scope is not None and request.kind != Kind.STEP:  # A wait or a delay that is faked.
             argument = scope.input
-        self.input = encode(argument)
-        if scope is None or not node.is_late or not node.templates:
-            return decode(self.input) if type(argument) is dict or type(argument) is list else argument
-        scope = self.late_scope(scope)
+        encoded, is_json = encode_form(argument)
+        self.input = encoded
         try:
-            settings = {name: template.evaluate(scope) for name, template in node.templates.items()}
+            if scope is not None and node.is_late and node.templates:
+                scope = self.late_scope(scope)
+                settings = {name: template.evaluate(scope) for name, template in node.templates.items()}
+                argument = node.argument(settings, scope.input)
+                encoded, is_json = encode_form(argument)
+            if is_json:
+                return step.invoke, decode(encoded) if type(argument) is dict or type(argument) is list else argument
+            if step.invoke_exactly is None:
+                return step.invoke, form_of(argument)
+            return step.invoke_exactly, load(argument)
         except ExpressionError as error:
             raise StepError(EXPRESSION_ERROR, str(error), is_retryable=False) from None
-        return decode(encode(node.argument(settings, scope.input)))
+        except NotJson as error:
+            raise StepError("ValueError", error.describe("the step's settings"), is_retryable=False) from None
+        except Exception as exception:
+            raise final_error(exception, "the step's argument cannot be loaded") from None
 
     def give_up(self, timeout: float | None) -> None:
         """`timeout` is what has run out, if anything has. Without one, a thread is waited for however long it takes."""
@@ -148,7 +162,7 @@ class Attempt:
             self._alarm.cancel()
         if self.task is not None and self.task.cancel():
             # A task that is cancelled before its first turn never enters its coroutine.
-            self.task.add_done_callback(lambda task: self._end(b"", asyncio.CancelledError()))
+            self.task.add_done_callback(lambda task: self._end(None, asyncio.CancelledError()))
             self.abandon_at = now + LEAST_SECONDS_TO_ABANDON
         elif timeout is not None:
             self.abandon_at = min(self.abandon_at, now + max(timeout, LEAST_SECONDS_TO_ABANDON))
@@ -181,32 +195,31 @@ class Attempt:
         self.error = StepError(TIMEOUT, f"the step did not finish within {seconds:g} s")
         self.host.attempt_timed_out(self, self.error)
 
-    async def _call(self, argument: Json, output: Any = None) -> None:
+    async def _call(self, invoke: Callable[..., Any], argument: Any) -> None:
         step = self.step
         try:
-            if step.announces_start:
-                output = step.invoke(argument, self._really_start)
-            elif output is None:
-                output = step.invoke(argument)
+            output = invoke(argument, self._really_start) if step.announces_start else invoke(argument)
             if type(output) is CoroutineType or isawaitable(output):
                 output = await output
-            encoded = encode_output(output) if self.secrets is None else self._masked(output, self.secrets)
+            encoded = step.encode_output(output) if self.secrets is None else self._masked(output, self.secrets)
         except GeneratorExit:
             raise
         except BaseException as error:
-            self._end(b"", error)
+            self._end(None, error)
         else:
             self._end(encoded, None)
 
-    def _call_in_thread(self, argument: Json) -> bytes | tuple[Awaitable[object], contextvars.Context]:
+    def _call_in_thread(self, invoke: Callable[..., Any], argument: Any) -> _Unawaited | None:
         try:
-            output = call_unless_interrupted(self.step.invoke, argument)
+            output = call_unless_interrupted(invoke, argument)
             if len(forks) != self.host.forks:
                 end_fork(None)
             if hasattr(output, "__await__"):
                 return output, contextvars.copy_context()
-            self.output = encode_output(output) if self.secrets is None else self._masked(output, self.secrets)
-            return self.output
+            self.output = (
+                self.step.encode_output(output) if self.secrets is None else self._masked(output, self.secrets)
+            )
+            return None
         except BaseException as error:
             if len(forks) != self.host.forks:
                 end_fork(error)
@@ -216,22 +229,27 @@ class Attempt:
 
     def _thread_returned(self, result: Any, error: BaseException | None) -> None:
         self.is_in_thread = False
-        if error is not None or type(result) is bytes:
-            self._end(result, error)
+        if result is None:
+            self._end(self.output, error)
             return
         awaitable, context = result  # A plain function, such as a lambda, has handed back a coroutine.
         if not self.is_given_up:
-            self.task = self.host.loop.create_task(self._call(None, awaitable), context=context)
+            self.task = self.host.loop.create_task(self._call(lambda _: awaitable, None), context=context)
             return
         if type(awaitable) is CoroutineType:
             awaitable.close()
-        self._end(b"", asyncio.CancelledError())
+        self._end(None, asyncio.CancelledError())
 
-    @staticmethod
-    def _masked(output: object, secrets: Secrets) -> bytes:
-        return encode(to_json(secrets.mask(decode(encode_output(output)))))
+    def _masked(self, output: object, secrets: Secrets) -> Encoded:
+        form, pickles = self.step.encode_output(output)
+        if not has_pickles(pickles):
+            return encode(to_json(secrets.mask(decode(form)))), pickles
+        if secrets.are_in(b"".join([form, *pickled_bytes(pickles)])):
+            message = "the output holds a secret, which can be hidden only in plain JSON; leave the secret out of it"
+            raise StepError("ValueError", message, is_retryable=False)
+        return form, pickles
 
-    def _end(self, output: bytes, exception: BaseException | None) -> None:
+    def _end(self, output: Encoded | None, exception: BaseException | None) -> None:
         if len(forks) != self.host.forks:
             end_fork(exception)
         if not self.is_running:

@@ -16,20 +16,20 @@ import sys
 from collections import deque
 from typing import Any
 
-from msgspec import Raw
-
 from fanfold.base import limits
-from fanfold.base.values import decode
+from fanfold.base.exact import decode_exactly
+from fanfold.base.values import Json
 from fanfold.errors import StepError
 from fanfold.machine.effects import Effects, Kind, Request
 from fanfold.machine.machine import Machine, Remaining
+from fanfold.runner.job import Job
 from fanfold.runner.replay import Replay
 from fanfold.runner.reuse import Reuse
 from fanfold.runner.shelf import Shelf
 from fanfold.store.records import AT_ONCE, AT_REST, Entry
 
-Answer = tuple[Request, bytes | Raw, StepError | None]
-"""A request, and either its output as JSON or its error."""
+Answer = tuple[Request, Entry, StepError | None]
+"""A request, the entry that answers it, and the error if that is a failure."""
 
 _OPENING_A_TURN = 2000
 _MOST_WORK_A_TURN = 20_000
@@ -73,7 +73,8 @@ class World:
 
 
 class Driver:
-    def __init__(self, machine: Machine, world: World, shelf: Shelf, patience: int = _PATIENCE) -> None:
+    def __init__(self, job: Job, machine: Machine, world: World, shelf: Shelf, patience: int = _PATIENCE) -> None:
+        self._job, self._pickler = job, job.workflow.pickler
         self._machine, self._world, self._shelf, self._patience = machine, world, shelf, patience
         self._requests: list[Request] = []
         """New ones, which have been handed to nobody yet."""
@@ -108,7 +109,7 @@ class Driver:
                 if entry.origin and reuse is not None:
                     reuse.discard(entry.origin)
                 self._world.replayed(request, entry)
-                self._give(request, entry.output, entry.error())
+                self._give_recorded(request, entry)
         self._take_effects(replay)
         return []
 
@@ -135,8 +136,8 @@ class Driver:
         news, take_news = self._world.news, self._world.take_news
         while self._advance(self._open_until) != "tasks" and news:
             if (answer := take_news(self._position)) is not None:
-                request, output, error = answer
-                self._give(request, output, error)
+                request, entry, error = answer
+                self._give(request, entry, decode_exactly(entry.output, entry.pickles, self._pickler), error)
         self._take_effects()
         self._has_more_to_reuse = False
         if reuse is None or self._world.is_stopping:
@@ -159,17 +160,20 @@ class Driver:
                 return
             request, entry = found
             if self._world.reuse(request, entry, self._position):
-                records, size = records + 1, size + len(entry.output) + len(entry.input)
-                self._give(request, entry.output, entry.error())
+                records, size = records + 1, size + len(entry.output) + len(entry.input) + len(entry.pickles)
+                self._give_recorded(request, entry)
                 self._advance(self._open_until)
                 self._take_effects()
             else:
                 reuse.refuse(request)
 
-    def _give(self, request: Request, output: bytes | Raw, error: StepError | None) -> None:
-        if len(output) > _LARGE_BYTES and request.kind != Kind.READ:
-            self._large_bytes += len(output)
-        self._machine.answer(request, decode(output) if error is None else None, error)
+    def _give_recorded(self, request: Request, entry: Entry) -> None:
+        self._give(request, entry, self._job.recorded_output(request, entry), entry.error())
+
+    def _give(self, request: Request, entry: Entry, value: Json, error: StepError | None) -> None:
+        if (size := len(entry.output) + len(entry.pickles)) > _LARGE_BYTES and request.kind != Kind.READ:
+            self._large_bytes += size
+        self._machine.answer(request, value if error is None else None, error, entry.origin != 0)
 
     def _advance(self, open_until: int) -> Remaining:
         self._remaining = remaining = self._machine.advance(open_until, self._stop_at)

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from msgspec import Raw
+
 from fanfold.base.values import Json, encode
 from fanfold.machine.effects import Effects, Item, Kind, Request
 from fanfold.runner.async_store import AsyncStore
@@ -16,7 +18,7 @@ from fanfold.runner.job import ItemListener, Job
 from fanfold.runner.replay import Replay
 from fanfold.runner.reuse import Reuse
 from fanfold.runner.shelf import Shelf
-from fanfold.store.records import Entry
+from fanfold.store.records import Entry, Event
 
 _MOST_UNANSWERED = 50_000
 """Each request that has no record keeps its item open, so counting stops here."""
@@ -34,7 +36,7 @@ async def dry_run(job: Job, reuse: Reuse, in_thread: Callable[[Callable[[], Any]
     """Work out how much of a retry is already answered."""
     with contextlib.closing(Sources(job.writer.folder)) as sources:
         world, shelf = _Counting(lambda argument: in_thread(partial(sources.read, argument))), Shelf(job.settings)
-        await Driver(job.machine(shelf, is_dry_run=True), world, shelf, patience=0).drive(None, reuse)
+        await Driver(job, job.machine(shelf, is_dry_run=True), world, shelf, patience=0).drive(None, reuse)
     return RetryPlan(world.reused, sum(request.kind == Kind.STEP for request in world.unanswered))
 
 
@@ -42,7 +44,9 @@ async def replay_items(job: Job, store: AsyncStore, try_key: int) -> None:
     """Give the items of a run that is over to the job's listener."""
     assert job.on_items is not None
     shelf = Shelf(job.settings)
-    await Driver(job.machine(shelf), _Streaming(job.on_items), shelf).drive(Replay(store, job.run_id, try_key), None)
+    await Driver(job, job.machine(shelf), _Streaming(job.hand_over), shelf).drive(
+        Replay(store, job.run_id, try_key), None
+    )
 
 
 class _Counting(World):
@@ -68,7 +72,8 @@ class _Counting(World):
                 self.unanswered.add(request)
             elif request.argument["source"] is not None:
                 with contextlib.suppress(Exception):  # The retry itself will report it.
-                    self.news.append((request, encode(await self._read(request.argument)), None))
+                    chunk = Raw(encode(await self._read(request.argument)))
+                    self.news.append((request, Entry(Event.DONE, request.kind, "", "", "", 0, 0, chunk), None))
         await asyncio.sleep(0)
         return (is_idle and not self.news) or len(self.unanswered) >= _MOST_UNANSWERED
 

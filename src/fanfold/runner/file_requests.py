@@ -10,9 +10,10 @@ from typing import Any
 from msgspec.structs import asdict
 
 from fanfold.base import limits
+from fanfold.base.exact import Encoded, encode_exactly
 from fanfold.base.forms import to_json
 from fanfold.base.shape import NotJson
-from fanfold.base.values import Json, encode
+from fanfold.base.values import Json, flattened
 from fanfold.document.registries import ITEM_SOURCES
 from fanfold.errors import StepError, StoreError
 from fanfold.files.atomic import Replacement, sync_folders
@@ -26,11 +27,12 @@ from fanfold.runner.job import Job
 from fanfold.runner.threads import Threads
 from fanfold.steps.python.function import step_error
 
-Report = Callable[[Request, float, Callable[[], bytes | StepError]], None]
+Report = Callable[[Request, float, Callable[[], Encoded | StepError]], None]
 """Takes a request, when it began, and a function that gives its answer. That is called only if it is still wanted."""
 
 _MOST_AT_ONCE = 4
 """Each takes a thread and a file or two, and a run may have a thousand to read or write."""
+_SECONDS_TO_STOP_WRITING = 3
 _WINDOW_BYTES = 64 * limits.MB
 _LARGE_ITEM_BYTES = 16 * 1024
 
@@ -47,6 +49,8 @@ class Sources:
         name = argument["source"]
         source = self._sources.get(name) or self._sources.setdefault(name, ITEM_SOURCES[name](self._folder))
         chunk = source.read(argument["settings"], argument["cursor"], argument["most"])
+        if not isinstance(chunk, Chunk) or not isinstance(chunk.items, list | tuple):
+            raise StepError("TypeError", f"the source `{name}` must return a Chunk whose `items` are a list")
         try:
             if not source.gives_json:
                 chunk.items, chunk.cursor = to_json(chunk.items), to_json(chunk.cursor)
@@ -77,7 +81,7 @@ class FileRequests:
     def take_rows(self, effects: Effects) -> None:
         for file, kept in effects.rows:
             spool, value = self._spool(file.address, file.path), kept.read() if isinstance(kept, Held) else kept
-            for row in value if file.flattens and type(value) is list else [value]:
+            for row in flattened(value) if file.flattens else [value]:
                 spool.add(row)
         for file in effects.closed_files:
             if closed := self._spools.pop((file.address, file.path), None):
@@ -127,15 +131,15 @@ class FileRequests:
             future.result()[0].close()
         self._start_queued()
 
-    def _encode_chunk(self, chunk: Chunk) -> bytes:
+    def _encode_chunk(self, chunk: Chunk) -> Encoded:
         """A chunk of large items also says how many of them fit in memory, which narrows its split's window."""
-        encoded = encode(chunk)
-        if len(encoded) <= _LARGE_ITEM_BYTES * max(len(chunk.items), 1):
+        encoded = encode_exactly(asdict(chunk))
+        if (size := sum(map(len, encoded))) <= _LARGE_ITEM_BYTES * max(len(chunk.items), 1):
             return encoded
-        fitting = _WINDOW_BYTES * len(chunk.items) // len(encoded)
-        return encode(asdict(chunk) | {"fitting": fitting, "slots": self._job.slots})
+        fitting = _WINDOW_BYTES * len(chunk.items) // size
+        return encode_exactly(asdict(chunk) | {"fitting": fitting, "slots": self._job.slots})
 
-    def _publish(self, request: Request, description: Json) -> bytes | StepError:
+    def _publish(self, request: Request, description: Json) -> Encoded | StepError:
         """The file takes its place only now, as the machine is told, so a run that has stopped replaces nothing."""
         try:
             with reporting(self._writer.folder / request.argument, "written"):
@@ -144,7 +148,7 @@ class FileRequests:
             return error
         finally:
             self.withdraw(request)
-        return encode(description)
+        return encode_exactly(description)
 
     async def sync_folders(self) -> None:
         """Make the files that have been replaced durable. Call this before the commit that records them."""
@@ -164,7 +168,8 @@ class FileRequests:
             else:
                 spool.discard()
         if self._under_way:
-            await asyncio.wait(self._under_way)  # A write that is cut short removes its part.
+            # A write that is cut short removes its part. One that is stuck must not keep the run from stopping.
+            await asyncio.wait(self._under_way, timeout=_SECONDS_TO_STOP_WRITING)
         for request in list(self._unpublished):
             self.withdraw(request)
         for each in (self._writer, self._scratch, self._sources):

@@ -100,7 +100,7 @@ def _follow(store: Store, claim: Claim, calls: list[_Call], lock: int | None) ->
 
 def _record(store: Store, claim: Claim, calls: list[_Call], lock: int) -> None:
     outputs = [(call.entry, call.attempt.output) for call in calls]
-    entries = [replace(entry, output=Raw(output), ended=clock.now()) for entry, output in outputs if output is not None]
+    entries = [replace(entry, output=Raw(got[0]), pickles=got[1], ended=clock.now()) for entry, got in outputs if got]
     try:
         if not _is_giving_up.is_set():
             store.finish_calls(claim, lock, [call.listing for call in calls], entries)

@@ -1,19 +1,23 @@
 """A try of a run, and all that is needed to drive it."""
 
+import contextlib
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypedDict
 
+from fanfold.base.exact import Exact, carry_with_form, decode_exactly
+from fanfold.base.importing import without_private_names
 from fanfold.base.values import Json
 from fanfold.document.inputs import bind_input
+from fanfold.errors import Conflict
 from fanfold.files.writer import Writer
-from fanfold.machine.effects import Item
+from fanfold.machine.effects import Item, Kind, Request
 from fanfold.machine.machine import Machine
 from fanfold.plan.model import Plan, PlanNode
 from fanfold.plan.workflow import Workflow
 from fanfold.runner.shelf import Shelf
 from fanfold.steps.types import BoundStep
-from fanfold.store.records import RunSettings
+from fanfold.store.records import Entry, Event, RunSettings
 
 _DEFAULT_CONCURRENCY = 64
 
@@ -58,6 +62,34 @@ class Job:
     @property
     def slots(self) -> int:
         return concurrency_of(self.plan, self.settings.concurrency)
+
+    def recorded_output(self, request: Request, entry: Entry) -> Json:
+        """Return what an entry from before holds. Raises `Conflict` if today's code cannot load that."""
+        pickler = self.workflow.pickler
+        value = decode_exactly(entry.output, entry.pickles, pickler)
+        if request.kind != Kind.STEP or entry.event == Event.FAILED:
+            return value
+        if type(value) is Exact:
+            try:
+                value.load()
+            except Exception as exception:
+                raise Conflict(
+                    f"the recorded result of {request.address} no longer loads ({type(exception).__name__}: "
+                    f"{without_private_names(str(exception))}); put its class back, or run that step again with "
+                    f"`fanfold retry {self.run_id} --rerun {request.node_path}`, or in Python with "
+                    f'rerun=["{request.node_path}"]'
+                ) from None
+        elif entry.is_format_1 and (step := self.steps.get(request.node)) and step.convert_old_output:
+            # It keeps the form that it was recorded with, on which the later steps' fingerprints rest.
+            with contextlib.suppress(Exception):  # What cannot be pickled stays JSON.
+                return carry_with_form(step.convert_old_output(entry.value()), value, pickler)
+        return value
+
+    async def hand_over(self, items: list[Item[Json]]) -> None:
+        """Give the listener its own copies of items that have ended."""
+        assert self.on_items is not None
+        copy = self.workflow.python_value
+        await self.on_items([replace(item, item=copy(item.item), output=copy(item.output)) for item in items])
 
     def machine(self, shelf: Shelf, is_dry_run: bool = False) -> Machine:
         run = self.plan, self.run_id, self.bound_input, self.settings

@@ -12,7 +12,8 @@ from functools import partial
 
 from msgspec.structs import asdict
 
-from fanfold.base.values import Json, encode
+from fanfold.base.exact import Encoded, encode_exactly
+from fanfold.base.values import Json
 from fanfold.errors import Conflict, StepError
 from fanfold.files.errors import Unusable
 from fanfold.machine.effects import Effects, Item, Kind, Outcome, Request
@@ -92,7 +93,7 @@ class LiveRun(World):
                 reuse = await store.call(Reuse.for_run, store.blocking, claim.run)
                 await store.call(self._recorder.count_stored, store.blocking)
                 replay = Replay(store, self.job.run_id, claim.try_key)
-            await Driver(self._machine, self, self._shelf).drive(replay, reuse)
+            await Driver(self.job, self._machine, self, self._shelf).drive(replay, reuse)
             assert self._ended_as is not None
             return self._ended_as
         except Conflict:
@@ -169,7 +170,7 @@ class LiveRun(World):
         self._starts.append(attempt.start)
         self._tell(partial(self._recorder.attempt_starting, attempt, is_alone))
 
-    def _report(self, request: Request, started: float, answer: Callable[[], bytes | StepError]) -> None:
+    def _report(self, request: Request, started: float, answer: Callable[[], Encoded | StepError]) -> None:
         self._tell(lambda: self._recorder.answer(request, started, answer()) if request.is_open else None)
 
     def check_claim(self) -> None:
@@ -291,8 +292,9 @@ class LiveRun(World):
         if self.is_stopping:
             return None if self._open_requests else self._asked_to_stop
         if self.outcome is not None:
+            form, pickles = encode_exactly(self.outcome.output)
             error = self.outcome.error
-            return Ending("failed", error=error) if error else Ending("succeeded", encode(self.outcome.output))
+            return Ending("failed", error=error) if error else Ending("succeeded", form, pickles=pickles)
         is_waiting = 0 < len(self._waits.open) == self._open_requests and not self._waits.timers
         return Ending("waiting") if is_waiting else None
 
@@ -336,7 +338,7 @@ class LiveRun(World):
     async def _stream_items(self) -> None:
         items, self._streamed_items = self._streamed_items, []
         if items and self.job.on_items is not None and self._asked_to_stop is None:
-            self._streaming = asyncio.ensure_future(self.job.on_items(items))
+            self._streaming = asyncio.ensure_future(self.job.hand_over(items))
             await asyncio.wait([self._streaming])
             if not self._streaming.cancelled():
                 self._streaming.result()
@@ -406,7 +408,7 @@ class LiveRun(World):
 
     def _use_late_success(self, request: Request, success: Entry) -> Answer | None:
         if request.is_open and self.reuse(request, success, self._recorder.position):
-            return request, success.output, None
+            return request, success, None
         self._scheduler.submit(request)
         return None
 

@@ -11,8 +11,9 @@ from collections.abc import Iterable
 
 from msgspec import Raw
 
+from fanfold.base.exact import Encoded, has_pickles
 from fanfold.base.text import start_of_bytes
-from fanfold.base.values import decode, encode
+from fanfold.base.values import encode
 from fanfold.errors import StepError
 from fanfold.machine.effects import EndedItems, Kind, Request
 from fanfold.machine.failures import FailureRecord
@@ -58,20 +59,19 @@ class Recorder:
             if not request.is_open:
                 self.attempt_succeeded_late(attempt)
                 return None
-            self._add(Event.DONE, request, attempt.started, attempt.output, attempt.input, number)
-            return request, attempt.output, None
+            return request, self._add(Event.DONE, request, attempt.started, attempt.output, attempt.input, number), None
         attempt.error = None  # Its traceback leads back to the attempt, and would keep the argument from being freed.
         if not request.is_open or self.doubts_failures:
             return None
         event = Event.FAILED if attempt.retry_at is None else Event.RETRYING
-        entry = self._add(event, request, attempt.started, encode(FailureRecord.of(error)), attempt.input, number)
+        entry = self._add(event, request, attempt.started, _encode_failure(error), attempt.input, number)
         entry.retry_at = attempt.retry_at or 0
         message = "%s of run %s failed in attempt %d: %s: %s"
         _logger.info(message, request.address, self._run_id, number, error.type, error.message)
-        return (request, b"", error) if event == Event.FAILED else None
+        return (request, entry, error) if event == Event.FAILED else None
 
     def attempt_succeeded_late(self, attempt: Attempt) -> None:
-        output = attempt.output or b"null"
+        output = attempt.output or (b"null", NULL)
         entry = self._add(Event.LATE, attempt.request, attempt.started, output, attempt.input, attempt.info.attempt)
         entry.position = AT_ONCE
 
@@ -81,45 +81,48 @@ class Recorder:
         return self.batch.entries.pop()
 
     def attempt_starting(self, attempt: Attempt, is_alone: bool) -> None:
-        self._add(Event.STARTED, attempt.request, clock.now(), encode(is_alone), b"null", attempt.info.attempt)
+        self._add(Event.STARTED, attempt.request, clock.now(), (encode(is_alone), NULL), b"null", attempt.info.attempt)
 
     # Other answers
 
-    def answer(self, request: Request, started: float, news: bytes | StepError) -> Answer:
+    def answer(self, request: Request, started: float, news: Encoded | StepError) -> Answer:
         """Record the answer to an open request that is no step's."""
         if request.kind == Kind.WAIT:
             self._close_wait(request, news)
         if isinstance(news, StepError):
-            self._add(Event.FAILED, request, started, encode(FailureRecord.of(news)), encode(request.argument))
-            return request, b"", news
-        self._add(Event.DONE, request, started, news, encode(request.argument))
+            return (
+                request,
+                self._add(Event.FAILED, request, started, _encode_failure(news), encode(request.argument)),
+                news,
+            )
+        entry = self._add(Event.DONE, request, started, news, encode(request.argument))
         if request.kind == Kind.WRITE:
-            self.batch.written_files.append((os.path.normpath(request.argument), decode(news)["sha256"]))
-        elif request.kind == Kind.READ and not self._is_stopped and (file := ItemFile.of_chunk(news)):
+            self.batch.written_files.append((os.path.normpath(request.argument), entry.value()["sha256"]))
+        elif request.kind == Kind.READ and not self._is_stopped and (file := ItemFile.of_chunk(news[0])):
             self.batch.item_files.append(file)
-        return request, news, None
+        return request, entry, None
 
     def reuse(self, request: Request, earlier: Entry) -> None:
-        output = bytes(earlier.output)
+        output = bytes(earlier.output), earlier.pickles.copy() if has_pickles(earlier.pickles) else NULL
         entry = self._add(earlier.event, request, clock.now(), output, bytes(earlier.input), earlier.attempt)
-        entry.origin = earlier.origin
+        entry.origin, entry.is_format_1 = earlier.origin, earlier.is_format_1
         if request.kind == Kind.WAIT:
             self._close_wait(request, earlier.error() or output)
 
-    def _close_wait(self, request: Request, answer: bytes | StepError) -> None:
+    def _close_wait(self, request: Request, answer: Encoded | StepError) -> None:
         if not self._is_stopped:
-            parts = (NULL, answer.message) if isinstance(answer, StepError) else (Raw(answer), None)
+            parts = (NULL, answer.message) if isinstance(answer, StepError) else (Raw(answer[0]), None)
             self.batch.used_signals.append(Message(0, request.address, 0, *parts))
 
     def _add(
-        self, event: str, request: Request, started: float, output: bytes, input: bytes, attempt: int = 1
+        self, event: str, request: Request, started: float, output: Encoded, input: bytes, attempt: int = 1
     ) -> Entry:
         if len(input) > _LONGEST_INPUT:
             # An input is kept only to be looked at, and one large value may be given to every item.
             input = encode(f"{start_of_bytes(input, _SHOWN_OF_LONG_INPUT)} ({len(input):,} bytes, not kept)")
         entry = Entry(
             event, request.kind, request.node_path, request.address, request.fingerprint, started, clock.now(),
-            Raw(output), Raw(input), attempt, request.label, self.position, request.is_cleanup,
+            Raw(output[0]), Raw(input), attempt, request.label, self.position, request.is_cleanup, 0, 0, output[1],
         )  # fmt: skip
         self.batch.entries.append(entry)
         if request.kind != Kind.READ:  # Chunks are large, and nobody looks one up by its item.
@@ -183,3 +186,7 @@ class Recorder:
         if batch.entries:
             self.timings.add(batch.entries)
         return batch
+
+
+def _encode_failure(error: StepError) -> Encoded:
+    return encode(FailureRecord.of(error)), NULL

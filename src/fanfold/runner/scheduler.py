@@ -13,6 +13,7 @@ import asyncio
 import bisect
 import contextvars
 import logging
+import math
 import random
 from collections import deque
 from typing import Any, Protocol
@@ -36,6 +37,7 @@ _logger = logging.getLogger("fanfold")
 
 _LONGEST_BACKOFF_SECONDS = 3600.0
 _SECONDS_TO_UNWIND = 5.0
+_SECONDS_FOR_UNWANTED_CALLS = 60.0
 
 _Queue = deque[tuple[tuple[int, ...], int, Request, int, dict[str, Any]]]
 """Each step's item order and request number, by which it is sorted, and its request, attempt number and tuning.
@@ -162,6 +164,14 @@ class Scheduler:
             else:
                 self._runs_one_alone = is_alone
                 self._listener.attempt_starting(attempt, is_alone)
+        if self.finishing and self._taken >= self._slots and any(self._queues.values()):
+            self._lose_patience()
+
+    def _lose_patience(self) -> None:
+        """Calls that nobody wants, such as the losers of races, must not keep other steps from a slot for ever."""
+        for attempt in self.finishing:
+            if attempt.abandon_at == math.inf:
+                attempt.give_up(_SECONDS_FOR_UNWANTED_CALLS)
 
     def _next_queue(self) -> _Queue | None:
         best = None

@@ -2,6 +2,7 @@
 
 import contextlib
 import marshal
+import pickle
 import tempfile
 from pathlib import Path
 
@@ -27,8 +28,10 @@ class Shelf:
         self._scratch = Scratch()
 
     def hold(self, value: Json) -> "_Shelved":
-        with contextlib.suppress(OSError, ValueError):  # With a full disk or too deep a value, memory will have to do.
-            packed = marshal.dumps(value)
+        with contextlib.suppress(
+            OSError, RecursionError
+        ):  # With a full disk or too deep a value, memory will have to do.
+            packed = _pack(value)
             if self.bytes_in_memory + len(packed) <= _MOST_BYTES_IN_MEMORY:
                 return _InMemory(packed, self)
             extent = self._scratch.write(packed, Path(self._folder or tempfile.gettempdir()))
@@ -54,6 +57,17 @@ def unshelved(request: Request) -> tuple[Json, NodeScope | None]:
     return argument, request.scope and replace(request.scope, input=value)
 
 
+def _pack(value: Json) -> bytes:
+    try:
+        return b"m" + marshal.dumps(value)
+    except ValueError:  # It has exact parts, which stay the pickles that they are.
+        return b"p" + pickle.dumps(value)
+
+
+def _unpack(packed: bytes) -> Json:
+    return (marshal.loads if packed.startswith(b"m") else pickle.loads)(memoryview(packed)[1:])
+
+
 class _Shelved(Held):
     size = 0
 
@@ -70,7 +84,7 @@ class _InMemory(_Shelved):
         shelf.bytes_in_memory += self.size
 
     def read(self) -> Json:
-        return marshal.loads(self._packed)
+        return _unpack(self._packed)
 
     def __del__(self) -> None:
         self._shelf.bytes_in_memory -= self.size
@@ -81,4 +95,4 @@ class _OnDisk(_Shelved):
         self._extent, self.size = extent, extent.length
 
     def read(self) -> Json:
-        return marshal.loads(self._extent.read())
+        return _unpack(self._extent.read())

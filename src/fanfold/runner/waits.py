@@ -3,16 +3,17 @@
 import asyncio
 from collections.abc import Callable
 
+from fanfold.base.exact import Encoded
 from fanfold.errors import StepError
 from fanfold.machine.effects import Kind, Request
 from fanfold.machine.failures import TIMEOUT
 from fanfold.runner import clock
 from fanfold.runner.timers import Timers
-from fanfold.store.records import Message
+from fanfold.store.records import NULL, Message
 
 
 class Waits:
-    def __init__(self, report: Callable[[Request, float, bytes | StepError], None]) -> None:
+    def __init__(self, report: Callable[[Request, float, Encoded | StepError], None]) -> None:
         """`report` takes a request, when it began, and its output or error."""
         self.timers = Timers(self._due)
         self.open: dict[str, tuple[Request, float]] = {}
@@ -60,11 +61,13 @@ class Waits:
         if timeout is None or message.sent <= since + timeout:  # The time may have run out while no process was there.
             self.withdraw(request)
             failure = message.failure
-            self._report(request, since, bytes(message.data) if failure is None else StepError("Failed", failure))
+            self._report(
+                request, since, (bytes(message.data), NULL) if failure is None else StepError("Failed", failure)
+            )
 
     def _due(self, request: Request) -> None:
         if request.kind == Kind.WAIT:
             error = StepError(TIMEOUT, f"no signal came within {request.argument['timeout']:g} s")
             self._report(request, self.open.pop(request.address)[1], error)
         else:
-            self._report(request, clock.now() - request.argument, b"null")
+            self._report(request, clock.now() - request.argument, (b"null", NULL))

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Body, Query, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, ConfigDict, Field
 
+from fanfold.base.forms import checked_json
 from fanfold.engine.runs import Run, RunFailed, outcome_report
 from fanfold.errors import RunBusy
 from fanfold.server.access import Role
@@ -61,8 +62,9 @@ class RetryPlan(BaseModel):
 async def start_run(served: Context, new: NewRun, wait: Wait = False) -> Response:
     """Start a run and answer `{id, status, output, error}`: with 201 while it goes on, and 200 once it has stopped."""
     workflow = await run_in_threadpool(served.folder.load, new.workflow)
+    value = checked_json(new.input, "the input")
     try:
-        run = await served.engine.start(workflow, new.input, run_id=new.id, limit=new.limit, sample=new.sample)
+        run = await served.engine.start(workflow, value, run_id=new.id, limit=new.limit, sample=new.sample)
     except RunBusy:  # It is the same work, and another request or process got there first.
         assert new.id is not None
         run = await served.engine.get(new.id)

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fanfold.base.quantities import count_cpus, parse_size
-from fanfold.base.values import Json
 from fanfold.document import kinds
 from fanfold.document.callables import call_name, fixed_arguments
 from fanfold.document.model import PoolLimits
@@ -17,12 +16,19 @@ from fanfold.document.node_types import StepSettings
 from fanfold.document.settings import optional, required
 from fanfold.errors import InputError
 from fanfold.plan.model import Plan, PlanNode
+from fanfold.plan.workflow import Workflow
+from fanfold.steps.python.arguments import Passing
 from fanfold.steps.python.function import PythonFunction
+from fanfold.steps.python.outputs import encode_output
 from fanfold.steps.types import BoundStep, StepType, Surroundings
 
 if TYPE_CHECKING:  # Most runs need neither, and importing them takes time.
     from fanfold.steps.processes.workers import Processes
     from fanfold.steps.ray.clusters import Clusters
+
+
+_Remote = Callable[[Passing, Any, Callable[[], None]], Awaitable[Any]]
+"""Makes an attempt in another process, and calls its last argument when that really starts."""
 
 
 class PythonStep(StepType):
@@ -48,28 +54,31 @@ class PythonStep(StepType):
 
     def bind(self, node: PlanNode, plan: Plan, run: Surroundings) -> BoundStep:
         call, run_in = node.settings["call"], run.run_in or node.settings.get("run_in")
-        folder, by_keyword = run.workflow.folders[plan], "args" in node.settings
+        folder, bound = run.workflow.folders[plan], partial(bound_function, node, plan, run.workflow)
         if run_in == "ray":  # The function is not imported here, since only the cluster may have what it needs.
-            return self._on_ray(node, folder, run)
+            on_ray, prepare = self._on_ray(node, folder, run)
+            return bound(lambda passing: partial(on_ray, passing), announces_start=True, prepare=prepare)
         functions, key = run.workflow.functions, (plan, call if isinstance(call, str) else id(call))
         if key not in functions:
             functions[key] = PythonFunction(call, folder)
+        function = functions[key]
         if run_in == "process":
-            return self._in_process(call, folder, by_keyword)
-        invoke, is_async = functions[key].caller(by_keyword), functions[key].is_async
-        if is_async and "run_in" in node.settings:
-            return BoundStep(lambda argument: asyncio.run(invoke(argument)), needs_thread=True)
-        return BoundStep(invoke, needs_thread=not is_async)
+            in_process = self._in_process(call, folder)
+            # Steps that wait for a worker should not hold slots, but for one in line behind each worker.
+            limits = PoolLimits(concurrency=2 * count_cpus())
+            return bound(lambda passing: partial(in_process, passing), announces_start=True, limits=limits)
+        if function.is_async and "run_in" in node.settings:
+            return bound(lambda passing: lambda value: asyncio.run(function.invoke(value, passing)), needs_thread=True)
+        return bound(function.caller, needs_thread=not function.is_async)
 
-    def _in_process(self, call: Any, folder: Path, by_keyword: bool) -> BoundStep:
+    def _in_process(self, call: Any, folder: Path) -> _Remote:
         from fanfold.steps.processes.workers import Processes, ProcessFunction
 
         self._processes = self._processes or Processes()
-        invoke = _given_by_keyword(partial(self._processes.run, ProcessFunction(call, folder)), by_keyword)
-        # Steps that wait for a worker should not hold slots, but for one in line behind each worker.
-        return BoundStep(invoke, announces_start=True, limits=PoolLimits(concurrency=2 * count_cpus()))
+        return partial(self._processes.run, ProcessFunction(call, folder))
 
-    def _on_ray(self, node: PlanNode, folder: Path, run: Surroundings) -> BoundStep:
+    def _on_ray(self, node: PlanNode, folder: Path, run: Surroundings) -> tuple[_Remote, Callable[[], Any]]:
+        """Return what makes an attempt, and what reaches the cluster."""
         from fanfold.steps.processes.workers import ProcessFunction
         from fanfold.steps.ray.clusters import Clusters, Target
         from fanfold.steps.ray.wire import Function
@@ -84,11 +93,11 @@ class PythonStep(StepType):
         target = Target(run.ray, folder, tuple(sorted({pattern for plan in plans for pattern in plan.document.ship})))
         settings = node.settings
         memory = parse_size(settings["memory"]) if "memory" in settings else None
-        call = ProcessFunction(settings["call"], folder).call
-        function = Function(call, settings.get("cpus"), settings.get("gpus"), memory)
+        sent = ProcessFunction(settings["call"], folder)
+        function = Function(sent.call, settings.get("cpus"), settings.get("gpus"), memory)
         start_matters = "timeout" in settings or "pool" in settings
-        invoke = _given_by_keyword(partial(self._clusters.run, target, function, start_matters), "args" in settings)
-        return BoundStep(invoke, announces_start=True, prepare=partial(self._clusters.join, target))
+        attempt = partial(self._clusters.run, target, function, sent.pickler, start_matters)
+        return attempt, partial(self._clusters.join, target)
 
     async def close(self) -> None:
         if self._processes is not None:
@@ -97,5 +106,14 @@ class PythonStep(StepType):
             await self._clusters.close()
 
 
-def _given_by_keyword(run: Callable[..., Any], by_keyword: bool) -> Callable[[Json, Callable[[], None]], Any]:
-    return lambda argument, on_start: run(argument, by_keyword, on_start)
+def bound_function(
+    node: PlanNode, plan: Plan, workflow: Workflow, caller: Callable[[Passing], Callable[..., Any]], **rest: Any
+) -> BoundStep:
+    """Bind a step that takes and gives exact values. `caller` gives its `invoke` for one way of passing them."""
+    passing = Passing(by_keyword="args" in node.settings, is_in_file=workflow.is_file(plan))
+    return BoundStep(
+        caller(passing),
+        invoke_exactly=caller(passing._replace(is_json=False)),
+        encode_output=lambda output: encode_output(output, workflow.pickler, passing.is_in_file),
+        **rest,
+    )

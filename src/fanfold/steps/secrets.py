@@ -60,6 +60,11 @@ class Secrets:
         """Return `value` with every secret hidden. The value itself is not changed."""
         return self._masked(value) if self._known else value
 
+    def are_in(self, data: bytes) -> bool:
+        """Whether a pickle holds a secret. One that could be ordinary data may be there by chance, so is ignored."""
+        text = data.decode(errors="replace")
+        return any(secret.pattern.search(text) for known, secret in self._known.items() if not _could_be_data(known))
+
     def mask_error(self, error: StepError) -> StepError:
         """Hide secrets in an error, and what is left of one where its text was cut short."""
         if not self._known:
@@ -115,6 +120,10 @@ class _Secret:
                     yield end - length, end
                 if length := _unfinished(text[start : start + self._longest][::-1], self._backwards):
                     yield start, start + length
+
+
+def _could_be_data(secret: str) -> bool:
+    return len(secret) < 8 or (len(secret) < 16 and (secret.isalpha() or secret.isdigit()))
 
 
 def _spellings(character: str) -> tuple[str, ...]:

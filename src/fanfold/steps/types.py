@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
+from fanfold.base.exact import Encoded
 from fanfold.base.values import Json
 from fanfold.document.model import PoolLimits
 from fanfold.document.node_types import StepSettings
@@ -14,6 +15,7 @@ from fanfold.document.settings import check_declared, setting_names
 from fanfold.files.writer import Writer
 from fanfold.plan.model import Plan, PlanNode
 from fanfold.plan.workflow import Workflow
+from fanfold.steps.python.outputs import encode_output
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +47,11 @@ class BoundStep:
     """Called before the run is recorded or goes on, so that it can be refused."""
     written_path: Callable[[Json], str | None] | None = None
     """Tells from a recorded output which file the step wrote with the run's writer."""
+    invoke_exactly: Callable[..., Any] | None = None
+    """Only a Python function has this. It stands in for `invoke` when the argument is more than plain JSON."""
+    encode_output: Callable[[object], Encoded] = encode_output
+    convert_old_output: Callable[[Json], Any] | None = None
+    """Turns an output that 0.1.0 recorded, and so is only JSON, into what the function says that it returns."""
 
 
 class StepType:

@@ -39,7 +39,7 @@ class Format1Reader:
         self._position = 0
         self._row_starts = [0]
 
-    def read(self, row: str) -> list[Entry]:
+    def read(self, row: bytes) -> list[Entry]:
         entries = _decode(row)
         self._row_starts = [self._row_starts[-1], entries[0].position]
         return list(map(self._convert, entries))
@@ -62,4 +62,5 @@ class Format1Reader:
         return Entry(
             *(event, old.kind, old.node, old.address, old.fingerprint, old.started, old.ended, output, old.input),
             *(old.attempt, old.label, position, old.is_cleanup, old.origin, old.retry_at),
+            is_format_1=True,
         )

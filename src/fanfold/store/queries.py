@@ -12,12 +12,14 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from fanfold.base.values import Json, decode, printable
+from fanfold.base.exact import Encoded
+from fanfold.base.values import printable
 from fanfold.errors import NotFound, did_you_mean
 from fanfold.machine.failures import FailureRecord
 from fanfold.plan.workflow import Definition
 from fanfold.store.database import Database
 from fanfold.store.format1 import Format1Reader
+from fanfold.store.large_values import bring_back
 from fanfold.store.records import (
     Entry,
     FinishingCall,
@@ -172,11 +174,17 @@ class Queries:
         )
         return latest, definition
 
-    def input(self, try_key: int) -> Json:
-        return decode(self.database.query("SELECT input FROM tries WHERE key = ?", try_key)[0][0])
+    def input(self, try_key: int) -> Encoded:
+        [stored] = self.database.query("SELECT input, input_pickles FROM tries WHERE key = ?", try_key)
+        form, pickles = (bring_back(self.database, try_key, part.encode()) for part in stored)
+        return form, Raw(pickles)
 
-    def encoded_output(self, try_key: int, most_parts: int = 2**31) -> bytes:
-        return b"".join(part for (part,) in self._select("part FROM outputs", try_key, 0, {}, most_parts)) or b"null"
+    def encoded_output(self, try_key: int, most_bytes: int | None = None, of_pickles: bool = False) -> bytes:
+        """The JSON form of a try's result, or at least the first `most_bytes` of it, or else its pickles."""
+        parts = self._select(
+            "part FROM outputs", try_key, 0, {"is_pickles = ?": int(of_pickles)}, 1 if most_bytes else 2**31
+        )
+        return bring_back(self.database, try_key, b"".join(part for (part,) in parts), most_bytes) or b"null"
 
     def item_files(self, try_key: int) -> list[ItemFile]:
         rows = self.database.query("SELECT path, sha256, is_read_through FROM item_files WHERE try_key = ?", try_key)
@@ -206,12 +214,16 @@ class Queries:
         }
         most, read_old = _FIRST_ROWS, Format1Reader().read
         while rows := self._select("id, format, entries FROM journal", try_key, start, conditions, most):
-            yield [
-                (row_id, read_old(page) if version == 1 else _decode_entries(page)) for row_id, version, page in rows
-            ]
+            page, page_bytes = [], 0
+            for row_id, version, stored in rows:
+                whole = bring_back(self.database, try_key, stored.encode())
+                page.append((row_id, read_old(whole) if version == 1 else _decode_entries(whole)))
+                if (page_bytes := page_bytes + len(whole)) > _BYTES_AT_ONCE or row_id == rows[-1][0]:
+                    yield page
+                    page, page_bytes = [], 0
             if len(rows) < most:
                 return
-            # One row may hold a result of 64 MB.
+            # In format 1, one row may hold a result of 64 MB.
             start, most = rows[-1][0] + 1, min(_ROWS_AT_ONCE, _BYTES_AT_ONCE // max(len(row[2]) for row in rows) + 1)
 
     def journal_rows(

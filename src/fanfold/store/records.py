@@ -6,6 +6,7 @@ from typing import Literal
 import msgspec
 from msgspec import Raw, Struct
 
+from fanfold.base.exact import NO_PICKLES
 from fanfold.base.values import Json, decode
 from fanfold.errors import StepError
 from fanfold.machine.failures import FailureRecord
@@ -15,7 +16,8 @@ from fanfold.machine.state import MachineSettings
 Status = Literal["running", "waiting", "succeeded", "failed", "cancelled", "interrupted"]
 FINAL: tuple[Status, ...] = ("succeeded", "failed")
 
-NULL = Raw(b"null")
+NULL = NO_PICKLES
+"""An entry leaves out a field that has this very object."""
 
 AT_REST = 0
 AT_ONCE = -1
@@ -79,6 +81,12 @@ class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
     origin: int = 0
     """Which entry of an earlier try this one reuses."""
     retry_at: float = 0
+    pickles: Raw = NULL
+    """The exact parts of `output`. See `base/exact.py`."""
+    place: str = ""
+    """The request's place, where that is not its address."""
+    is_format_1: bool = False
+    """0.1.0 made it, and so kept only the JSON form of its output."""
 
     def value(self) -> Json:
         return decode(self.output)
@@ -143,6 +151,7 @@ class Ending(Struct, frozen=True):
     output: bytes = b""
     """The result as JSON, if it succeeded."""
     error: FailureRecord | None = None
+    pickles: Raw = NULL
 
 
 class ItemFile(Struct, frozen=True):

@@ -39,7 +39,7 @@ def run_report(store: Queries, record: RunRecord, every_failure: bool = False, w
     report = {
         **run_heading(record),
         "output": msgspec.Raw(store.encoded_output(record.try_key)) if with_output else None,
-        "output_preview": start_of_bytes(store.encoded_output(record.try_key, 1), 500)
+        "output_preview": start_of_bytes(store.encoded_output(record.try_key, 501), 500)
         if record.status == "succeeded"
         else None,
         "traceback": tries[-1].error and tries[-1].error.traceback,

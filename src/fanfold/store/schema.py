@@ -76,6 +76,16 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             pid INTEGER NOT NULL
         )""",
         "ALTER TABLE journal ADD COLUMN format INTEGER NOT NULL DEFAULT 1",
+        "ALTER TABLE tries ADD COLUMN input_pickles TEXT NOT NULL DEFAULT 'null'",
+        "ALTER TABLE tries ADD COLUMN is_superseded INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE outputs ADD COLUMN is_pickles INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE item_files ADD COLUMN left_sha256 TEXT",
+        """CREATE TABLE large_values (
+            run INTEGER NOT NULL,
+            digest TEXT NOT NULL,
+            body BLOB NOT NULL,
+            PRIMARY KEY (run, digest)
+        )""",
     ),
 )
 

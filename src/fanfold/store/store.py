@@ -7,13 +7,16 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from msgspec.structs import astuple
+from msgspec import Raw
+from msgspec.structs import astuple, replace
 
+from fanfold.base.exact import Encoded, has_pickles
 from fanfold.base.values import decode, encode, same
 from fanfold.errors import Conflict, NotFound, RunBusy, StoreError
 from fanfold.machine.failures import FailureRecord
 from fanfold.store.connection import NoSuchRow
 from fanfold.store.database import Database
+from fanfold.store.large_values import LARGE_BYTES, move_members_out, move_out
 from fanfold.store.location import Location
 from fanfold.store.queries import OUTSIDE_ITEMS, Queries, RunRecord, outermost_index
 from fanfold.store.records import (
@@ -61,7 +64,7 @@ class NewTry:
     workflow: str
     definition: tuple[str, str]
     settings: RunSettings
-    input: str
+    input: Encoded
 
 
 @dataclass(slots=True)
@@ -209,10 +212,11 @@ class Store(Queries):
         is_large = len(new.definition[1]) > _LARGE_DEFINITION
         if not is_large or not self.database.query("SELECT 1 FROM definitions WHERE key = ?", key):
             self.database.insert("definitions", [new.definition], "ON CONFLICT DO NOTHING")
+        given = [bytes(move_out(self.database, claim.run, part)).decode() for part in new.input]
         claim.try_key = self.database.query(
-            "INSERT INTO tries (run, definition, setup, started, status, error, input) "
-            "VALUES (?, ?, ?, ?, 'running', 'null', ?) RETURNING key",
-            *(claim.run, key, encode(new.settings).decode(), now, new.input),
+            "INSERT INTO tries (run, definition, setup, started, status, error, input, input_pickles) "
+            "VALUES (?, ?, ?, ?, 'running', 'null', ?, ?) RETURNING key",
+            *(claim.run, key, encode(new.settings).decode(), now, *given),
         )[0][0]
         self.database.execute(
             "UPDATE runs SET try_key = ?, workflow = ? WHERE number = ?",
@@ -273,7 +277,7 @@ class Store(Queries):
         database.require(_IS_OWNER + database.for_update, claim.run, claim.epoch)
         for (node, status), groups in batch.items.items():
             self._append("items", claim.try_key, node, status, encode(groups).decode())
-        for page in _pages(batch.entries):
+        for page in self._pages(claim.run, batch.entries):
             self._append("journal", claim.try_key, *batch.indexes, int(bool(batch.failures)), page, _FORMAT)
         if batch.failures:
             first = id_range(claim.try_key)[0]
@@ -289,7 +293,7 @@ class Store(Queries):
             database.insert("inbox", answers, f"ON CONFLICT (run, address) DO UPDATE SET {changes}")
         for file in batch.item_files:
             changes = "sha256 = excluded.sha256, is_read_through = excluded.is_read_through"
-            values = claim.try_key, file.path, file.sha256, int(file.is_read_through)
+            values = claim.try_key, file.path, file.sha256, int(file.is_read_through), None
             database.insert("item_files", [values], f"ON CONFLICT (try_key, path) DO UPDATE SET {changes}")
         for path, sha256 in batch.written_files:
             database.execute(
@@ -311,16 +315,38 @@ class Store(Queries):
             encode(ending.error).decode(),
             claim.try_key,
         )
-        # In parts, since SQLite copies a value twice on its way in, and takes none over 1 GB.
-        output, first = memoryview(ending.output), id_range(claim.try_key)[0]
-        for number, start in enumerate(range(0, len(output), _LARGEST_PAGE), first + 1):
-            database.execute("INSERT INTO outputs VALUES (?, ?)", number, output[start : start + _LARGEST_PAGE])
+        self._write_result(claim, ending)
         if batch.finishing:
             database.take(batch.finishing_lock)
             holder = claim.run, batch.finishing_lock, time.time() + FINISHING_SECONDS
             database.insert("finishing", [(*holder, *astuple(call)) for call in batch.finishing])
         database.release_on_commit(claim.run)
         return True
+
+    def _pages(self, run: int, entries: list[Entry]) -> Iterator[str]:
+        """Encode entries, in several parts if they are large, so that neither writer nor reader needs much at once."""
+        page, page_bytes = [], 0
+        for entry in entries:
+            if (size := len(entry.output) + len(entry.input) + len(entry.pickles)) >= LARGE_BYTES:
+                parts = entry.output, entry.input, entry.pickles
+                output, input, pickles = (Raw(move_out(self.database, run, part)) for part in parts)
+                entry = replace(entry, output=output, input=input, pickles=pickles)
+            page.append(entry)
+            page_bytes += size + _ENTRY_BYTES
+            if page_bytes > _LARGEST_PAGE:
+                yield encode(page).decode()
+                page, page_bytes = [], 0
+        if page:
+            yield encode(page).decode()
+
+    def _write_result(self, claim: Claim, ending: Ending) -> None:
+        """It goes in parts, since SQLite copies a value twice on its way in, and takes none over 1 GB."""
+        number = id_range(claim.try_key)[0]
+        for is_pickles, encoded in enumerate((ending.output, ending.pickles if has_pickles(ending.pickles) else b"")):
+            stored = memoryview(move_members_out(self.database, claim.run, encoded))
+            for start in range(0, len(stored), _LARGEST_PAGE):
+                number += 1
+                self.database.insert("outputs", [(number, stored[start : start + _LARGEST_PAGE], is_pickles)])
 
     def finish_calls(self, claim: Claim, lock: int, calls: list[FinishingCall], entries: list[Entry]) -> None:
         """Take calls off the list, and add the entries of those that succeeded to the try of this former claim.
@@ -336,8 +362,8 @@ class Store(Queries):
             for call in calls:
                 database.execute("DELETE FROM finishing WHERE holder = ? AND address = ?", lock, call.address)
             for entry in entries:
-                index = outermost_index(entry.address)
-                self._append("journal", claim.try_key, index, index, 0, encode([entry]).decode(), _FORMAT)
+                index, (page,) = outermost_index(entry.address), self._pages(claim.run, [entry])
+                self._append("journal", claim.try_key, index, index, 0, page, _FORMAT)
 
         with contextlib.suppress(NoSuchRow):  # The run has been pruned.
             database.write(work)
@@ -398,7 +424,7 @@ class Store(Queries):
                     database.execute(f"DELETE FROM {table} WHERE id > ? AND id < ?", *id_range(key))
                 database.execute("DELETE FROM item_files WHERE try_key = ?", key)
                 database.execute("DELETE FROM progress WHERE try_key = ?", key)
-            for table in ("inbox", "finishing"):
+            for table in ("inbox", "finishing", "large_values"):
                 database.execute(f"DELETE FROM {table} WHERE run = ?", run.number)
             database.execute("DELETE FROM runs WHERE number = ?", run.number)
             return True
@@ -410,16 +436,6 @@ class Store(Queries):
         sql = "DELETE FROM definitions WHERE key NOT IN (SELECT definition FROM tries)"
         self.database.write(lambda: self.database.execute(sql))
         self.database.shrink()
-
-
-def _pages(entries: list[Entry]) -> Iterator[str]:
-    """Encode entries, in several parts if they are large, so that neither writer nor reader needs much at once."""
-    start = size = 0
-    for end, entry in enumerate(entries, 1):
-        size += len(entry.output) + len(entry.input) + _ENTRY_BYTES
-        if size > _LARGEST_PAGE or end == len(entries):
-            yield encode(entries[start:end]).decode()
-            start, size = end, 0
 
 
 def _inbox_row(run: int, number: int, message: Message, is_used: bool) -> tuple[object, ...]:

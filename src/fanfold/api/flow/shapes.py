@@ -19,6 +19,7 @@ from fanfold.base.forms import to_json
 from fanfold.base.values import Json, encode
 from fanfold.document.callables import call_name
 from fanfold.steps.current import current_step
+from fanfold.steps.python.arguments import Passing
 from fanfold.steps.python.function import PythonFunction
 
 _SCALARS = frozenset({str, int, float, bool, type(None)})
@@ -117,7 +118,7 @@ class _Restoring:
             # An annotation may ask for more than an item is, such as a dataclass for a dict, but never for less.
             if shape and (_is_record(shape.kind) or not self._as_annotated.rebuilds_input):
                 return self._function(restore(shape, item))
-        return self._as_annotated.invoke(item, by_keyword=False)
+        return self._as_annotated.invoke(item, Passing())
 
 
 def _is_record(kind: Any) -> bool:

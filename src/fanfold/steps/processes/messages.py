@@ -1,17 +1,24 @@
 """What the engine says to a worker or a relay, and what it hears back.
 
 A message is a kind, a number and a body. The engine numbers its requests, and a reply repeats the number, so replies
-may come in any order. A `Link` never looks inside a body. Code travels as a pickle, and only away from the engine.
-Values and errors travel as JSON.
+may come in any order. A `Link` never looks inside a body. Code and arguments travel as pickles, and a result
+as it is recorded.
 """
 
+import contextlib
 import struct
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from fanfold.base.values import Json, decode, encode, printable
+from msgspec import Raw
+
+from fanfold.base.exact import Encoded, Exact, decode_exactly
+from fanfold.base.pickling import Pickler
+from fanfold.base.values import decode, encode, printable
 from fanfold.errors import StepError
 from fanfold.steps.current import running_step
+from fanfold.steps.python.arguments import Passing
+from fanfold.steps.python.function import final_error
 
 LOAD = b"L"  # A pickled `Load` for a worker, or `wire.Function` for a relay. Calls name it by this message's number.
 CALL = b"C"  # See `encode_call`.
@@ -25,6 +32,7 @@ STARTED = b"S"  # A worker has taken the call with this number.
 CANCEL = b"X"  # Stop the call with this number. It still gets its reply.
 
 READ_BYTES = 64 * 1024
+_BETWEEN = b"\n"  # It follows JSON, which holds none.
 _HEADER = struct.Struct("!cQQ")
 _FUNCTION_NUMBER = struct.Struct("!Q")
 
@@ -57,30 +65,62 @@ def unpack(received: bytearray) -> Iterator[tuple[bytes, int, bytes]]:
         yield kind, number, body
 
 
-def encode_call(function: int, argument: Json, by_keyword: bool) -> bytes:
-    """Encode a call for the running step. The function's number comes first, so that a relay need parse no JSON."""
+def encode_call(function: int, pickler: Pickler, passing: Passing, argument: Any) -> bytes:
+    """Encode a call for the running step. The function's number comes first, so that a relay need load no more."""
     step = running_step.get()
     identity = step.run_id, step.address, step.attempt, step.idempotency_key
-    return _FUNCTION_NUMBER.pack(function) + encode((argument, by_keyword, identity))
+    return _FUNCTION_NUMBER.pack(function) + pickler.dumps((argument, tuple(passing), identity), for_worker=True)
 
 
 def function_of(call: bytes) -> int:
     return int(_FUNCTION_NUMBER.unpack_from(call)[0])
 
 
-def decode_call(call: bytes) -> Json:
-    """Return the argument, whether that holds keywords, and who the step is."""
-    return decode(call[_FUNCTION_NUMBER.size :])
+def decode_call(call: bytes, pickler: Pickler) -> tuple[Any, Passing, tuple[str, str, int, str]]:
+    """Return the argument, how to pass it, and who the step is."""
+    argument, passing, identity = pickler.loads(call[_FUNCTION_NUMBER.size :])
+    return argument, Passing(*passing), identity
 
 
-def encode_error(error: StepError) -> bytes:
-    return encode(
-        [error.type, printable(error.message), error.details, error.traceback, error.is_retryable, error.retry_after]
-    )
+def encode_error(error: StepError, pickler: Pickler | None = None) -> bytes:
+    fields = [
+        error.type,
+        printable(error.message),
+        error.details,
+        error.traceback,
+        error.is_retryable,
+        error.retry_after,
+    ]
+    exception = b""
+    if pickler is not None and error.exception is not None:
+        with contextlib.suppress(Exception):  # The error says all that matters without it.
+            exception = pickler.dumps(error.exception)
+    return encode(fields) + _BETWEEN + exception
 
 
-def decode_reply(kind: bytes, body: bytes) -> Json:
-    """Return the output, or raise the `StepError`."""
+def encode_result(output: Encoded) -> bytes:
+    return _BETWEEN.join(output)
+
+
+def check_reply(kind: bytes, body: bytes, pickler: Pickler | None = None) -> None:
+    """Raise the `StepError` in a reply, if there is one."""
     if kind == ERROR:
-        raise StepError(*decode(body))
-    return decode(body)
+        fields, _, exception = body.partition(_BETWEEN)
+        error = StepError(*decode(fields))
+        if pickler is not None and exception:
+            with contextlib.suppress(Exception):  # Its class may be one that only the worker has.
+                error.exception = pickler.loads(exception)
+        raise error
+
+
+def decode_result(kind: bytes, body: bytes, pickler: Pickler, passing: Passing) -> Any:
+    """Return what the function returned, or raise the `StepError`."""
+    check_reply(kind, body, pickler)
+    form, _, pickles = body.partition(_BETWEEN)
+    value = decode_exactly(form, Raw(pickles), pickler)
+    try:
+        return value.load() if type(value) is Exact else value
+    except Exception as exception:
+        if passing.is_in_file and not value.why_formless:  # Only a cluster may have the module of a file's step.
+            return decode(form)
+        raise final_error(exception, "the output cannot be loaded in the engine's process") from None

@@ -14,10 +14,12 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from fanfold.base.importing import forget_if_edited
+from fanfold.base.pickling import Pickler
 from fanfold.errors import FanfoldError
 from fanfold.steps.current import StepInfo, running_step
 from fanfold.steps.processes import messages
-from fanfold.steps.python.function import PythonFunction, encode_output, end_fork, step_error
+from fanfold.steps.python.function import PythonFunction, end_fork, step_error
+from fanfold.steps.python.outputs import encode_output
 
 if TYPE_CHECKING:
     import asyncio
@@ -46,26 +48,28 @@ def _answer(functions: "Functions", kind: bytes, number: int, body: bytes) -> by
         functions.load(number, load.call, load.folder)
         return messages.pack(messages.OUTPUT, number, b"null")
     except BaseException as exception:
-        return messages.pack(messages.ERROR, number, messages.encode_error(step_error(exception)))
+        return messages.pack(messages.ERROR, number, messages.encode_error(step_error(exception), functions.pickler))
 
 
 class Functions:
     """The functions that a worker has loaded, by their numbers. Ray's workers use this too."""
 
     def __init__(self) -> None:
-        self.loaded: dict[int, PythonFunction] = {}
+        self.loaded: dict[int, tuple[PythonFunction, Pickler]] = {}
+        self.pickler: Pickler | None = None
+        """That of the latest call."""
         self.cleanup = contextlib.ExitStack()
 
     def load(self, number: int, call: str | bytes, folder: str, engine_folder: str | None = None) -> None:
-        if isinstance(call, str):
-            self.loaded[number] = PythonFunction(call, Path(folder))
-        else:
+        function: Any = call
+        if not isinstance(call, str):
             from fanfold.steps.processes import pickling
 
-            self.loaded[number] = PythonFunction(pickling.loads(call, folder, engine_folder), Path(folder))
+            function = pickling.loads(call, folder, engine_folder)
+        self.loaded[number] = PythonFunction(function, Path(folder)), Pickler(folder, is_in_worker=True)
 
     def call(self, body: bytes) -> bytes:
-        """Return the output as JSON. A step that forks may return twice, and only the original process may reply."""
+        """Return the reply. A step that forks may return twice, and only the original process may reply."""
         pid = os.getpid()
         try:
             output = Context().run(self._call, body)
@@ -78,14 +82,15 @@ class Functions:
         return output
 
     def _call(self, body: bytes) -> bytes:
-        argument, by_keyword, identity = messages.decode_call(body)
+        function, self.pickler = self.loaded[messages.function_of(body)]
+        argument, passing, identity = messages.decode_call(body, self.pickler)
         running_step.set(_StepInWorker(*identity))
-        output = self.loaded[messages.function_of(body)].invoke(argument, by_keyword)
+        output = function.invoke(argument, passing)
         if inspect.isawaitable(output):
             output, exception = self._loop.run_until_complete(_outcome(output))
             if exception is not None:
                 raise exception
-        return encode_output(output)
+        return messages.encode_result(encode_output(output, self.pickler, passing.is_in_file))
 
     @cached_property
     def _loop(self) -> "asyncio.AbstractEventLoop":

@@ -10,13 +10,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from fanfold.base.pickling import Pickler
 from fanfold.base.quantities import count_cpus
-from fanfold.base.values import Json
 from fanfold.errors import StepError
 from fanfold.steps.processes import messages
 from fanfold.steps.processes.child import SECONDS_TO_DIE, describe_exit, inherited_environment
 from fanfold.steps.processes.link import Link
 from fanfold.steps.processes.reaper import Reaper
+from fanfold.steps.python.arguments import Passing
 
 _SECONDS_TO_EXIT = 2
 """How long an idle worker has for its `atexit` handlers and its threads when the engine closes."""
@@ -27,6 +28,7 @@ class ProcessFunction:
 
     def __init__(self, call: str | Callable[..., Any], folder: Path) -> None:
         self.folder = os.path.abspath(folder)
+        self.pickler = Pickler(folder)
         self.call: str | bytes
         if isinstance(call, str):
             self.call = call
@@ -56,7 +58,7 @@ class _Worker:
             encodings=[prints.encoding for prints in self.link.prints],
         )
         request = self.link.ask(messages.LOAD, pickle.dumps(load))
-        messages.decode_reply(*await request.reply)
+        messages.check_reply(*await request.reply)
         self.functions[function] = request.number
         return request.number
 
@@ -73,8 +75,8 @@ class Processes:
         self._is_closed = False
 
     async def run(
-        self, function: ProcessFunction, argument: Json, by_keyword: bool, on_start: Callable[[], None]
-    ) -> Json:
+        self, function: ProcessFunction, passing: Passing, argument: Any, on_start: Callable[[], None]
+    ) -> Any:
         """Make one attempt, and return the step's output or raise `StepError`.
 
         `on_start` is called once a worker is free and has the function ready.
@@ -84,9 +86,9 @@ class Processes:
             link = worker.link
             try:
                 number = worker.functions.get(function) or await worker.load(function)
-                call = messages.encode_call(number, argument, by_keyword)
+                call = messages.encode_call(number, function.pickler, passing, argument)
                 on_start()
-                return messages.decode_reply(*await link.ask(messages.CALL, call).reply)
+                return messages.decode_result(*await link.ask(messages.CALL, call).reply, function.pickler, passing)
             finally:
                 if link.is_open and not link.unanswered:
                     self._idle.append(worker)

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from decimal import Decimal
 from pathlib import PurePath
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 from fanfold.base.forms import to_json
 from fanfold.base.importing import without_private_names
@@ -26,6 +26,16 @@ _NOT_JSON = (
     *(uuid.UUID, PurePath, Decimal, enum.Enum, tuple, set, frozenset),
 )
 _PROBLEMS_SHOWN = 5
+
+
+class Passing(NamedTuple):
+    """How one call's argument is handed to its function."""
+
+    by_keyword: bool = False
+    is_json: bool = True
+    """The argument is plain JSON all the way down."""
+    is_in_file: bool = True
+    """The step is a workflow file's, and not a `Flow`'s or a `map`'s."""
 
 
 def rebuilder(parameter: inspect.Parameter, namespace: dict[str, Any]) -> Rebuild | None:

@@ -11,15 +11,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
-from fanfold.base import limits
-from fanfold.base.forms import to_json
+from fanfold.base.forms import with_listed_types_as_json
 from fanfold.base.importing import import_beside
-from fanfold.base.shape import NotJson
-from fanfold.base.text import SIZE_LIMIT
-from fanfold.base.values import Json, encode, kind_of
+from fanfold.base.values import Json, kind_of
 from fanfold.document.callables import real_name
 from fanfold.errors import Fatal, StepError, did_you_mean
-from fanfold.steps.python.arguments import Rebuild, rebuilder
+from fanfold.steps.python.arguments import Passing, Rebuild, rebuilder
 from fanfold.steps.python.tracebacks import format_traceback, message_of, own_frames
 
 _WRONG_ARGUMENTS = re.compile(
@@ -63,14 +60,16 @@ class PythonFunction:
     def rebuilds_input(self) -> bool:
         return self._rebuild_input is not None
 
-    def caller(self, by_keyword: bool) -> Callable[[Json], Any]:
+    def caller(self, passing: Passing) -> Callable[[Json], Any]:
         """Return `invoke` for one way of passing the argument. Mostly that is the function itself."""
-        is_plain = self._takes_input and not by_keyword and not self._rebuild_input
-        return self._function if is_plain else functools.partial(self.invoke, by_keyword=by_keyword)
+        is_plain = self._takes_input and not passing.by_keyword and not self._rebuild_input and passing.is_json
+        return self._function if is_plain else functools.partial(self.invoke, passing=passing)
 
-    def invoke(self, argument: Json, by_keyword: bool) -> Any:
+    def invoke(self, argument: Any, passing: Passing) -> Any:
         """Call the function, which may change `argument`, and return whatever it does."""
-        if not by_keyword:
+        if passing.is_in_file and not passing.is_json:
+            argument = with_listed_types_as_json(argument)
+        if not passing.by_keyword:
             if self._rebuild_input:
                 return self._function(self._rebuild_input(argument))
             return self._function(argument) if self._takes_input else self._function()
@@ -121,20 +120,6 @@ def step_error(exception: BaseException) -> StepError:
     )
 
 
-def encode_output(value: object) -> bytes:
-    """Return a step's output as JSON."""
-    try:
-        encoded = encode(to_json(value))
-    except NotJson as error:
-        raise StepError("ValueError", error.describe("output"), is_retryable=False) from None
-    except Exception as exception:  # Reading a model or a mapping runs the user's code.
-        raise _final(exception, "the output cannot be turned into JSON") from None
-    if len(encoded) > limits.OUTPUT_BYTES:
-        message = f"the output is larger than {SIZE_LIMIT}; write it to a file and return the path"
-        raise StepError("ValueError", message, is_retryable=False)
-    return encoded
-
-
 def end_fork(exception: BaseException | None) -> NoReturn:
     """End a copy of this process that a step has forked and that has left the step, as a plain program would end."""
     status = 0
@@ -149,7 +134,7 @@ def end_fork(exception: BaseException | None) -> NoReturn:
     os._exit(status)
 
 
-def _final(exception: BaseException, context: str) -> StepError:
+def final_error(exception: BaseException, context: str) -> StepError:
     error = step_error(exception)
     error.message = f"{context}: {error.message}"
     error.is_retryable = False
@@ -187,7 +172,7 @@ def find_function(call: str, folder: Path) -> Callable[..., Any]:
             message = f"cannot call '{call}': {place} has no '{name}'; {fix}"
             raise StepError("AttributeError", message, is_retryable=False) from None
         except Exception as exception:  # A property, or a module's `__getattr__`, runs the user's code.
-            raise _final(exception, f"cannot call '{call}'") from None
+            raise final_error(exception, f"cannot call '{call}'") from None
     if not callable(found):
         message = f"cannot call '{call}': it is of type {type(found).__name__}, not a function"
         raise StepError("TypeError", message, is_retryable=False)
@@ -203,7 +188,7 @@ def _import(name: str, folder: Path) -> Any:
             fix = _module_fix(name, folder)
             message = f"there is no module '{name}' in {folder}, and none is installed; {fix}"
             raise StepError("ModuleNotFoundError", message, is_retryable=False) from None
-        raise _final(exception, f"importing '{name}' failed") from None
+        raise final_error(exception, f"importing '{name}' failed") from None
 
 
 def _module_fix(name: str, folder: Path) -> str:

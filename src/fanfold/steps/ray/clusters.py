@@ -11,11 +11,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fanfold.base.values import Json
+from fanfold.base.pickling import Pickler
 from fanfold.errors import FanfoldError, InputError, StepError, missing_extra
 from fanfold.steps.processes import messages
 from fanfold.steps.processes.child import SECONDS_TO_DIE, inherited_environment
 from fanfold.steps.processes.link import Link
+from fanfold.steps.python.arguments import Passing
 from fanfold.steps.ray import shipment, wire
 
 _ADDRESS = re.compile(r"auto|(?P<host>[\w.-]+|\[[0-9a-fA-F:]+\]):(?P<port>\d{1,5})", re.ASCII)
@@ -85,11 +86,12 @@ class Clusters:
         self,
         target: Target,
         function: wire.Function,
+        pickler: Pickler,
         announces_start: bool,
-        argument: Json,
-        by_keyword: bool,
+        passing: Passing,
+        argument: Any,
         on_start: Callable[[], None],
-    ) -> Json:
+    ) -> Any:
         """Make one attempt. With `announces_start`, `on_start` is called once a worker has taken it."""
         while (connection := self._current.get(target)) is None or not connection.link.is_open:
             await self._rejoin(target)
@@ -99,10 +101,10 @@ class Clusters:
             number = connection.functions[function] = next(link.numbers)
             link.send(messages.LOAD, number, pickle.dumps(function))
         kind = messages.ANNOUNCED_CALL if announces_start else messages.CALL
-        request = link.ask(kind, messages.encode_call(number, argument, by_keyword))
+        request = link.ask(kind, messages.encode_call(number, pickler, passing, argument))
         request.on_start = on_start
         try:
-            return messages.decode_reply(*await asyncio.shield(request.reply))
+            return messages.decode_result(*await asyncio.shield(request.reply), pickler, passing)
         finally:
             if not request.reply.done():  # The step was cancelled, and its reply will show that the task has stopped.
                 request.on_start = None
@@ -162,7 +164,7 @@ async def _connect(target: Target, shipped: shipment.Shipment) -> _Connection:
         try:
             request = connection.link.ask(messages.CONNECT, pickle.dumps((address, str(target.folder), shipped.files)))
             async with asyncio.timeout(seconds):
-                messages.decode_reply(*await request.reply)
+                messages.check_reply(*await request.reply)
         except BaseException:
             await connection.close(at_once=True)
             raise
