@@ -13,6 +13,7 @@ there. No stack is needed, because an arrow function can neither be kept in a va
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+from fanfold.base.exact import Exact
 from fanfold.base.values import Json
 from fanfold.expr import functions, utf16
 from fanfold.expr.conversions import inside_text
@@ -30,10 +31,11 @@ from fanfold.expr.evaluation import (
     too_many_operations,
 )
 from fanfold.expr.functions import Builtin
+from fanfold.expr.looking import NULL_FORM, look
 from fanfold.expr.operators import Operator, as_key, is_truthy, member
 
 Access: TypeAlias = Callable[[Evaluation, Json], Json]
-"""One link of a chain such as `a.b.trim()`. It takes the value so far, which is not null, and gives the next."""
+"""One link of a chain such as `a.b.trim()`. It takes the value so far, opened and not null, and gives the next."""
 
 Binder: TypeAlias = Callable[[Evaluation, Json], None]
 """Stores an argument, or its parts, in the evaluation's parameters."""
@@ -95,7 +97,7 @@ def logical(symbol: str, operands: Sequence[Closure]) -> Closure:
 
     def first_present(evaluation: Evaluation) -> Json:
         for operand in leading:
-            if (value := operand(evaluation)) is not None:
+            if (value := operand(evaluation)) is not None and (type(value) is not Exact or value.form != NULL_FORM):
                 return value
         return last(evaluation)
 
@@ -162,7 +164,7 @@ def field(owner: Closure, key: str, access: Access, on_null: Callable[[], Evalua
 
     def read(evaluation: Evaluation) -> Json:
         value = owner(evaluation)
-        if type(value) is dict:
+        if type(value) is dict or (type(value) is Exact and type(value := look(value)) is dict):
             return value.get(key)
         if value is None:
             raise on_null()
@@ -177,7 +179,8 @@ def chain(base: Closure, links: Sequence[tuple[str | None, Access, Callable[[], 
     def read(evaluation: Evaluation) -> Json:
         value = base(evaluation)
         for key, access, on_null in links:
-            if key is not None and type(value) is dict:
+            is_object = type(value) is dict or (type(value) is Exact and type(value := look(value)) is dict)
+            if is_object and key is not None:
                 value = value.get(key)
             elif value is not None:
                 value = access(evaluation, value)
@@ -215,6 +218,9 @@ def method_access(name: str, arguments: Closure) -> Access:
         values = arguments(evaluation)
         if not method.least <= len(values) <= method.most:
             raise EvaluationError(method.miscounted(name, len(values)))
+        for value in values:
+            if type(value) is Exact:
+                return method.call(evaluation, owner, *method.opened(values))
         return method.call(evaluation, owner, *values)
 
     return access
@@ -225,12 +231,18 @@ def call(name: str, function: Builtin, arguments: Closure) -> Closure:
         values = arguments(evaluation)
         if not function.least <= len(values) <= function.most:
             raise EvaluationError(function.miscounted(name, len(values)))
+        for value in values:
+            if type(value) is Exact:
+                return function.call(evaluation, *function.opened(values))
         return function.call(evaluation, *values)
 
     return evaluate
 
 
 def argument_list(arguments: Sequence[Closure]) -> Closure:
+    if len(arguments) == 1:
+        (only,) = arguments
+        return lambda evaluation: [only(evaluation)]
     return lambda evaluation: [argument(evaluation) for argument in arguments]
 
 
@@ -244,7 +256,12 @@ def builtin_callback(name: str, function: Builtin) -> Closure:
                 raise EvaluationError(function.miscounted(name, len(values)))
             room = evaluation.room
             evaluation.allocate(TEXT_BYTES)
-            answer = function.call(evaluation, *values[: function.most])
+            arguments: Sequence[Json] = values[: function.most]
+            for value in arguments:
+                if type(value) is Exact:
+                    arguments = function.opened(arguments)
+                    break
+            answer = function.call(evaluation, *arguments)
             _give_back(evaluation, room, answer)
             return answer
 
@@ -315,7 +332,7 @@ def bind_list(binders: Sequence[tuple[int, Binder]], rest: tuple[int, Binder] | 
 
 def bind_object(binders: Sequence[tuple[str, Binder]], rest: Binder | None) -> Binder:
     def bind(evaluation: Evaluation, value: Json) -> None:
-        if value is None:
+        if type(value) is not dict and (value := look(value)) is None:
             raise EvaluationError("a parameter in braces needs an object, not null")
         for key, binder in binders:
             binder(evaluation, member(evaluation, value, key))

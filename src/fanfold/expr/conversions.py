@@ -9,10 +9,12 @@ from typing import NoReturn
 from urllib.parse import quote, unquote
 
 from fanfold.base import limits
+from fanfold.base.exact import Exact, form_of
 from fanfold.base.values import Json
 from fanfold.expr import numbers, utf16
 from fanfold.expr.errors import EvaluationError
 from fanfold.expr.evaluation import LIST_BYTES, NUMBER_BYTES, OBJECT_BYTES, SLOT_BYTES, TEXT_BYTES, Evaluation, too_deep
+from fanfold.expr.looking import NESTED_TYPES, look
 from fanfold.expr.numbers import NUMBER_TYPES
 from fanfold.expr.operators import as_index
 
@@ -29,6 +31,8 @@ def inside_text(evaluation: Evaluation, value: Json) -> str:
         return numbers.spell(evaluation, value)
     if type(value) is bool:
         return "true" if value else "false"
+    if type(value) is Exact:
+        return inside_text(evaluation, look(value))
     if value is None:
         raise EvaluationError("null cannot be put inside text", fix='give it a default, such as ?? ""')
     raise EvaluationError("{} cannot be put inside text", value, fix="use JSON.stringify(...) or join(...)")
@@ -42,8 +46,10 @@ def to_string(evaluation: Evaluation, value: Json = "") -> str:
 def _as_string(evaluation: Evaluation, value: Json, depth: int) -> str:
     if type(value) is dict:
         return "[object Object]"
-    if type(value) is not list:
+    if type(value) not in NESTED_TYPES:
         return "" if value is None else inside_text(evaluation, value)
+    if type(value) is Exact:
+        return _as_string(evaluation, look(value), depth)
     if depth >= limits.VALUE_DEPTH:
         raise too_deep()
     evaluation.work(16 + 6 * len(value))
@@ -102,8 +108,10 @@ class _JsonWriter:
         kind = type(value)
         if kind is str:
             self._emit(before + self._quote(value))
-        elif kind is not list and kind is not dict:
+        elif kind not in NESTED_TYPES:
             self._emit(before + ("null" if value is None else inside_text(self.evaluation, value)))
+        elif kind is Exact:
+            self.write(look(value, form_of), depth, before)
         elif depth >= limits.VALUE_DEPTH:
             raise too_deep()
         else:

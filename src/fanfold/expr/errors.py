@@ -7,7 +7,8 @@ inside this package. `expression.py` adds the source, and raises `ExpressionSynt
 from collections.abc import Iterable
 from itertools import islice
 
-from fanfold.base.values import Json, kind_of, preview, printable
+from fanfold.base.exact import Exact
+from fanfold.base.values import Json, decode, kind_of, preview, printable
 from fanfold.errors import did_you_mean
 
 _LONGEST_QUOTE = 300
@@ -57,7 +58,8 @@ class EvaluationError(Exception):
         self.fix = fix
 
     def describe(self, *, hide_values: bool = False) -> str:
-        shown = map(kind_of if hide_values else preview, self.values)
+        forms = (decode(value.form) if type(value) is Exact else value for value in self.values)
+        shown = map(kind_of if hide_values else preview, forms)
         reason = self.reason.format(*shown) if self.values else self.reason
         return printable(f"{reason}; {self.fix}" if self.fix else reason)
 

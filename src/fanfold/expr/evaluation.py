@@ -19,8 +19,10 @@ from typing import TypeAlias
 import msgspec
 
 from fanfold.base import limits
+from fanfold.base.exact import Exact
 from fanfold.base.values import Json
 from fanfold.expr.errors import EvaluationError
+from fanfold.expr.looking import NESTED_TYPES
 from fanfold.expr.scope import Scope
 
 OPERATIONS = 50_000_000
@@ -73,6 +75,8 @@ class Evaluation(msgspec.Struct, gc=False):
     """Whether some text was cut between the two UTF-16 units of one character."""
     parameters: dict[int, Json] = {}
     """The current values of the arrow functions' parameters, by the slots that the compiler gave them."""
+    searched: tuple[Json, int] = (None, 0)
+    """The list that was last searched, and how many of its first items are known not to be an `Exact`."""
 
     def work(self, operations: int) -> None:
         self.operations += operations
@@ -107,7 +111,7 @@ def weigh(evaluation: Evaluation, value: Json, depth: int = 0) -> int:
     if type(value) is str:
         return len(value)
     if type(value) is not list and type(value) is not dict:
-        return 0
+        return len(value.form) if type(value) is Exact else 0
     if depth >= limits.VALUE_DEPTH:
         raise too_deep()
     evaluation.work(6 + len(value))
@@ -121,7 +125,7 @@ def weigh(evaluation: Evaluation, value: Json, depth: int = 0) -> int:
             size += len(member)
         elif kind is int:
             size += member.bit_length() // 4
-        elif kind is list or kind is dict:
+        elif kind in NESTED_TYPES:
             size += weigh(evaluation, member, depth + 1)
     if size > limits.EXPRESSION_BYTES:
         raise too_large()

@@ -1,19 +1,22 @@
 """The tables of every function, method and constant. An expression can call nothing that is not in them.
 
 A function takes the evaluation and then its arguments; a method takes its owner in between. How many arguments an
-expression may pass is read from the Python signature.
+expression may pass is read from the Python signature. Neither an owner nor an argument arrives as an `Exact`, except
+for the arguments in `lists.PASSED_ON_FROM`. Their members may be.
 """
 
 import inspect
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from fanfold.base.exact import Exact
 from fanfold.base.values import Json
 from fanfold.expr import conversions, lists, numbers, strings
 from fanfold.expr.errors import EvaluationError
 from fanfold.expr.evaluation import ENTRY_BYTES, LIST_BYTES, OBJECT_BYTES, SLOT_BYTES, TEXT_BYTES, Callback, Evaluation
+from fanfold.expr.looking import look
 from fanfold.expr.numbers import NUMBER_TYPES, SAFE, Number
 from fanfold.expr.operators import BINARY, as_key, has_key, is_truthy
 
@@ -32,6 +35,11 @@ class Builtin(NamedTuple):
         most = sys.maxsize if function.__code__.co_flags & inspect.CO_VARARGS else named
         return cls(function, named - len(function.__defaults__ or ()), most)
 
+    def opened(self, arguments: Sequence[Json]) -> list[Json]:
+        """Open the arguments that it looks at, and leave those that it only passes on."""
+        first_passed = lists.PASSED_ON_FROM.get(self.call, len(arguments))
+        return [*map(look, arguments[:first_passed]), *arguments[first_passed:]]
+
     def miscounted(self, name: str, given: int) -> str:
         if self.least == self.most:
             count, bound = self.least, ""
@@ -46,6 +54,8 @@ def spread(evaluation: Evaluation, value: Json) -> list[Json]:
         return value
     if type(value) is str:
         return strings.characters(evaluation, value)
+    if type(value) is Exact:
+        return spread(evaluation, look(value))
     raise EvaluationError("{} is not a list", value, fix="give it a default with ?? []" if value is None else None)
 
 
@@ -56,7 +66,7 @@ def own_members(evaluation: Evaluation, value: Json) -> dict[str, Json]:
     if type(value) is str:
         value = strings.METHODS["split"](evaluation, value, "")
     if type(value) is not list:
-        return {}
+        return own_members(evaluation, look(value)) if type(value) is Exact else {}
     evaluation.work(3 * len(value))
     evaluation.allocate(len(value) * (ENTRY_BYTES + TEXT_BYTES))
     return {str(index): item for index, item in enumerate(value)}
@@ -81,7 +91,7 @@ def _from_entries(evaluation: Evaluation, entries: Json) -> dict[str, Json]:
     evaluation.work(4 * len(spread(evaluation, entries)))
     evaluation.allocate(OBJECT_BYTES + ENTRY_BYTES * len(entries))
     for entry in entries:
-        if type(entry) is not list or not entry:
+        if (type(entry) is not list and type(entry := look(entry)) is not list) or not entry:
             raise EvaluationError("Object.fromEntries needs [key, value] pairs, not {}", entry)
         members[as_key(evaluation, entry[0])] = entry[1] if len(entry) > 1 else None
     return members
@@ -120,7 +130,7 @@ def _group_by(evaluation: Evaluation, items: Json, callback: Callback) -> dict[s
 
 def _array_from(evaluation: Evaluation, source: Json, callback: Callback | None = None) -> Json:
     if type(source) is dict:
-        length = max(0, numbers.whole(source.get("length"), "Array.from"))
+        length = max(0, numbers.whole(look(source.get("length")), "Array.from"))
         evaluation.allocate_list(length)
         if len(source) > 1:
             evaluation.work(3 * length)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import count, repeat
 
 from fanfold.base import limits
+from fanfold.base.exact import Exact
 from fanfold.base.values import Json
 from fanfold.expr import sorting, utf16
 from fanfold.expr.conversions import inside_text, to_string
@@ -18,6 +19,7 @@ from fanfold.expr.evaluation import (
     too_deep,
     weigh,
 )
+from fanfold.expr.looking import opened_if_list
 from fanfold.expr.numbers import NUMBER_TYPES, whole
 from fanfold.expr.operators import equal, is_truthy
 
@@ -101,7 +103,15 @@ def _index_of(evaluation: Evaluation, items: list[Json], wanted: Json, start: Js
         found = items.index(wanted, first)
     except ValueError:
         found = -1
-    evaluation.work(8 + ((len(items) if found < 0 else found) - first) // 3)
+    end = len(items) if found < 0 else found
+    evaluation.work(8 + (end - first) // 3)
+    # It also passes over an `Exact` whose form is what is wanted. A list that is searched often is checked only once.
+    checked = evaluation.searched[1] if evaluation.searched[0] is items else 0
+    if end > checked:
+        if Exact in set(map(type, items[max(first, checked) : end])):
+            return _search(evaluation, items, range(first, len(items)), wanted)
+        if first <= checked:
+            evaluation.searched = (items, end)
     return found
 
 
@@ -163,6 +173,8 @@ def _flatten(
         raise too_deep()
     for member in members:
         evaluation.operations += 4
+        if type(member) is Exact and levels > 0:
+            member = opened_if_list(member)
         if type(member) is not list or levels <= 0:
             evaluation.allocate(SLOT_BYTES)
             into.append(member)
@@ -214,3 +226,6 @@ METHODS: dict[str, Callable[..., Json]] = {
     "toString": lambda evaluation, items: to_string(evaluation, items),
     "with": _with,
 }
+
+PASSED_ON_FROM = {METHODS["concat"]: 0, _reduce: 1, _reduce_right: 1, _with: 1, _to_spliced: 2}
+"""The position from which a method's arguments go into its answer, and so must stay exact."""

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 from fanfold.base.values import Json
 from fanfold.expr.errors import EvaluationError
 from fanfold.expr.evaluation import Evaluation
+from fanfold.expr.looking import look
 
 Number: TypeAlias = int | float
 
@@ -50,7 +51,7 @@ def tidy(evaluation: Evaluation, number: Number) -> Number:
 
 def require(value: Json, user: str) -> Any:
     """Return `value` if it is a number. `user` names what needs it."""
-    if type(value) not in NUMBER_TYPES:
+    if type(value) not in NUMBER_TYPES and type(value := look(value)) not in NUMBER_TYPES:
         raise EvaluationError(f"{user} needs a number, not {{}}", value, fix=conversion_hint(value))
     return value
 

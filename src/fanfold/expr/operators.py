@@ -5,10 +5,12 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from fanfold.base import limits
+from fanfold.base.exact import Exact
 from fanfold.base.values import Json
 from fanfold.expr import numbers, utf16
 from fanfold.expr.errors import EvaluationError
 from fanfold.expr.evaluation import Evaluation, too_deep
+from fanfold.expr.looking import NESTED_TYPES, is_null, look
 from fanfold.expr.numbers import NUMBER_TYPES, SAFE, conversion_hint, tidy
 
 Operator: TypeAlias = Callable[[Evaluation, Json, Json], Json]
@@ -16,21 +18,28 @@ Operator: TypeAlias = Callable[[Evaluation, Json, Json], Json]
 _SHORT_TEXT = 2000
 _CONTAINER_TYPES = frozenset({list, dict})
 _TYPE_NAMES = {str: "string", bool: "boolean", int: "number", float: "number"}
+_TYPE_NAMES |= dict.fromkeys((list, dict, type(None)), "object")
 
 
 def is_truthy(value: Json) -> bool:
     """Judge as JavaScript does: an empty list or object is true."""
-    return True if value else type(value) in _CONTAINER_TYPES
+    if value:
+        return value is True or type(value) is not Exact or is_truthy(look(value))
+    return type(value) in _CONTAINER_TYPES
 
 
 def equal(evaluation: Evaluation, left: Json, right: Json, depth: int = 0) -> bool:
     kind = type(left)
     if kind is not type(right):
+        if kind is Exact or type(right) is Exact:
+            return _equal_forms(evaluation, left, right, depth)
         return kind in NUMBER_TYPES and type(right) in NUMBER_TYPES and bool(left == right)
-    if kind not in _CONTAINER_TYPES:
+    if kind not in NESTED_TYPES:
         if kind is str and len(left) > _SHORT_TEXT:
             evaluation.work(min(len(left), len(right)) // 128)
         return bool(left == right)
+    if kind is Exact:
+        return _equal_forms(evaluation, left, right, depth)
     if left is right or len(left) != len(right):
         return left is right
     if depth >= limits.VALUE_DEPTH:
@@ -45,8 +54,16 @@ def equal(evaluation: Evaluation, left: Json, right: Json, depth: int = 0) -> bo
     return True
 
 
+def _equal_forms(evaluation: Evaluation, left: Json, right: Json, depth: int) -> bool:
+    if is_null(left) or is_null(right):
+        return is_null(left) and is_null(right)
+    return equal(evaluation, look(left), look(right), depth)
+
+
 def _loosely_equal(evaluation: Evaluation, left: Json, right: Json) -> bool:
     if left is not None and right is not None and type_name(left) != type_name(right):
+        if is_null(left) or is_null(right):
+            return False
         raise EvaluationError(
             "{} and {} have different types, so == and != cannot compare them",
             left,
@@ -57,7 +74,7 @@ def _loosely_equal(evaluation: Evaluation, left: Json, right: Json) -> bool:
 
 
 def type_name(value: Json) -> str:
-    return _TYPE_NAMES.get(type(value), "object")
+    return _TYPE_NAMES.get(type(value)) or _TYPE_NAMES[type(look(value))]
 
 
 def _ordering(symbol: str, holds: Callable[[Json, Json], bool]) -> Operator:
@@ -65,6 +82,8 @@ def _ordering(symbol: str, holds: Callable[[Json, Json], bool]) -> Operator:
         if type(left) in NUMBER_TYPES and type(right) in NUMBER_TYPES:
             return holds(left, right)
         if type(left) is not str or type(right) is not str:
+            if type(left) is Exact or type(right) is Exact:
+                return compare(evaluation, look(left), look(right))
             reason = f"{{}} {symbol} {{}} needs two numbers or two texts"
             raise EvaluationError(reason, left, right, fix=conversion_hint(left, right))
         if len(left) < _SHORT_TEXT and (left.isascii() or right.isascii()):
@@ -75,8 +94,11 @@ def _ordering(symbol: str, holds: Callable[[Json, Json], bool]) -> Operator:
     return compare
 
 
-def _not_numbers(symbol: str, left: Json, right: Json) -> EvaluationError:
-    return EvaluationError(f"{{}} {symbol} {{}} needs two numbers", left, right, fix=conversion_hint(left, right))
+def _not_numbers(evaluation: Evaluation, symbol: str, left: Json, right: Json) -> Json:
+    """Try again with the operands' forms, or fail if that is what they are."""
+    if type(left) is Exact or type(right) is Exact:
+        return BINARY[symbol](evaluation, look(left), look(right))
+    raise EvaluationError(f"{{}} {symbol} {{}} needs two numbers", left, right, fix=conversion_hint(left, right))
 
 
 def _overflow(symbol: str, left: Json, right: Json) -> EvaluationError:
@@ -93,7 +115,7 @@ def _arithmetic(symbol: str, calculate: Callable[[Json, Json], Json], otherwise:
                 raise _overflow(symbol, left, right) from None
         if otherwise:
             return otherwise(evaluation, left, right)
-        raise _not_numbers(symbol, left, right)
+        return _not_numbers(evaluation, symbol, left, right)
 
     return apply
 
@@ -103,7 +125,7 @@ def _partial_arithmetic(symbol: str, calculate: Operator) -> Operator:
 
     def apply(evaluation: Evaluation, left: Json, right: Json) -> Json:
         if type(left) not in NUMBER_TYPES or type(right) not in NUMBER_TYPES:
-            raise _not_numbers(symbol, left, right)
+            return _not_numbers(evaluation, symbol, left, right)
         try:
             return calculate(evaluation, left, right)
         except OverflowError:
@@ -112,10 +134,12 @@ def _partial_arithmetic(symbol: str, calculate: Operator) -> Operator:
     return apply
 
 
-def _add_text(evaluation: Evaluation, left: Json, right: Json) -> str:
+def _add_text(evaluation: Evaluation, left: Json, right: Json) -> Json:
     first = numbers.spell(evaluation, left) if type(left) in NUMBER_TYPES else left
     second = numbers.spell(evaluation, right) if type(right) in NUMBER_TYPES else right
     if type(first) is not str or type(second) is not str:
+        if type(left) is Exact or type(right) is Exact:
+            return BINARY["+"](evaluation, look(left), look(right))
         if type(left) is list and type(right) is list:
             fix = "join lists with [...a, ...b]"
         elif left is None or right is None:
@@ -134,6 +158,8 @@ def as_key(evaluation: Evaluation, key: Json) -> str:
             evaluation.scan(key)
         return key
     if type(key) not in NUMBER_TYPES:
+        if type(key) is Exact:
+            return as_key(evaluation, look(key))
         raise EvaluationError("a key is text or a number, not {}", key)
     return numbers.spell(evaluation, key)
 
@@ -146,7 +172,7 @@ def as_index(key: str) -> int | None:
 
 
 def member(evaluation: Evaluation, owner: Json, key: Json) -> Json:
-    """Read `owner[key]`, where `owner` is not null."""
+    """Read `owner[key]`, where `owner` is neither null nor an `Exact`."""
     kind = type(owner)
     if kind is dict:
         return owner.get(as_key(evaluation, key))
@@ -166,7 +192,7 @@ def member(evaluation: Evaluation, owner: Json, key: Json) -> Json:
 
 
 def has_key(evaluation: Evaluation, key: Json, owner: Json) -> bool:
-    if type(owner) is dict:
+    if type(owner) is dict or type(owner := look(owner)) is dict:
         return as_key(evaluation, key) in owner
     fix = "to search a list or text, use includes(...)"
     raise EvaluationError("only an object can be asked for the key {}, not {}", key, owner, fix=fix)

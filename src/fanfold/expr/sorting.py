@@ -13,11 +13,13 @@ from collections.abc import Callable
 from functools import cmp_to_key
 from typing import Any, NamedTuple
 
+from fanfold.base.exact import Exact
 from fanfold.base.values import Json
 from fanfold.expr import collation, numbers, utf16
 from fanfold.expr import syntax as ast
-from fanfold.expr.errors import EvaluationError
+from fanfold.expr.errors import EvaluationError, ExpressionError
 from fanfold.expr.evaluation import NUMBER_BYTES, SLOT_BYTES, Callback, Evaluation, OverBudget
+from fanfold.expr.looking import look
 from fanfold.expr.numbers import NUMBER_TYPES
 
 KeyPreparer = Callable[[Evaluation, list[Json]], list[Json]]
@@ -55,7 +57,7 @@ def _sort(evaluation: Evaluation, items: list[Json], comparison: Callback | Keye
             return _sort_by_keys(evaluation, items, comparison.keys)
         except OverBudget:
             raise
-        except EvaluationError:
+        except (EvaluationError, ExpressionError):
             # After `||`, the comparison may never reach the bad key. If it does, its own error says more.
             comparison = comparison.compare
     compare = comparison
@@ -63,7 +65,7 @@ def _sort(evaluation: Evaluation, items: list[Json], comparison: Callback | Keye
     def checked(left: Json, right: Json) -> Any:
         evaluation.operations += 3
         answer = compare(left, right)
-        if type(answer) not in NUMBER_TYPES:
+        if type(answer) not in NUMBER_TYPES and type(answer := look(answer)) not in NUMBER_TYPES:
             raise EvaluationError("a comparison must give a number, not {}", answer, fix="write (a, b) => a - b")
         return answer
 
@@ -74,8 +76,17 @@ def _sort_by_keys(evaluation: Evaluation, items: list[Json], keys: list[tuple[Ca
     evaluation.work((len(keys) - 1) * len(items) * len(items).bit_length() // 2)
     # Python's sort is stable, so sorting by the least important key first gives the order of all of them together.
     for read, key in reversed(keys):
-        items = _arranged(items, key.prepare(evaluation, list(map(read, items))), key.is_descending)
+        items = _arranged(items, _prepared(evaluation, key.prepare, list(map(read, items))), key.is_descending)
     return items
+
+
+def _prepared(evaluation: Evaluation, prepare: KeyPreparer, keys: list[Json]) -> list[Json]:
+    try:
+        return prepare(evaluation, keys)
+    except EvaluationError:
+        if Exact not in map(type, keys):
+            raise
+    return prepare(evaluation, list(map(look, keys)))
 
 
 def _arranged(items: list[Json], keys: list[Json], is_descending: bool = False) -> list[Json]:
@@ -84,15 +95,18 @@ def _arranged(items: list[Json], keys: list[Json], is_descending: bool = False) 
 
 def _sort_as_text(evaluation: Evaluation, items: list[Json]) -> list[Json]:
     """With no comparison, JavaScript puts 10 before 9. Numbers are allowed only if their order as text is right."""
-    kinds = set(map(type, items))
+    keys, kinds = items, set(map(type, items))
+    if Exact in kinds:
+        keys = list(map(look, items))
+        kinds = set(map(type, keys))
     if kinds == {str}:
-        return _arranged(items, _text_keys(evaluation, items))
+        return _arranged(items, _text_keys(evaluation, keys))
     if kinds <= NUMBER_TYPES:
-        ordered = sorted(items)
+        ordered = sorted(keys)
         evaluation.work(6 * len(items))
         spelled = [numbers.spell(evaluation, number) for number in ordered]
         if spelled == sorted(spelled):
-            return ordered
+            return ordered if keys is items else _arranged(items, keys)
     fix = "say how to compare, as in sort((a, b) => a - b)"
     raise EvaluationError("sort() would put {} in order as if its items were text", items, fix=fix)
 

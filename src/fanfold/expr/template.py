@@ -13,12 +13,14 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 from fanfold.base import limits
+from fanfold.base.exact import Exact, form_of
 from fanfold.base.values import Json, preview
 from fanfold.expr import conversions, scanner
 from fanfold.expr.compiler import NAMED_ROOTS, ROOTS
 from fanfold.expr.errors import EvaluationError, ExpressionError, ExpressionSyntaxError, Mistake, quoted
 from fanfold.expr.evaluation import Evaluation, too_large
 from fanfold.expr.expression import FAILURES, Expression, compile_source, explain
+from fanfold.expr.looking import look
 from fanfold.expr.operators import as_index
 from fanfold.expr.scope import Read, Scope
 
@@ -73,17 +75,17 @@ def _value_at(scope: Scope, read: Read) -> Json:
             value = (scope.output if read.root == "output" else scope.tally)(path.pop(0))
         else:
             value = ROOTS[read.root](Evaluation(scope))
+        for key in path:
+            if type(value) is dict or type(value := look(value)) is dict:
+                value = value.get(key)
+            elif type(value) is list and (index := as_index(key)) is not None:
+                value = value[index] if index < len(value) else None
+            elif type(value) is list and key == "length":
+                value = len(value)
+            elif type(value) is not str:  # Text stands for its own length and characters.
+                return None
     except ExpressionError:
         return None
-    for key in path:
-        if type(value) is dict:
-            value = value.get(key)
-        elif type(value) is list and (index := as_index(key)) is not None:
-            value = value[index] if index < len(value) else None
-        elif type(value) is list and key == "length":
-            value = len(value)
-        elif type(value) is not str:  # Text stands for its own length and characters.
-            return None
     return value
 
 
@@ -119,6 +121,8 @@ def to_text(value: Json) -> str:
 
 
 def _as_text(value: Json) -> str:
+    if type(value) is Exact:
+        value = look(value, form_of)
     if type(value) is list or type(value) is dict:
         return conversions.stringify(Evaluation(), value)
     return conversions.inside_text(Evaluation(), value)
@@ -184,7 +188,8 @@ class _Builder:
         self.expressions += [piece.expression for piece in pieces if isinstance(piece, _Slot)]
         match pieces:
             case [_Slot(_, expression)] if keeps_type:
-                return _whole_path(expression) if self.form == "path" else expression.evaluate
+                is_as_given = self.form == "text" or (self.form == "url" and expression.is_literal)
+                return expression.evaluate if is_as_given else _whole(expression, self.form)
         return _joined(pieces, self.form)
 
 
@@ -255,11 +260,18 @@ def _check_in_url(expression: Expression, texts: list[str], position: int) -> No
         raise explain(expression.source, expression.reads, EvaluationError(reason, texts[position]))
 
 
-def _whole_path(expression: Expression) -> _Reader:
+def _whole(expression: Expression, form: Form) -> _Reader:
+    """A URL or a path that is one expression gives its JSON form, since whoever uses it needs text."""
+
     def build(scope: Scope) -> Json:
-        if type(path := expression.evaluate(scope)) is str:
-            _check_in_path(expression, [path], 0)
-        return path
+        if type(value := expression.evaluate(scope)) is not str:
+            try:
+                value = look(value, form_of)
+            except ExpressionError as failure:
+                raise explain(expression.source, expression.reads, failure) from None
+        if form == "path" and type(value) is str:
+            _check_in_path(expression, [value], 0)
+        return value
 
     return build
 
