@@ -297,8 +297,9 @@ def _attributes_read_by(member: Any) -> list[str]:
 
 
 def _is_written_in(kind: type, function: FunctionType) -> bool:
-    """The methods that `dataclass` and its like add are not, and they differ from one version to the next."""
-    return function.__code__.co_qualname.startswith(f"{kind.__qualname__}.")
+    """The methods that Python and `dataclass` add are not, and they differ from one version to the next."""
+    code = function.__code__
+    return code.co_qualname.startswith(f"{kind.__qualname__}.") and code.co_name != "__annotate__"
 
 
 def _namespace_of(kind: type, home: Namespace | None) -> Namespace:
