@@ -13,6 +13,7 @@ from support.command_line import is_alive
 
 from fanfold.errors import StepError
 from fanfold.steps.command import CommandStep
+from fanfold.steps.processes.child import watch_exit
 from fanfold.steps.secrets import Secrets
 
 FAMILY = """
@@ -70,6 +71,17 @@ def family_in(folder):
 
 def until_dead(pids):
     until(lambda: not any(map(is_alive, pids)))
+
+
+def test_an_exit_status_that_another_waiter_has_taken_is_not_a_success(failure, monkeypatch):
+    def watch_too_late(process):
+        os.waitpid(process.pid, 0)
+        return watch_exit(process)
+
+    monkeypatch.setattr("fanfold.steps.processes.child.watch_exit", watch_too_late)
+    error = failure(["sh", "-c", "echo half; exit 3"])
+    assert "its exit status was lost" in error.message
+    assert (error.is_retryable, error.details) == (False, {})
 
 
 def test_arguments_stay_text(run):

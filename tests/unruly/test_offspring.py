@@ -13,7 +13,7 @@ from support.serving import Server
 import fanfold
 
 STEPS = """
-    import multiprocessing, os, subprocess, sys, time
+    import multiprocessing, os, signal, subprocess, sys, time
     from concurrent.futures import ProcessPoolExecutor
 
     def square(number):
@@ -49,6 +49,12 @@ STEPS = """
         await asyncio.sleep(0.4)
         return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
 
+    async def ignore_children():
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+
+    def crash():
+        os._exit(3)
+
     def list_slowly():
         script = "echo a; echo began >> calls; until test -e go; do sleep 0.01; done; echo b"
         return subprocess.run(["sh", "-c", script], capture_output=True, text=True).stdout.split()
@@ -77,10 +83,10 @@ STEPS = """
 SQUARES = [4, 9, 16, -signal.SIGTERM]
 
 
-def write_flow(folder, function, more="", **settings):
+def write_flow(folder, function, more="", edges="", **settings):
     folder.write("flows/steps.py", STEPS)
     node = {"type": "python", "call": f"steps:{function}", **settings}
-    folder.write("flows/flow.yaml", f"nodes: {{step: {node}{more}}}")
+    folder.write("flows/flow.yaml", f"nodes: {{step: {node}{more}}}\nedges: [{edges}]")
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
@@ -105,9 +111,29 @@ def test_a_child_gives_its_own_exit_status(folder, function):
     assert folder.fanfold("run", "flows/flow.yaml").json == 7
 
 
-@pytest.mark.parametrize(("send", "calls"), [(os.killpg, 2), (os.kill, 1)])
-def test_a_result_is_kept_after_ctrl_c_unless_that_reached_the_steps_program(folder, send, calls):
-    write_flow(folder, "list_slowly")
+@pytest.mark.parametrize(
+    "node", ["type: command, argv: [sh, -c, 'exit 3']", "type: python, call: 'steps:crash', run_in: process"]
+)
+def test_an_exit_status_that_a_step_has_discarded_is_not_taken_for_0(folder, node):
+    write_flow(folder, "ignore_children", f", next: {{{node}}}", edges="step -> next")
+    done = folder.fanfold("run", "flows/flow.yaml")
+    assert (done.code, "its exit status was lost" in done.err) == (1, True)
+
+
+def test_exit_statuses_are_kept_under_a_parent_that_ignores_sigchld(folder):
+    folder.write("flow.yaml", "nodes: {fail: {type: command, argv: [sh, -c, 'exit 3']}}")
+    done = folder.fanfold("run", "flow.yaml", preexec_fn=lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN))
+    assert (done.code, "exited with code 3" in done.err) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("send", "loses_statuses", "calls"), [(os.killpg, False, 2), (os.killpg, True, 2), (os.kill, False, 1)]
+)
+def test_a_result_is_kept_after_ctrl_c_unless_that_reached_the_steps_program(folder, send, loses_statuses, calls):
+    if loses_statuses:
+        write_flow(folder, "ignore_children", ", next: {type: python, call: 'steps:list_slowly'}", "step -> next")
+    else:
+        write_flow(folder, "list_slowly")
     process = folder.start("run", "flows/flow.yaml", process_group=0)
     wait_until(lambda: folder.lines("calls"))
     send(process.pid, signal.SIGINT)

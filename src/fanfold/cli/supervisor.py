@@ -40,6 +40,9 @@ class Supervisor:
                 self._inherited[number] = signal.getsignal(number)
 
     def __enter__(self) -> Self:
+        # A parent that ignores SIGCHLD passes that on, and the system would then discard every exit status.
+        if signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         os.environ.update(self._reaper.new_mark())
         adopt_orphans()
         # The first to be registered is the last to run, so the steps' own handlers still find their processes.

@@ -15,7 +15,14 @@ from fanfold.document import kinds
 from fanfold.document.node_types import StepSettings
 from fanfold.document.settings import optional, required
 from fanfold.errors import StepError
-from fanfold.steps.processes.child import SECONDS_TO_DIE, STDERR_BYTES, Child, describe_exit, inherited_environment
+from fanfold.steps.processes.child import (
+    SECONDS_TO_DIE,
+    STATUS_LOST,
+    STDERR_BYTES,
+    Child,
+    describe_exit,
+    inherited_environment,
+)
 from fanfold.steps.processes.reaper import Reaper
 from fanfold.steps.settings import BadSetting, as_text, optional_path, value_or
 from fanfold.steps.types import StepType
@@ -159,7 +166,9 @@ def _why_not_started(command: _Command, error: OSError) -> str:
 def _output(command: _Command, child: Child) -> Json:
     if child.overflowed.done():
         raise _failure(f"the output of {command} is larger than {SIZE_LIMIT}; have it write to a file")
-    if code := child.exited.result():
+    if (code := child.exited.result()) is None:
+        raise _failure(f"{command} {STATUS_LOST}")  # It is not retried, since it may well have done its work.
+    if code:
         said = child.stderr or child.stdout[-STDERR_BYTES:]
         quote = end_of(said.decode(errors="replace"), _QUOTE_LENGTH).strip()
         error = _failure(f"{command} {describe_exit(code)}" + (f": {quote}" if quote else ""), is_retryable=True)

@@ -67,8 +67,10 @@ class ConnectionProcess:
             error_name, result = marshal.loads(self.replies.read(int.from_bytes(self.replies.read(HEADER_BYTES))))
         except EOFError:
             self._end()
+            # `Popen` gives 0 for a status that a step has taken or discarded.
+            status = f" with status {self._process.returncode}" if self._process.returncode else ""
             raise DatabaseError(
-                f"the process that holds the store has ended with status {self._process.returncode}; "
+                f"the process that holds the store has ended{status}; "
                 "a step may have killed it, the system may have run out of memory, or Python cannot be started here"
             ) from None
         except BaseException:

@@ -20,6 +20,10 @@ CHUNK_BYTES = limits.MB
 """As much as a pipe can hold, so that one read empties it."""
 SECONDS_TO_DIE = 5
 """Bounds the wait for a process that cannot be killed, such as one that became another user."""
+STATUS_LOST = (
+    "ended, but its exit status was lost, because Python code in fanfold's process calls os.wait() or ignores SIGCHLD; "
+    "give such a step `run_in: process`"
+)
 
 _open_inputs: set[int] = set()
 
@@ -41,17 +45,21 @@ def inherited_environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.startswith(RESERVED_PREFIX)}
 
 
-def watch_exit(process: subprocess.Popen[bytes]) -> asyncio.Future[int]:
-    """Return a future of the exit code. By the time it is done, the thread that waits for it has ended."""
+def watch_exit(process: subprocess.Popen[bytes]) -> asyncio.Future[int | None]:
+    """Return a future of the exit code, or of `None` if that is lost. The waiting thread has ended once it is done."""
     loop = asyncio.get_running_loop()
-    exited: asyncio.Future[int] = loop.create_future()
+    exited: asyncio.Future[int | None] = loop.create_future()
 
     def wait() -> None:
-        code = process.wait()
+        try:
+            code = process.returncode = os.waitstatus_to_exitcode(os.waitpid(process.pid, 0)[1])
+        except ChildProcessError:  # `Popen.wait` would call this a success.
+            code = None
+            process.poll()  # This tells the object that its process is gone.
         with contextlib.suppress(RuntimeError):  # The loop is closed, so nobody is waiting.
             loop.call_soon_threadsafe(report, code)
 
-    def report(code: int) -> None:
+    def report(code: int | None) -> None:
         waiter.join()
         exited.set_result(code)
 

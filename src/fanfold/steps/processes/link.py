@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 from fanfold.errors import StepError
 from fanfold.steps.processes import messages
-from fanfold.steps.processes.child import watch_exit
+from fanfold.steps.processes.child import STATUS_LOST, watch_exit
 from fanfold.steps.processes.prints import Prints
 
 _START = "import sys; sys.path[:0] = sys.argv[3:]; __import__(sys.argv[1], fromlist=['serve']).serve(int(sys.argv[2]))"
@@ -129,7 +129,9 @@ class Link:
             reply.set_result((kind, body))
 
     def _fail(self, number: int) -> None:
-        self._deliver(messages.ERROR, number, messages.encode_error(self._exit_error(self.exited.result())))
+        code = self.exited.result()
+        error = StepError("Crashed", f"the step's process {STATUS_LOST}") if code is None else self._exit_error(code)
+        self._deliver(messages.ERROR, number, messages.encode_error(error))
 
     def _on_exit(self, exited: object) -> None:
         while self._read():  # A reply that was sent in full before a crash still counts.

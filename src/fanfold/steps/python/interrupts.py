@@ -60,8 +60,10 @@ def call_unless_interrupted(function: Callable[..., Any], *arguments: object) ->
         output = function(*arguments)
     finally:
         _call.needs_canary = False
-    if _call.canary and (number := _call.canary.fatal_signal()) in _SENT_TO_GROUPS:
-        message = f"signal {number} reached the programs that the step started, so its result may be cut short"
+    # A dead canary gives 0 if a step has taken or discarded its status, and then any signal may have been the cause.
+    if _call.canary and (number := _call.canary.fatal_signal()) in (0, *_SENT_TO_GROUPS):
+        cause = f"signal {number}" if number else "a signal"
+        message = f"{cause} reached the programs that the step started, so its result may be cut short"
         raise StepError("Interrupted", message)
     return output
 
