@@ -1,12 +1,14 @@
 """Results files: rows are gathered out of sight, then written in one step."""
 
 import hashlib
+import io
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -21,6 +23,19 @@ from fanfold.files.scratch import Extent, Scratch
 _BLOCK_BYTES = limits.MB // 16
 _encode_into = msgspec.json.Encoder().encode_into
 _decode_lines = msgspec.json.Decoder().decode_lines
+
+
+class _LentFile(io.FileIO):
+    """Keeps the error of a write, which Python drops if it comes from a wrapper that flushes as it is freed."""
+
+    error: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            self.error = error
+            raise
 
 
 class Spool:
@@ -59,10 +74,15 @@ class Spool:
         if self._error:
             raise self._error
         with reporting(self.path, "written"), ExitStack() as on_failure:
-            file_format = FILE_FORMATS[format_by_extension(check_results_path(str(self.path))) or ""]()
+            file_format = FILE_FORMATS[format_by_extension(check_results_path(str(self.path))) or ""]
             replacement = Replacement(self.path)
             on_failure.callback(replacement.close)
-            file_format.write(self, replacement.file)
+            # The format gets a file object of its own, since a wrapper such as `TextIOWrapper` closes what it wraps.
+            lent = _LentFile(replacement.file.fileno(), "r+", closefd=False)
+            with io.BufferedRandom(lent) as file:
+                file_format().write(self, file)
+            if lent.error:
+                raise lent.error
             replacement.file.seek(0)
             sha256 = hashlib.sha256()
             for block in iter(lambda: replacement.file.read(_BLOCK_BYTES), b""):
