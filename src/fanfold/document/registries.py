@@ -35,8 +35,11 @@ FILE_FORMATS = Registry(
 
 
 def format_by_extension(path: str | PurePath) -> str | None:
+    """The longest extension wins, so `.geo.json` comes before `.json`. Of equal ones, a built-in format's does."""
     lowered = str(path).lower()
-    return next((name for name, kind in FILE_FORMATS.items() if lowered.endswith(kind.extensions)), None)
+    known = ((extension.lower(), name) for name, kind in FILE_FORMATS.items() for extension in kind.extensions)
+    matches = [(extension, name) for extension, name in known if lowered.endswith(extension)]
+    return max(matches, key=lambda match: len(match[0]))[1] if matches else None
 
 
 def check_results_path(path: Json) -> str:

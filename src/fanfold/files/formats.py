@@ -28,7 +28,7 @@ class FileFormat:
     """Define `items` to read such files, and `write(self, results: Results, file: BinaryIO)` to write them."""
 
     extensions: ClassVar[tuple[str, ...]] = ()
-    """In lower case, with the dot. The usual one comes first."""
+    """With the dot, and matched in any case. The usual one comes first."""
 
     def __init__(self) -> None:
         self._paused: dict[tuple[Path, int], Generator[Json, None, None]] = {}
