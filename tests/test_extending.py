@@ -1,6 +1,7 @@
 """Other packages add step types, item sources and file formats. Each is installed, and used through the command."""
 
 import datetime
+import hashlib
 import json
 import plistlib
 import re
@@ -11,6 +12,7 @@ import sys
 import textwrap
 from contextlib import closing
 
+import pytest
 from jsonschema import Draft202012Validator
 from support.command_line import PATIENCE_SECONDS
 from support.plugins import EXAMPLE, install, install_example, install_from_the_manual, site_of
@@ -137,7 +139,8 @@ def run_script(folder, code):
     done = subprocess.run(
         command, cwd=folder.path, env=folder.env, capture_output=True, text=True, timeout=PATIENCE_SECONDS
     )
-    assert (done.returncode, done.stderr) == (0, "")
+    # A statement that has timed out may or may not have ended by the time that the script does.
+    assert (done.returncode, re.sub(r"waiting up to .* still finishing.*\n", "", done.stderr)) == (0, "")
     return json.loads(done.stdout)
 
 
@@ -186,16 +189,41 @@ def test_the_example_is_retried_timed_out_and_faked(folder):
             run = ended({"nodes": {"ask": node}}, 7, fakes=fakes)
             return [run.error.type if run.error else run.output, len(run.steps["ask"].attempts)]
 
-        endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT count(*) FROM n"
+        slow = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 2000000) SELECT count(*) FROM n"
         print(json.dumps([
             outcome("SELECT * FROM absent"),
             outcome("SELECT :unbound"),
-            outcome(endless, timeout="50ms"),
-            outcome(endless, {"ask": lambda settings: [settings["params"]]}, params={"n": "{{ $input }}"}),
+            outcome(slow, timeout="20ms"),
+            outcome(slow, {"ask": lambda settings: [settings["params"]]}, params={"n": "{{ $input }}"}),
         ]))
         """,
     )
     assert outcomes == [["OperationalError", 3], ["Fatal", 1], ["Timeout", 3], [[{"n": 7}], 1]]
+
+
+def test_a_retry_of_the_example_waits_for_the_statement_that_timed_out(folder):
+    install_example(folder)
+    events = run_script(
+        folder,
+        """
+        import contextlib, fanfold_sql
+        events = []
+
+        @contextlib.contextmanager
+        def noted(database):
+            events.append("open")
+            with contextlib.closing(database):
+                yield database
+            events.append("close")
+
+        fanfold_sql.closing = noted
+        slow = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 2000000) SELECT count(*) FROM n"
+        node = {"type": "sql", "database": "a.db", "query": slow, "timeout": "20ms", "retries": 1, "retry_delay": 0}
+        ended({"nodes": {"ask": node}}, store="none")
+        print(json.dumps(events[:3]))
+        """,
+    )
+    assert events == ["open", "close", "open"]
 
 
 def test_a_step_is_given_just_the_settings_that_were_written(folder):
@@ -277,6 +305,67 @@ def test_the_source_and_the_format_of_the_manual(folder):
     (folder.path / "days.data").write_bytes(plistlib.dumps([*days, datetime.datetime(2030, 1, 2, 3, 4)]))
     write_each(folder, "read.yaml", "file: days.data, format: plist")
     assert folder.fanfold("run", "read.yaml").json == [*days, "2030-01-02T03:04:00"]
+
+
+FORMATS = """
+    import io
+
+    from fanfold.plugins import FileFormat
+
+    class Freed(FileFormat):
+        extensions = (".md",)
+        def write(self, results, file):
+            io.TextIOWrapper(file, "utf-8").writelines(f"- {result}\\n" for result in results)
+
+    class Closed(FileFormat):
+        extensions = (".rst",)
+        def write(self, results, file):
+            with io.TextIOWrapper(file, "utf-8") as text:
+                text.writelines(f"- {result}\\n" for result in results)
+
+    class Marked(FileFormat):
+        extensions = (".geo.json", ".XML", ".json")
+        def items(self, file, settings): yield "marked"
+        def write(self, results, file): file.write(b"marked")
+"""
+
+
+def install_formats(folder):
+    install(folder, "formats", FORMATS, formats={"freed": "Freed", "closed": "Closed", "marked": "Marked"})
+
+
+@pytest.mark.parametrize("name", ["out.md", "out.rst"])
+def test_a_format_may_wrap_its_file_and_close_it(folder, name):
+    install_formats(folder)
+    write_each(folder, "flow.yaml", "range: 2", f"to: {name}")
+    digest = folder.fanfold("run", "flow.yaml").json["sha256"]
+    assert ((folder.path / name).read_bytes(), digest) == (b"- 0\n- 1\n", hashlib.sha256(b"- 0\n- 1\n").hexdigest())
+
+
+def test_a_write_that_fails_as_a_formats_wrapper_is_freed_fails_the_node(folder):
+    install_formats(folder)
+    write_each(folder, "flow.yaml", "range: 100", "to: out.md")
+    folder.write("out.md", "earlier")
+    message = run_script(
+        folder,
+        """
+        import resource
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+        print(json.dumps(ended("flow.yaml", store="none").error.message))
+        """,
+    )
+    assert message.endswith("out.md: cannot be written: File too large")
+    assert folder.lines("out.md") == ["earlier"]
+
+
+@pytest.mark.parametrize(("name", "items"), [("a.Geo.json", ["marked"]), ("a.xml", ["marked"]), ("a.json", [0])])
+def test_the_longest_extension_chooses_the_format_in_any_case(folder, name, items):
+    install_formats(folder)
+    write_each(folder, "write.yaml", "range: 1", f"to: {name}")
+    write_each(folder, "read.yaml", f"file: {name}")
+    assert folder.fanfold("run", "write.yaml").code == 0
+    assert (folder.lines(name) == items) == (name != "a.json")
+    assert folder.fanfold("run", "read.yaml").json == items
 
 
 def test_plug_ins_that_do_not_fit_are_left_out_with_a_warning(folder):

@@ -1,8 +1,6 @@
-import asyncio
 import sqlite3
 from contextlib import closing
 from pathlib import Path
-from threading import Event
 from typing import Any
 
 from fanfold import Fatal
@@ -18,18 +16,10 @@ class SqlStep(StepType):
         query: kinds.LiteralText = required("The statement, with :name for each value.")
         params: kinds.Members = optional("The value for each :name.")
 
-    async def run(self, settings: dict[str, Any], folder: Path) -> list[dict[str, Any]]:
-        given_up = Event()
+    def run(self, settings: dict[str, Any], folder: Path) -> list[dict[str, Any]]:
         try:
-            return await asyncio.to_thread(execute, folder / settings["database"], settings, given_up)
+            with closing(sqlite3.connect(folder / settings["database"])) as database, database:
+                database.row_factory = sqlite3.Row
+                return [dict(row) for row in database.execute(settings["query"], settings.get("params", {}))]
         except (sqlite3.IntegrityError, sqlite3.ProgrammingError) as error:
             raise Fatal(str(error)) from None  # Unlike a locked database, these would only happen again.
-        finally:
-            given_up.set()  # After a timeout or a cancel, this interrupts a long statement.
-
-
-def execute(path: Path, settings: dict[str, Any], given_up: Event) -> list[dict[str, Any]]:
-    with closing(sqlite3.connect(path)) as database, database:
-        database.row_factory = sqlite3.Row
-        database.set_progress_handler(given_up.is_set, 1000)
-        return [dict(row) for row in database.execute(settings["query"], settings.get("params", {}))]
