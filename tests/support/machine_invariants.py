@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 import pytest
 
 from fanfold.machine import edges
-from fanfold.machine.effects import Effects, EndedItems, Held, Item, Outcome, Request, ResultsFile
+from fanfold.machine.effects import Effects, EndedItems, Held, Item, OpenedItems, Outcome, Request, ResultsFile
 from fanfold.machine.failures import FailureRecord
 from fanfold.machine.joins import Join
 from fanfold.machine.scope import NodeScope
@@ -21,7 +21,8 @@ from fanfold.plan.model import PlanNode
 _SCALARS = {type(None), bool, int, float, str}
 _FIELDS = {
     **{kind: kind.__struct_fields__ for kind in (Effects, EndedItems, FailureRecord, NodeScope, Outcome, ResultsFile)},
-    Item: Item.__slots__,
+    OpenedItems: OpenedItems.__struct_fields__,
+    Item: [name for name in Item.__slots__ if name != "exception"],
     Request: [name for name in Request.__struct_fields__ if name not in ("is_open", "cut_off_after")],
 }
 """Those two fields are all of an effect that may change once it has been taken."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import os
 import signal
 import sys
@@ -47,6 +48,7 @@ class Foreground:
         self._is_streaming = False
         self._supervisor = Supervisor()
         self._run: Run[Any] | None = None
+        logging.getLogger("fanfold").addFilter(lambda record: not getattr(record, "is_in_summary", False))
         # For imports that a step makes by name, or in a process that it starts.
         sys.path.append(code_folder)
 

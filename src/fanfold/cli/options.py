@@ -31,6 +31,11 @@ RunInOption = Annotated[
     Literal["thread", "process", "ray"] | None,
     typer.Option(metavar="PLACE", help="Run every Python step in a thread, a process or ray, whatever its node says."),
 ]
+InputOption = Annotated[str | None, typer.Option(metavar="JSON", help="The run's input.")]
+InputFileOption = Annotated[str | None, typer.Option(metavar="PATH", help="A JSON file with the input, or -.")]
+SetOption = Annotated[
+    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Set one key of the input. Repeatable.")
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 StreamOption = Annotated[
     bool, typer.Option("--stream", help="Print a JSON line for each outermost item as it ends, not the result.")
@@ -74,24 +79,28 @@ def parse_json(text: str | bytes, source: str) -> Json:
         raise InputError(f"{source} holds an integer of more than 4,000 digits; make it text") from None
 
 
-def read_input(text: str | None, file: str | None, settings: list[str], declared: dict[str, Json]) -> Json:
+def read_input(
+    text: str | None, file: str | None, settings: list[str], declared: dict[str, Json], default: Json = None
+) -> Json:
     if text is not None and file is not None:
         raise InputError("give --input or --input-file, not both; --set can add to either")
-    value = {} if text is None else parse_json(text, "--input")
+    value = {} if default is None else default
+    if text is not None:
+        value = checked_json(parse_json(text, "--input"), "the input")
     if file is not None:
         try:
             content = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
         except OSError as error:
             raise InputError(f"cannot read --input-file {file}: {error.strerror}") from None
-        value = parse_json(content, "standard input" if file == "-" else file)
+        value = checked_json(parse_json(content, "standard input" if file == "-" else file), "the input")
     for setting in settings:
         name, equals, written = setting.partition("=")
         if not name or not equals:
             raise InputError(f"--set {setting} has no value; write --set NAME=VALUE")
         if not isinstance(value, dict):
             raise InputError(f"--set adds to an object, but the input is {kind_of(value)}")
-        value[name] = _setting_value(written, declared.get(name))
-    return checked_json(value, "the input")
+        value = value | checked_json({name: _setting_value(written, declared.get(name))}, "the input")
+    return value
 
 
 def _setting_value(written: str, schema: Json) -> Json:

@@ -6,14 +6,19 @@ from typing import Annotated, Any
 
 import typer
 
+from fanfold.base.exact import as_container, decode_exactly
+from fanfold.base.exact import load as load_value
 from fanfold.cli.console import counted, print_json, say
 from fanfold.cli.foreground import Foreground
 from fanfold.cli.options import (
     FlowArgument,
+    InputFileOption,
+    InputOption,
     OutcomeOption,
     RayOption,
     RunArgument,
     RunInOption,
+    SetOption,
     StoreOption,
     StreamOption,
     command_line,
@@ -26,17 +31,15 @@ from fanfold.engine.engine import Engine
 from fanfold.engine.options import RunIn, RunOptions
 from fanfold.engine.runs import Run, outcome_report
 from fanfold.errors import InputError
-from fanfold.plan.workflow import load
+from fanfold.plan.workflow import load, restore
 from fanfold.runner.loops import run_and_close
 
 
 def run(
     flow: FlowArgument,
-    input: Annotated[str | None, typer.Option(metavar="JSON", help="The run's input.")] = None,
-    input_file: Annotated[str | None, typer.Option(metavar="PATH", help="A JSON file with the input, or -.")] = None,
-    settings: Annotated[
-        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Set one key of the input. Repeatable.")
-    ] = None,
+    input: InputOption = None,
+    input_file: InputFileOption = None,
+    settings: SetOption = None,
     concurrency: Annotated[int | None, typer.Option(metavar="N", help="The most steps in flight.")] = None,
     limit: Annotated[int | None, typer.Option(metavar="N", help="Take only the outermost for_each's first N.")] = None,
     stream: StreamOption = False,
@@ -83,9 +86,13 @@ def resume(
 def retry(
     run: RunArgument,
     rerun: Annotated[
-        list[str] | None, typer.Option(metavar="NODE", help="Run this node again even where it succeeded. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="NODE", help="Run this node, or an address like each[17], again. Repeatable."),
     ] = None,
     handled: Annotated[bool, typer.Option("--handled", help="Also run again the failures that were handled.")] = False,
+    input: InputOption = None,
+    input_file: InputFileOption = None,
+    settings: SetOption = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be reused and run.")] = False,
     stream: StreamOption = False,
     store: StoreOption = None,
@@ -97,15 +104,22 @@ def retry(
 
     Example: fanfold retry last --rerun parse
     """
+    is_input_new = input is not None or input_file is not None or settings
+    value = _changed_input(run, store, input, input_file, settings or []) if is_input_new else None
     run_id, foreground = _foreground_for(run, store, as_json, ray, run_in)
 
     async def begin(engine: Engine) -> Run[Any] | None:
-        plan = await engine.plan_retry(run_id, rerun=rerun or (), handled=handled)
+        plan = await engine.plan_retry(run_id, rerun=rerun or (), handled=handled, input=value)
         more = ", and then any that follow from those" if plan.to_run else ""
         say(f"run {run_id}: will reuse {counted(plan.reused, 'step')} and run {counted(plan.to_run, 'step')}{more}")
         if not dry_run:
             return await engine.retry(
-                run_id, rerun=rerun or (), handled=handled, wait=False, on_items=foreground.stream() if stream else None
+                run_id,
+                rerun=rerun or (),
+                handled=handled,
+                input=value,
+                wait=False,
+                on_items=foreground.stream() if stream else None,
             )
         if as_json:
             print_json({"id": run_id, "reused": plan.reused, "to_run": plan.to_run}, foreground.output)
@@ -116,7 +130,9 @@ def retry(
 
 def signal(
     run: RunArgument,
-    address: Annotated[str, typer.Argument(metavar="ADDRESS", help="A wait's address, such as each[2]/approve.")],
+    address: Annotated[
+        str, typer.Argument(metavar="ADDRESS", help="A wait's id, or its address such as each[2]/approve.")
+    ],
     data: Annotated[str | None, typer.Option(metavar="JSON", help="The wait's output.")] = None,
     fail: Annotated[str | None, typer.Option(metavar="MESSAGE", help="Fail the wait instead.")] = None,
     store: StoreOption = None,
@@ -163,6 +179,15 @@ def cancel(run: RunArgument, store: StoreOption = None, as_json: OutcomeOption =
             say(f"run {run_id} has already {stopped.status}, so there is nothing to cancel")
         if as_json:
             print_json(outcome_report(stopped), foreground.output)
+
+
+def _changed_input(run: str, store: str | None, text: str | None, file: str | None, settings: list[str]) -> Any:
+    """`--set` alone changes the input that the run has."""
+    with contextlib.closing(open_for_run(store, run)) as opened:
+        latest, definition = opened.latest_try(opened.find(run))
+        workflow = restore(definition, reread=True)
+        recorded = decode_exactly(*opened.input(latest.key), workflow.pickler)
+    return load_value(read_input(text, file, settings, workflow.plan.document.inputs, as_container(recorded)))
 
 
 def _foreground_for(

@@ -8,6 +8,7 @@ from fanfold.cli.options import command_line
 from fanfold.engine.pace import span
 from fanfold.engine.runs import Run
 from fanfold.machine.failures import FailureRecord
+from fanfold.machine.snapshots import WaitProgress
 from fanfold.store.records import FINAL, Cause, Example, Progress
 
 _CAUSES_IN_A_SUMMARY = 5
@@ -52,7 +53,10 @@ def losses(progress: Progress) -> list[str]:
 
 def next_steps(run_id: str, status: str, progress: Progress, store: str | None) -> list[str]:
     if status == "waiting" and progress.waits:
-        return [f"to continue: {command_line(store, 'signal', run_id, progress.waits[0].address)} --data JSON"]
+        wait = progress.waits[0]
+        return [
+            f"to continue: {command_line(store, 'signal', run_id, _id_if_needed(wait, progress) or wait.address)} --data JSON"
+        ]
     if status == "succeeded":
         return [f"to run the failed steps again: {command_line(store, 'retry', run_id)}"] if progress.tolerated else []
     verb = "retry" if status == "failed" else "resume"
@@ -89,10 +93,17 @@ def wait_lines(progress: Progress, most: int | None = None) -> list[str]:
     waits = progress.waits[:most]
     lines = ["waiting for a signal:"] if waits else []
     for wait in waits:
-        lines.append(f"  {_place(Example(wait.address, wait.item))}{f': {wait.message}' if wait.message else ''}")
+        message = f": {wait.message}" if wait.message else ""
+        asking = f" [{wait.id}]" if _id_if_needed(wait, progress) else ""
+        lines.append(f"  {_place(Example(wait.address, wait.item))}{message}{asking}")
     if progress.open_waits > len(waits):
         lines.append(f"  and {progress.open_waits - len(waits):,} more")
     return lines
+
+
+def _id_if_needed(wait: WaitProgress, progress: Progress) -> str | None:
+    """An address says more to a reader, and will do unless a retry may have moved its item."""
+    return wait.id if progress.is_later_try and "[" in wait.address else None
 
 
 def _place(example: Example) -> str:

@@ -128,6 +128,8 @@ class ActiveRuns:
             return
         status = task.result().status
         logger.info("run %s: %s", run_id, status)
+        for note in active.live.notes_on_reuse():
+            logger.warning("run %s: %s", run_id, note, extra={"is_in_summary": True})
         if status == "succeeded":
             self._launcher.forget(run_id)
         if self._store.blocking.database.location is None and status in FINAL and not self.is_closed:

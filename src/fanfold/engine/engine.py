@@ -17,7 +17,7 @@ from fanfold.base.values import encode, printable
 from fanfold.engine.active_runs import ActiveRuns
 from fanfold.engine.bridge import Bridge
 from fanfold.engine.launch import Launcher, checked_run_in
-from fanfold.engine.options import RunIn, Runnable, RunOptions, StoreLocation
+from fanfold.engine.options import RetryChanges, RunIn, Runnable, RunOptions, StoreLocation
 from fanfold.engine.recovery import Recovery
 from fanfold.engine.runs import Run, RunFailed
 from fanfold.engine.streaming import Stream, stream_results
@@ -27,10 +27,11 @@ from fanfold.plan.workflow import Workflow, WorkflowBuilder, load
 from fanfold.runner import clock
 from fanfold.runner.async_store import AsyncStore
 from fanfold.runner.dry_run import RetryPlan, dry_run, replay_items
+from fanfold.runner.earlier_tries import read_earlier_tries
 from fanfold.runner.job import Attachments, ItemListener
-from fanfold.runner.reuse import Reuse
 from fanfold.runner.services import Services
 from fanfold.runner.threads import Threads
+from fanfold.store import askings
 from fanfold.store.location import PostgresUrl, resolve_location
 from fanfold.store.queries import RunRecord
 from fanfold.store.records import FINAL, Message, RunSettings, Status
@@ -149,17 +150,21 @@ class Engine:
         *,
         rerun: Sequence[str] = (),
         handled: bool = False,
+        input: Any = None,
         flow: Runnable | None = None,
         wait: bool = True,
         **attachments: Unpack[Attachments],
     ) -> Run[Any]:
         """Go through a run again with its workflow file as it is now, or with `flow`, reusing recorded successes.
 
-        `rerun` names nodes to run again regardless. With `handled`, so do failures that were handled.
+        `rerun` names nodes, items or steps to run again regardless. With `handled`, so do failures that were handled.
+        `input` takes the place of the run's.
         """
         record, active = await self._find(run), self._active
         check_options(attachments, Attachments)
-        job = await self._launcher.prepare_retry(record, await self._load(flow), attachments, rerun, handled)
+        job = await self._launcher.prepare_retry(
+            record, await self._load(flow), attachments, RetryChanges(rerun, handled, input)
+        )
 
         async def begin() -> Run[Any]:
             async with active.claiming(record.id):
@@ -168,23 +173,30 @@ class Engine:
         return await active.see_through(active.launch(begin()), wait)
 
     async def plan_retry(
-        self, run: RunName, *, rerun: Sequence[str] = (), handled: bool = False, flow: Runnable | None = None
+        self,
+        run: RunName,
+        *,
+        rerun: Sequence[str] = (),
+        handled: bool = False,
+        input: Any = None,
+        flow: Runnable | None = None,
     ) -> RetryPlan:
         """Count the steps that `retry` would reuse, and those that it is known to have to run."""
         record = await self._find(run)
         if record.status == "running":
             raise RunBusy(f"run {record.id} is still being driven; wait, or stop it with `fanfold cancel {record.id}`")
-        job = await self._launcher.prepare_retry(record, await self._load(flow), {}, rerun, handled)
-        store, in_thread = self._store.blocking, self._services.threads.call
-        with contextlib.closing(
-            await in_thread(lambda: Reuse(store, store.tries(record.number), job.settings))
-        ) as reuse:
-            return await dry_run(job, reuse, in_thread)
+        job = await self._launcher.prepare_retry(
+            record, await self._load(flow), {}, RetryChanges(rerun, handled, input)
+        )
+        reuse = await read_earlier_tries(self._store, job, record.number, None)
+        assert reuse is not None
+        with contextlib.closing(reuse):
+            return await dry_run(job, reuse, self._services.threads.call)
 
     async def signal(
         self, run: RunName, address: str, data: Any = None, *, fail: str | None = None, wait: bool = True
     ) -> Run[Any]:
-        """Answer the `wait` at `address` with `data`, or fail it with the message `fail`.
+        """Answer the `wait` with this address or id with `data`, or fail it with the message `fail`.
 
         If nothing drives the run, this does, until it ends or waits again. Otherwise it returns at once.
         """
@@ -192,6 +204,10 @@ class Engine:
             raise InputError("a signal carries data or fails its wait, not both")
         encoded = Raw(encode(checked_json(data, "the signal's data")))
         record = await self._find(run)
+        if address.startswith(askings.ID_PREFIX):
+            address = await self._store.call(askings.address_of, self._store.blocking, record, printable(address))
+        else:
+            await self._store.call(askings.check_address, self._store.blocking, record, address)
         plan = (await self._launcher.recorded_workflow(record)).plan
         node = node_at(
             plan, address, (await self._store.call(self._store.blocking.progress, record.try_key)).final_totals()
@@ -255,7 +271,7 @@ class Engine:
             raise InputError("there is nothing to run; give a workflow, or its file's path")
         job = self._launcher.prepare(workflow, input, options)
         async with active.claiming(job.run_id):
-            created = await self._launcher.create(job, options.get("retry", False))
+            created = await self._launcher.create(job, options)
             if isinstance(created, Claim):
                 return active.begin(job, created)
         return await self._resume(created, workflow, options, job.settings)
@@ -270,7 +286,7 @@ class Engine:
                     return active.begin(await launcher.resumed(record, claim, workflow, given, asked), claim)
                 if given.get("on_items") is not None:
                     await replay_items(
-                        await launcher.recorded_job(record, workflow, given), self._store, record.try_key
+                        await launcher.recorded_job(record, workflow, given), self._store, record.number, record.try_key
                     )
         run = await self.get(record.id)
         run._workflow = workflow or run._workflow

@@ -17,11 +17,13 @@ from fanfold.base.exact import CannotCarry, carry, decode_exactly, encode_exactl
 from fanfold.base.importing import forget_if_edited
 from fanfold.base.quantities import count_cpus, parse_count
 from fanfold.base.values import Json, decode, encode, same
-from fanfold.engine.options import RunIn, RunOptions
+from fanfold.engine.changes import functions_of, judge_changes
+from fanfold.engine.options import OnChange, RetryChanges, RunIn, RunOptions
+from fanfold.engine.reruns import checked_rerun
 from fanfold.errors import Conflict, InputError, StepError, WorkflowError
 from fanfold.files.items import digest
 from fanfold.files.writer import Writer
-from fanfold.plan.addresses import are_in_different_passes, node_at_path
+from fanfold.plan.addresses import are_in_different_passes
 from fanfold.plan.workflow import Definition, Workflow, restore, under_rules
 from fanfold.runner import clock
 from fanfold.runner.async_store import AsyncStore
@@ -103,10 +105,16 @@ class Launcher:
             ray=options.get("ray") or self._ray,
             run_in=checked_run_in(options.get("run_in")) or self._run_in,
         )
-        return self._job(_checked_run_id(options.get("run_id")), workflow, value, settings, options, {})
+        if options.get("on_change") not in (None, *get_args(OnChange)):
+            raise InputError(f"on_change: {options.get('on_change')!r} is not a choice; write keep or rerun")
+        if (options.get("rerun") or options.get("on_change")) and not options.get("retry"):
+            raise InputError("rerun and on_change are for a run that is gone through again; add retry=True")
+        job = self._job(_checked_run_id(options.get("run_id")), workflow, value, settings, options, {})
+        job.settings = replace(settings, functions=functions_of(job))
+        return job
 
-    async def create(self, job: Job, retries: bool) -> Claim | RunRecord:
-        """Record a new run. If its id is taken, begin a new try with `retries`, or else return the run that has it."""
+    async def create(self, job: Job, options: RunOptions) -> Claim | RunRecord:
+        """Record a new run. If its id is taken, begin a new try with `retry`, or else return the run that has it."""
         await _prepare_steps(job)
         store, new = self._store, _new_try(job)
         while True:
@@ -117,7 +125,8 @@ class Launcher:
                 latest, _ = await self._latest_try(record)
                 if latest.settings.is_fed != job.settings.is_fed:
                     raise Conflict(f"run {record.id} exists, and is another kind of work; give another id")
-                if retries:
+                if options.get("retry"):
+                    await self._follow_on(record, job, options.get("rerun") or (), False, options.get("on_change"))
                     return await self.begin_retry(record, job)
                 await self._services.threads.call(partial(self._check_same_work, record, job))
                 return record
@@ -133,6 +142,9 @@ class Launcher:
             raise Conflict(
                 f"{exists}, and the workflow has changed; `fanfold retry {record.id}` takes the change, or {another}"
             )
+        recorded = latest.settings.functions
+        if any(recorded.get(path, now).fixed != now.fixed for path, now in job.settings.functions.items()):
+            raise Conflict(f"{exists}, and a partial has other arguments; retry=True takes the change, or {another}")
         self._check_item_files(record, latest)
         # No command can go on with functions that cannot be imported, so running the script again must.
         if record.status == "cancelled" and definition.is_portable:
@@ -145,7 +157,8 @@ class Launcher:
     def _check_item_files(self, record: RunRecord, latest: TryRecord) -> None:
         for file in self._store.blocking.item_files(latest.key):
             try:
-                change = None if digest(Path(latest.settings.folder, file.path)) == file.sha256 else "has changed"
+                now = digest(Path(latest.settings.folder, file.path))
+                change = None if now in (file.sha256, file.written_sha256) else "has changed"
             except StepError:
                 # A later step may well have moved it away, and the journal holds all that was read.
                 change = None if file.is_read_through else "can no longer be read"
@@ -186,24 +199,33 @@ class Launcher:
             raise
 
     async def prepare_retry(
-        self, record: RunRecord, workflow: Workflow | None, given: Attachments, rerun: Sequence[str], handled: bool
+        self, record: RunRecord, workflow: Workflow | None, given: Attachments, changes: RetryChanges
     ) -> Job:
         latest, definition = await self._latest_try(record)
         workflow = self._workflow_for(record, latest, definition, workflow, reread=True)
-        rerun = (rerun,) if isinstance(rerun, str) else tuple(rerun)
-        for path in rerun:
-            if not (node := node_at_path(workflow.plan, path, "rerun")).policy.is_recorded and not node.subplan:
-                raise InputError(
-                    f"rerun: '{path}' is a {node.type}, which is worked out afresh in every try; name a step"
-                )
-        settings = replace(
-            self._placed(latest.settings),
-            cpus=count_cpus(),
-            open_items=max(_OPEN_ITEMS, concurrency_of(workflow.plan, latest.settings.concurrency)),
-            rerun=rerun,
+        open_items = max(_OPEN_ITEMS, concurrency_of(workflow.plan, latest.settings.concurrency))
+        settings = replace(self._placed(latest.settings), cpus=count_cpus(), open_items=open_items)
+        job = await self._further_job(record, latest, workflow, settings, given, changes.input)
+        job.settings = replace(job.settings, functions=functions_of(job))
+        await self._follow_on(record, job, changes.rerun, changes.handled, "keep")
+        return job
+
+    async def _follow_on(
+        self, record: RunRecord, job: Job, rerun: Sequence[str], handled: bool, on_change: OnChange | None
+    ) -> None:
+        """Make a job the next try of a run."""
+        store = self._store
+        earlier = await store.call(store.blocking.tries, record.number)
+        rerun = await store.call(checked_rerun, store.blocking, earlier, job.plan, rerun)
+        changed, kept = judge_changes(job, earlier, on_change, rerun)
+        job.settings = replace(
+            job.settings,
+            salt=earlier[-1].settings.salt,
+            try_number=earlier[-1].settings.try_number + 1,
+            rerun=(*rerun, *changed),
             rerun_handled=handled,
+            kept_changes=kept,
         )
-        return await self._further_job(record, latest, workflow, settings, given)
 
     async def begin_retry(self, record: RunRecord, job: Job) -> Claim:
         await _prepare_steps(job)
@@ -250,9 +272,18 @@ class Launcher:
         return workflow
 
     async def _further_job(
-        self, record: RunRecord, latest: TryRecord, workflow: Workflow, settings: RunSettings, given: Attachments
+        self,
+        record: RunRecord,
+        latest: TryRecord,
+        workflow: Workflow,
+        settings: RunSettings,
+        given: Attachments,
+        input: object = None,
     ) -> Job:
-        value = decode_exactly(*await self._store.call(self._store.blocking.input, latest.key), workflow.pickler)
+        if input is None:
+            value = decode_exactly(*await self._store.call(self._store.blocking.input, latest.key), workflow.pickler)
+        else:
+            value = _carried_input(input, workflow)
         return self._job(record.id, workflow, value, settings, given, self._remembered.get(record.id, (None, {}))[1])
 
     def _job(

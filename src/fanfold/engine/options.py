@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from fanfold.plan.workflow import Workflow, WorkflowBuilder
 from fanfold.runner.job import Attachments
@@ -32,3 +32,11 @@ class RunOptions(Attachments, total=False):
     """Where every Python step runs, whatever its node says."""
     sample: bool
     """Also record the start of each node's latest output, as `run.progress.samples`."""
+
+
+class RetryChanges(NamedTuple):
+    """What `Engine.retry` is to do otherwise than the try before."""
+
+    rerun: Sequence[str]
+    handled: bool
+    input: Any

@@ -36,6 +36,8 @@ class Request(Struct, eq=False, gc=False):
     kind: str
     address: str
     """No two open requests have the same."""
+    place: str
+    """Like its address, but it stays the same wherever its item moves. See `places.py`."""
     argument: Json
     fingerprint: str
     """Stands for the node's type, what it calls and the argument. A record answers only a request that has its own."""
@@ -84,6 +86,26 @@ class EndedItems(Struct):
     """Empty for items that are done and have no label."""
 
 
+class OpenedItems(Struct):
+    """Items of one execution of a `for_each` or `loop` that have been opened. A later try must know them again."""
+
+    node_path: str
+    parent: str
+    """The place of the item around them, if there is one."""
+    stem: str
+    """What stands before the index in the place of one that is new."""
+    are_batches: bool
+    indexes: list[int] = []
+    values: list[Json] = []
+    places: list[str] = []
+    """Empty in a first try."""
+
+    def extend(self, later: "OpenedItems") -> None:
+        self.indexes += later.indexes
+        self.values += later.values
+        self.places += later.places
+
+
 @dataclass(frozen=True, slots=True)
 class Item(Generic[T]):
     """One item that has ended."""
@@ -118,6 +140,8 @@ class Effects(Struct):
     withdrawn: list[Request] = []
     failures: list[FailureRecord] = []
     """One comes again, under the same number, if more becomes of it."""
+    opened_items: dict[str, OpenedItems] = {}
+    """By their split's address."""
     ended_items: dict[tuple[str, str], EndedItems] = {}
     """By stem and status."""
     streamed_items: list[Item[Json]] = []

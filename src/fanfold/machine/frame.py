@@ -97,6 +97,8 @@ class Frame(Struct, eq=False):
     variables: Variables
     prefix: str
     """What stands before a node's id in its address."""
+    place: str
+    """What stands before a node's id in its place."""
     order: tuple[int, ...]
     """The indexes of the items around it, outermost first."""
     parent: Frame | None = None

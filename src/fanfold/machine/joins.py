@@ -24,6 +24,7 @@ from fanfold.machine.failures import BRANCH_FAILED, EXPRESSION_ERROR, TIMEOUT, P
 from fanfold.machine.folds import FOLDS, Firing
 from fanfold.machine.frame import Frame, Work
 from fanfold.machine.join_files import JoinFiles
+from fanfold.machine.regrouping import Regrouping
 from fanfold.machine.state import OnAnswer, State
 from fanfold.machine.variables import Variables
 from fanfold.plan.model import PlanEdge, PlanNode
@@ -97,6 +98,7 @@ class Join(Work):
         self.is_started = self.is_decided = False
         self.is_backed_up = False
         """So many results wait behind a slow item that no more items should open."""
+        self.regrouping: Regrouping | None = None
 
         self._state, self._frame = state, frame
         self._tolerance = TOLERATE_NONE
@@ -241,6 +243,10 @@ class Join(Work):
         files = self._files
         if files is not None and not results:
             files.write_error(branch)
+        self._fold_results(branch, results if self.regrouping is None else self.regrouping.add(branch, results))
+
+    def _fold_results(self, branch: int, results: Iterable[tuple[PlanEdge, Json | Held]]) -> None:
+        files = self._files
         for edge, kept in results:
             if files is not None and files.results is not None:
                 files.add_row(files.results, kept)
@@ -382,6 +388,8 @@ class Join(Work):
             try:
                 for branch in sorted(waiting):
                     self._fold_branch(branch, waiting[branch])
+                if self.regrouping is not None:
+                    self._fold_results(self._next_to_fold, self.regrouping.release())
                 output = self._fold.output(firing)
             except ExpressionError as error:
                 self._keep_own_error(error)

@@ -18,6 +18,7 @@ from fanfold.machine import edges
 from fanfold.machine.effects import Effects, Held, Kind, Request
 from fanfold.machine.joins import Join
 from fanfold.machine.nodes import run_node
+from fanfold.machine.places import Matcher
 from fanfold.machine.plain_joins import PlainBranches
 from fanfold.machine.snapshots import Snapshot, take_snapshot
 from fanfold.machine.state import MachineSettings, State
@@ -37,11 +38,12 @@ class Machine:
         settings: MachineSettings,
         hold: Callable[[Json], Held],
         *,
+        matcher: Matcher | None = None,
         streams_items: bool = False,
         is_dry_run: bool = False,
     ) -> None:
         """`hold` keeps a result that waits behind a slow item. In a dry run, splits open all the items they can."""
-        self._state = State(run_id, settings, hold, streams_items, is_dry_run, run_node, PlainBranches)
+        self._state = State(run_id, settings, hold, matcher, streams_items, is_dry_run, run_node, PlainBranches)
         self._outermost = MainWorkflow(self._state, plan, value).frame
         self.work_done = 0
         """How many tasks have been done. It lets a driver share its time out."""

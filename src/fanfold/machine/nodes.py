@@ -3,10 +3,11 @@
 It finishes, fails, or leaves work in its frame that will do one of the two. Joins never run; they are told of branches.
 """
 
-from fanfold.base.values import Json, fingerprint
+from fanfold.base.values import Json
 from fanfold.document.model import DEFAULT
 from fanfold.errors import StepError
 from fanfold.expr import ExpressionError, is_truthy, to_text
+from fanfold.machine import fingerprints
 from fanfold.machine.edges import bypass, fail_with, finish
 from fanfold.machine.effects import Kind
 from fanfold.machine.failures import EXPRESSION_ERROR
@@ -14,7 +15,6 @@ from fanfold.machine.frame import Frame
 from fanfold.machine.scope import NodeScope
 from fanfold.machine.splits import start_split
 from fanfold.machine.state import Action, State
-from fanfold.machine.variables import check_value
 from fanfold.machine.workflows import start_subworkflow
 from fanfold.plan.model import PlanNode
 
@@ -65,29 +65,23 @@ def _wait(state: State, node: PlanNode, frame: Frame, value: Json) -> None:
     scope = frame.scope(node, value)
     message = _message(node, scope)
     argument = {"message": message, "timeout": node.tuning.evaluate(scope).get("timeout"), "input": value}
-    state.ask(Kind.WAIT, node, frame, argument, _fingerprint(node, [message, value]), scope)
+    state.ask(Kind.WAIT, node, frame, argument, fingerprints.of_wait(state, node, frame, message, value), scope)
 
 
 def _step(state: State, node: PlanNode, frame: Frame, value: Json) -> None:
     if node.argument_setting is not None and not node.templates and not node.tuning.computed:
-        state.ask(Kind.STEP, node, frame, value, _fingerprint(node, value))
+        state.ask(Kind.STEP, node, frame, value, fingerprints.of_step(state, node, value))
         return
     # What reads `$secret` or `$step` is left as it was written, and the other values that it reads stand in for it.
     scope = frame.scope(node, value)
     argument = node.argument({name: template.evaluate_early(scope) for name, template in node.templates.items()}, value)
     late = [template.late_inputs(scope) for _, template in sorted(node.templates.items()) if template.is_late]
-    identity = _fingerprint(node, [argument, *late] if late else argument)
+    identity = fingerprints.of_step(state, node, [argument, *late] if late else argument)
     state.ask(Kind.STEP, node, frame, argument, identity, scope if node.is_late or node.tuning.computed else None)
 
 
 def _message(node: PlanNode, scope: NodeScope) -> str | None:
     return to_text(node.evaluate("message", scope)) if "message" in node.templates else None
-
-
-def _fingerprint(node: PlanNode, value: Json) -> str:
-    if type(value) is dict or type(value) is list:
-        check_value(value, "its input")
-    return fingerprint(value, node.identity)
 
 
 _BY_ROLE: dict[str, Action] = {"step": _step, "split": start_split}

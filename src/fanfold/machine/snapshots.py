@@ -54,6 +54,8 @@ class WaitProgress(Struct):
     address: str
     message: str | None
     item: str | None
+    id: str | None = None
+    """Names this asking of it. The runner fills it in."""
 
 
 class OpenItem(Struct):

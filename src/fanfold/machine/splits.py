@@ -24,7 +24,9 @@ from fanfold.machine.counts import Counts
 from fanfold.machine.effects import EndedItems, Item, Kind
 from fanfold.machine.failures import EXPRESSION_ERROR, PendingFailure
 from fanfold.machine.frame import Frame, Work
+from fanfold.machine.item_places import ItemPlaces
 from fanfold.machine.joins import Join
+from fanfold.machine.places import STILL_MATCHING
 from fanfold.machine.state import State
 from fanfold.machine.streams import NOT_YET, BadItem, ItemStream
 from fanfold.machine.variables import ABSENT, Variables
@@ -49,21 +51,28 @@ def start_split(state: State, node: PlanNode, frame: Frame, value: Json) -> None
             edges.bypass(state, node, frame, None)
         else:
             state.note(frame.prefix + node.id, chunk["notes"])
-            Split(state, node, frame, listed(chunk["items"], scope.variables, tuning), tuning, is_nested).begin(value)
+            Split(state, node, frame, listed(chunk["items"], scope.variables, tuning), tuning, is_nested, value).begin()
 
     if node.lists_at_once:
         everything = {**source_of(node, scope), "cursor": None, "most": sys.maxsize}
         state.ask(Kind.READ, node, frame, everything, on_answer=begin_with_all)
     else:
         inputs = branch_inputs(node, frame, scope, tuning, state.settings.is_fed, is_nested)
-        Split(state, node, frame, inputs, tuning, is_nested).begin(value)
+        Split(state, node, frame, inputs, tuning, is_nested, value).begin()
 
 
 class Split(Work):
     """One execution of a split node."""
 
     def __init__(
-        self, state: State, node: PlanNode, frame: Frame, inputs: BranchInputs, tuning: dict[str, Any], is_nested: bool
+        self,
+        state: State,
+        node: PlanNode,
+        frame: Frame,
+        inputs: BranchInputs,
+        tuning: dict[str, Any],
+        is_nested: bool,
+        value: Json,
     ) -> None:
         self.node = node
         self.open: dict[int, Frame] = {}
@@ -71,7 +80,7 @@ class Split(Work):
         self.variables_before = frame.variables.values
         self.branch_variables: dict[int, Variables] = {}
 
-        self._state, self._frame, self._inputs = state, frame, inputs
+        self._state, self._frame, self._inputs, self._value = state, frame, inputs, value
         self._join: Join | None = None
         self._has_items = node.policy.has_items
         self._kept_by_branch: dict[int, dict[tuple[str, str], Json]] = {}
@@ -94,6 +103,7 @@ class Split(Work):
         self._stream = inputs.values if isinstance(inputs.values, ItemStream) else None
         self._read: Work | None = None
         self._awaits_chunk = False
+        self._places = ItemPlaces(state, node, frame, inputs, tuning, value) if self._has_items else None
 
     def _window(self, concurrency: Any) -> int:
         state = self._state
@@ -107,8 +117,9 @@ class Split(Work):
         state.effects.widest_split = max(state.effects.widest_split, most)
         return most
 
-    def begin(self, value: Json) -> None:
-        state, node, frame, total = self._state, self.node, self._frame, self._inputs.total
+    def begin(self) -> None:
+        state, node, frame, total, value = self._state, self.node, self._frame, self._inputs.total, self._value
+        self._value = None
         frame.work[self] = None
         self._counts.open += 1
         self._counts.items_known += total or 0
@@ -121,6 +132,7 @@ class Split(Work):
             frame.kept["output", node.id] = self._inputs.variables if node.policy.gives_variables else value
         if node.join is not None:
             self._join = join = Join(state, node.join, frame, self, total)
+            join.regrouping = self._places.regrouping if self._places else None
             for region in node.branches:
                 if not self._has_items and not region.reaches_join:
                     join.count_ended(region.branch, ())
@@ -146,7 +158,7 @@ class Split(Work):
         self._open_next()
         # Staying at the front finishes earlier items first. Going to the back now and then lets other splits move.
         if len(self.open) < self._most_open:
-            self._queue_opening(is_urgent=self.opened % _ITEMS_BEFORE_YIELDING > 0)
+            self._queue_opening(is_urgent=not self.opened or self.opened % _ITEMS_BEFORE_YIELDING > 0)
 
     def _can_open(self) -> bool:
         is_held_up = self._is_exhausted or self._awaits_chunk or (self._join is not None and self._join.is_backed_up)
@@ -175,13 +187,16 @@ class Split(Work):
             self._awaits_chunk = True
         elif type(item) is StepError:
             self._fail(item)
-        else:
+        elif item is not STILL_MATCHING:
             number = self.opened
             self.opened += 1
             if self._inputs.total is None:
                 self._counts.items_known += 1
             if type(item) is BadItem:
                 self._enter(self._new_frame(number, item.text), item.error)
+            elif self._places is not None:
+                item, place, error = self._places.open(number, item)
+                self._enter(self._new_frame(number, item, place), error)
             elif not self._opens_only_side_branches or not self.node.branches[number].reaches_join:
                 self._enter(self._new_frame(number, item))
             if self.opened == self._inputs.total:
@@ -200,18 +215,19 @@ class Split(Work):
             stream.add(chunk)
         self._queue_opening()
 
-    def _new_frame(self, number: int, item: Json) -> Frame:
+    def _new_frame(self, number: int, item: Json, item_place: str | None = None) -> Frame:
         node, outer = self.node, self._frame
         if self._has_items:
             region, variables = node.branches[0], self._shared_variables or Variables(self._inputs.variables)
             if "as" in node.settings:
                 variables.write([((node.settings["as"],), item)])
             prefix, order = f"{self._stem}{number}]/", outer.order + (number,)  # noqa: RUF005 - This is faster.
+            place = prefix if item_place is None else f"{item_place}/"
         else:
             region, variables = node.branches[number], Variables(self._inputs.variables, {})
-            prefix, order = outer.prefix, outer.order
+            prefix, place, order = outer.prefix, outer.place, outer.order
         frame = Frame(
-            self, outer.call, outer.counts, region, variables, prefix, order,
+            self, outer.call, outer.counts, region, variables, prefix, place, order,
             outer, number, item, self._has_items or outer.in_item, outer.cancelled_nodes,
         )  # fmt: skip
         if not self._has_items:

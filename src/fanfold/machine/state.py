@@ -21,6 +21,7 @@ from fanfold.errors import StepError
 from fanfold.machine.effects import Effects, Held, Request
 from fanfold.machine.failures import Failures, PendingFailure
 from fanfold.machine.frame import EdgeListener, Frame, Work
+from fanfold.machine.places import Matcher
 from fanfold.machine.scope import NodeScope
 from fanfold.plan.model import PlanNode
 
@@ -47,11 +48,11 @@ class MachineSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
     salt: str = ""
     """Tells the run from any other with its id. It is empty in a run that was begun in store format 1."""
     try_number: int = 0
-    """How many tries came before this one. Those of format 1 count as one."""
+    """How many tries came before this one. Of those in format 1, the last is 0 and the others are below that."""
 
     @property
     def is_format_1(self) -> bool:
-        return not self.salt and not self.try_number
+        return not self.salt and self.try_number <= 0
 
 
 class IdleTask(Protocol):
@@ -65,6 +66,7 @@ class State:
     run_id: str
     settings: MachineSettings
     hold: Callable[[Json], Held]
+    matcher: Matcher | None
     streams_items: bool
     is_dry_run: bool
     # Edges set nodes and joins going, and those settle edges in turn. These two close that circle without an import.
@@ -86,6 +88,8 @@ class State:
     """What the user should know about the node at an address, such as that it skipped some empty rows."""
     written_paths: dict[str, str] = field(default_factory=dict)
     """For each results file, the address of the latest join to write it."""
+    input_fingerprints: dict[tuple[PlanNode, ...], str] = field(default_factory=dict)
+    """Of the run's input without the lists of these splits. See `fingerprints.py`."""
     is_stopped: bool = False
 
     @property
@@ -108,9 +112,10 @@ class State:
     ) -> OpenRequest:
         """Make a request. Without `on_answer`, its answer is the node's output."""
         counts, address = frame.counts[node.number], frame.prefix + node.id
+        place = address if frame.place is frame.prefix else frame.place + node.id
         self.requests_made = number = self.requests_made + 1
         request = Request(
-            kind, address, argument, fingerprint, node, counts.path, frame.order, frame.label,
+            kind, address, place, argument, fingerprint, node, counts.path, frame.order, frame.label,
             number, scope, self.is_stopped,
         )  # fmt: skip
         self.effects.requests.append(request)

@@ -24,7 +24,7 @@ from fanfold.plan.model import Plan, PlanNode
 class MainWorkflow:
     def __init__(self, state: State, plan: Plan, value: Json) -> None:
         self._state = state
-        self.frame = _new_frame(self, WorkflowCall(PlanCounts(plan), {"id": state.run_id, "input": value}), "")
+        self.frame = _new_frame(self, WorkflowCall(PlanCounts(plan), {"id": state.run_id, "input": value}), "", "")
         _begin(state, self.frame)
 
     def frame_failed(self, frame: Frame, failure: PendingFailure) -> None:
@@ -51,7 +51,7 @@ class SubWorkflow(Work):
         self._state, self._caller = state, caller
         self._address = caller.prefix + node.id
         call = WorkflowCall(caller.call.counts.called_by(node), {"id": state.run_id, "input": value}, caller)
-        self._frame = _new_frame(self, call, f"{self._address}/")
+        self._frame = _new_frame(self, call, f"{self._address}/", f"{caller.place}{node.id}/")
         caller.counts[node.number].open += 1
         caller.work[self] = None
         self._timer: Work | None = None
@@ -111,11 +111,11 @@ def start_subworkflow(state: State, node: PlanNode, frame: Frame, value: Json) -
         SubWorkflow(state, node, frame, value)
 
 
-def _new_frame(owner: Owner, call: WorkflowCall, prefix: str) -> Frame:
+def _new_frame(owner: Owner, call: WorkflowCall, prefix: str, place: str) -> Frame:
     value, caller = call.run["input"], call.caller
     variables = Variables(members if type(members := as_container(value)) is dict else {})
     order, label = (caller.order, caller.label) if caller else ((), None)
-    return Frame(owner, call, call.counts.nodes, call.counts.plan.root, variables, prefix, order, label=label)
+    return Frame(owner, call, call.counts.nodes, call.counts.plan.root, variables, prefix, place, order, label=label)
 
 
 def _begin(state: State, frame: Frame) -> None:

@@ -40,6 +40,11 @@ def node_at_path(plan: Plan, path: str, option: str) -> PlanNode:
     return node
 
 
+def items_around(address: str) -> list[str]:
+    """Return the addresses of the items that an address lies in, outermost first. It works for places too."""
+    return [address[: found.start() + 1] for found in re.finditer(r"\]/", address)]
+
+
 def are_in_different_passes(plan: Plan, one: str, other: str) -> bool:
     """Whether two addresses part at a `loop`, so that the one's work is over before the other's begins."""
     for mine, theirs in zip(one.split("/"), other.split("/"), strict=False):

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from fanfold.base.fixed_data import digest_of_fixed_data
 from fanfold.document.model import RESET, Document
 from fanfold.errors import Problem
 from fanfold.plan.dominators import Dominators
@@ -33,6 +34,8 @@ def _compile(document: Document, problems: list[Problem]) -> Plan:
     compiler = SettingsCompiler(document, problems)
     for node in plan.nodes.values():
         compiler.compile_node(node)
+        if callable(call := node.settings.get("call")):
+            node.fixed_data = digest_of_fixed_data(call).encode()
     for edge in plan.edges:
         compiler.compile_edge(edge)
     note_reads(plan, problems)
@@ -45,7 +48,17 @@ def _check_shape(plan: Plan, problems: list[Problem]) -> set[str]:
         return {node.id for node in misplaced}
     _analyse_parallel_work(plan, problems)
     check_reads_in_place(plan, problems)
+    _note_recorded_work(plan)
     return set()
+
+
+def _note_recorded_work(plan: Plan) -> None:
+    for node in plan.order:
+        has_timer = "timeout" in node.tuning or "wait_timeout_ms" in node.tuning
+        if node.policy.is_recorded or node.type == "workflow" or node.source or has_timer:
+            for region in node.region.outwards():
+                if region.split is not None and region.is_item:
+                    region.split.recorded_inside.append(node)
 
 
 def _without(plan: Plan, ids: set[str]) -> Document:

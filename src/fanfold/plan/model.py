@@ -124,6 +124,8 @@ class PlanNode:
     """Some expression reads its output, which is kept only then."""
     identity: bytes = b""
     """What, besides the argument, tells this node's request from another's."""
+    fixed_data: bytes = b""
+    """Stands for what a `partial` has fixed beyond that. Store format 1 did not count it."""
     subplan: Plan | None = None
 
     # Steps
@@ -138,6 +140,8 @@ class PlanNode:
     lists_at_once: bool = False
     branches: list[Region] = field(default_factory=list)
     join: PlanNode | None = None
+    recorded_inside: list[PlanNode] = field(default_factory=list)
+    """The nodes in its items, at any depth, of which a retry could take something over."""
     has_side_paths: bool = False
     """Some path out of this split, error ports aside, ends without reaching its join."""
 

@@ -61,7 +61,7 @@ def check_reads_in_place(plan: Plan, problems: list[Problem]) -> None:
             region = node.region
             if location[0] == "edges":
                 region = edge_regions.get((node, location[:-1]), region)
-            elif location[2] in ("label", "while") and read.root in ("item", "index"):
+            elif location[2] in ("label", "key", "while") and read.root in ("item", "index"):
                 continue
             fault = reach.judge(node, region, read, is_on_edge=location[0] == "edges")
             if node.is_join and location[0] == "nodes" and location[2] not in ("initial", "step"):

@@ -4,7 +4,7 @@ Each turn gives the machine the answers that there are, and then lets the *world
 answered from the first of three places that can:
 
 1. The try's own journal, in a resume. All of it is given back before anything else happens. See `replay.py`.
-2. The journals of earlier tries, in a retry. See `reuse.py`.
+2. The journals of earlier tries, in a retry. See `reuse/`.
 3. The world, which in a real run carries the request out. See `live_run.py` and `dry_run.py`.
 
 An answer is nearly always given to a machine at rest, so the order of the answers is all that a replay needs. But a
@@ -19,12 +19,12 @@ from typing import Any
 from fanfold.base import limits
 from fanfold.base.exact import decode_exactly
 from fanfold.base.values import Json
-from fanfold.errors import StepError
+from fanfold.errors import Conflict, StepError
 from fanfold.machine.effects import Effects, Kind, Request
 from fanfold.machine.machine import Machine, Remaining
 from fanfold.runner.job import Job
 from fanfold.runner.replay import Replay
-from fanfold.runner.reuse import Reuse
+from fanfold.runner.reuse.reuse import Reuse
 from fanfold.runner.shelf import Shelf
 from fanfold.store.records import AT_ONCE, AT_REST, Entry
 
@@ -64,6 +64,10 @@ class World:
         """Return whether a request may be answered with an earlier try's record."""
         return True
 
+    def refuse(self, conflict: Conflict) -> None:
+        """The try cannot go on without a guess about what an earlier one has done."""
+        raise conflict
+
     def take(self, effects: Effects) -> None:
         """Take note of effects, perhaps many times in a turn. Their requests are not the world's yet."""
 
@@ -78,6 +82,7 @@ class Driver:
         self._machine, self._world, self._shelf, self._patience = machine, world, shelf, patience
         self._requests: list[Request] = []
         """New ones, which have been handed to nobody yet."""
+        self._reuse: Reuse | None = None
         self._remaining: Remaining = "tasks"
         self._position = AT_REST
         self._open_until = self._stop_at = self._rested_at = 0
@@ -86,6 +91,7 @@ class Driver:
         """Of the large outputs that have been given since the effects were last taken."""
 
     async def drive(self, replay: Replay | None, reuse: Reuse | None) -> None:
+        self._reuse = reuse
         while True:
             # A busy machine must not open items faster than their records are given back.
             may_open = not self._has_more_to_reuse or self._remaining == "nothing"
@@ -95,21 +101,19 @@ class Driver:
                 self._requests, self._has_more_to_reuse = list(replay.open_requests.values()), False
                 await self._world.caught_up(replay)
                 replay = None
-            requests = self._give_new_answers(reuse) if replay is None else self._give_own_records(replay, reuse)
+            requests = self._give_new_answers() if replay is None else self._give_own_records(replay)
             is_idle = replay is None and self._remaining == "nothing" and not self._has_more_to_reuse
             if await self._world.act(requests, self._position, is_idle):
                 return
 
-    def _give_own_records(self, replay: Replay, reuse: Reuse | None) -> list[Request]:
+    def _give_own_records(self, replay: Replay) -> list[Request]:
         for _ in range(_RECORDS_A_TURN):
             if not replay.entries or not self._reach(replay.entries[0], replay):
                 break
             if (found := replay.take_next()) is not None:
                 request, entry = found
-                if entry.origin and reuse is not None:
-                    reuse.discard(entry.origin)
                 self._world.replayed(request, entry)
-                self._give_recorded(request, entry)
+                self._give(request, entry, self._job.recorded_output(request, entry), entry.error())
         self._take_effects(replay)
         return []
 
@@ -131,9 +135,9 @@ class Driver:
                 return True
             wanted = self._machine.work_done + 1
 
-    def _give_new_answers(self, reuse: Reuse | None) -> list[Request]:
+    def _give_new_answers(self) -> list[Request]:
         """Give the news, and what earlier tries have recorded. Return the requests that are left for the world."""
-        news, take_news = self._world.news, self._world.take_news
+        news, take_news, reuse = self._world.news, self._world.take_news, self._reuse
         while self._advance(self._open_until) != "tasks" and news:
             if (answer := take_news(self._position)) is not None:
                 request, entry, error = answer
@@ -143,8 +147,13 @@ class Driver:
         if reuse is None or self._world.is_stopping:
             requests, self._requests = self._requests, []
             return requests
-        self._give_earlier_records(reuse)
-        return reuse.take_unanswered()
+        try:
+            self._give_earlier_records(reuse)
+            return reuse.take_unanswered()
+        except Conflict as conflict:
+            self._has_more_to_reuse = False
+            self._world.refuse(conflict)
+            return []
 
     def _give_earlier_records(self, reuse: Reuse) -> None:
         records, size = 0, 0
@@ -159,20 +168,20 @@ class Driver:
             if self._has_more_to_reuse or (found := reuse.next_answer()) is None:
                 return
             request, entry = found
+            value = self._job.recorded_output(request, entry)
             if self._world.reuse(request, entry, self._position):
                 records, size = records + 1, size + len(entry.output) + len(entry.input) + len(entry.pickles)
-                self._give_recorded(request, entry)
+                self._give(request, entry, value, entry.error())
                 self._advance(self._open_until)
                 self._take_effects()
             else:
                 reuse.refuse(request)
 
-    def _give_recorded(self, request: Request, entry: Entry) -> None:
-        self._give(request, entry, self._job.recorded_output(request, entry), entry.error())
-
     def _give(self, request: Request, entry: Entry, value: Json, error: StepError | None) -> None:
         if (size := len(entry.output) + len(entry.pickles)) > _LARGE_BYTES and request.kind != Kind.READ:
             self._large_bytes += size
+        if self._reuse is not None:
+            self._reuse.answered(request, entry)
         self._machine.answer(request, value if error is None else None, error, entry.origin != 0)
 
     def _advance(self, open_until: int) -> Remaining:

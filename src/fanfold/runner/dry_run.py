@@ -13,10 +13,11 @@ from fanfold.base.values import Json, encode
 from fanfold.machine.effects import Effects, Item, Kind, Request
 from fanfold.runner.async_store import AsyncStore
 from fanfold.runner.driver import Driver, World
+from fanfold.runner.earlier_tries import read_earlier_tries
 from fanfold.runner.file_requests import Sources
 from fanfold.runner.job import ItemListener, Job
 from fanfold.runner.replay import Replay
-from fanfold.runner.reuse import Reuse
+from fanfold.runner.reuse.reuse import Reuse
 from fanfold.runner.shelf import Shelf
 from fanfold.store.records import Entry, Event
 
@@ -36,17 +37,19 @@ async def dry_run(job: Job, reuse: Reuse, in_thread: Callable[[Callable[[], Any]
     """Work out how much of a retry is already answered."""
     with contextlib.closing(Sources(job.writer.folder)) as sources:
         world, shelf = _Counting(lambda argument: in_thread(partial(sources.read, argument))), Shelf(job.settings)
-        await Driver(job, job.machine(shelf, is_dry_run=True), world, shelf, patience=0).drive(None, reuse)
+        await Driver(job, job.machine(shelf, reuse.matcher, is_dry_run=True), world, shelf, patience=0).drive(
+            None, reuse
+        )
     return RetryPlan(world.reused, sum(request.kind == Kind.STEP for request in world.unanswered))
 
 
-async def replay_items(job: Job, store: AsyncStore, try_key: int) -> None:
+async def replay_items(job: Job, store: AsyncStore, run: int, try_key: int) -> None:
     """Give the items of a run that is over to the job's listener."""
     assert job.on_items is not None
-    shelf = Shelf(job.settings)
-    await Driver(job, job.machine(shelf), _Streaming(job.hand_over), shelf).drive(
-        Replay(store, job.run_id, try_key), None
-    )
+    shelf, reuse = Shelf(job.settings), await read_earlier_tries(store, job, run, try_key)
+    with contextlib.closing(reuse) if reuse else contextlib.nullcontext():
+        machine = job.machine(shelf, reuse.matcher if reuse else None)
+        await Driver(job, machine, _Streaming(job.hand_over), shelf).drive(Replay(store, job, try_key), None)
 
 
 class _Counting(World):

@@ -11,7 +11,6 @@ from fanfold.errors import StoreError
 from fanfold.machine.effects import Request
 from fanfold.runner import finishing
 from fanfold.runner.async_store import AsyncStore
-from fanfold.runner.reuse import can_move
 from fanfold.store.records import Entry, Event, FinishingCall
 from fanfold.store.store import Claim
 
@@ -21,9 +20,9 @@ _SECONDS_BETWEEN_LOOKS = 0.1
 
 
 class EarlierCalls:
-    def __init__(self, store: AsyncStore, claim: Claim, rerun: tuple[str, ...]) -> None:
+    def __init__(self, store: AsyncStore, claim: Claim) -> None:
         self.calls: set[FinishingCall] = set()
-        self._store, self._claim, self._rerun = store, claim, rerun
+        self._store, self._claim = store, claim
         self._held: list[tuple[Request, Callable[[], None]]] = []
         self._results: dict[FinishingCall, Entry] = {}
         """Of the calls that have succeeded since the first look."""
@@ -49,22 +48,17 @@ class EarlierCalls:
 
     def hold(self, request: Request, then: Callable[[], None]) -> bool:
         """Return whether the request has to wait. If so, `then` is called when that may have changed."""
-        is_held = any(call.address == request.address or self._has_moved(call, request) for call in self.calls)
+        is_held = any(call.place == request.place for call in self.calls)
         if is_held:
             self._held.append((request, then))
         return is_held
 
-    def take_result(self, request: Request) -> Entry | None:
-        is_forced = any(f"{request.node_path}/".startswith(f"{path}/") for path in self._rerun)
-        usable = [call for call in self._results if call.try_key == self._claim.try_key or not is_forced]
-        own = [call for call in usable if (call.address, call.fingerprint) == (request.address, request.fingerprint)]
-        found = own or [call for call in usable if self._has_moved(call, request)]
-        return self._results.pop(found[0]) if found else None
-
-    def _has_moved(self, call: FinishingCall, request: Request) -> bool:
-        """In a retry, the same item may have another address."""
-        is_alike = (call.node, call.fingerprint) == (request.node_path, request.fingerprint)
-        return is_alike and call.try_key != self._claim.try_key and can_move(request)
+    def take_result(self, request: Request, is_forced: bool) -> Entry | None:
+        for call in self._results:
+            is_usable = call.try_key == self._claim.try_key or not is_forced
+            if is_usable and (call.place, call.fingerprint) == (request.place, request.fingerprint):
+                return self._results.pop(call)
+        return None
 
     async def _follow(self, on_change: Callable[[], None]) -> None:
         while self.calls:

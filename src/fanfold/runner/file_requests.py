@@ -1,6 +1,8 @@
 """Carries out the requests that read a split's items or write a join's files."""
 
 import asyncio
+import os
+import time
 from collections import deque
 from collections.abc import Callable
 from functools import partial
@@ -24,15 +26,24 @@ from fanfold.files.sources import Chunk, ItemSource
 from fanfold.machine.effects import Effects, Held, Kind, Request
 from fanfold.runner import clock
 from fanfold.runner.job import Job
+from fanfold.runner.reuse.item_files import digest_or_nothing
 from fanfold.runner.threads import Threads
 from fanfold.steps.python.function import step_error
+from fanfold.store.records import ItemFile
 
 Report = Callable[[Request, float, Callable[[], Encoded | StepError]], None]
 """Takes a request, when it began, and a function that gives its answer. That is called only if it is still wanted."""
 
+Announce = Callable[[str, str, Callable[[], None]], None]
+"""Takes the path and the digest of a file that is about to replace another, and what to call once that is recorded.
+
+The other may be the run's own item file. A resume must know it for the run's work, and not take it for an edit.
+"""
+
 _MOST_AT_ONCE = 4
 """Each takes a thread and a file or two, and a run may have a thousand to read or write."""
 _SECONDS_TO_STOP_WRITING = 3
+_COARSEST_FILE_TIME_SECONDS = 2
 _WINDOW_BYTES = 64 * limits.MB
 _LARGE_ITEM_BYTES = 16 * 1024
 
@@ -65,10 +76,12 @@ class Sources:
 
 
 class FileRequests:
-    def __init__(self, job: Job, threads: Threads, report: Report) -> None:
+    def __init__(self, job: Job, threads: Threads, report: Report, announce: Announce) -> None:
         self._job, self._writer = job, job.writer
+        self.has_sources = any(node.source for plan in job.plan.with_subplans() for node in plan.order)
+        self._began = time.time()
         self._threads = threads
-        self._report = report
+        self._report, self._announce = report, announce
         self._sources = Sources(job.writer.folder)
         self._scratch = Scratch()
         self._spools: dict[tuple[str, str], Spool] = {}
@@ -126,7 +139,11 @@ class FileRequests:
             self._report(request, started, partial(self._encode_chunk, future.result()))
         elif request.is_open:
             self._unpublished[request], description = future.result()
-            self._report(request, started, partial(self._publish, request, description))
+            publish = partial(self._report, request, started, partial(self._publish, request, description))
+            if self._unpublished[request].target.exists():
+                self._announce(os.path.normpath(request.argument), description["sha256"], publish)
+            else:
+                publish()
         else:
             future.result()[0].close()
         self._start_queued()
@@ -149,6 +166,17 @@ class FileRequests:
         finally:
             self.withdraw(request)
         return encode_exactly(description)
+
+    async def digests_as_left(self, files: list[ItemFile]) -> list[tuple[str, str]]:
+        """Return the path and the digest of each item file that may have changed while the run was driven."""
+
+        def is_touched(path: Path) -> bool:
+            return not path.exists() or path.stat().st_ctime > self._began - _COARSEST_FILE_TIME_SECONDS
+
+        paths = {file.path: self._writer.folder / file.path for file in files}
+        return await self._threads.call(
+            lambda: [(name, digest_or_nothing(path)) for name, path in paths.items() if is_touched(path)]
+        )
 
     async def sync_folders(self) -> None:
         """Make the files that have been replaced durable. Call this before the commit that records them."""

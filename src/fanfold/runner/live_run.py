@@ -16,7 +16,7 @@ from fanfold.base.exact import Encoded, encode_exactly
 from fanfold.base.values import Json
 from fanfold.errors import Conflict, StepError
 from fanfold.files.errors import Unusable
-from fanfold.machine.effects import Effects, Item, Kind, Outcome, Request
+from fanfold.machine.effects import Effects, Item, Kind, OpenedItems, Outcome, Request
 from fanfold.machine.failures import TIMEOUT, FailureRecord
 from fanfold.runner import clock
 from fanfold.runner.async_store import AsyncStore
@@ -24,18 +24,20 @@ from fanfold.runner.attempts import Attempt, describe_abandoned
 from fanfold.runner.deadline import Deadline
 from fanfold.runner.driver import Answer, Driver, World
 from fanfold.runner.earlier_calls import EarlierCalls
+from fanfold.runner.earlier_tries import read_earlier_tries
 from fanfold.runner.file_requests import FileRequests
 from fanfold.runner.finishing import follow_unfinished_calls, listing_of
 from fanfold.runner.job import Job
 from fanfold.runner.recorder import Recorder
 from fanfold.runner.replay import History, Replay
-from fanfold.runner.reuse import Reuse
+from fanfold.runner.reuse.reuse import Reuse
 from fanfold.runner.scheduler import Scheduler
 from fanfold.runner.services import Services
 from fanfold.runner.shelf import Shelf
 from fanfold.runner.timings import Timings
 from fanfold.runner.waits import Waits
-from fanfold.store.records import Ending, Entry, Event, Message, Progress, Status
+from fanfold.store.askings import new_id
+from fanfold.store.records import Ending, Entry, Event, ItemFile, Message, Progress, Status
 from fanfold.store.store import Claim, new_lock_number
 
 _CLEANUP_SECONDS = 30.0
@@ -54,18 +56,21 @@ class LiveRun(World):
         self._store = store
         self._loop = asyncio.get_running_loop()
         self._shelf = Shelf(job.settings)
-        self._machine = job.machine(self._shelf)
+        self._machine = job.machine(self._shelf, None)
+        """A later try replaces it before it has done anything, once the earlier ones have been read."""
+        self._reuse: Reuse | None = None
         self._recorder = Recorder(claim, job.run_id)
         self._scheduler = Scheduler(self, job, services)
         self._waits = Waits(lambda request, started, answer: self._report(request, started, lambda: answer))
-        self._files = FileRequests(job, services.threads, self._report)
-        self._earlier = EarlierCalls(store, claim, job.settings.rerun)
+        self._files = FileRequests(job, services.threads, self._report, self._announce_file)
+        self._earlier = EarlierCalls(store, claim)
 
         self._open_requests = 0
         self._streamed_items: list[Item[Json]] = []
         self._slots_to_release = 0
         self._starts: list[Callable[[], None]] = []
-        """The attempts that wait for the commit which says that they are starting."""
+        """What waits for the commit which says that it is about to happen: an attempt, or the replacing of a file."""
+        self._opened_items: dict[str, OpenedItems] = {}
         self._wakeup: asyncio.Future[None] | None = None
         self._streaming: asyncio.Future[None] | None = None
         self._deadline: asyncio.TimerHandle | Deadline | None = None
@@ -83,17 +88,21 @@ class LiveRun(World):
 
     async def drive(self) -> Ending:
         """Go on until the run ends or waits, then give the claim up. Raises `StoreError` if a commit fails."""
-        store, claim, replay, reuse = self._store, self.claim, None, None
+        store, claim, replay = self._store, self.claim, None
         try:
             if claim.is_new_run:
                 self._go_live()
             else:
                 # Before any journal is read, so that the result of a call that returns meanwhile is not missed by both.
                 await self._earlier.look()
-                reuse = await store.call(Reuse.for_run, store.blocking, claim.run)
+                self._reuse = self._scheduler.reuse = await read_earlier_tries(
+                    store, self.job, claim.run, claim.try_key
+                )
+                if self._reuse is not None:
+                    self._machine = self.job.machine(self._shelf, self._reuse.matcher)
                 await store.call(self._recorder.count_stored, store.blocking)
-                replay = Replay(store, self.job.run_id, claim.try_key)
-            await Driver(self.job, self._machine, self, self._shelf).drive(replay, reuse)
+                replay = Replay(store, self.job, claim.try_key)
+            await Driver(self.job, self._machine, self, self._shelf).drive(replay, self._reuse)
             assert self._ended_as is not None
             return self._ended_as
         except Conflict:
@@ -106,8 +115,6 @@ class LiveRun(World):
                 pending.cancel()
             self._waits.timers.close()
             self._earlier.close()
-            if reuse is not None:
-                reuse.close()
             try:
                 self._scheduler.withdraw_all()
                 if self._ended_as is None:
@@ -115,6 +122,8 @@ class LiveRun(World):
                 await self._files.close()
                 await self._scheduler.close()
             finally:
+                if self._reuse is not None:
+                    self._reuse.close()
                 await store.release(claim)
 
     def stop(self, status: Status, error: FailureRecord | None = None) -> None:
@@ -138,6 +147,9 @@ class LiveRun(World):
         running = [attempt.request for attempt in scheduler.attempts.values() if attempt.is_running]
         snapshot = self._machine.snapshot(running)
         snapshot.notes += [describe_abandoned(*abandoned) for abandoned in scheduler.abandoned.values()]
+        snapshot.notes += self.notes_on_reuse()
+        for wait in snapshot.waits:
+            wait.id = self._waits.askings.get(wait.address)
         return Progress(
             **asdict(snapshot),
             causes=recorder.causes.commonest_first(),
@@ -147,7 +159,11 @@ class LiveRun(World):
             abandoned=dict(scheduler.abandoned),
             finishing=len(scheduler.finishing) + len(self._earlier.calls),
             driven_seconds=self._waits.driven_seconds,
+            is_later_try=self.job.settings.try_number > 0,
         )
+
+    def notes_on_reuse(self) -> list[str]:
+        return self._reuse.notes() if self._reuse else []
 
     # News
 
@@ -169,6 +185,10 @@ class LiveRun(World):
     def attempt_starting(self, attempt: Attempt, is_alone: bool) -> None:
         self._starts.append(attempt.start)
         self._tell(partial(self._recorder.attempt_starting, attempt, is_alone))
+
+    def _announce_file(self, path: str, sha256: str, publish: Callable[[], None]) -> None:
+        self._starts.append(publish)
+        self._tell(lambda: self._recorder.batch.written_files.append((path, sha256)))
 
     def _report(self, request: Request, started: float, answer: Callable[[], Encoded | StepError]) -> None:
         self._tell(lambda: self._recorder.answer(request, started, answer()) if request.is_open else None)
@@ -210,7 +230,7 @@ class LiveRun(World):
         self._waits.driven_seconds = max(replay.driven_seconds, recorded.driven_seconds)
         self._recorder.timings = Timings(recorded)
         self._scheduler.abandoned = dict(recorded.abandoned)
-        self._histories = replay.histories
+        self._histories, self._opened_items = replay.histories, replay.unrecorded_items
         self._earlier.follow(self.job.run_id, self._count_earlier_calls)
         self._scheduler.held_by_earlier_calls = len(self._earlier.calls)
         await self.read_messages()
@@ -223,14 +243,23 @@ class LiveRun(World):
                 self.job.writer.check(self.job.writer.folder / path, request.address)
             except Unusable:
                 return False
-            self.replayed(request, entry)
+        self.replayed(request, entry)
         self._recorder.position = position
         self._recorder.reuse(request, entry)
+        if request.kind == Kind.READ and self._reuse and (file := ItemFile.of_chunk(bytes(entry.output))):
+            self._recorder.batch.item_files.append(self._reuse.files.as_taken(file))
         return True
+
+    def refuse(self, conflict: Conflict) -> None:
+        self.stop("failed", FailureRecord("Conflict", str(conflict)))
 
     def take(self, effects: Effects) -> None:
         self._open_requests = effects.open_requests
         self.outcome = effects.outcome or self.outcome
+        if effects.opened_items and not self._is_catching_up and not self.job.settings.is_format_1:
+            for address, opened in effects.opened_items.items():
+                if (earlier := self._opened_items.setdefault(address, opened)) is not opened:
+                    earlier.extend(opened)
         if effects.ended_items:
             self._recorder.add_ended_items(effects.ended_items.values())
         self._streamed_items += effects.streamed_items
@@ -251,6 +280,9 @@ class LiveRun(World):
         recorder.position = position
         if self._is_catching_up:
             return await self._act_while_catching_up()
+        if self._opened_items:
+            recorder.add_opened_items(self._opened_items)
+            self._opened_items = {}
         if self._must_begin_stopping:
             self._begin_stopping()
             return False
@@ -258,13 +290,14 @@ class LiveRun(World):
         now, driven = clock.now(), self._waits.driven_seconds
         if {request.kind for request in requests} - {Kind.STEP}:
             recorder.mark_time(Event.CLOCK, now, driven)
+            self._ask(requests)
         slots, starts = 0, []
         if not self.news:  # Slots are given back, and watched attempts start, only once all the news is committed.
             slots, self._slots_to_release = self._slots_to_release, 0
             starts, self._starts = self._starts, []
         # A cancelled task is waited for, since it may yet succeed and since it has its clean-up to do.
         ending = self._ending() if is_idle and not scheduler.unwinding else None
-        if recorder.batch.entries or recorder.batch.failures or ending or self._snapshot_is_due:
+        if recorder.batch.entries or recorder.batch.failures or starts or ending or self._snapshot_is_due:
             await self._commit(ending)
         elif not is_idle:
             await asyncio.sleep(0)
@@ -309,6 +342,9 @@ class LiveRun(World):
         if late := self._late_entries() if ending else []:
             batch.finishing = [listing_of(entry, self.claim) for _, entry in late]
             batch.finishing_lock = new_lock_number()
+        if ending is not None and self._files.has_sources:
+            recorded = await self._store.call(self._store.blocking.item_files, self.claim.try_key)
+            batch.left_files = await self._files.digests_as_left(recorded + batch.item_files)
         if self.job.writer.unsynced_folders:
             await self._files.sync_folders()
         has_ended = await self._store.commit(batch)
@@ -343,8 +379,17 @@ class LiveRun(World):
             if not self._streaming.cancelled():
                 self._streaming.result()
 
+    def _ask(self, requests: list[Request]) -> None:
+        """Give each new wait its id. A question that is still open from an earlier try keeps the one that it had."""
+        for request in requests:
+            if request.kind == Kind.WAIT and request.is_open and request.node not in self.job.steps:
+                if (asking := self._histories.get(request.address, History()).asking) is None:
+                    asking = (self._reuse and self._reuse.take_asking(request)) or new_id()
+                    self._recorder.asked(request, asking)
+                self._waits.askings[request.address] = asking
+
     def _dispatch(self, requests: list[Request], now: float, driven: float) -> None:
-        is_fresh = not (self._histories or self._suspects_a_crash or self._earlier.has_news)
+        is_fresh = not (self._histories or self._suspects_a_crash or self._earlier.has_news or self._reuse)
         for request in requests:
             if not request.is_open:
                 continue
@@ -352,6 +397,9 @@ class LiveRun(World):
                 self._scheduler.submit(request)
                 continue
             history = self._histories.pop(request.address, None) or History()
+            if self._reuse and request.kind == Kind.STEP and (crashes := self._reuse.history_of(request)):
+                history = crashes
+                self._scheduler.watched[request] = history.starts >= _DEATHS_BEFORE_ALONE
             if request.kind in (Kind.READ, Kind.WRITE):
                 self._files.start(request)
             elif request.node in self.job.steps:
@@ -396,7 +444,8 @@ class LiveRun(World):
     def _resume_step(self, request: Request, history: History) -> None:
         if history.success is None and self._earlier.hold(request, partial(self._resume_step, request, history)):
             return
-        if (success := history.success or self._earlier.take_result(request)) is not None:
+        is_forced = self._reuse is not None and self._reuse.is_forced(request)
+        if (success := history.success or self._earlier.take_result(request, is_forced)) is not None:
             self._tell(partial(self._use_late_success, request, success))
         elif history.was_alone:
             message = "the process died each time this step ran, even when no other step was running"

@@ -5,17 +5,17 @@ two cannot differ.
 """
 
 import logging
-import os
 from collections import Counter
 from collections.abc import Iterable
 
 from msgspec import Raw
+from msgspec.structs import asdict
 
-from fanfold.base.exact import Encoded, has_pickles
+from fanfold.base.exact import Encoded, encode_exactly, has_pickles
 from fanfold.base.text import start_of_bytes
 from fanfold.base.values import encode
 from fanfold.errors import StepError
-from fanfold.machine.effects import EndedItems, Kind, Request
+from fanfold.machine.effects import EndedItems, Kind, OpenedItems, Request
 from fanfold.machine.failures import FailureRecord
 from fanfold.runner import clock
 from fanfold.runner.attempts import Attempt
@@ -96,9 +96,7 @@ class Recorder:
                 news,
             )
         entry = self._add(Event.DONE, request, started, news, encode(request.argument))
-        if request.kind == Kind.WRITE:
-            self.batch.written_files.append((os.path.normpath(request.argument), entry.value()["sha256"]))
-        elif request.kind == Kind.READ and not self._is_stopped and (file := ItemFile.of_chunk(news[0])):
+        if request.kind == Kind.READ and not self._is_stopped and (file := ItemFile.of_chunk(news[0])):
             self.batch.item_files.append(file)
         return request, entry, None
 
@@ -108,6 +106,9 @@ class Recorder:
         entry.origin, entry.is_format_1 = earlier.origin, earlier.is_format_1
         if request.kind == Kind.WAIT:
             self._close_wait(request, earlier.error() or output)
+
+    def asked(self, request: Request, asking: str) -> None:
+        self._add(Event.ASKED, request, clock.now(), (encode(asking), NULL), b"null")
 
     def _close_wait(self, request: Request, answer: Encoded | StepError) -> None:
         if not self._is_stopped:
@@ -124,6 +125,8 @@ class Recorder:
             event, request.kind, request.node_path, request.address, request.fingerprint, started, clock.now(),
             Raw(output[0]), Raw(input), attempt, request.label, self.position, request.is_cleanup, 0, 0, output[1],
         )  # fmt: skip
+        if request.place is not request.address and request.place != request.address:
+            entry.place = request.place
         self.batch.entries.append(entry)
         if request.kind != Kind.READ:  # Chunks are large, and nobody looks one up by its item.
             self._orders.append(request.order)
@@ -150,6 +153,14 @@ class Recorder:
                 del items.indexes[:stored], items.names[:stored]
             if items.indexes:
                 self._unlisted.append(items)
+
+    def add_opened_items(self, opened: dict[str, OpenedItems]) -> None:
+        for address, items in () if self._is_stopped else opened.items():
+            (form, pickles), now = encode_exactly(asdict(items)), clock.now()
+            entry = Entry(
+                Event.OPENED, "", "", address, "", now, now, Raw(form), position=self.position, pickles=pickles
+            )
+            self.batch.entries.append(entry)
 
     def add_failures(self, failures: list[FailureRecord]) -> None:
         records = list(map(self.causes.count, failures))

@@ -5,15 +5,26 @@
 - An answer to something that the machine does not ask means that the run would now go another way. It is refused.
 """
 
+from bisect import bisect_right
 from collections import defaultdict, deque
 from dataclasses import dataclass
 
+import msgspec
 from msgspec.structs import replace
 
 from fanfold.errors import Conflict
-from fanfold.machine.effects import Effects, Kind, Request
+from fanfold.machine.effects import Effects, Kind, OpenedItems, Request
+from fanfold.machine.fingerprints import FORMAT_1_LENGTH
 from fanfold.runner.async_store import AsyncStore
+from fanfold.runner.job import Job
 from fanfold.store.records import Entry, Event
+
+
+class _Indexes(msgspec.Struct):
+    indexes: list[int]
+
+
+_decode_indexes = msgspec.json.Decoder(_Indexes).decode
 
 
 @dataclass(slots=True)
@@ -29,10 +40,14 @@ class History:
     was_alone: bool = False
     success: Entry | None = None
     """It finished after it had been given up."""
+    asking: str | None = None
+    """For a wait, its id."""
 
     def add_attempt(self, entry: Entry) -> None:
         if entry.event == Event.LATE:
             self.success = replace(entry, event=Event.DONE)
+        elif entry.event == Event.ASKED:
+            self.asking = entry.value()
         elif entry.event == Event.RETRYING:
             self.attempts, self.retry_at = entry.attempt, entry.retry_at
             self.starts, self.was_alone = 0, False
@@ -41,14 +56,18 @@ class History:
 
 
 class Replay:
-    def __init__(self, store: AsyncStore, run_id: str, try_key: int) -> None:
+    def __init__(self, store: AsyncStore, job: Job, try_key: int) -> None:
         self.entries: deque[Entry] = deque()
         """Those that have been read, and not yet given back."""
         self.open_requests: dict[str, Request] = {}
         self.histories: dict[str, History] = defaultdict(History)
         """Both are by address."""
+        self.unrecorded_items: dict[str, OpenedItems] = {}
+        """Those that the machine has opened, and that the journal has not had so far, by their split's address."""
         self.driven_seconds = 0.0
-        self._store, self._run_id = store, run_id
+        self._store, self._run_id = store, job.run_id
+        self._is_format_1 = job.settings.is_format_1
+        """Such a try records no items, and only the start of some fingerprints."""
         self._pages = store.blocking.journal_pages(try_key)
         self._awaiting_start_time: list[Request] = []
 
@@ -60,6 +79,9 @@ class Replay:
 
     def offer(self, effects: Effects) -> None:
         """Take note of what the machine has asked."""
+        for address, opened in effects.opened_items.items() if not self._is_format_1 else ():
+            if (earlier := self.unrecorded_items.setdefault(address, opened)) is not opened:
+                earlier.extend(opened)
         for request in effects.withdrawn:
             self.open_requests.pop(request.address, None)
             self.histories.pop(request.address, None)
@@ -78,9 +100,11 @@ class Replay:
         """Go past the first of the `entries`. If it answers a request, return the two."""
         entry = self.entries.popleft()
         request = self.open_requests.get(entry.address)
-        fits = request and request.is_open and (request.kind, request.fingerprint) == (entry.kind, entry.fingerprint)
+        fits = request is not None and request.is_open and self._is_about(entry, request)
         if entry.event in Event.ABOUT_THE_RUN:
             self._note_time(entry)
+        elif entry.event == Event.OPENED:
+            self._forget_opened(entry)
         elif entry.event not in Event.ANSWERS:
             if fits:
                 self.histories[entry.address].add_attempt(entry)
@@ -93,6 +117,17 @@ class Replay:
                 f"now; `fanfold retry {self._run_id}` goes through it again and reuses the recorded steps"
             )
         return None
+
+    def _is_about(self, entry: Entry, request: Request) -> bool:
+        length = FORMAT_1_LENGTH if self._is_format_1 else None
+        return request.kind == entry.kind and request.fingerprint[:length] == entry.fingerprint[:length]
+
+    def _forget_opened(self, entry: Entry) -> None:
+        if opened := self.unrecorded_items.get(entry.address):
+            recorded = bisect_right(opened.indexes, _decode_indexes(entry.output).indexes[-1])
+            del opened.indexes[:recorded], opened.values[:recorded], opened.places[:recorded]
+            if not opened.indexes:
+                del self.unrecorded_items[entry.address]
 
     def _note_time(self, entry: Entry) -> None:
         self.driven_seconds = entry.value()

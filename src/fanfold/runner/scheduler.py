@@ -22,11 +22,13 @@ from fanfold.errors import StepError
 from fanfold.expr import ExpressionError
 from fanfold.machine.effects import Request
 from fanfold.machine.failures import EXPRESSION_ERROR
+from fanfold.machine.fingerprints import FORMAT_1_LENGTH
 from fanfold.plan.model import PlanNode
 from fanfold.runner import clock
 from fanfold.runner.attempts import Attempt, describe_abandoned, forks
 from fanfold.runner.job import Job
 from fanfold.runner.limiters import Limiter
+from fanfold.runner.reuse.reuse import Reuse
 from fanfold.runner.services import Services
 from fanfold.runner.shelf import unshelved
 from fanfold.steps.current import StepInfo
@@ -70,6 +72,7 @@ class Scheduler:
         """Whether each must run alone."""
         self.attempts: dict[Request, Attempt] = {}
         """Those that have a slot."""
+        self.reuse: Reuse | None = None
         self.held_by_earlier_calls = 0
         """The slots of calls that were still finishing when this run was last left."""
         self.finishing: dict[Attempt, None] = {}
@@ -79,6 +82,7 @@ class Scheduler:
         self.abandoned: dict[str, tuple[int, str]] = {}
         """For each node, how many of its attempts were abandoned, and the address of the first."""
         self._listener, self._job, self._services = listener, job, services
+        self._salt = f"{job.run_id} {job.settings.salt}".strip()
         self._resources = job.attachments.get("resources")
         self._slots, self._taken = job.slots, 0
         self._is_closed = self._runs_one_alone = False
@@ -133,8 +137,14 @@ class Scheduler:
 
     def _new_attempt(self, request: Request, number: int, tuning: dict[str, Any]) -> Attempt:
         run_id, (step, limiter, secrets) = self._job.run_id, self._equipment[request.node]
-        salt = f"{run_id} on_partial" if request.is_cleanup else run_id
-        info = StepInfo(run_id, request.address, number, self._resources, request.fingerprint, salt)
+        salt, place = f"{self._salt} on_partial" if request.is_cleanup else self._salt, request.place
+        if self.reuse is not None:
+            place, forced = self.reuse.key_parts(request)
+            salt += forced and f" after {forced}"
+        # A run of store format 1 keeps its keys, which rest on the part of a fingerprint that it had.
+        info = StepInfo(
+            run_id, request.address, number, self._resources, request.fingerprint[:FORMAT_1_LENGTH], salt, place
+        )
         return Attempt(self, request, info, tuning, step, limiter, secrets, clock.now())
 
     def _after_backoff(self, request: Request, number: int) -> None:

@@ -31,7 +31,7 @@ class Shelf:
         with contextlib.suppress(
             OSError, RecursionError
         ):  # With a full disk or too deep a value, memory will have to do.
-            packed = _pack(value)
+            packed = pack(value)
             if self.bytes_in_memory + len(packed) <= _MOST_BYTES_IN_MEMORY:
                 return _InMemory(packed, self)
             extent = self._scratch.write(packed, Path(self._folder or tempfile.gettempdir()))
@@ -57,14 +57,15 @@ def unshelved(request: Request) -> tuple[Json, NodeScope | None]:
     return argument, request.scope and replace(request.scope, input=value)
 
 
-def _pack(value: Json) -> bytes:
+def pack(value: Json) -> bytes:
+    """Return bytes that only this process can `unpack`."""
     try:
         return b"m" + marshal.dumps(value)
     except ValueError:  # It has exact parts, which stay the pickles that they are.
         return b"p" + pickle.dumps(value)
 
 
-def _unpack(packed: bytes) -> Json:
+def unpack(packed: bytes) -> Json:
     return (marshal.loads if packed.startswith(b"m") else pickle.loads)(memoryview(packed)[1:])
 
 
@@ -84,7 +85,7 @@ class _InMemory(_Shelved):
         shelf.bytes_in_memory += self.size
 
     def read(self) -> Json:
-        return _unpack(self._packed)
+        return unpack(self._packed)
 
     def __del__(self) -> None:
         self._shelf.bytes_in_memory -= self.size
@@ -95,4 +96,4 @@ class _OnDisk(_Shelved):
         self._extent, self.size = extent, extent.length
 
     def read(self) -> Json:
-        return _unpack(self._extent.read())
+        return unpack(self._extent.read())

@@ -18,6 +18,8 @@ class Waits:
         self.timers = Timers(self._due)
         self.open: dict[str, tuple[Request, float]] = {}
         """Each `wait` that has no signal yet, and since when, by address."""
+        self.askings: dict[str, str] = {}
+        """The id of each wait that has been asked and not yet answered, by address."""
         self._report = report
         self._loop = asyncio.get_running_loop()
         self._signals: dict[str, Message] = {}
@@ -52,6 +54,7 @@ class Waits:
         self.timers.discard(request)
         if request.kind == Kind.WAIT:
             self.open.pop(request.address, None)
+            self.askings.pop(request.address, None)
 
     def _deliver(self, address: str) -> None:
         if address not in self.open or address not in self._signals:
@@ -68,6 +71,7 @@ class Waits:
     def _due(self, request: Request) -> None:
         if request.kind == Kind.WAIT:
             error = StepError(TIMEOUT, f"no signal came within {request.argument['timeout']:g} s")
-            self._report(request, self.open.pop(request.address)[1], error)
+            self._report(request, self.open[request.address][1], error)
+            self.withdraw(request)
         else:
             self._report(request, clock.now() - request.argument, (b"null", NULL))

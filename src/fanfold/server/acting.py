@@ -36,13 +36,14 @@ class NewRun(Fields):
 
 
 class Retry(Fields):
-    rerun: list[str] = Field([], description="Nodes to run again even where they succeeded.")
+    rerun: list[str] = Field([], description="Nodes, or addresses like `each[17]`, to run again where they succeeded.")
     handled: bool = Field(False, description="Also run again the failures that were handled.")
+    input: Any = Field(None, description="Takes the place of the run's input.")
     dry_run: bool = Field(False, description="Only answer `{reused, to_run}`.")
 
 
 class Signal(Fields):
-    address: str = Field(description="A wait's address, such as `each[2]/approve`.")
+    address: str = Field(description="A wait's id, or its address such as `each[2]/approve`.")
     data: Any = Field(None, description="The wait's output.")
     fail: str | None = Field(None, description="Fail the wait with this message instead.")
 
@@ -89,10 +90,11 @@ async def retry_run(
     served: Context, id: str, retry: Annotated[Retry | None, Body()] = None, wait: Wait = False
 ) -> Response:
     """Go through a run again with its workflow file and code as they are now, reusing the steps that succeeded."""
-    retry = retry or Retry(rerun=[], handled=False, dry_run=False)
+    retry = retry or Retry(rerun=[], handled=False, input=None, dry_run=False)
+    value = checked_json(retry.input, "the input")
     if retry.dry_run:
-        return json_response(await served.engine.plan_retry(id, rerun=retry.rerun, handled=retry.handled))
-    run = await served.engine.retry(id, rerun=retry.rerun, handled=retry.handled, wait=False)
+        return json_response(await served.engine.plan_retry(id, rerun=retry.rerun, handled=retry.handled, input=value))
+    run = await served.engine.retry(id, rerun=retry.rerun, handled=retry.handled, input=value, wait=False)
     return await _outcome(served, run, wait)
 
 

@@ -20,11 +20,12 @@ class StepInfo:
     """Whatever the run was given as `resources`."""
     _fingerprint: str = field(repr=False)
     _salt: str = field(repr=False)
+    _place: str = field(default="", repr=False)
 
     @property
     def idempotency_key(self) -> str:
-        """The same on every attempt and after a resume; different if the step's input differs."""
-        identity = f"{self._salt}\n{self.address}\n{self._fingerprint}"
+        """The same for one item, step and arguments, in every attempt and try of a run."""
+        identity = f"{self._salt}\n{self._place}\n{self._fingerprint}"
         return blake2b(identity.encode(), digest_size=16).hexdigest()
 
 

@@ -66,10 +66,19 @@ class PythonStep(StepType):
             in_process = self._in_process(call, folder)
             # Steps that wait for a worker should not hold slots, but for one in line behind each worker.
             limits = PoolLimits(concurrency=2 * count_cpus())
-            return bound(lambda passing: partial(in_process, passing), announces_start=True, limits=limits)
+            return bound(
+                lambda passing: partial(in_process, passing),
+                announces_start=True,
+                limits=limits,
+                function=function._function,
+            )
         if function.is_async and "run_in" in node.settings:
-            return bound(lambda passing: lambda value: asyncio.run(function.invoke(value, passing)), needs_thread=True)
-        return bound(function.caller, needs_thread=not function.is_async)
+            return bound(
+                lambda passing: lambda value: asyncio.run(function.invoke(value, passing)),
+                needs_thread=True,
+                function=function._function,
+            )
+        return bound(function.caller, needs_thread=not function.is_async, function=function._function)
 
     def _in_process(self, call: Any, folder: Path) -> _Remote:
         from fanfold.steps.processes.workers import Processes, ProcessFunction

@@ -49,6 +49,8 @@ class BoundStep:
     """Tells from a recorded output which file the step wrote with the run's writer."""
     invoke_exactly: Callable[..., Any] | None = None
     """Only a Python function has this. It stands in for `invoke` when the argument is more than plain JSON."""
+    function: object = None
+    """The user's function, if it is at hand in this process."""
     encode_output: Callable[[object], Encoded] = encode_output
     convert_old_output: Callable[[Json], Any] | None = None
     """Turns an output that 0.1.0 recorded, and so is only JSON, into what the function says that it returns."""

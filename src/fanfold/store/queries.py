@@ -63,6 +63,8 @@ class TryRecord:
     started: float
     status: Status
     error: FailureRecord | None
+    is_superseded: bool
+    """Later tries hold all that a retry could take over from it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,7 +154,9 @@ class Queries:
     def tries(self, run: int) -> list[TryRecord]:
         """The oldest first."""
         rows = self.database.query(
-            "SELECT key, definition, setup, started, status, error FROM tries WHERE run = ? ORDER BY key", run
+            "SELECT key, definition, setup, started, status, error, is_superseded FROM tries "
+            "WHERE run = ? ORDER BY key",
+            run,
         )
         return [
             TryRecord(
@@ -162,17 +166,20 @@ class Queries:
                 started,
                 status,
                 msgspec.json.decode(error, type=FailureRecord | None),
+                bool(is_superseded),
             )
-            for key, definition, settings, started, status, error in rows
+            for key, definition, settings, started, status, error, is_superseded in rows
         ]
 
     def latest_try(self, run: RunRecord) -> tuple[TryRecord, Definition]:
         latest = self.tries(run.number)[-1]
-        [(body,)] = self.database.query("SELECT body FROM definitions WHERE key = ?", latest.definition)
-        definition, latest.settings = relocated(
-            msgspec.json.decode(body, type=Definition), latest.settings, self.folder
-        )
+        definition, latest.settings = self.started_with(latest)
         return latest, definition
+
+    def started_with(self, record: TryRecord) -> tuple[Definition, RunSettings]:
+        """A try's workflow and settings, pointing to where the project is now."""
+        [(body,)] = self.database.query("SELECT body FROM definitions WHERE key = ?", record.definition)
+        return relocated(msgspec.json.decode(body, type=Definition), record.settings, self.folder)
 
     def input(self, try_key: int) -> Encoded:
         [stored] = self.database.query("SELECT input, input_pickles FROM tries WHERE key = ?", try_key)
@@ -187,8 +194,9 @@ class Queries:
         return bring_back(self.database, try_key, b"".join(part for (part,) in parts), most_bytes) or b"null"
 
     def item_files(self, try_key: int) -> list[ItemFile]:
-        rows = self.database.query("SELECT path, sha256, is_read_through FROM item_files WHERE try_key = ?", try_key)
-        return [ItemFile(path, sha256, bool(is_read_through)) for path, sha256, is_read_through in rows]
+        columns = "path, sha256, is_read_through, written_sha256, left_sha256"
+        rows = self.database.query(f"SELECT {columns} FROM item_files WHERE try_key = ?", try_key)
+        return [ItemFile(path, sha256, bool(is_read_through), *rest) for path, sha256, is_read_through, *rest in rows]
 
     def progress(self, try_key: int) -> Progress:
         rows = self.database.query("SELECT body FROM progress WHERE try_key = ?", try_key)
@@ -196,7 +204,8 @@ class Queries:
 
     def finishing_calls(self, run: int) -> set[FinishingCall]:
         rows = self.database.query(
-            "SELECT holder, try_key, node, address, fingerprint, pid FROM finishing WHERE run = ? AND expires > ?",
+            "SELECT holder, try_key, node, address, place, fingerprint, pid FROM finishing "
+            "WHERE run = ? AND expires > ?",
             *(run, time.time()),
         )
         gone = self.database.unlocked(list({holder for holder, *_ in rows}))

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from fanfold.base.exact import NO_PICKLES
+from fanfold.base.function_fingerprints import Fingerprints
 from fanfold.base.values import Json, decode
 from fanfold.errors import StepError
 from fanfold.machine.failures import FailureRecord
@@ -24,6 +25,15 @@ AT_ONCE = -1
 """The positions of an entry that was made with the machine at rest, and of one that did not wait for the machine."""
 
 
+class RecordedFunction(Struct, frozen=True, array_like=True):
+    """What a try knows of a step's function, to tell later whether that has changed."""
+
+    name: str
+    fixed: str
+    """Stands for what a `partial` has fixed."""
+    fingerprints: Fingerprints
+
+
 class RunSettings(MachineSettings, frozen=True, kw_only=True, omit_defaults=True):
     """How one try of a run was started."""
 
@@ -37,7 +47,12 @@ class RunSettings(MachineSettings, frozen=True, kw_only=True, omit_defaults=True
     run_in: str | None = None
     """Where every Python step runs, whatever its node says."""
     rerun: tuple[str, ...] = ()
+    """Paths of nodes, and addresses as they were in the try before."""
     rerun_handled: bool = False
+    functions: dict[str, RecordedFunction] = msgspec.field(default_factory=dict)
+    """By the path of their node."""
+    kept_changes: dict[str, str] = msgspec.field(default_factory=dict)
+    """For each node whose earlier results are kept although its function has changed, what differs."""
 
 
 class Event:
@@ -51,6 +66,10 @@ class Event:
     """A step succeeded after it was cancelled or had timed out."""
     STARTED = "started"
     """An attempt is about to start. Written only after a crash, to find a step that causes them."""
+    ASKED = "asked"
+    """A wait has begun. The output is the id of this asking of it."""
+    OPENED = "opened"
+    """A split has opened items. The output is an `OpenedItems`."""
     CLOCK = "clock"
     """The machine has come this far, and its new timers start now."""
     STOPPED = "stopped"
@@ -139,6 +158,7 @@ class Progress(Snapshot, Struct):
     finishing: int = 0
     """How many calls that were cancelled or timed out are still running in threads."""
     driven_seconds: float = 0
+    is_later_try: bool = False
 
     def final_totals(self) -> dict[str, int]:
         return {node.node: node.total for node in self.nodes if node.is_total_final and node.total is not None}
@@ -160,6 +180,10 @@ class ItemFile(Struct, frozen=True):
     path: str
     sha256: str
     is_read_through: bool
+    written_sha256: str | None = None
+    """What the try has been about to put in its place."""
+    left_sha256: str | None = None
+    """How the try left it, if that is known and may differ. It is empty if the file was gone."""
 
     @staticmethod
     def of_chunk(encoded: bytes) -> "ItemFile | None":
@@ -178,6 +202,7 @@ class FinishingCall(Struct, frozen=True):
     try_key: int
     node: str
     address: str
+    place: str
     fingerprint: str
     pid: int
 

@@ -75,7 +75,7 @@ def step_report(store: Queries, record: RunRecord, address: str) -> Json:
         report["status"] = "running"
     for wait in progress.waits:
         if step.status == "unfinished" and wait.address == address:
-            report |= {"status": "waiting", "message": wait.message, "label": wait.item}
+            report |= {"status": "waiting", "message": wait.message, "label": wait.item, "wait_id": wait.id}
     return report | {"earlier_tries": [_step(each) for each in earlier if each]}
 
 

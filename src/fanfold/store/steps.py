@@ -33,7 +33,7 @@ def gather_steps(entries: Iterable[Entry]) -> dict[str, Step]:
     of_cleanup: set[str] = set()
     for entry in entries:
         address = entry.address
-        if entry.kind not in RECORDED_KINDS or entry.event == Event.STARTED:
+        if entry.kind not in RECORDED_KINDS or entry.event in (Event.STARTED, Event.ASKED):
             continue
         if address not in steps or (address in of_cleanup and not entry.is_cleanup):
             steps[address] = Step(address)

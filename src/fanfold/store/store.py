@@ -79,7 +79,9 @@ class Batch:
     """How each wait that has ended was answered, so that no further signal is taken for it."""
     item_files: list[ItemFile] = field(default_factory=list)
     written_files: list[tuple[str, str]] = field(default_factory=list)
-    """The path and digest of each. An item file that the run itself replaces has not changed behind its back."""
+    """The path and digest of each that is about to replace another, which may be one of the try's item files."""
+    left_files: list[tuple[str, str]] = field(default_factory=list)
+    """The path and digest of each item file that may have changed, as the try leaves it."""
     indexes: tuple[int, int] = (0, OUTSIDE_ITEMS)
     """The lowest and the highest outermost item that its entries are about. By default, an empty range."""
     items: dict[tuple[str, str], list[ItemGroup]] = field(default_factory=dict)
@@ -152,6 +154,8 @@ class Store(Queries):
         status, epoch, try_key = self._state(run)
         if new is None and status in FINAL:
             return None
+        if new is not None and try_key != run.try_key:
+            raise RunBusy(f"another process has just gone through run {run.id} again; look at it, and then try again")
         take(run.number, status != "running")
         self.database.execute(
             "UPDATE runs SET status = 'running', epoch = ?, updated = ? WHERE number = ?",
@@ -163,11 +167,19 @@ class Store(Queries):
         claim = Claim(run.number, epoch + 1, try_key, status)
         if new is None:
             return claim
-        # In a new try an index may stand for another item, which an early signal was not meant for.
-        self.database.execute("DELETE FROM inbox WHERE run = ? AND (is_used = 1 OR address LIKE ?)", run.number, "%[%")
+        self._drop_signals(run, try_key, new)
         self.database.execute("UPDATE tries SET status = 'interrupted' WHERE key = ? AND status = 'running'", try_key)
         claim.found = "interrupted"
         return self._add_try(claim, new, now)
+
+    def _drop_signals(self, run: RunRecord, try_key: int, new: NewTry) -> None:
+        """A new try may ask another question. Only a signal that came early, outside any item, can still be meant."""
+        is_input_new = list(map(bytes, self.input(try_key))) != list(map(bytes, new.input))
+        sql = "DELETE FROM inbox WHERE run = ? AND (is_used = 1 OR address LIKE ?)"
+        self.database.execute(sql, run.number, "%" if is_input_new else "%[%")
+        for message in self.messages([run.number]).get(run.number, []):
+            if any(wait.address == message.address for wait in self.progress(try_key).waits):
+                self.database.execute("DELETE FROM inbox WHERE run = ? AND address = ?", run.number, message.address)
 
     def _state(self, run: RunRecord) -> tuple[Status, int, int]:
         found = self.database.query(
@@ -225,6 +237,14 @@ class Store(Queries):
             claim.run,
         )
         return claim
+
+    def supersede(self, try_keys: list[int]) -> None:
+        def work() -> None:
+            for key in try_keys:
+                self.database.execute("UPDATE tries SET is_superseded = 1 WHERE key = ?", key)
+
+        if try_keys:
+            self.database.write(work)
 
     def release(self, claim: Claim) -> None:
         if self._forget(claim):
@@ -291,14 +311,7 @@ class Store(Queries):
             answers = [_inbox_row(claim.run, 0, answer, is_used=True) for answer in batch.used_signals]
             changes = "is_used = 1, data = excluded.data, failure = excluded.failure"
             database.insert("inbox", answers, f"ON CONFLICT (run, address) DO UPDATE SET {changes}")
-        for file in batch.item_files:
-            changes = "sha256 = excluded.sha256, is_read_through = excluded.is_read_through"
-            values = claim.try_key, file.path, file.sha256, int(file.is_read_through), None
-            database.insert("item_files", [values], f"ON CONFLICT (try_key, path) DO UPDATE SET {changes}")
-        for path, sha256 in batch.written_files:
-            database.execute(
-                "UPDATE item_files SET sha256 = ? WHERE try_key = ? AND path = ?", sha256, claim.try_key, path
-            )
+        self._write_files(batch)
         if batch.progress is not None:
             snapshot = claim.try_key, encode(batch.progress).decode()
             database.insert("progress", [snapshot], "ON CONFLICT (try_key) DO UPDATE SET body = excluded.body")
@@ -322,6 +335,18 @@ class Store(Queries):
             database.insert("finishing", [(*holder, *astuple(call)) for call in batch.finishing])
         database.release_on_commit(claim.run)
         return True
+
+    def _write_files(self, batch: Batch) -> None:
+        try_key = batch.claim.try_key
+        for file in batch.item_files:
+            columns = "sha256", "is_read_through", "written_sha256", "left_sha256"
+            changes = ", ".join(f"{column} = excluded.{column}" for column in columns)
+            row = try_key, file.path, file.sha256, int(file.is_read_through), file.written_sha256, file.left_sha256
+            self.database.insert("item_files", [row], f"ON CONFLICT (try_key, path) DO UPDATE SET {changes}")
+        for column, files in (("written_sha256", batch.written_files), ("left_sha256", batch.left_files)):
+            for path, sha256 in files:
+                sql = f"UPDATE item_files SET {column} = ? WHERE try_key = ? AND path = ?"
+                self.database.execute(sql, sha256, try_key, path)
 
     def _pages(self, run: int, entries: list[Entry]) -> Iterator[str]:
         """Encode entries, in several parts if they are large, so that neither writer nor reader needs much at once."""
@@ -380,7 +405,9 @@ class Store(Queries):
         """Leave a message for the run's owner. If it has none, and would go on, become that."""
 
         def work(take: _Take) -> Claim | None:
-            status = self._state(run)[0]
+            status, _, try_key = self._state(run)
+            if message.address and try_key != run.try_key:
+                raise Conflict(f"run {run.id} has just begun a new try; look at what that asks, and answer again")
             if self._is_repeat(run, message) and status in FINAL:
                 return None
             if status in FINAL:

@@ -120,7 +120,8 @@ export interface RunReport extends RunHeading, Outcome {
   causes: Cause[];
   joins: OpenJoin[];
   open_joins: number;
-  waits: (Place & { message: string | null })[];
+  /** `id` names one asking of a wait. A run that has not been driven since 0.1.0 has none. */
+  waits: (Place & { message: string | null; id: string | null })[];
   open_waits: number;
   /** The addresses of some steps in flight. */
   running: string[];

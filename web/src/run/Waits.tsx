@@ -24,7 +24,7 @@ export function Waits({ waits, total = waits.length }: { waits: Wait[]; total?: 
   return (
     <Section title="Waiting for an answer">
       {shown.map((wait) => (
-        <WaitCard key={wait.address} wait={wait} />
+        <WaitCard key={wait.id ?? wait.address} wait={wait} />
       ))}
       {total > shown.length && <p className="quiet">And {count(total - shown.length)} more.</p>}
       {waits.length > most && (
@@ -45,7 +45,7 @@ function WaitCard({ wait }: { wait: Wait }) {
         {wait.item && <span className="quiet">{wait.address}</span>}
       </p>
       {wait.message && <p className="message">{wait.message}</p>}
-      {useMayOperate() ? <Answer address={wait.address} /> : <p className="quiet">An operator can answer this.</p>}
+      {useMayOperate() ? <Answer address={wait.id ?? wait.address} /> : <p className="quiet">An operator can answer this.</p>}
     </div>
   );
 }

@@ -1,0 +1,86 @@
+"""Gives each item of one split its place, and reports it, so that a later try can know it again."""
+
+from typing import Any
+
+from fanfold.base.values import Json
+from fanfold.errors import StepError
+from fanfold.expr import ExpressionError
+from fanfold.machine.branch_inputs import BranchInputs
+from fanfold.machine.effects import OpenedItems
+from fanfold.machine.failures import EXPRESSION_ERROR
+from fanfold.machine.frame import Frame
+from fanfold.machine.places import STILL_MATCHING, ItemList, Matched, key_function, new_place
+from fanfold.machine.regrouping import Regrouping
+from fanfold.machine.state import State
+from fanfold.machine.streams import ItemStream
+from fanfold.machine.variables import check_value
+from fanfold.plan.model import PlanNode
+
+
+class ItemPlaces:
+    def __init__(
+        self, state: State, node: PlanNode, frame: Frame, inputs: BranchInputs, tuning: dict[str, Any], value: Json
+    ) -> None:
+        """In a later try, this puts the matcher between `inputs` and the split."""
+        self.regrouping: Regrouping | None = None
+        self._state = state
+        self._has_own_addresses = frame.place == frame.prefix and not state.settings.try_number
+        # The passes of a `while` have no items to be known by, and items without steps leave nothing to take over.
+        self._is_reported = bool(node.recorded_inside) and "while" not in node.templates
+        is_fed = isinstance(inputs.values, ItemStream) and node.source is None
+        self._list = ItemList(
+            node,
+            frame.counts[node.number].path,
+            address=frame.prefix + node.id,
+            parent=frame.place[: frame.place.rfind("]") + 1],
+            stem=f"{frame.place}{node.id}[",
+            key_of=key_function(node, frame.scope(node, value)) if "key" in node.templates else None,
+            batch_size=tuning.get("batch"),
+            may_be_endless=is_fed or "range" in tuning,
+        )
+        if state.matcher is None or not self._is_reported:
+            return
+        inputs.values = state.matcher.match(self._list, inputs.values)
+        if self._list.batch_size and inputs.total is not None:  # Batches that stay as they were change their number.
+            branches = [branch for branch in inputs.values if branch is not STILL_MATCHING]
+            inputs.values, inputs.total = iter(branches), len(branches)
+        if self._list.batch_size and node.join is not None and node.join.settings.get("flatten"):
+            self.regrouping = Regrouping(state.hold)
+
+    def open(self, number: int, value: Json) -> tuple[Json, str | None, StepError | None]:
+        """Return an item, its place unless that is its address, and the error that it fails with at once, if any."""
+        items, place = self._list, None
+        if type(value) is Matched:
+            if self.regrouping is not None:
+                self.regrouping.positions[number] = value.positions
+            value, place = value.value, value.place
+        if place is None and not self._has_own_addresses:
+            place = new_place(items.stem, self._state.settings.try_number if self._is_reported else 0, number)
+        try:
+            if items.key_of is not None:
+                self._check_keys(number, value)
+            if self._is_reported:
+                self._report(number, value, place)
+        except ExpressionError as error:
+            return value, place, StepError(EXPRESSION_ERROR, str(error))
+        return value, place, None
+
+    def _check_keys(self, number: int, value: Json) -> None:
+        assert self._list.key_of is not None
+        try:
+            for member in value if self._list.batch_size else [value]:
+                self._list.key_of(member, number)
+        except ExpressionError as error:
+            raise ExpressionError(f"key: {error}") from None
+
+    def _report(self, number: int, value: Json, place: str | None) -> None:
+        items, reports = self._list, self._state.effects.opened_items
+        if items.node.source is None and (type(value) is dict or type(value) is list):
+            check_value(value, "the item")
+        if (opened := reports.get(items.address)) is None:
+            opened = OpenedItems(items.node_path, items.parent, items.stem, bool(items.batch_size))
+            reports[items.address] = opened
+        opened.indexes.append(number)
+        opened.values.append(value)
+        if place is not None:
+            opened.places.append(place)

@@ -1,0 +1,81 @@
+"""Says which item a request belongs to, in a way that holds from one try to the next.
+
+An item's index changes when its list is edited, so each item also has a *place*, which it keeps for good.
+
+- An item's place is the address at which it was first seen, such as `each[17]`. If a later try has added it to a
+  list, that try's number stands in front of the index, as in `each[2.17]`.
+- A request's place is its address, with the place of the innermost item instead of that item's address.
+- So in a first try, places are addresses. In a later one, a `Matcher` says which items have been seen before.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Protocol
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from fanfold.base.values import Json, decode, encode
+from fanfold.expr import ExpressionError
+from fanfold.machine.scope import NodeScope
+from fanfold.plan.model import PlanNode
+
+STILL_MATCHING: Json = object()
+"""Stands in for a branch while a long list is being matched, so that other work gets its turn."""
+
+
+class ItemList(Struct, frozen=True):
+    """One execution of a `for_each` or `loop`, as a matcher needs to know it."""
+
+    node: PlanNode
+    node_path: str
+    address: str
+    parent: str
+    """The place of the item around it, if there is one."""
+    stem: str
+    """What stands before the index in the place of an item that is new."""
+    key_of: Callable[[Json, int], Json] | None
+    batch_size: int | None
+    may_be_endless: bool
+    """Its items are counted out, or come from the caller's iterator, so they must not all be asked for at once."""
+
+
+class Matched(Struct, frozen=True):
+    """What a branch starts from in a later try."""
+
+    value: Json
+    place: str | None
+    """None if it is new."""
+    positions: Sequence[int] = ()
+    """If the list has been regrouped into batches, where the members of this one stand among all the items."""
+
+
+class Matcher(Protocol):
+    def match(self, items: ItemList, values: Iterator[Json]) -> Iterator[Json]:
+        """Give a `Matched` for each branch, and pass on whatever else `values` gives.
+
+        It must depend only on its arguments and on earlier tries, since a replay asks again.
+        """
+
+
+def new_place(stem: str, try_number: int, index: int) -> str:
+    return f"{stem}{try_number}.{index}]" if try_number else f"{stem}{index}]"
+
+
+def first_seen(place: str) -> int:
+    """Return the number of the try that gave an item its place."""
+    indexes = (part.partition("]")[0] for part in place.split("[")[1:])
+    numbers = [int(index.partition(".")[0]) for index in indexes if "." in index]
+    return max(numbers, default=0)
+
+
+def key_function(node: PlanNode, scope: NodeScope) -> Callable[[Json, int], Json] | None:
+    """Return what works out a split's `key` from an item and its index. That raises `ExpressionError`."""
+
+    def key_of(item: Json, index: int) -> Json:
+        variables = scope.variables | {node.settings["as"]: item} if "as" in node.settings else scope.variables
+        key = node.evaluate("key", replace(scope, input=item, variables=variables, item_value=item, item_index=index))
+        if decode(encode(key)) in (None, ""):
+            raise ExpressionError("it is empty for this item; give each item a value there, or choose another key")
+        return key
+
+    return key_of if "key" in node.templates else None

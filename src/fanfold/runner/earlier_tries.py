@@ -1,0 +1,82 @@
+"""Reads a run's earlier tries, for a later one to reuse."""
+
+import asyncio
+import contextlib
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from fanfold.base.exact import decode_exactly
+from fanfold.errors import FanfoldError
+from fanfold.files.writer import Writer
+from fanfold.machine.effects import Effects, Kind, Request
+from fanfold.plan.workflow import restore
+from fanfold.runner.async_store import AsyncStore
+from fanfold.runner.driver import Driver, World
+from fanfold.runner.job import Job
+from fanfold.runner.replay import Replay
+from fanfold.runner.reuse.index import Index
+from fanfold.runner.reuse.reuse import Reuse
+from fanfold.runner.shelf import Shelf
+from fanfold.store.queries import TryRecord
+
+
+async def read_earlier_tries(store: AsyncStore, job: Job, run: int, own_key: int | None) -> Reuse | None:
+    """Return None for a first try. `own_key` is that of the job's own try, if that has been recorded."""
+    blocking = store.blocking
+    earlier = [record for record in await store.call(blocking.tries, run) if record.key != own_key]
+    if not earlier:
+        return None
+    # A call that is still finishing will add to its try's journal.
+    unfinished = {call.try_key for call in await store.call(blocking.finishing_calls, run)}
+    numbered = list(enumerate(earlier, job.settings.try_number - len(earlier)))
+    index = Index(job.workflow.pickler, began_in_format_1=not job.settings.salt)
+    try:
+        for number, record in numbered:
+            index.add_reruns(number, record.settings)
+            if not record.is_superseded:
+                waits = await _replay_format_1(store, job, record, number, index) if index.is_format_1(number) else {}
+                await store.call(index.add_try, blocking, record, number, waits)
+        index.add_reruns(job.settings.try_number, job.settings)
+        if own_key is not None:
+            index.add_files(await store.call(blocking.item_files, own_key), has_died=True)
+            needed = await store.call(index.tries_still_needed)
+            spent = [record for number, record in numbered[:-1] if number not in needed and not record.is_superseded]
+            await store.call(blocking.supersede, [record.key for record in spent if record.key not in unfinished])
+        return await store.call(Reuse, index, job)
+    except BaseException:
+        await store.call(index.close)
+        raise
+
+
+async def _replay_format_1(store: AsyncStore, job: Job, record: TryRecord, number: int, index: Index) -> dict[str, str]:
+    """Format 1 has no record of a try's items, but a replay opens them again. Return its waits' fingerprints."""
+    world = _Listing(index, number)
+    with contextlib.suppress(FanfoldError):  # What cannot be replayed has items that are unknown, and so run again.
+        definition, settings = await store.call(store.blocking.started_with, record)
+        workflow = restore(definition)
+        value = decode_exactly(*await store.call(store.blocking.input, record.key), workflow.pickler)
+        writer = Writer(Path(settings.folder), lambda *_: True)
+        old = Job(job.run_id, workflow, value, replace(settings, try_number=number), {}, {}, writer)
+        shelf = Shelf(settings)
+        await Driver(old, old.machine(shelf, None), world, shelf).drive(Replay(store, old, record.key), None)
+    return world.wait_fingerprints
+
+
+class _Listing(World):
+    def __init__(self, index: Index, try_number: int) -> None:
+        super().__init__()
+        self.wait_fingerprints: dict[str, str] = {}
+        self._add_items = partial(index.add_items, try_number)
+
+    def take(self, effects: Effects) -> None:
+        for address, opened in effects.opened_items.items():
+            self._add_items(address, opened)
+        self.wait_fingerprints |= {
+            each.address: each.fingerprint for each in effects.requests if each.kind == Kind.WAIT
+        }
+
+    async def act(self, requests: list[Request], position: int, is_idle: bool) -> bool:
+        await asyncio.sleep(0)
+        return is_idle

@@ -1,0 +1,250 @@
+"""What the earlier tries of a run hold, in a temporary database, so that memory does not grow with their size.
+
+- Tries are added oldest first. For each place and fingerprint the latest record counts, and for each item its latest
+  value.
+- A try copies what it reuses. So an older one soon has nothing of its own left, and need never be read again.
+"""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Raw
+
+from fanfold.base.exact import decode_exactly, encode_exactly
+from fanfold.base.pickling import Pickler
+from fanfold.base.values import Json, decode, encode, fingerprint
+from fanfold.machine.effects import Kind, OpenedItems
+from fanfold.machine.failures import FailureRecord
+from fanfold.machine.fingerprints import FORMAT_1_LENGTH
+from fanfold.machine.places import new_place
+from fanfold.plan.addresses import items_around
+from fanfold.store.queries import Queries, TryRecord
+from fanfold.store.records import AT_ONCE, AT_REST, Entry, Event, ItemFile, RunSettings
+from fanfold.store.schema import id_range
+
+_decode_entry = msgspec.json.Decoder(Entry).decode
+
+_TABLES = """
+PRAGMA journal_mode = OFF;
+CREATE TABLE records (
+    place TEXT, fingerprint TEXT, try INTEGER, origin INTEGER, position INTEGER, node TEXT, kind TEXT, event TEXT,
+    is_usable INTEGER, success INTEGER, success_try INTEGER, body BLOB, UNIQUE (place, fingerprint)
+);
+CREATE TABLE items (
+    parent TEXT, node TEXT, place TEXT, try INTEGER, position INTEGER, address TEXT, is_batch INTEGER,
+    is_done INTEGER, digest TEXT, form BLOB, pickles BLOB, UNIQUE (parent, node, place)
+);
+CREATE INDEX items_by_address ON items (address, try);
+CREATE TABLE columns (parent TEXT, node TEXT, try INTEGER, name TEXT, PRIMARY KEY (parent, node, try, name));
+CREATE TABLE starts (
+    place TEXT, fingerprint TEXT, try INTEGER, was_alone INTEGER, PRIMARY KEY (place, fingerprint, try)
+);
+CREATE TABLE contents (path TEXT, place TEXT, sha256 TEXT, PRIMARY KEY (path, place));
+"""
+
+_ADD_RECORD = """
+INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+    try = excluded.try, origin = excluded.origin, position = excluded.position, event = excluded.event,
+    is_usable = excluded.is_usable, body = excluded.body,
+    success = coalesce(excluded.success, success), success_try = coalesce(excluded.success_try, success_try)
+"""
+
+
+class Record(NamedTuple):
+    """The latest that is known of one request."""
+
+    row: int
+    place: str
+    fingerprint: str
+    try_number: int
+    origin: int
+    """Numbers the entry that first said it. A later one has a higher number."""
+    position: int
+    event: str
+    is_usable: bool
+    """A failure or a timeout is so only if the workflow handled it."""
+    success: int | None
+    """The origin of its latest success, even if it has failed since."""
+    success_try: int | None
+
+
+class Index:
+    def __init__(self, pickler: Pickler, began_in_format_1: bool) -> None:
+        self.database = sqlite3.connect("", check_same_thread=False)
+        self.database.executescript(_TABLES)
+        self.pickler = pickler
+        self.addresses: dict[str, set[str]] = defaultdict(set)
+        """For each node's path, an address of it from each try. They show which splits it used to lie in."""
+        self.files: dict[str, tuple[ItemFile, bool]] = {}
+        """What is last known of each item file, and whether the process died then."""
+        self.has_died = False
+        """The latest of the tries was left by a crash."""
+        self._began_in_format_1 = began_in_format_1
+        self._forced: list[tuple[int, str, bool]] = []
+        """For each thing that a `rerun` has named: the try, the path or the place, and whether it is a place."""
+        self._handled_rerun_in: int | None = None
+        self._named_tries: set[int] = set()
+
+    def close(self) -> None:
+        self.database.close()
+
+    def is_format_1(self, try_number: int) -> bool:
+        return self._began_in_format_1 and try_number <= 0
+
+    # Filling it
+
+    def add_reruns(self, try_number: int, settings: RunSettings) -> None:
+        """Call this for every try, before adding what it holds."""
+        for name in settings.rerun:
+            self._forced.append((try_number, self._place_at(name) if "[" in name else name, "[" in name))
+        if settings.rerun_handled:
+            self._handled_rerun_in = try_number
+
+    def add_items(self, try_number: int, address: str, opened: OpenedItems) -> None:
+        """`address` is their split's."""
+        scope = opened.parent, opened.node_path
+        places = opened.places or [new_place(opened.stem, 0, index) for index in opened.indexes]
+        for place, index, value in zip(places, opened.indexes, opened.values, strict=True):
+            form, pickles = encode_exactly(value)
+            where = *scope, place, try_number, index, f"{address}[{index}]"
+            row = *where, opened.are_batches, fingerprint(value), form, bytes(pickles)
+            self.database.execute("REPLACE INTO items VALUES (?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?)", row)
+        members = (member for batch in opened.values for member in batch) if opened.are_batches else opened.values
+        names = {name for member in members if type(member) is dict for name in member}
+        self.database.executemany("REPLACE INTO columns VALUES (?, ?, ?, ?)", ((*scope, try_number, n) for n in names))
+
+    def add_try(self, store: Queries, record: TryRecord, try_number: int, wait_fingerprints: dict[str, str]) -> None:
+        """This blocks. For a try of format 1, add its items first, and give its waits' fingerprints by address."""
+        is_handled, position, seen_nodes = _fates(store, record), AT_REST, set()
+        self.has_died = record.status in ("running", "interrupted")
+        for number, entry in enumerate(store.all_entries(record.key), id_range(record.key)[0] + 1):
+            position = position if entry.position == AT_ONCE else entry.position
+            if entry.event == Event.STOPPED:
+                self.has_died = False
+            if entry.event == Event.OPENED:
+                fields = decode_exactly(entry.output, entry.pickles, self.pickler)
+                self.add_items(try_number, entry.address, OpenedItems(**fields))
+            elif entry.kind and not entry.is_cleanup:
+                if self.is_format_1(try_number):
+                    entry.place = self._place_at(entry.address, try_number)
+                    entry.fingerprint = wait_fingerprints.get(entry.address, entry.fingerprint)
+                if entry.node not in seen_nodes:
+                    seen_nodes.add(entry.node)
+                    self.addresses[entry.node].add(entry.address)
+                self._add_entry(entry, try_number, entry.origin or number, position, is_handled.get(entry.address))
+        if not self.has_died:
+            self.database.execute("DELETE FROM starts")
+        for _, _, _, groups in store.item_groups(record.key, 0, None, "done", None):
+            ended = ((f"{stem}{index}]", try_number) for stem, indexes, _ in groups for index in indexes)
+            self.database.executemany("UPDATE items SET is_done = 1 WHERE address = ? AND try = ?", ended)
+        self.add_files(store.item_files(record.key), self.has_died)
+
+    def add_files(self, files: Iterable[ItemFile], has_died: bool) -> None:
+        self.files |= {file.path: (file, has_died) for file in files}
+
+    def _add_entry(self, entry: Entry, try_number: int, origin: int, position: int, is_handled: bool | None) -> None:
+        execute, place, event = self.database.execute, entry.place or entry.address, entry.event
+        key = place, entry.fingerprint
+        if event == Event.STARTED:
+            execute("REPLACE INTO starts VALUES (?, ?, ?, ?)", (*key, try_number, entry.value()))
+            return
+        if self.has_died:
+            execute("DELETE FROM starts WHERE place = ? AND fingerprint = ?", key)
+        if entry.kind == Kind.READ:
+            if event != Event.DONE or not self._note_chunk(place, entry):
+                return
+            key = place, chunk_fingerprint(decode(entry.input))
+        elif entry.kind == Kind.WRITE or (event == Event.LATE and is_handled):  # A timeout that was handled stands.
+            return
+        if self._began_in_format_1 and len(key[1]) > FORMAT_1_LENGTH and entry.kind == Kind.STEP:
+            execute(
+                "DELETE FROM records WHERE place = ? AND fingerprint = ? AND try <= 0",
+                (place, key[1][:FORMAT_1_LENGTH]),
+            )
+        event = Event.DONE if event == Event.LATE else event
+        is_success = event == Event.DONE and entry.kind != Kind.TIMEOUT
+        is_usable = is_success or (event in Event.ANSWERS and is_handled is not False)
+        success = (origin, try_number) if is_success else (None, None)
+        row = *key, try_number, origin, position, entry.node, entry.kind, event, is_usable, *success, encode(entry)
+        execute(_ADD_RECORD, row)
+
+    def _note_chunk(self, place: str, entry: Entry) -> bool:
+        """Return whether it is a file's. Any other source is read afresh."""
+        asked = decode(entry.input)
+        if type(asked) is not dict or asked.get("source") != "file":
+            return False
+        if asked["cursor"] is None and (file := ItemFile.of_chunk(bytes(entry.output))):
+            self.database.execute("DELETE FROM records WHERE place = ? AND kind = ?", (place, Kind.READ))
+            self.database.execute("REPLACE INTO contents VALUES (?, ?, ?)", (file.path, place, file.sha256))
+        return True
+
+    def _place_at(self, address: str, try_number: int | None = None) -> str:
+        """Return the place that an address had in a try, by default in the latest that had an item there."""
+        for item in reversed(items_around(f"{address}/")):
+            found = self.database.execute(
+                "SELECT place, try FROM items WHERE address = ? AND try = coalesce(?, try) ORDER BY try DESC",
+                (item, try_number),
+            ).fetchone()
+            if found:
+                if try_number is None:
+                    self._named_tries.add(found[1])
+                return str(found[0] + address[len(item) :])
+        return address
+
+    def tries_still_needed(self) -> set[int]:
+        columns = ("try", "records"), ("success_try", "records"), ("try", "items"), ("try", "starts")
+        sql = " UNION ".join(f"SELECT DISTINCT {column} FROM {table}" for column, table in columns)
+        return self._named_tries | {number for (number,) in self.database.execute(sql)}
+
+    # Asking it
+
+    def find(self, place: str, asked: str) -> Record | None:
+        sql = (
+            "SELECT rowid, place, fingerprint, try, origin, position, event, is_usable, success, success_try "
+            "FROM records WHERE place = ? AND fingerprint = ?"
+        )
+        row = self.database.execute(sql, (place, asked)).fetchone()
+        if row is None and self._began_in_format_1 and len(asked) > FORMAT_1_LENGTH:
+            row = self.database.execute(f"{sql} AND try <= 0", (place, asked[:-FORMAT_1_LENGTH])).fetchone()
+        return row and Record._make(row)
+
+    def entry_of(self, record: Record) -> Entry:
+        [(body,)] = self.database.execute("SELECT body FROM records WHERE rowid = ?", (record.row,))
+        entry = _decode_entry(body)
+        entry.origin, entry.event = record.origin, record.event
+        return entry
+
+    def forced_in(self, node_path: str, places: Iterable[str]) -> int | None:
+        """Return the latest try that was told to run this again."""
+        numbers = (
+            number
+            for number, name, is_place in self._forced
+            if any(f"{each}/".startswith(f"{name}/") for each in (places if is_place else [node_path]))
+        )
+        return max(numbers, default=None) if self._forced else None
+
+    def are_failures_rerun_after(self, try_number: int) -> bool:
+        return self._handled_rerun_in is not None and self._handled_rerun_in > try_number
+
+    def value_of(self, form: bytes, pickles: bytes) -> Json:
+        return decode_exactly(form, Raw(pickles), self.pickler)
+
+
+def chunk_fingerprint(asked: Json) -> str:
+    return fingerprint([asked["settings"], asked["cursor"]])
+
+
+def _fates(store: Queries, record: TryRecord) -> dict[str, bool]:
+    """For each address that failed: whether its own error port handled that, or one that it reached."""
+    failures: list[FailureRecord] = []
+    while page := store.failures(record.key, failures[-1].number if failures else 0):
+        failures += [msgspec.structs.replace(failure, message="", item=None) for failure in page]
+    is_handled: dict[str, bool] = {}
+    for failure in reversed(failures):  # A join fails after the branches that it answers for.
+        is_handled[failure.address or ""] = (
+            is_handled.get(failure.taken_by, False) if failure.taken_by else failure.is_handled
+        )
+    return is_handled

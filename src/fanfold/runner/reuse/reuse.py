@@ -1,0 +1,173 @@
+"""Answers requests from what earlier tries recorded.
+
+- A record is found by what was asked: the place and the fingerprint. So it goes to its own item, and to no other.
+- Records are given back in the order in which they were first made, and before any step really runs, so a race that
+  was decided comes out the same way.
+- A failure or a timeout is given back only if the workflow handled it.
+- A wait's answer and a file's items are given back only if no step before them has run anew.
+"""
+
+import heapq
+from collections import Counter
+
+from fanfold.machine.effects import Kind, Request
+from fanfold.machine.places import first_seen
+from fanfold.runner.job import Job
+from fanfold.runner.replay import History
+from fanfold.runner.reuse.index import Index, Record, chunk_fingerprint
+from fanfold.runner.reuse.item_files import RecordedFiles
+from fanfold.runner.reuse.lineage import Lineage
+from fanfold.runner.reuse.matching import ItemMatcher
+from fanfold.store.records import AT_REST, Entry, Event, ItemFile
+
+
+class Reuse:
+    def __init__(self, index: Index, job: Job) -> None:
+        """This blocks."""
+        self.matcher = ItemMatcher(index, job.settings.try_number)
+        self.files = RecordedFiles(index, job.writer.folder)
+        self._index, self._settings = index, job.settings
+        self._lineage = Lineage(index, job.plan)
+        self._matched: list[tuple[int, int, Record, Request]] = []
+        self._to_run: list[Request] = []
+        self._recorded_reads: set[str] = set()
+        """The addresses of the splits that are taking recorded items."""
+        self._askings: dict[Request, str] = {}
+        self._reused: Counter[str] = Counter()
+        """How many records of each node have been given back."""
+
+    def close(self) -> None:
+        self._index.close()
+
+    # Giving records back
+
+    def offer(self, requests: list[Request]) -> None:
+        for request in requests:
+            if (record := self._usable_record(request) if request.is_open else None) is None:
+                self._to_run.append(request)
+            else:
+                heapq.heappush(self._matched, (record.origin, request.number, record, request))
+
+    def next_position(self) -> int:
+        return self._matched[0][2].position if self._matched else AT_REST
+
+    def next_answer(self) -> tuple[Request, Entry] | None:
+        """The earliest record that answers an open request."""
+        while self._matched:
+            _, _, record, request = heapq.heappop(self._matched)
+            if request.is_open:
+                return request, self._index.entry_of(record)
+        return None
+
+    def refuse(self, request: Request) -> None:
+        """The record that `next_answer` gave for this request will not do."""
+        self._to_run.append(request)
+
+    def take_unanswered(self) -> list[Request]:
+        """Return the requests that must really be carried out, unless records have yet to be given back.
+
+        Raises `Conflict` if one of them might repeat a call. See `edits.py`.
+        """
+        if self._matched:
+            return []
+        requests = sorted((request for request in self._to_run if request.is_open), key=lambda request: request.number)
+        self._to_run = []
+        for request in requests:
+            if request.kind == Kind.STEP and not request.is_cleanup and not self.is_forced(request):
+                self.matcher.edits.check(request)
+        return requests
+
+    def answered(self, request: Request, entry: Entry) -> None:
+        """Call this for every answer that the machine is given, from wherever it comes."""
+        if entry.origin:
+            self._reused[request.node_path] += 1
+        if request.node_path in self._lineage.watched:
+            reused = (record for record in self._records(request) if record.origin == entry.origin)
+            self._lineage.note(request, next(reused, None))
+        elif request.kind == Kind.READ and entry.origin:
+            self._recorded_reads.add(request.address)
+
+    def notes(self) -> list[str]:
+        """Say what has been reused although the user might not expect it."""
+        notes = list(self.files.notes.values())
+        for path, change in self._settings.kept_changes.items():
+            if count := self._reused[path]:
+                results = "1 result from before that was" if count == 1 else f"{count:,} results from before that were"
+                notes.append(f"{path}: {change}; {results} kept")
+        return notes
+
+    # What else earlier tries say about a request
+
+    def is_forced(self, request: Request) -> bool:
+        """Whether this very try has been told to run it again."""
+        forced_in = self._index.forced_in(request.node_path, self.matcher.places_of(request.place))
+        return forced_in == self._settings.try_number
+
+    def key_parts(self, request: Request) -> tuple[str, str]:
+        """Return the place on which a step's idempotency key rests, and what tells it from a success before."""
+        records = [] if self._settings.is_format_1 else self._records(request)
+        for record in records:
+            if record.success_try is not None and self._is_forced_after(record.success_try, request):
+                return request.place, str(record.success)
+        # A call that failed may yet have had its effect, so it keeps the key of the place that it had then.
+        return records[0].place if records else request.place, ""
+
+    def take_asking(self, request: Request) -> str | None:
+        """Return the id of an earlier asking that is still open, and is still the same question."""
+        return self._askings.pop(request, None)
+
+    def history_of(self, request: Request) -> History | None:
+        """Return how a step has fared in the crashes of a `map`, or None if it cannot have been the cause."""
+        if not self._is_after_a_crash or first_seen(request.place) == self._settings.try_number:
+            return None
+        sql = "SELECT was_alone FROM starts WHERE place = ? AND fingerprint = ? ORDER BY try"
+        starts = self._index.database.execute(sql, (request.place, request.fingerprint)).fetchall()
+        return History(starts=len(starts), was_alone=bool(starts and starts[-1][0]))
+
+    @property
+    def _is_after_a_crash(self) -> bool:
+        """A `map` cannot be resumed, so its new try has to do what a resume would."""
+        return self._index.has_died and self._settings.is_fed
+
+    # Choosing a record
+
+    def _records(self, request: Request) -> list[Record]:
+        asked = chunk_fingerprint(request.argument) if request.kind == Kind.READ else request.fingerprint
+        return [record for place in self.matcher.places_of(request.place) if (record := self._index.find(place, asked))]
+
+    def _usable_record(self, request: Request) -> Record | None:
+        if request.kind == Kind.WRITE or (request.kind == Kind.READ and request.argument["source"] != "file"):
+            return None
+        for record in self._records(request):
+            if not self._is_forced_after(record.try_number, request) and self._stands(record, request):
+                return record
+        return None
+
+    def _is_forced_after(self, try_number: int, request: Request) -> bool:
+        forced_in = self._index.forced_in(request.node_path, self.matcher.places_of(request.place))
+        return forced_in is not None and forced_in > try_number
+
+    def _stands(self, record: Record, request: Request) -> bool:
+        if request.kind == Kind.READ and request.argument["cursor"] is not None:
+            return request.address in self._recorded_reads
+        if request.kind in (Kind.READ, Kind.WAIT) and not self._lineage.is_unbroken(request, record):
+            return False
+        if request.kind == Kind.READ:
+            file = ItemFile.of_chunk(bytes(self._index.entry_of(record).output))
+            has_steps_before = bool(self._lineage.steps_before.get(request.node_path))
+            return file is not None and self.files.are_taken(request, file, has_steps_before)
+        if record.event == Event.ASKED:
+            self._askings[request] = self._index.entry_of(record).value()
+            return False
+        if request.node.is_late and _reads_address(request) and self._index.entry_of(record).address != request.address:
+            return False
+        if record.event == Event.DONE and request.kind != Kind.TIMEOUT:
+            return True
+        if self._is_after_a_crash and (error := self._index.entry_of(record).error()) and error.type == "Crashed":
+            return True
+        return record.is_usable and not self._index.are_failures_rerun_after(record.try_number)
+
+
+def _reads_address(request: Request) -> bool:
+    """Such a step is asked something else at another index, which its fingerprint does not show."""
+    return any(read.root == "step" and read.path[:1] in ((), ("address",)) for _, read in request.node.reads)
