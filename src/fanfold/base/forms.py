@@ -74,7 +74,7 @@ def with_listed_types_as_json(value: Any) -> Any:
     if not isinstance(value, _LISTED_TYPES) and not is_record(value):
         return value
     try:
-        return json_form(value)
+        return _Copier(value, _simpler_unless_bytes).copy(value, 0)
     except NotJson:
         return with_listed_types_as_json(members_of(value))
 
@@ -161,7 +161,7 @@ def _has_text_keys(members: dict[Any, Any]) -> bool:
     return _ONLY_TEXT.issuperset(map(type, members)) and _is_unicode("".join(members))
 
 
-def _refuse(value: object) -> None:
+def _refuse(value: object) -> Any:
     raise NotJson("is not plain JSON")
 
 
@@ -171,6 +171,11 @@ def _simpler_without_loss(value: Any) -> Any:
     if isinstance(value, Mapping) and (keys := [key for key in value if not isinstance(key, str)]):
         raise NotJson(f"has a key of type {type(keys[0]).__name__}, and JSON keys are text; use str(key)")
     return _simpler(value)
+
+
+def _simpler_unless_bytes(value: Any) -> Any:
+    """A function that was given Base64 would take it for the data."""
+    return _refuse(value) if isinstance(value, bytes | bytearray) else _simpler(value)
 
 
 def _simpler_or_type(value: Any) -> Any:
@@ -199,7 +204,7 @@ def _simpler(value: Any) -> Any:
         return str(value)
     if is_model(value):
         with suppress(ValueError):  # A field may be of a type that pydantic cannot write, such as an array.
-            return value.model_dump(mode="json", by_alias=True, warnings=False)
+            return _with_sets_sorted(value.model_dump(mode="json", by_alias=True, warnings=False), value)
     if (members := members_of(value)) is None:
         raise NotJson(f"is of type {kind.__name__}, which JSON cannot hold; convert it first")
     return members
@@ -217,10 +222,40 @@ _CONVERSIONS: list[tuple[Any, Callable[[Any], Any]]] = [
 ]
 
 
+def _with_sets_sorted(form: Any, value: Any) -> Any:
+    """pydantic writes a set in the order of its hashes, which differ from one process to the next.
+
+    Those of integers do not, and the records of 0.1.0 are found by forms that have them in that order.
+    """
+    if type(form) is not list and type(form) is not dict:
+        return form
+    if is_model(value) and value.__pydantic_root_model__:
+        return _with_sets_sorted(form, value.root)
+    if type(form) is dict and is_record(value):
+        fields = _own_fields(value) if is_model(value) else members_of(value)
+        assert isinstance(fields, dict)
+        return {key: _with_sets_sorted(member, fields.get(key)) for key, member in form.items()}
+    if not isinstance(value, Mapping | list | tuple | deque | set | frozenset) or len(value) != len(form):
+        return form
+    if isinstance(value, Mapping) and type(form) is dict:
+        return dict(zip(form, map(_with_sets_sorted, form.values(), value.values()), strict=True))
+    if isinstance(value, Mapping) or type(form) is dict:
+        return form
+    members = list(map(_with_sets_sorted, form, value))
+    if isinstance(value, set | frozenset) and not all(type(member) is int for member in value):
+        by_member = dict(zip(value, members, strict=True))
+        return [by_member[member] for member in _sorted(value)]
+    return members
+
+
+def _own_fields(model: Any) -> dict[str, Any]:
+    fields = type(model).model_fields.items()
+    return {field.serialization_alias or field.alias or name: getattr(model, name, None) for name, field in fields}
+
+
 def _fields_of_model(model: Any) -> Any:
     """Return those that it writes, under the names that it writes them by."""
-    fields = type(model).model_fields.items()
-    own = {field.serialization_alias or field.alias or name: getattr(model, name, None) for name, field in fields}
+    own = _own_fields(model)
     written = model.model_dump(by_alias=True, warnings=False)
     return {key: own.get(key, member) for key, member in written.items()} if type(written) is dict else None
 
