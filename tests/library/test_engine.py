@@ -186,7 +186,7 @@ def test_a_bare_fake_of_a_flows_step_gets_its_values_typed_and_in_order():
 def test_other_fixed_arguments_are_other_calls(tmp_path):
     for factor, item in itertools.product((2, 3), (1, (1,))):
         assert fanfold.map(partial(operator.mul, factor), [item], run_id="r", store=tmp_path / "runs.db") == [
-            factor * (item if item == 1 else [1])
+            factor * item
         ]
 
 

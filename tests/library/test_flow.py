@@ -145,10 +145,10 @@ def test_catch_covers_the_work_that_only_its_value_needs():
         return failure["node"], failure["type"]
 
     broken = Flow.input().then(after(0, KeyError("x")), id="broken")
-    assert result(broken.then(str).catch(told)) == ["broken", "KeyError"]
-    assert result(broken.catch(told, LookupError)) == ["broken", "KeyError"]
-    assert result(gather(broken, Flow.of(1).then(str)).catch(told, "KeyError")) == ["broken", "KeyError"]
-    assert result(Flow.of([1, 0]).map(lambda n: 1 / n, id="invert").catch(told)) == ["invert", "ZeroDivisionError"]
+    assert result(broken.then(str).catch(told)) == ("broken", "KeyError")
+    assert result(broken.catch(told, LookupError)) == ("broken", "KeyError")
+    assert result(gather(broken, Flow.of(1).then(str)).catch(told, "KeyError")) == ("broken", "KeyError")
+    assert result(Flow.of([1, 0]).map(lambda n: 1 / n, id="invert").catch(told)) == ("invert", "ZeroDivisionError")
     assert result(broken.catch(told, OSError).catch(lambda _: "outer")) == "outer"
     assert run_timed(gather(broken, broken.then(str).catch(told)))[0].error.address == "broken"
 
@@ -245,7 +245,10 @@ def escaped():
         (lambda: Flow.input().catch(str).workflow, "nothing to cover"),
         (lambda: Flow.input().then(str, id="a").then(str, id="a").workflow, "two nodes"),
         (lambda: Flow.input().then(lambda n: n).to_yaml(), "cannot be imported"),
-        (lambda: Flow.input().map(str, tolerate=1), r"use \.each"),
+        (lambda: Flow.input().map(str, tolerat=1), "did you mean 'tolerate'"),
+        (lambda: Flow.input().map(str, key=len).to_yaml(), "needs an expression"),
+        (lambda: Flow.of([1j]).to_yaml(), "of type complex"),
+        (lambda: Flow.of([sys.stdout]), r"the value\[0\].* cannot be pickled"),
         (lambda: Flow.input().branch(bool, lambda value: value, Flow.of(1)), "not a Flow"),
         (escaped, "inside a body"),
     ],
@@ -265,7 +268,10 @@ def test_a_flow_of_closures_resumes_when_it_is_built_and_run_again(tmp_path):
 
     with crashing(records("step"), after=True):
         run_timed(build(), 1, tmp_path / "runs.db", run_id="r")
-    assert (run_timed(build(), 1, tmp_path / "runs.db", run_id="r")[0].output, calls) == ("a", ["first", "second"])
+    assert (run_timed(build(), 1, tmp_path / "runs.db", run_id="r")[0].output, calls) == (
+        Path("a"),
+        ["first", "second"],
+    )
 
 
 def test_a_flow_written_out_runs_on_the_command_line_and_draws_itself(folder):
@@ -308,12 +314,24 @@ TYPED = """
     assert_type(fanfold.map(size, ["a"], retries=1), list[int])
     assert_type(next(iter(fanfold.stream(shout, ["a"]))), str)
 
+    def sizes(texts: list[str]) -> list[int]: return []
+    async def later_sizes(texts: list[str]) -> list[int]: return []
+
+    assert_type(fanfold.map(size, ["a"], return_exceptions=True), list[int | BaseException])
+    assert_type(fanfold.map(sizes, ["a"], batch=2, key=lambda text: text.lower()), list[int])
+    assert_type(fanfold.map(later_sizes, ["a"], batch=2, cost=len), list[int])
+    assert_type(texts.map(later_sizes, batch=2, tolerate=1), Flow[list[int]])
+    assert_type(texts.each(lambda batch: batch.then(sizes), batch=2), Flow[list[int]])
+    fanfold.map(sizes, ["a"], batch=2, flatten=False, return_exceptions=True)
+    text.wait("ask", lambda text: text.upper())
+
     text.then(size).then(shout)  # wrong
     texts.then(size)  # wrong
     join(pair, text, text)  # wrong
     texts.each(shout)  # wrong
     text.then(size).each(describe)  # wrong
     fanfold.map(size, [1])  # wrong
+    fanfold.map(size, ["a"], batch=2)  # wrong
     fanfold.map(size, ["a"], retrys=1)  # wrong
 """
 

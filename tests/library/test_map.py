@@ -1,6 +1,5 @@
 """`fanfold.map`, `amap` and `stream`."""
 
-import array
 import asyncio
 import contextlib
 import copy
@@ -19,6 +18,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import numpy
+import pandas
 import pydantic
 import pytest
 from support.virtual import run_virtually
@@ -112,7 +113,7 @@ def test_an_annotation_makes_more_of_an_item_but_never_less():
     assert fanfold.map(show, [{"x": 1}, MIXED[4]]) == ["Point(x=1)", repr(MIXED[4])]
 
 
-def test_items_keep_their_types_in_other_processes_or_are_refused():
+def test_items_keep_their_types_in_other_processes():
     def name(path: Path):
         return path.name
 
@@ -120,8 +121,7 @@ def test_items_keep_their_types_in_other_processes_or_are_refused():
     items = [Path("a"), "b", (1,)]
     assert in_processes(repr, items) == [*map(repr, items)]
     assert in_processes(name, iter(items[:2])) == ["a", "b"]
-    with pytest.raises(fanfold.RunFailed, match=r"items\[1\] is of a type .* as a list"):
-        in_processes(repr, iter(items))
+    assert in_processes(repr, iter(items)) == [*map(repr, items)]
 
 
 def test_an_iterator_may_change_what_it_has_yielded():
@@ -133,20 +133,25 @@ def test_an_iterator_may_change_what_it_has_yielded():
     assert fanfold.map(lambda row: row["n"], rows()) == [0, 1, 2, 3]
 
 
-def test_an_array_is_asked_for_its_list():
-    class Foreign(array.array):
-        def __iter__(self):
-            return (object() for _ in range(len(self)))
-
-    assert fanfold.map(double, Foreign("i", [1, 2])) == [2, 4]
+def test_an_array_is_gone_through_as_by_a_for_loop():
+    for items in (numpy.array([[1, 2], [3, 4]]), numpy.array(["2030-01-01"], "datetime64[ns]"), pandas.Series([1.5])):
+        assert fanfold.map(repr, items) == [*map(repr, items)]
 
 
-def test_a_result_that_belies_its_annotation_is_not_lost(caplog):
+def test_a_data_frame_gives_its_rows():
+    frame = pandas.DataFrame({"x": [1, 2], "at": pandas.to_datetime(["2030-01-01", "2030-01-02"])})
+    assert fanfold.map(lambda row: row, frame) == frame.to_dict("records")
+    with pytest.raises(fanfold.InputError, match="two columns called 'x'"):
+        fanfold.map(repr, frame.set_axis(["x", "x"], axis=1))
+
+
+def test_a_result_is_what_was_returned_whatever_its_annotation(caplog):
+    results = [Point(1), None, Spot(1, Path("a")), {"x": 1}]
+
     def pick(index) -> Awaitable[Point]:
-        return asyncio.sleep(0, [Point(1), None, Spot(1, Path("a"))][index])
+        return asyncio.sleep(0, results[index])
 
-    assert fanfold.map(pick, range(3)) == [Point(1), None, {"x": 2, "file": "a"}]
-    assert caplog.text.count("correct the return annotation") == 1
+    assert (fanfold.map(pick, range(4)), caplog.text) == (results, "")
 
 
 def test_coroutines_as_for_gather_are_refused_with_the_fix():
@@ -217,7 +222,7 @@ def test_tolerated_failures_give_no_result_and_are_logged(caplog):
     assert "ZeroDivisionError" in caplog.text
 
 
-def test_an_iterable_that_breaks_or_yields_what_is_not_json_fails_the_run():
+def test_an_iterable_that_breaks_or_yields_what_cannot_be_pickled_fails_the_run():
     def breaking():
         yield 1
         raise OSError("the disk is gone")
@@ -225,8 +230,8 @@ def test_an_iterable_that_breaks_or_yields_what_is_not_json_fails_the_run():
     with pytest.raises(fanfold.RunFailed, match="the disk is gone") as failure:
         fanfold.map(double, breaking())
     assert isinstance(failure.value.__cause__, OSError)
-    with pytest.raises(fanfold.RunFailed, match=r"items\[1\] is of type object"):
-        fanfold.map(double, iter([1, object()]))
+    with pytest.raises(fanfold.RunFailed, match=r"items\[1\] is of type lock"):
+        fanfold.map(double, iter([1, threading.Lock()]))
 
 
 @pytest.mark.parametrize(
@@ -234,7 +239,11 @@ def test_an_iterable_that_breaks_or_yields_what_is_not_json_fails_the_run():
     [
         (double, "abc", {}, "put it in a list"),
         (double, 5, {}, "such as a list"),
-        (double, [1, {2}], {}, r"items\[1\] is of type set"),
+        (double, [1, {"a": threading.Lock()}], {}, r"items\[1\]\.a is of type lock"),
+        (double, [1], {"key": "id"}, "key needs a function"),
+        (double, [1], {"label": nap}, "not an async one"),
+        (double, [1], {"batch": 0}, "at least 1"),
+        (double, [1], {"rate": "1/s", "pool": fanfold.Pool("api")}, "give the rate to the Pool"),
         (lambda a, b: a, [1], {}, "functools.partial"),
         (lambda: 1, [1], {}, "does not fit"),
         ([1], double, {}, "needs a function"),

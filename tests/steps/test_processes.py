@@ -16,12 +16,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support.command_line import is_alive, wait_until
 
+from fanfold.base.pickling import Pickler
 from fanfold.errors import StepError
 from fanfold.steps.current import StepInfo, running_step
 from fanfold.steps.processes import workers as processes
 from fanfold.steps.processes.workers import Processes, ProcessFunction
 from fanfold.steps.python.arguments import Passing
 from fanfold.steps.python.function import PythonFunction, step_error
+from fanfold.steps.python.outputs import encode_output
 
 STEPS = """
 import atexit, ctypes, dataclasses, datetime, os, resource, signal, subprocess, sys, threading, time
@@ -205,7 +207,9 @@ def test_outputs_and_errors_are_those_of_a_thread(on_bench):
         try:
             function = PythonFunction(f"steps:{name}", folder)
             output = function.invoke(argument, Passing(by_keyword))
-            return await output if function.is_async else output
+            output = await output if function.is_async else output
+            encode_output(output, Pickler(folder))
+            return output
         except (Exception, SystemExit) as exception:
             return described(step_error(exception.with_traceback(exception.__traceback__.tb_next)))
 
@@ -217,7 +221,8 @@ def test_outputs_and_errors_are_those_of_a_thread(on_bench):
                 outcome = await bench.run(*call)
             except StepError as error:
                 outcome = described(error)
-            assert outcome == await here(*call, bench.folder), call[0]
+            # NaN equals nothing, and a `repr` also tells a tuple from a list.
+            assert repr(outcome) == repr(await here(*call, bench.folder)), call[0]
         assert await bench.run("pid") == worker != os.getpid()
         assert [await bench.run("loop"), await bench.run("loop")] == [1, 1]
         assert "run_in: thread" in (await bench.failure("resources")).message
@@ -229,13 +234,13 @@ def test_a_worker_has_the_engines_surroundings_and_little_of_fanfold(on_bench, m
 
     @on_bench
     async def _(bench):
-        assert await bench.run("surroundings") == [os.getcwd(), sys.path, ["SHOP_OLD"], True]
+        assert await bench.run("surroundings") == (os.getcwd(), sys.path, ["SHOP_OLD"], True)
         assert not {"fanfold.engine", "asyncio", "pydantic", "cloudpickle"} & set(await bench.run("modules"))
         monkeypatch.delenv("SHOP_OLD")
         monkeypatch.setenv("SHOP_NEW", "1")
         monkeypatch.syspath_prepend(tmp_path / "more")
         monkeypatch.chdir(tmp_path.parent)
-        assert await bench.run("surroundings") == [os.getcwd(), sys.path, ["SHOP_NEW"], True]
+        assert await bench.run("surroundings") == (os.getcwd(), sys.path, ["SHOP_NEW"], True)
 
 
 def test_prints_reach_real_files_at_once_and_leave_the_protocol_alone(on_bench, capfd):
@@ -407,7 +412,7 @@ def test_a_later_function_gets_edited_code_in_the_same_worker(on_bench, tmp_path
         for version in "12":
             (tmp_path / "edited.py").write_text(f"import os\ndef step(): return {version}, os.getpid()")
             outputs.append(await bench.run(ProcessFunction("edited:step", tmp_path)))
-        assert outputs == [[1, outputs[0][1]], [2, outputs[0][1]]]
+        assert outputs == [(1, outputs[0][1]), (2, outputs[0][1])]
 
 
 def of_this_module(value):
@@ -416,7 +421,7 @@ def of_this_module(value):
 
 def test_callables_from_anywhere(on_bench, tmp_path):
     (tmp_path / "beside.py").write_text("def make(n): return lambda x: double(x) + n\ndef double(x): return 2 * x")
-    closure = PythonFunction("beside:make", tmp_path).invoke(1, False)
+    closure = PythonFunction("beside:make", tmp_path).invoke(1, Passing())
 
     @on_bench
     async def _(bench):
@@ -439,13 +444,14 @@ SCRIPT = """
 import asyncio, pathlib
 from fanfold.steps.current import StepInfo, running_step
 from fanfold.steps.processes.workers import Processes, ProcessFunction
+from fanfold.steps.python.arguments import Passing
 
 async def run(*calls):
     running_step.set(StepInfo("run", "work", 1, None, "", ""))
     processes = Processes()
     try:
         for call, argument in calls:
-            print(await processes.run(ProcessFunction(call, pathlib.Path()), argument, False, bool), flush=True)
+            print(await processes.run(ProcessFunction(call, pathlib.Path()), Passing(), argument, bool), flush=True)
         await asyncio.sleep(LINGER)
     finally:
         await processes.close()
@@ -491,7 +497,7 @@ def test_a_script_needs_no_main_guard_and_its_types_are_rebuilt(tmp_path, future
     (tmp_path / "main.py").write_text(future + SCRIPT + UNGUARDED)
     done = subprocess.run([sys.executable, "-Werror", "main.py"], cwd=tmp_path, capture_output=True, text=True)
     assert done.stderr == ""
-    assert done.stdout.splitlines() == ["started", "[55, True]", "{'day': 2024, 'size': 's', 'notes': []}"]
+    assert done.stdout.splitlines() == ["started", "(55, True)", "Line(day=2024, size=<Size.SMALL: 's'>, notes=[])"]
 
 
 @pytest.mark.parametrize("is_busy", [True, False])

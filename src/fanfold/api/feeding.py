@@ -9,9 +9,12 @@ from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
-from fanfold.api.flow.shapes import Shapes, shape_of
-from fanfold.base.forms import checked_json, to_json
+from fanfold.base.data_frames import rows_of
+from fanfold.base.exact import CannotCarry, carry
+from fanfold.base.forms import plain_copy
+from fanfold.base.pickling import Pickler
 from fanfold.base.shape import NotJson
+from fanfold.base.values import Json
 from fanfold.errors import InputError
 from fanfold.files.sources import Chunk
 
@@ -25,10 +28,9 @@ class _Bad(NamedTuple):
 
 
 class Feeder:
-    def __init__(self, items: Iterable[Any] | AsyncIterable[Any], user: str) -> None:
-        self.shapes = Shapes()
-        self._takes_shapes = True
-        self._refuses_new_shapes = False
+    def __init__(self, items: Iterable[Any] | AsyncIterable[Any], user: str, pickler: Pickler) -> None:
+        self._pickler = pickler
+        self.on_chunk: Callable[[list[Json]], None] | None = None
         self.in_caller: Callable[[Callable[[], None]], Awaitable[None]] | None = None
         self._taken: deque[Any] = deque()
         self._count_taken = 0
@@ -39,9 +41,12 @@ class Feeder:
         self._items: Iterator[Any] | AsyncIterator[Any] = iter(())
         if isinstance(items, str | bytes | bytearray):
             raise InputError(f"{user} needs items, but got one text, which would be taken apart; put it in a list")
+        try:
+            items = items if (rows := rows_of(items)) is None else rows
+        except NotJson as error:
+            raise InputError(error.describe("the table of items")) from None
         if isinstance(items, Collection) and not isinstance(items, range):
-            # An array's members are its library's own numbers, until it is asked for a list.
-            self._keep_checked(items.tolist() if hasattr(items, "tolist") else list(items), user)
+            self._keep_checked(list(items), user)
             self._size, self._has_ended = len(self._taken), True
         elif isinstance(items, Iterable):
             self._size = len(items) if isinstance(items, range) else None
@@ -51,43 +56,28 @@ class Feeder:
             self._items = aiter(items)
         else:
             raise InputError(f"{user} needs items to go through, such as a list, but got a {type(items).__name__}")
-        self.is_plain = self._size is not None and self.shapes.are_plain
-        """Every item is known to be JSON as it stands."""
-
-    def fix_shapes(self, is_annotated: bool) -> None:
-        """Another process learns the shapes only once, so those of items still to come must not matter."""
-        if is_annotated and not self._has_ended:
-            self.shapes, self._takes_shapes = Shapes(), False
-        else:
-            self._refuses_new_shapes = True
 
     def _keep_checked(self, items: list[Any], user: str) -> None:
         if items and inspect.isawaitable(items[0]):
             for coroutine in filter(inspect.iscoroutine, items):
                 coroutine.close()
             raise InputError(f"{user} makes the calls itself; give it the function and its arguments: (fetch, urls)")
-        self._taken += checked_json(items, "items")
-        for index, item in enumerate(items):
-            self.shapes.add(index, shape_of(item))
-        self._count_taken = len(items)
+        try:
+            self._taken += plain_copy(items)  # This is faster than one at a time.
+            self._count_taken = len(items)
+        except NotJson:
+            for item in items:
+                self._keep(item)
+                if type(bad := self._taken[-1]) is _Bad:
+                    raise InputError(bad.reason) from None
 
     def _keep(self, item: Any) -> None:
         """Copy it now: an iterator may go on to change what it has yielded."""
-        index = self._count_taken
-        self._count_taken += 1
         try:
-            copy = to_json(item)
-            shape = shape_of(item) if self._takes_shapes else None
-            if self._refuses_new_shapes and shape != self.shapes.latest:
-                raise NotJson(
-                    "is of a type that the other processes were not told of; "
-                    "give the items as a list, or annotate the function's parameter"
-                )
-        except NotJson as error:
-            self._taken.append(_Bad(type(item).__name__, error.describe(f"items[{index}]")))
-        else:
-            self.shapes.add(index, shape)
-            self._taken.append(copy)
+            self._taken.append(carry(item, self._pickler))
+        except CannotCarry as error:
+            self._taken.append(_Bad(type(item).__name__, error.describe(f"items[{self._count_taken}]")))
+        self._count_taken += 1
 
     async def __call__(self, most: int) -> Chunk:
         while not self._has_ended and len(self._taken) < most:
@@ -105,6 +95,8 @@ class Feeder:
             if type(item) is _Bad:
                 items[position] = item.kind
                 chunk.bad.append((position, item.reason))
+        if self.on_chunk is not None:
+            self.on_chunk(items)
         self._count += len(items)
         chunk.cursor = None if has_ended else self._count
         return chunk

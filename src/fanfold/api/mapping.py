@@ -4,137 +4,225 @@ import asyncio
 import contextlib
 import sys
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Sequence
-from dataclasses import replace
-from pathlib import Path
-from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
+from typing import Any, NotRequired, TypeVar, Unpack, overload
 
+from fanfold.api.building import FUNCTION_SETTINGS, Draft
 from fanfold.api.feeding import Feeder
-from fanfold.api.flow.functions import check_function, returned_hint, step_name
-from fanfold.api.flow.options import Duration, FilePath, settings_of, ship_patterns
-from fanfold.api.flow.shapes import given_items_as_they_were
+from fanfold.api.flow.compiler import item_setting
+from fanfold.api.flow.functions import check_function, step_name, with_functions_checked
+from fanfold.api.flow.options import Batched, Batching, CallOptions, ItemOptions, limits_of, settings_of, ship_patterns
+from fanfold.api.outcomes import Lineup, Outcomes, OutcomeStream
 from fanfold.engine.active_runs import logger
 from fanfold.engine.bridge import Bridge
 from fanfold.engine.engine import Engine
-from fanfold.engine.options import RunIn, RunOptions, StoreLocation
+from fanfold.engine.options import OnChange, RunOptions, StoreLocation
 from fanfold.engine.pace import progress_bar
 from fanfold.engine.runs import Run
-from fanfold.engine.streaming import Stream, stream_results
+from fanfold.engine.streaming import Stream
 from fanfold.errors import Conflict, InputError, WorkflowError
-from fanfold.plan.workflow import load
 from fanfold.runner.job import ItemListener
-from fanfold.steps.python.arguments import result_rebuilder
-from fanfold.steps.python.function import PythonFunction
 
 T = TypeVar("T")
 R = TypeVar("R")
 Items = Iterable[T] | AsyncIterable[T]
 
 
-class MapOptions(TypedDict, total=False):
-    concurrency: int | Literal["cpus"]
-    """The most calls in flight; 64 by default."""
-    retries: int
-    retry_delay: Duration
+class PlainMapOptions(CallOptions, ItemOptions, total=False):
+    """Those that leave the types of the function's argument and of the results as they are."""
+
     rate: str
     """The most calls in any stretch of time, such as "20/s", retries included."""
-    timeout: Duration
-    """For each attempt."""
-    tolerate: int | str
-    """How many items may fail: a count, a share such as "5%", or "all". They give no result."""
-    fail_fast: bool
-    run_in: RunIn
     ray: str
     """The address of the cluster for `run_in="ray"`."""
-    cpus: float
-    gpus: float
-    memory: int | str
-    ship: Sequence[FilePath]
-    """The files that the function needs on Ray, besides Python files."""
     progress: bool
     """Show a bar on standard error. By default, only if that is a terminal or a notebook."""
     run_id: str
     """With an id that exists, only the items that are new, unfinished or failed are run."""
+    rerun: Sequence[str]
+    """The addresses to run again even where they succeeded, such as "each[17]"."""
+    on_change: OnChange
+    """Whether to keep or to rerun the results of a function that has changed."""
     store: StoreLocation
     resources: Any
 
 
+class MapOptions(PlainMapOptions, Batching, total=False):
+    return_exceptions: bool
+
+
+class _Flattened(PlainMapOptions):
+    flatten: bool
+    return_exceptions: NotRequired[bool]
+
+
+class _InBatches(PlainMapOptions):
+    batch: int
+    flatten: NotRequired[bool]
+    return_exceptions: NotRequired[bool]
+
+
 @overload
-def map(function: Callable[[T], Awaitable[R]], items: Items[T], **options: Unpack[MapOptions]) -> list[R]: ...
+def map(function: Callable[[T], Awaitable[R]], items: Items[T], **options: Unpack[PlainMapOptions]) -> list[R]: ...
 @overload
-def map(function: Callable[[T], R], items: Items[T], **options: Unpack[MapOptions]) -> list[R]: ...
-def map(function: Callable[[T], Any], items: Items[T], **options: Unpack[MapOptions]) -> list[Any]:
+def map(function: Callable[[T], R], items: Items[T], **options: Unpack[PlainMapOptions]) -> list[R]: ...
+@overload
+def map(
+    function: Callable[[T], Awaitable[R]],
+    items: Items[T],
+    *,
+    return_exceptions: bool,
+    **options: Unpack[PlainMapOptions],
+) -> list[R | BaseException]: ...
+@overload
+def map(
+    function: Callable[[T], R], items: Items[T], *, return_exceptions: bool, **options: Unpack[PlainMapOptions]
+) -> list[R | BaseException]: ...
+@overload
+def map(function: Batched[T, R], items: Items[T], *, batch: int, **options: Unpack[PlainMapOptions]) -> list[R]: ...
+@overload
+def map(function: Callable[[list[T]], Any], items: Items[T], **options: Unpack[_InBatches]) -> list[Any]: ...
+@overload
+def map(function: Callable[[T], Any], items: Items[T], **options: Unpack[_Flattened]) -> list[Any]: ...
+def map(function: Callable[[Any], Any], items: Items[Any], **options: Any) -> list[Any]:
     """Call `function` for every item in parallel, record each result, and return them in the items' order."""
-    mapping, bridge = _Mapping("fanfold.map", function, items, options), Bridge()
-    return mapping.results(bridge.run(mapping.perform(None, bridge)))
+    bridge = Bridge()
+    return bridge.run(_Mapping("fanfold.map", function, items, options).results(bridge))
 
 
 @overload
-async def amap(function: Callable[[T], Awaitable[R]], items: Items[T], **options: Unpack[MapOptions]) -> list[R]: ...
+async def amap(
+    function: Callable[[T], Awaitable[R]], items: Items[T], **options: Unpack[PlainMapOptions]
+) -> list[R]: ...
 @overload
-async def amap(function: Callable[[T], R], items: Items[T], **options: Unpack[MapOptions]) -> list[R]: ...
-async def amap(function: Callable[[T], Any], items: Items[T], **options: Unpack[MapOptions]) -> list[Any]:
+async def amap(function: Callable[[T], R], items: Items[T], **options: Unpack[PlainMapOptions]) -> list[R]: ...
+@overload
+async def amap(
+    function: Callable[[T], Awaitable[R]],
+    items: Items[T],
+    *,
+    return_exceptions: bool,
+    **options: Unpack[PlainMapOptions],
+) -> list[R | BaseException]: ...
+@overload
+async def amap(
+    function: Callable[[T], R], items: Items[T], *, return_exceptions: bool, **options: Unpack[PlainMapOptions]
+) -> list[R | BaseException]: ...
+@overload
+async def amap(
+    function: Batched[T, R], items: Items[T], *, batch: int, **options: Unpack[PlainMapOptions]
+) -> list[R]: ...
+@overload
+async def amap(function: Callable[[list[T]], Any], items: Items[T], **options: Unpack[_InBatches]) -> list[Any]: ...
+@overload
+async def amap(function: Callable[[T], Any], items: Items[T], **options: Unpack[_Flattened]) -> list[Any]: ...
+async def amap(function: Callable[[Any], Any], items: Items[Any], **options: Any) -> list[Any]:
     """Like `map`, on the caller's event loop."""
-    mapping = _Mapping("fanfold.amap", function, items, options)
-    return mapping.results(await mapping.perform(None, None))
+    return await _Mapping("fanfold.amap", function, items, options).results(None)
 
 
 @overload
-def stream(function: Callable[[T], Awaitable[R]], items: Items[T], **options: Unpack[MapOptions]) -> Stream[R]: ...
+def stream(function: Callable[[T], Awaitable[R]], items: Items[T], **options: Unpack[PlainMapOptions]) -> Stream[R]: ...
 @overload
-def stream(function: Callable[[T], R], items: Items[T], **options: Unpack[MapOptions]) -> Stream[R]: ...
-def stream(function: Callable[[T], Any], items: Items[T], **options: Unpack[MapOptions]) -> Stream[Any]:
+def stream(function: Callable[[T], R], items: Items[T], **options: Unpack[PlainMapOptions]) -> Stream[R]: ...
+@overload
+def stream(
+    function: Callable[[T], Awaitable[R]],
+    items: Items[T],
+    *,
+    return_exceptions: bool,
+    **options: Unpack[PlainMapOptions],
+) -> Stream[R | BaseException]: ...
+@overload
+def stream(
+    function: Callable[[T], R], items: Items[T], *, return_exceptions: bool, **options: Unpack[PlainMapOptions]
+) -> Stream[R | BaseException]: ...
+@overload
+def stream(
+    function: Batched[T, R], items: Items[T], *, batch: int, **options: Unpack[PlainMapOptions]
+) -> Stream[R]: ...
+@overload
+def stream(function: Callable[[list[T]], Any], items: Items[T], **options: Unpack[_InBatches]) -> Stream[Any]: ...
+@overload
+def stream(function: Callable[[T], Any], items: Items[T], **options: Unpack[_Flattened]) -> Stream[Any]: ...
+def stream(function: Callable[[Any], Any], items: Items[Any], **options: Any) -> Stream[Any]:
     """Like `map`, but yield each result as it finishes and keep none. Works with `for` and `async for`."""
     mapping = _Mapping("fanfold.stream", function, items, options, keeps_results=False)
-    return stream_results(mapping.perform)
+    return OutcomeStream(mapping.perform, mapping.outcomes.of)
+
+
+def _draft(name: str, function: Any, given: dict[str, Any], keeps_results: bool) -> Draft:
+    def chosen(*names: str) -> dict[str, Any]:
+        return {name: given[name] for name in names if name in given}
+
+    def of_items(*names: str) -> dict[str, Any]:
+        return {name: item_setting(name, value) for name, value in chosen(*names).items()}
+
+    if "pool" in given and "rate" in given:
+        raise InputError("rate and pool cannot be used together; give the rate to the Pool")
+    pools = {name: chosen("rate")} if "rate" in given else {}
+    if "pool" in given:
+        limits = limits_of(given["pool"])
+        pools[given["pool"].name] = limits
+    step = chosen("retries", "retry_delay", "timeout", "run_in", "cpus", "gpus", "memory", "cost")
+    if pools:
+        (step["pool"],) = pools
+    if keeps_results:
+        join = {"type": "collect", **of_items("flatten")}
+    elif "errors_to" in given:  # A gate lists no failures, and this keeps no results either.
+        join = {"type": "reduce", "step": "null"}
+    else:
+        join = {"type": "gate", "collect_results": False}
+    step_id = f"{name}_step" if name in ("each", "results") else name
+    mapping = {
+        "name": name,
+        **chosen("concurrency"),
+        "pools": pools,
+        **({"ship": ship_patterns(given["ship"])} if "ship" in given else {}),
+        "nodes": {
+            "each": {"type": "for_each", **of_items("limit", "batch", "key", "label")},
+            step_id: {"type": "python", "call": function, **step},
+            "results": join | of_items("tolerate", "fail_fast", "errors_to"),
+        },
+        "edges": [f"each -> {step_id} -> results"],
+    }
+    return Draft(mapping, builder_nodes=["results"])
 
 
 class _Mapping:
-    def __init__(
-        self, user: str, function: Any, items: Items[Any], options: MapOptions, keeps_results: bool = True
-    ) -> None:
-        self._options = given = settings_of(options, MapOptions)
+    def __init__(self, user: str, function: Any, items: Items[Any], options: Any, keeps_results: bool = True) -> None:
+        given = settings_of(options, MapOptions)
         check_function(function, 1, user)
-        self._feeder = Feeder(items, user)
-        if given.get("run_in") in ("process", "ray"):
-            self._feeder.fix_shapes(is_annotated=PythonFunction(function, Path()).rebuilds_input)
-        self._name = name = step_name(function)
-        self.rebuild = result_rebuilder(name, returned_hint(function))
-
-        def chosen(*names: str) -> dict[str, Any]:
-            return {name: given[name] for name in names if name in given}
-
-        call = function if self._feeder.is_plain else given_items_as_they_were(function, self._feeder.shapes)
-        step = {
-            "type": "python",
-            "call": call,
-            **chosen("retries", "retry_delay", "timeout", "run_in", "cpus", "gpus", "memory"),
-        }
-        join = {"type": "collect"} if keeps_results else {"type": "gate", "collect_results": False}
-        step_id = f"{name}_step" if name in ("each", "results") else name
-        workflow = {
-            "name": name,
-            **chosen("concurrency"),
-            "pools": {name: chosen("rate")} if "rate" in given else {},
-            "ship": ship_patterns(given.get("ship", ())),
-            "nodes": {
-                "each": {"type": "for_each"},
-                step_id: step | ({"pool": name} if "rate" in given else {}),
-                "results": join | chosen("tolerate", "fail_fast"),
-            },
-            "edges": [f"each -> {step_id} -> results"],
-        }
+        given = with_functions_checked(given, [Any], *FUNCTION_SETTINGS["for_each"], *FUNCTION_SETTINGS["python"])
+        self.outcomes = Outcomes("batch" in given, bool(given.get("flatten")), bool(given.get("return_exceptions")))
+        self._options = {"tolerate": "all", **given} if self.outcomes.has_exceptions else given
+        self._name = step_name(function)
         try:
-            self._workflow = replace(load(workflow), feed=self._feeder)
+            self._workflow = _draft(self._name, function, self._options, keeps_results).load()
         except WorkflowError as error:
             raise InputError(
                 f"{user}: " + "; ".join(filter(None, (error.problems[0].message, error.problems[0].fix)))
             ) from None
+        self._workflow.feed = self._feeder = Feeder(items, user, self._workflow.pickler)
+
+    async def results(self, bridge: Bridge | None) -> list[Any]:
+        if not self.outcomes.has_exceptions:
+            results: list[Any] = (await self.perform(None, bridge)).output
+            return results
+        lineup = Lineup(self.outcomes, self._workflow.pickler)
+        self._feeder.on_chunk = lineup.note_order
+        await self.perform(lineup.add, bridge)
+        return lineup.results()
 
     async def perform(self, on_items: ItemListener | None, bridge: Bridge | None) -> Run[Any]:
-        given: dict[str, Any] = self._options
+        given = self._options
         self._feeder.in_caller = bridge.in_caller if bridge else None
         options = RunOptions(
-            run_id=given.get("run_id"), resources=given.get("resources"), on_items=on_items, retry=True
+            run_id=given.get("run_id"),
+            resources=given.get("resources"),
+            on_items=on_items,
+            retry=True,
+            rerun=given.get("rerun", ()),
+            on_change=given.get("on_change"),
         )
         is_watched = sys.stderr is not None and (sys.stderr.isatty() or "ipykernel" in type(sys.stderr).__module__)
         async with contextlib.aclosing(self._feeder), Engine(given.get("store"), ray=given.get("ray")) as engine:
@@ -147,11 +235,8 @@ class _Mapping:
                 raise
         if run.status != "succeeded":
             raise Conflict(f"run {run.id} was {run.status} before it was done; call this again with run_id={run.id!r}")
-        if (progress := run.progress).tolerated:
+        if not self.outcomes.has_exceptions and (progress := run.progress).tolerated:
             cause = progress.causes[0]
             message = "%s: %d of the items failed and gave no result, most with %s: %s (run %s)"
             logger.warning(message, self._name, progress.tolerated, cause.type, cause.message, run.id)
         return run
-
-    def results(self, run: Run[Any]) -> list[Any]:
-        return [self.rebuild(result) for result in run.output] if self.rebuild else run.output

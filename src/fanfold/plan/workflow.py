@@ -20,14 +20,11 @@ from fanfold.document.callables import call_name, is_importable
 from fanfold.document.model import RULES, Document
 from fanfold.errors import InputError, Problem, WorkflowError
 from fanfold.plan.build import build_plan
+from fanfold.plan.built import Built
 from fanfold.plan.mermaid import to_mermaid
 from fanfold.plan.model import Plan, PlanNode
 
 T = TypeVar("T", covariant=True)
-
-
-class Built(Struct, frozen=True, omit_defaults=True):
-    """What a `Flow` or a `map` adds to its mapping, since a workflow file could not say it."""
 
 
 class Definition(Struct, frozen=True):
@@ -45,6 +42,9 @@ class Definition(Struct, frozen=True):
     built: Built | None = None
 
     def says_the_same_as(self, other: "Definition") -> bool:
+        """0.1.0 recorded no `built`, so for its runs the mapping alone decides."""
+        if self.built and other.built and self.built.digests != other.built.digests:
+            return False
         return self.mapping == other.mapping and list(self.files.values()) == list(other.files.values())
 
 
@@ -60,11 +60,11 @@ class Workflow:
     _mapping: Mapping[str, Any] | None = field(default=None, repr=False)
     """What it was loaded from, functions and all, if that was not a file."""
     functions: dict[object, Any] = field(default_factory=dict, repr=False)
-    """The Python functions that have been imported for its steps."""
+    """The Python functions that have been imported for its steps, and by node and name those given as settings."""
     feed: Callable[[int], Awaitable[Any]] | None = field(default=None, repr=False)
     """Gives the items of its first `for_each`, for `fanfold.map`."""
     rebuild_output: Callable[[Any], Any] | None = field(default=None, repr=False)
-    """Turns the result back into the type that a `Flow` promised."""
+    """Converts what the result holds of an input or of rows to the type that a `Flow` declared for them."""
 
     @property
     def name(self) -> str:
@@ -130,8 +130,17 @@ def restore(definition: Definition, *, reread: bool = False) -> Workflow:
         else _Loader(lambda path: definition.files[os.path.abspath(path)], definition.rules)
     )
     if definition.path is None:
-        return loader.load_mapping(definition.mapping, Path(definition.folder))
+        workflow = loader.load_mapping(definition.mapping, Path(definition.folder))
+        return with_built(workflow, definition.built, definition.is_portable) if definition.built else workflow
     return loader.load_main_file(Path(definition.path))
+
+
+def with_built(workflow: Workflow, built: Built, is_portable: bool) -> Workflow:
+    """Make a workflow that has just been loaded from a mapping into that of a `Flow` or a `map`."""
+    is_portable = is_portable and workflow.definition.is_portable
+    workflow.definition = replace(workflow.definition, built=built, is_portable=is_portable)
+    built.apply(workflow.plan, lambda: workflow.pickler)
+    return workflow
 
 
 def under_rules(workflow: Workflow, rules: int) -> Workflow:
@@ -140,6 +149,7 @@ def under_rules(workflow: Workflow, rules: int) -> Workflow:
         return workflow
     loaded = restore(replace(workflow.definition, mapping=workflow._mapping, rules=rules))
     loaded.feed, loaded.rebuild_output = workflow.feed, workflow.rebuild_output
+    loaded.functions, loaded.pickler = dict(workflow.functions), workflow.pickler
     return loaded
 
 

@@ -1,13 +1,16 @@
 """Binds each step of a run to the code that performs it, or to the fake that stands in for it."""
 
+import inspect
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from fanfold.errors import FanfoldError, InputError, WorkflowError
 from fanfold.plan.addresses import node_at_path
 from fanfold.plan.model import PlanNode
 from fanfold.steps.python.arguments import Passing
-from fanfold.steps.python.function import PythonFunction, step_error
+from fanfold.steps.python.function import PythonFunction, signature_of, step_error
+from fanfold.steps.python.setting_functions import bind_setting_functions
 from fanfold.steps.python_step import bound_function
 from fanfold.steps.types import BoundStep, StepType, Surroundings
 
@@ -26,6 +29,8 @@ def bind_steps(
     for plan in run.workflow.plan.with_subplans():
         for node in plan.order:
             try:
+                if plan is run.workflow.plan:
+                    bind_setting_functions(node, run.workflow)
                 if node.is_step and node not in steps:
                     steps[node] = step_type(node.type).bind(node, plan, run)
             except FanfoldError:
@@ -48,7 +53,25 @@ def _bind_fake(node: PlanNode, fake: Any, run: Surroundings) -> BoundStep:
     if node.is_step and node.type != "python":
         return BoundStep(function.caller(Passing()), needs_thread)
     plan = next(plan for plan in run.workflow.plan.with_subplans() if plan.nodes.get(node.id) is node)
-    return bound_function(node, plan, run.workflow, function.caller, needs_thread=needs_thread)
+    caller, real = function.caller, node.settings.get("call")
+    if callable(real) and inspect.isfunction(fake) and fake.__annotations__.keys() <= {"return"}:
+        caller = partial(_caller_like, PythonFunction(real, run.writer.folder), function)
+    return bound_function(node, plan, run.workflow, caller, needs_thread=needs_thread)
+
+
+def _caller_like(real: PythonFunction, fake: PythonFunction, passing: Passing) -> Callable[[Any], Any]:
+    """A fake with no annotations gets what the real function would: by name if it has those names, or else in order."""
+    signature = signature_of(fake.function)
+    assert signature is not None
+    takes_any_name = any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values())
+
+    def invoke(argument: Any) -> Any:
+        converted = real.converted(argument, passing)
+        if passing.by_keyword and not takes_any_name and not converted.keys() <= signature.parameters.keys():
+            return fake.function(*converted.values())
+        return fake.invoke(converted, Passing(passing.by_keyword))
+
+    return invoke
 
 
 def _raise(error: BaseException) -> None:

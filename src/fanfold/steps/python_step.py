@@ -18,8 +18,10 @@ from fanfold.errors import InputError
 from fanfold.plan.model import Plan, PlanNode
 from fanfold.plan.workflow import Workflow
 from fanfold.steps.python.arguments import Passing
-from fanfold.steps.python.function import PythonFunction
+from fanfold.steps.python.function import PythonFunction, find_function, returned_hint
 from fanfold.steps.python.outputs import encode_output
+from fanfold.steps.python.results import OldResults
+from fanfold.steps.python.tables import arguments_from_tables
 from fanfold.steps.types import BoundStep, StepType, Surroundings
 
 if TYPE_CHECKING:  # Most runs need neither, and importing them takes time.
@@ -110,10 +112,19 @@ def bound_function(
     node: PlanNode, plan: Plan, workflow: Workflow, caller: Callable[[Passing], Callable[..., Any]], **rest: Any
 ) -> BoundStep:
     """Bind a step that takes and gives exact values. `caller` gives its `invoke` for one way of passing them."""
-    passing = Passing(by_keyword="args" in node.settings, is_in_file=workflow.is_file(plan))
+    passing = Passing("args" in node.settings, True, workflow.is_file(plan), arguments_from_tables(node, plan))
+    if node.is_step and not passing.is_in_file:
+        rest["convert_old_output"] = OldResults(node.id, partial(_result_annotation, node, workflow.folders[plan]))
     return BoundStep(
         caller(passing),
         invoke_exactly=caller(passing._replace(is_json=False)),
         encode_output=lambda output: encode_output(output, workflow.pickler, passing.is_in_file),
         **rest,
     )
+
+
+def _result_annotation(node: PlanNode, folder: Path) -> Any:
+    call = node.settings["call"]
+    if call_name(call).endswith(".folding:fold"):  # The result of `Flow.reduce` is that of the function it was given.
+        call = call.args[0] if isinstance(call, partial) else node.settings["args"]["function"]
+    return returned_hint(find_function(call, folder) if isinstance(call, str) else call)

@@ -10,23 +10,28 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from fanfold.api.building import Draft
 from fanfold.api.flow.folding import fold
 from fanfold.api.flow.functions import by_keyword
 from fanfold.api.flow.operations import Body, Operation, in_order
-from fanfold.api.flow.options import ship_patterns
-from fanfold.base.forms import to_json
-from fanfold.base.values import Json
+from fanfold.api.flow.options import limits_of, ship_patterns
+from fanfold.base.forms import checked_json
+from fanfold.base.values import Json, decode, encode
 from fanfold.document.callables import call_name, is_importable
 from fanfold.errors import InputError
 
 _Port = str | None
 """A node's id, perhaps with a port; None is the run's start."""
 
-_OF_FOR_EACH = ("file", "format", "delimiter", "encoding", "header_line", "glob", "concurrency", "limit")
+_OF_FOR_EACH = (
+    *("file", "format", "delimiter", "encoding", "header_line", "glob"),
+    *("concurrency", "limit", "batch", "key", "label"),
+)
+_ONLY_THE_BUILDERS = ("transform", "join", "collect", "gate", "reduce")
 _ONE_NODE = ("step", "delay", "wait", "workflow", "reduce", "constant", "gather")
 
 
-def compile_flow(result: Operation, name: str | None) -> dict[str, Any]:
+def compile_flow(result: Operation, name: str | None) -> Draft:
     if result.home is not None:
         raise InputError(
             "this Flow was made inside a body and exists only there; run the flow that the body is part of"
@@ -35,27 +40,33 @@ def compile_flow(result: Operation, name: str | None) -> dict[str, Any]:
     compiler.block(result, None)
     steps = [node_id for node_id, node in compiler.nodes.items() if node["type"] == "python"]
     top_level = {"pools": compiler.pools, "ship": list(compiler.ship)}
-    return {
+    compiler.draft.mapping = {
         "name": name or (steps[-1] if steps else "flow"),
         **{key: value for key, value in top_level.items() if value},
         "nodes": compiler.nodes,
         "edges": compiler.edges,
     }
+    return compiler.draft
 
 
-def _literal(value: Json) -> Json:
+def literal(value: Json) -> Json:
     """Keep braces in the user's text from being read as expressions."""
     if isinstance(value, dict):
-        return {_literal(key): _literal(member) for key, member in value.items()}
+        return {literal(key): literal(member) for key, member in value.items()}
     if isinstance(value, list):
-        return [_literal(member) for member in value]
+        return [literal(member) for member in value]
     if isinstance(value, str) and "{{" in value:
         return re.sub(r"\{\{+", lambda braces: f'{{{{ "{braces[0]}" }}}}', value)
     return value
 
 
+def item_setting(name: str, value: Any) -> Any:
+    """Return a setting of a `for_each` or of its join, as the mapping is to hold it."""
+    return value if name in ("key", "label") else literal(checked_json(value, name))
+
+
 def _holds(expression: str) -> str:
-    """Return a test of truth as Python judges it. An expression by itself would take an empty list for true."""
+    """Return a test of JSON's truth as Python judges it. An expression by itself would take an empty list for true."""
     return f'![false, null, 0, "", [], {{}}].includes({expression})'
 
 
@@ -65,6 +76,7 @@ def _output_of(node_id: str, root: str = "output") -> str:
 
 class _Compiler:
     def __init__(self, result: Operation) -> None:
+        self.draft = Draft()
         self.nodes: dict[str, dict[str, Any]] = {}
         self.edges: list[Any] = []
         self.pools: dict[str, Json] = {}
@@ -100,6 +112,8 @@ class _Compiler:
             self._repeats[stem] = self._repeats.get(stem, 1) + 1
             node_id = f"{stem}_{self._repeats[stem]}"
         self.nodes[node_id] = node
+        if node["type"] in _ONLY_THE_BUILDERS:
+            self.draft.builder_nodes.append(node_id)
         self.edges += [f"{source} -> {node_id}" for source in sources if source is not None]
         return node_id
 
@@ -169,10 +183,15 @@ class _Compiler:
     # One method for each kind of operation. It returns the node whose output is the operation's value.
 
     def _add_constant(self, operation: Operation, source: _Port) -> str:
-        return self._add("value", {"type": "transform", "value": _literal(operation.settings["value"])}, source)
+        value = operation.settings["value"]
+        node_id = self._add("value", {"type": "transform", "value": literal(decode(encode(value)))}, source)
+        self.draft.constants[node_id] = value
+        return node_id
 
     def _add_gather(self, operation: Operation, source: _Port) -> str:
-        return self._add("gather", {"type": "transform", "value": [*map(self._template, operation.inputs)]}, source)
+        node_id = self._add("gather", {"type": "transform", "value": [*map(self._template, operation.inputs)]}, source)
+        self.draft.tuples.append(node_id)
+        return node_id
 
     def _add_step(self, operation: Operation, source: _Port) -> str:
         node = {"type": "python", **operation.settings}
@@ -187,36 +206,36 @@ class _Compiler:
         return self._add(operation.name, node, source, id=operation.id)
 
     def _declare(self, pool: Any) -> str:
-        if not hasattr(pool, "rate"):
-            raise InputError(f'pool takes a Pool, such as fanfold.Pool("api", rate="20/s"), not {pool!r}')
-        limits = {name: getattr(pool, name) for name in ("concurrency", "rate") if getattr(pool, name) is not None}
+        limits = limits_of(pool)
         if self.pools.setdefault(pool.name, limits) != limits:
             raise InputError(f"two different pools are named '{pool.name}'; share one, or give each its own name")
         return str(pool.name)
 
     def _add_reduce(self, operation: Operation, source: _Port) -> str:
-        function = operation.settings["function"]
-        args = {"items": self._template(operation.inputs[0]), "initial": _literal(operation.settings["initial"])}
+        function, initial = operation.settings["function"], operation.settings["initial"]
+        args = {"items": self._template(operation.inputs[0]), "initial": literal(decode(encode(initial)))}
         if is_importable(function):
             node = {"type": "python", "call": fold, "args": {"function": call_name(function), **args}}
         else:
             node = {"type": "python", "call": partial(fold, function), "args": args}
-        return self._add(operation.name, node, source)
+        node_id = self._add(operation.name, node, source)
+        self.draft.constants[node_id] = initial
+        return node_id
 
     def _add_plain_node(self, operation: Operation, source: _Port) -> str:
         # A sub-workflow's file is the one setting that is never a template.
-        settings = operation.settings if operation.kind == "workflow" else _literal(operation.settings)
+        settings = operation.settings if operation.kind == "workflow" else literal(operation.settings)
         source = self._carrying(operation.inputs[0], source)
         return self._add(operation.name, {"type": operation.kind, **settings}, source, id=operation.id)
 
     _add_delay = _add_wait = _add_workflow = _add_plain_node
 
     def _add_items(self, operation: Operation, source: _Port) -> str:
-        each = self._add("each", {"type": "for_each", **_literal(operation.settings)}, source)
+        each = self._add("each", {"type": "for_each", **literal(operation.settings)}, source)
         return self._add(operation.name, {"type": "collect"}, each)
 
     def _add_each(self, operation: Operation, source: _Port) -> str:
-        settings = _literal(to_json(operation.settings))
+        settings = {name: item_setting(name, value) for name, value in operation.settings.items()}
         opening = {name: settings.pop(name) for name in _OF_FOR_EACH if name in settings}
         if operation.inputs and self._ports.get(operation.inputs[0], "") != source:
             opening["items"] = self._values[operation.inputs[0]]
@@ -238,6 +257,7 @@ class _Compiler:
         value, verdict = operation.inputs
         node = {"type": "switch", "cases": {"holds": _holds(self._values[verdict])}}
         switch = self._add("branch", node, self._carrying(value, source))
+        self.draft.conditions[switch] = self._values[verdict]
         ports = f"{switch}.holds", f"{switch}.default"
         lasts = [
             self._body(body, self._values[value], port) for body, port in zip(operation.bodies, ports, strict=True)
@@ -256,6 +276,7 @@ class _Compiler:
             return tested
 
         loop = self._add("loop", {"type": "loop", "while": _holds(goes_on), **operation.settings}, test(first))
+        self.draft.conditions[loop] = goes_on
         current = self._transform("current", value, loop)
         following = self._transform("next", "$input", self._body(body, _output_of(current), current))
         passes = self._add("passes", {"type": "reduce", "initial": 0, "step": "$acc + 1"}, test(following))
@@ -278,6 +299,7 @@ class _Compiler:
             ports, failure = [f"{self._ports[each]}.error" for each in protected], "$input"
         else:
             split = self._add("try", {"type": "split"}, source)
+            self.draft.builder_nodes.append(split)
             join = self._add("tried", {"type": "collect"}, self.block(value, split, has_one_edge=True))
             last = self._transform("success", "$input[0]", join)
             ports, failure = [f"{join}.error"], f"{_output_of(join, 'tally')}.errors[0]"

@@ -9,25 +9,30 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar, Unpack, get_args, get_origin, overload
 
+from fanfold.api.building import FUNCTION_SETTINGS
 from fanfold.api.flow.compiler import compile_flow
 from fanfold.api.flow.functions import (
     annotated,
     check_function,
     either,
-    hint_of,
+    left_as_returned,
     list_of,
     member_hint,
     parameter_hint,
-    returned_hint,
     step_name,
+    with_functions_checked,
 )
 from fanfold.api.flow.operations import Body, Operation
 from fanfold.api.flow.options import (
+    Batched,
     Duration,
     EachOptions,
     Failure,
     FileOptions,
     FilePath,
+    FlowMapOptions,
+    PlainEachOptions,
+    PlainFlowMapOptions,
     RaceOptions,
     StepOptions,
     Written,
@@ -35,10 +40,13 @@ from fanfold.api.flow.options import (
     settings_of,
 )
 from fanfold.api.flow.writing import as_yaml
-from fanfold.base.forms import checked_json
-from fanfold.errors import InputError
-from fanfold.plan.workflow import Workflow, WorkflowBuilder, load
-from fanfold.steps.python.arguments import result_rebuilder
+from fanfold.base.exact import CannotCarry, carry
+from fanfold.base.pickling import Pickler
+from fanfold.errors import InputError, check_options
+from fanfold.plan.workflow import Workflow, WorkflowBuilder
+from fanfold.steps.python.arguments import WHOLE, Passing
+from fanfold.steps.python.results import result_converter
+from fanfold.steps.python.tables import gives_table
 
 T = TypeVar("T", covariant=True)
 U = TypeVar("U")
@@ -74,8 +82,7 @@ class Flow(WorkflowBuilder[T]):
     @staticmethod
     def of(value: U) -> Flow[U]:
         """A fixed value."""
-        settings = {"value": checked_json(value, "the value")}
-        return Flow(Operation("constant", "value", settings=settings, hint=hint_of(value)))
+        return Flow(Operation("constant", "value", settings={"value": _fixed(value, "the value")}))
 
     @overload
     @staticmethod
@@ -104,19 +111,24 @@ class Flow(WorkflowBuilder[T]):
         """A step: what `function` returns for this value."""
         return make_step("then", function, [self], options)
 
-    def delay(self, duration: Duration) -> Flow[T]:
+    def delay(self, duration: Duration | Callable[[T], Duration]) -> Flow[T]:
         """This value, later."""
-        return Flow(
-            Operation(
-                "delay", "delay", [self._operation], {"duration": as_setting(duration)}, hint=self._operation.hint
-            )
-        )
+        source = self._operation
+        settings = with_functions_checked({"duration": as_setting(duration)}, [source.hint], "duration")
+        return Flow(Operation("delay", "delay", [source], settings, hint=source.hint))
 
-    def wait(self, id: str, message: str | None = None, *, timeout: Duration | None = None) -> Flow[Any]:
+    def wait(
+        self,
+        id: str,
+        message: str | Callable[[T], str] | None = None,
+        *,
+        timeout: Duration | Callable[[T], Duration] | None = None,
+    ) -> Flow[Any]:
         """Once this value exists, wait for a signal to the node `id`, and give its data."""
         settings = {
             name: as_setting(value) for name, value in (("message", message), ("timeout", timeout)) if value is not None
         }
+        settings = with_functions_checked(settings, [self._operation.hint], *FUNCTION_SETTINGS["wait"])
         return Flow(Operation("wait", "wait", [self._operation], settings, id=id))
 
     @overload
@@ -134,50 +146,109 @@ class Flow(WorkflowBuilder[T]):
 
     @overload
     def each(
-        self: Flow[Sequence[V]], body: Callable[[Flow[V]], Flow[U]], **options: Unpack[EachOptions]
+        self: Flow[Sequence[V]], body: Callable[[Flow[V]], Flow[U]], **options: Unpack[PlainEachOptions]
     ) -> Flow[list[U]]: ...
     @overload
     def each(
-        self: Flow[Sequence[V]], body: Callable[[Flow[V]], Flow[Any]], *, to: FilePath, **options: Unpack[EachOptions]
-    ) -> Flow[Written]: ...
+        self: Flow[Sequence[V]],
+        body: Callable[[Flow[list[V]]], Flow[Sequence[U]]],
+        *,
+        batch: int,
+        **options: Unpack[PlainEachOptions],
+    ) -> Flow[list[U]]: ...
+    @overload
     def each(
-        self, body: Callable[[Flow[Any]], Flow[Any]], *, to: FilePath | None = None, **options: Unpack[EachOptions]
-    ) -> Flow[Any]:
+        self: Flow[Sequence[V]],
+        body: Callable[[Flow[V]], Flow[Any]],
+        *,
+        to: FilePath,
+        flatten: bool = ...,
+        **options: Unpack[PlainEachOptions],
+    ) -> Flow[Written]: ...
+    @overload
+    def each(
+        self: Flow[Sequence[V]],
+        body: Callable[[Flow[V]], Flow[Any]],
+        *,
+        flatten: bool,
+        **options: Unpack[PlainEachOptions],
+    ) -> Flow[list[Any]]: ...
+    @overload
+    def each(
+        self: Flow[Sequence[V]],
+        body: Callable[[Flow[list[V]]], Flow[Any]],
+        *,
+        batch: int,
+        to: FilePath,
+        flatten: bool = ...,
+        **options: Unpack[PlainEachOptions],
+    ) -> Flow[Written]: ...
+    @overload
+    def each(
+        self: Flow[Sequence[V]],
+        body: Callable[[Flow[list[V]]], Flow[Any]],
+        *,
+        batch: int,
+        flatten: bool,
+        **options: Unpack[PlainEachOptions],
+    ) -> Flow[list[Any]]: ...
+    def each(self, body: Callable[[Flow[Any]], Flow[Any]], *, to: FilePath | None = None, **options: Any) -> Flow[Any]:
         """Run `body` for every item in parallel, and list the results in order; with `to`, write them to that file."""
         source, settings = self._operation, settings_of(options, EachOptions)
-        if source.hint in (str, bytes):
+        if source.hint in (str, bytes) or type(source.settings.get("value")) is str:
             raise InputError("each needs a list, but this flow's value is text; split it in a step first")
-        each_item = _body(body, member_hint(source.hint), "each")
+        item = member_hint(source.hint)
+        given = list_of(item) if "batch" in settings else item
+        settings = with_functions_checked(with_functions_checked(settings, [item], "key"), [given], "label")
+        each_item = _body(body, given, "each")
+        _share_limits(each_item, {name: settings.pop(name) for name in ("pool", "cost") if name in settings})
         inputs = [] if source.kind == "items" else [source]
         settings |= ({} if inputs else source.settings) | ({} if to is None else {"to": os.fspath(to)})
-        hint = list_of(each_item.result.hint) if to is None else Any
+        result = member_hint(each_item.result.hint) if settings.get("flatten") else each_item.result.hint
+        hint = list_of(result) if to is None else Any
         return Flow(Operation("each", "each", inputs, settings, [each_item], hint, options.get("id")))
 
     @overload
     def map(
-        self: Flow[Sequence[V]], function: Callable[[V], Awaitable[U]], **options: Unpack[StepOptions]
+        self: Flow[Sequence[V]], function: Callable[[V], Awaitable[U]], **options: Unpack[PlainFlowMapOptions]
     ) -> Flow[list[U]]: ...
     @overload
-    def map(self: Flow[Sequence[V]], function: Callable[[V], U], **options: Unpack[StepOptions]) -> Flow[list[U]]: ...
-    def map(self: Flow[Sequence[Any]], function: Callable[[Any], Any], **options: Unpack[StepOptions]) -> Flow[Any]:
-        """`each`, where the body is one step."""
-        for name in options.keys() & (EachOptions.__annotations__.keys() - StepOptions.__annotations__.keys()):
-            raise InputError(
-                f"map takes a step's options; for {name}, use .each(lambda item: item.then(f), {name}=...)"
-            )
-        return self.each(lambda item: make_step("map", function, [item], options))
+    def map(
+        self: Flow[Sequence[V]], function: Callable[[V], U], **options: Unpack[PlainFlowMapOptions]
+    ) -> Flow[list[U]]: ...
+    @overload
+    def map(
+        self: Flow[Sequence[V]], function: Batched[V, U], *, batch: int, **options: Unpack[PlainFlowMapOptions]
+    ) -> Flow[list[U]]: ...
+    @overload
+    def map(
+        self: Flow[Sequence[V]], function: Callable[[V], Any], *, flatten: bool, **options: Unpack[PlainFlowMapOptions]
+    ) -> Flow[list[Any]]: ...
+    @overload
+    def map(
+        self: Flow[Sequence[V]],
+        function: Callable[[list[V]], Any],
+        *,
+        batch: int,
+        flatten: bool = ...,
+        **options: Unpack[PlainFlowMapOptions],
+    ) -> Flow[list[Any]]: ...
+    def map(self: Flow[Sequence[Any]], function: Callable[[Any], Any], **options: Any) -> Flow[Any]:
+        """`each`, where the body is one step. `id` and `timeout` are the step's."""
+        check_options(options, FlowMapOptions)
+        of_step: Any = {name: options.pop(name) for name in list(options) if name in StepOptions.__annotations__}
+        return self.each(lambda item: make_step("map", function, [item], of_step), **options)
 
     def reduce(self: Flow[Sequence[V]], function: Callable[[U, V], U], initial: U) -> Flow[U]:
         """Fold the items into one value, in order, as a single step."""
         check_function(function, 2, "reduce")
         if inspect.iscoroutinefunction(function):
             raise InputError("reduce takes a plain function; do the slow work in `map` or `each` first")
-        total = type(initial) if (returned := returned_hint(function)) is Any else returned
         settings = {
-            "function": annotated(function, [total, member_hint(self._operation.hint)]),
-            "initial": checked_json(initial, "the initial value"),
+            "function": annotated(function, [Any, member_hint(self._operation.hint)]),
+            "initial": _fixed(initial, "the initial value"),
         }
-        return Flow(Operation("reduce", step_name(function), [self._operation], settings, hint=total))
+        return Flow(Operation("reduce", step_name(function), [self._operation], settings))
 
     # Several ways at once
 
@@ -198,7 +269,7 @@ class Flow(WorkflowBuilder[T]):
             raise InputError(f"{kind} needs {count!r} of its bodies to arrive, but has {len(bodies)}")
         built = [_body(body, self._operation.hint, kind) for body in bodies]
         settings = {"rest": "cancel", **settings_of(options, RaceOptions), "expected_count": count}
-        hint = either([body.result.hint for body in built])
+        hint = _hint_of_any([body.result for body in built])
         return Operation(kind, kind, [self._operation], settings, built, hint, options.get("id"))
 
     # Choosing and repeating
@@ -214,7 +285,7 @@ class Flow(WorkflowBuilder[T]):
         verdict = make_step("branch", condition, [self], {})._operation
         otherwise = (lambda same: same) if otherwise is None else otherwise
         bodies = [_body(body, self._operation.hint, "branch") for body in (then, otherwise)]
-        hint = either([body.result.hint for body in bodies])
+        hint = _hint_of_any([body.result for body in bodies])
         return Flow(Operation("branch", "branch", [self._operation, verdict], {}, bodies, hint))
 
     def loop(
@@ -242,7 +313,7 @@ class Flow(WorkflowBuilder[T]):
         """
         handler = _body(body, Any, "recover")
         settings = {"types": list(dict.fromkeys(name for kind in types for name in _type_names(kind)))}
-        hint = either([self._operation.hint, handler.result.hint])
+        hint = _hint_of_any([self._operation, handler.result])
         return Flow(Operation("recover", "recover", [self._operation], settings, [handler], hint))
 
     # The whole
@@ -254,8 +325,10 @@ class Flow(WorkflowBuilder[T]):
     @cached_property
     def workflow(self) -> Workflow:
         """The checked workflow that gives this value."""
-        workflow = load(compile_flow(self._operation, self._name))
-        workflow.rebuild_output = result_rebuilder(workflow.name, self._operation.hint)
+        workflow = compile_flow(self._operation, self._name).load()
+        from_tables = (WHOLE,) if gives_table(workflow.plan.order[-1], workflow.plan) else ()
+        passing = Passing(is_json=False, is_in_file=False, from_tables=from_tables)
+        workflow.rebuild_output = result_converter(workflow.name, self._operation.hint, passing)
         return workflow
 
     def to_yaml(self) -> str:
@@ -283,17 +356,41 @@ class Flow(WorkflowBuilder[T]):
 def make_step(user: str, function: Any, inputs: Sequence[Flow[Any]], options: StepOptions) -> Flow[Any]:
     operations = [operation_of(flow, user) for flow in inputs]
     check_function(function, len(operations), user)
-    call = annotated(function, [operation.hint for operation in operations])
-    settings = {"call": call, **settings_of(options, StepOptions)}
-    return Flow(
-        Operation("step", step_name(function), operations, settings, [], returned_hint(function), options.get("id"))
-    )
+    hints = [operation.hint for operation in operations]
+    settings = with_functions_checked(settings_of(options, StepOptions), hints, *FUNCTION_SETTINGS["python"])
+    settings = {"call": annotated(function, hints), **settings}
+    return Flow(Operation("step", step_name(function), operations, settings, id=options.get("id")))
 
 
 def operation_of(flow: object, user: str) -> Operation:
     if not isinstance(flow, Flow):
         raise InputError(f"{user} takes flows, but got a {type(flow).__name__}; make a fixed value one with Flow.of")
     return flow._operation
+
+
+def _fixed(value: object, name: str) -> Any:
+    """Copy it now, as the caller may go on to change it."""
+    try:
+        return carry(value, Pickler(Path.cwd()))
+    except CannotCarry as error:
+        raise InputError(error.describe(name)) from None
+
+
+def _hint_of_any(operations: Sequence[Operation]) -> Any:
+    """A value that is a row or else a step's result can be converted only if the two can be told apart."""
+    if all(operation.hint is Any for operation in operations):
+        return Any
+    return either([left_as_returned(one.settings["call"]) if one.kind == "step" else one.hint for one in operations])
+
+
+def _share_limits(body: Body, limits: dict[str, Any]) -> None:
+    """Give a pool and a cost to the steps of a body that have no pool of their own."""
+    for operation in body.operations if limits else ():
+        if operation.kind == "step" and "pool" not in operation.settings:
+            hints = [each.hint for each in operation.inputs]
+            operation.settings = with_functions_checked(limits, hints, "cost") | operation.settings
+        for inner in operation.bodies:
+            _share_limits(inner, limits)
 
 
 def _applied(body: Any, flow: Flow[Any], user: str) -> Flow[Any]:

@@ -1,15 +1,16 @@
 """The step behind `Flow.reduce`. Workflow files that were written from a flow name it."""
 
-from collections.abc import Callable
 from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from fanfold.base.values import Json
-from fanfold.steps.python.function import find_function, rebuilder_at
+from fanfold.steps.python.arguments import Passing
+from fanfold.steps.python.function import PythonFunction
 
 
-def fold(function: Any, items: list[Json], initial: Json) -> Any:
-    """`function` is a callable, or its name as `module:function`."""
-    combine: Callable[[Any, Any], Any] = find_function(function, Path.cwd()) if isinstance(function, str) else function
-    return reduce(combine, map(rebuilder_at(combine, 1), items), rebuilder_at(combine, 0)(initial))
+def fold(function: Any, items: Any, initial: Any, passing: Passing) -> Any:
+    """`function` is a callable, or its name as `module:function`. It is its annotations that convert the others."""
+    combine = PythonFunction(function, Path.cwd())
+    total, item = combine.parameter_at(0), combine.parameter_at(1)
+    converted = (item.convert(each, passing, "items") for each in items)
+    return reduce(combine.function, converted, total.convert(initial, passing, "initial"))

@@ -1,18 +1,17 @@
-"""Looks at the functions given to a `Flow`: whether they fit, what they return, and how to call them."""
+"""Looks at the functions given to a `Flow`: whether they fit, which types they are owed, and how to call them."""
 
 import inspect
 import re
 import types
 import typing
-from collections.abc import Awaitable, Sequence
-from functools import partial, reduce
+from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
-from fanfold.base.values import Json
 from fanfold.document.callables import call_name
 from fanfold.errors import InputError
-from fanfold.steps.python.arguments import rebuilder_for
-from fanfold.steps.python.function import rebuilder_at
+from fanfold.steps.python.function import returned_hint, signature_of
+from fanfold.steps.python.hints import Hint
 
 _NAMED = inspect.Parameter.POSITIONAL_OR_KEYWORD
 
@@ -43,44 +42,22 @@ def check_function(function: object, count: int, user: str) -> None:
             ) from None
 
 
-def returned_hint(function: Any) -> Any:
-    function = _without_partials(function)
-    if isinstance(function, type):
-        return function
-    hint = _hints(function).get("return", Any)
-    is_awaited = isinstance(origin := typing.get_origin(hint), type) and issubclass(origin, Awaitable)
-    return (Any, *typing.get_args(hint))[-1] if is_awaited else hint
+def with_functions_checked(settings: dict[str, Any], hints: Sequence[Any], *names: str) -> dict[str, Any]:
+    """Check those of the settings `names` that are functions of values with these hints. `key` and `label` must be."""
+    checked = dict(settings)
+    for name in names:
+        if name in settings and (callable(function := settings[name]) or name in ("key", "label")):
+            check_function(settings[name], len(hints), name)
+            if inspect.iscoroutinefunction(function):
+                raise InputError(f"{name} takes a plain function, not an async one; do the slow work in a step")
+            checked[name] = annotated(function, hints)
+    return checked
 
 
 def parameter_hint(function: Any) -> Any:
     """The annotation of the first parameter."""
-    signature = _signature(function) if callable(function) else None
-    return _hints(function).get(next(iter(signature.parameters), ""), Any) if signature else Any
-
-
-def _without_partials(function: Any) -> Any:
-    while isinstance(function, partial):
-        function = function.func
-    return function
-
-
-def _hints(function: Any) -> dict[str, Any]:
-    function = _without_partials(function)
-    try:
-        return typing.get_type_hints(function if inspect.isroutine(function) else function.__call__)
-    except Exception:  # An annotation may be any text, or a name that only a type checker imports.
-        return {}
-
-
-def hint_of(value: Any) -> Any:
-    """The type of a fixed value, as far as one can stand for all its members."""
-    if type(value) is tuple:
-        return types.GenericAlias(tuple, tuple(map(hint_of, value)))
-    if type(value) not in (list, dict):
-        return type(value)
-    hints = {hint_of(member) for member in (value.values() if type(value) is dict else value) if member is not None}
-    member = hints.pop() | None if len(hints) == 1 else Any
-    return types.GenericAlias(dict, (str, member)) if type(value) is dict else list_of(member)
+    signature = signature_of(function)
+    return next((each.annotation for each in signature.parameters.values()), Any) if signature else Any
 
 
 def member_hint(hint: Any) -> Any:
@@ -90,22 +67,38 @@ def member_hint(hint: Any) -> Any:
 
 
 def list_of(hint: Any) -> Any:
-    return types.GenericAlias(list, hint)
+    return Any if hint is Any else types.GenericAlias(list, hint)
 
 
 def either(hints: Sequence[Any]) -> Any:
     return Any if Any in hints else reduce(lambda one, other: typing.Union[one, other], hints)  # noqa: UP007
 
 
+def left_as_returned(function: Any) -> Any:
+    """A member for a union: it lets what `function` says it returns through, and nothing is converted to it."""
+    import pydantic
+
+    if (hint := returned_hint(function)) is Any:
+        return Any
+
+    def check(value: Any) -> Any:
+        if not Hint(hint).fits(value):
+            raise ValueError(f"it is not a result of {name}")
+        return value
+
+    name = step_name(function)
+    return typing.Annotated[hint, pydantic.PlainValidator(check)]
+
+
 def annotated(function: Any, hints: Sequence[Any]) -> Any:
-    """A lambda cannot say what it takes, so it is given what a type checker infers for it."""
+    """A lambda cannot say what it takes, so it is given the type that was declared for an input or for rows."""
     if not isinstance(function, types.FunctionType) or function.__name__ != "<lambda>":
         return function
     names = function.__code__.co_varnames[: function.__code__.co_argcount]
     added = {
         name: hint
         for name, hint in zip(names, hints, strict=False)
-        if name not in function.__annotations__ and rebuilder_for(name, hint)
+        if name not in function.__annotations__ and hint is not Any
     }
     if not added:
         return function
@@ -119,17 +112,23 @@ def annotated(function: Any, hints: Sequence[Any]) -> Any:
 
 def by_keyword(function: Any, count: int) -> tuple[Any, list[str]]:
     """Return what to call, and under which names, to give `function` so many values in order."""
-    signature = _signature(function)
+    signature = signature_of(function)
     parameters = list(signature.parameters.values())[:count] if signature else []
     if len(parameters) == count and all(parameter.kind is _NAMED for parameter in parameters):
         return function, [parameter.name for parameter in parameters]
-    rebuilds = [rebuilder_at(function, position) for position in range(count)]
+    names = [f"value_{number}" for number in range(count)]
+    hints = [each.annotation for each in parameters if each.kind <= each.VAR_POSITIONAL] or [Any]
+    hints += hints[-1:] * count
 
-    def call(**values: Json) -> Any:
-        return function(*(rebuild(value) for rebuild, value in zip(rebuilds, values.values(), strict=True)))
+    def call(**values: Any) -> Any:
+        return function(*values.values())
 
     call.__module__, _, call.__qualname__ = call_name(function).partition(":")
-    return call, [f"value_{number}" for number in range(count)]
+    vars(call)["__signature__"] = inspect.Signature(
+        [inspect.Parameter(name, _NAMED, annotation=hint) for name, hint in zip(names, hints, strict=False)],
+        return_annotation=returned_hint(function),
+    )
+    return call, names
 
 
 def _signature(function: Any) -> inspect.Signature | None:

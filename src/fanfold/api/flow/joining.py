@@ -8,6 +8,7 @@ from fanfold.api.flow.flow import Flow, make_step, operation_of
 from fanfold.api.flow.operations import Operation
 from fanfold.api.flow.options import StepOptions
 from fanfold.errors import InputError
+from fanfold.steps.python.hints import Hint
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -92,5 +93,6 @@ def gather(*flows: Flow[A]) -> Flow[tuple[A, ...]]: ...
 def gather(*flows: Flow[Any]) -> Flow[Any]:
     """The values of all these flows, as a tuple."""
     operations = [operation_of(flow, "gather") for flow in flows]
-    hint = GenericAlias(tuple, tuple(operation.hint for operation in operations))
+    hints = tuple(operation.hint for operation in operations)
+    hint = GenericAlias(tuple, hints) if any(Hint(hint).may_change_json for hint in hints) else Any
     return Flow(Operation("gather", "gather", operations, hint=hint))

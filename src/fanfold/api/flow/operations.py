@@ -23,7 +23,7 @@ class Operation:
     settings: dict[str, Any] = field(default_factory=dict)
     bodies: list[Body] = field(default_factory=list)
     hint: Any = Any
-    """The type of its value, as far as annotations tell."""
+    """The type to convert its value to, if that holds an input or rows. What a function returns needs none."""
     id: str | None = None
     """The node id that the user gave, if any."""
     home: Body | None = field(init=False, default_factory=_building.get)

@@ -1,13 +1,18 @@
 """The options that a `Flow`'s methods take, and the types that they hand to the caller's functions."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, TypedDict, TypeVar
 
 from fanfold.errors import InputError, check_options
 
+T = TypeVar("T")
+R = TypeVar("R")
+
+Batched = Callable[[list[T]], Awaitable[Sequence[R]] | Sequence[R]]
+"""A function that takes a batch of items, and returns their results."""
 Duration = float | str | timedelta
 FilePath = str | os.PathLike[str]
 
@@ -21,28 +26,65 @@ class Pool:
     rate: str | None = None
 
 
-class StepOptions(TypedDict, total=False):
-    id: str
-    timeout: Duration
-    retries: int
-    retry_delay: Duration
+class _Limits(TypedDict, total=False):
     pool: Pool
-    cost: float
+    cost: float | Callable[..., float]
+
+
+class CallOptions(_Limits, total=False):
+    """Those that say how a function is called."""
+
+    timeout: Duration | Callable[..., Duration]
+    """For each attempt."""
+    retries: int | Callable[..., int]
+    retry_delay: Duration
     run_in: Literal["thread", "process", "ray"]
     cpus: float
     gpus: float
     memory: int | str
     ship: Sequence[FilePath]
+    """The files that the function needs on Ray, besides Python files."""
 
 
-class EachOptions(TypedDict, total=False):
-    id: str
+class ItemOptions(TypedDict, total=False):
+    """Those that all ways to go through items share, and that leave the type of the results as it is."""
+
     concurrency: int | Literal["cpus"]
     limit: int
+    key: Callable[[Any], object]
+    """Gives what a later try knows an item by."""
+    label: Callable[[Any], object]
+    """Gives what reports call an item."""
     tolerate: int | str
+    """How many items may fail: a count, a share such as "5%", or "all". They give no result."""
     fail_fast: bool
-    timeout: Duration
     errors_to: FilePath
+
+
+class Batching(TypedDict, total=False):
+    batch: int
+    flatten: bool
+
+
+class StepOptions(CallOptions, total=False):
+    id: str
+
+
+class PlainEachOptions(ItemOptions, _Limits, total=False):
+    id: str
+    timeout: Duration
+
+
+class EachOptions(PlainEachOptions, Batching):
+    pass
+
+
+class PlainFlowMapOptions(StepOptions, ItemOptions):
+    pass
+
+
+class FlowMapOptions(PlainFlowMapOptions, Batching):
+    pass
 
 
 class RaceOptions(TypedDict, total=False):
@@ -75,7 +117,15 @@ class Written(TypedDict):
 def settings_of(options: Any, known: type) -> dict[str, Any]:
     """Check keyword arguments against the `TypedDict` `known`, and return them as a node's settings."""
     check_options(options, known)
-    return {name: as_setting(value) for name, value in options.items() if name != "id" and value is not None}
+    settings = {name: as_setting(value) for name, value in options.items() if name != "id" and value is not None}
+    # Results then line up with the items, and not with their batches.
+    return {"flatten": True, **settings} if "batch" in settings else settings
+
+
+def limits_of(pool: Any) -> dict[str, Any]:
+    if not hasattr(pool, "rate"):
+        raise InputError(f'pool takes a Pool, such as fanfold.Pool("api", rate="20/s"), not {pool!r}')
+    return {name: getattr(pool, name) for name in ("concurrency", "rate") if getattr(pool, name) is not None}
 
 
 def as_setting(value: Any) -> Any:

@@ -3,16 +3,26 @@
 import re
 from typing import Any
 
+from fanfold.api.building import Draft
+from fanfold.base.exact import check_form
+from fanfold.base.shape import NotJson
 from fanfold.document.callables import call_name, is_importable
 from fanfold.errors import InputError
 
 _SAFELY_BARE = re.compile(r"[A-Za-z_][\w.]*(:[\w.]+| -> [\w.]+)?", re.ASCII)
 
 
-def as_yaml(mapping: dict[str, Any]) -> str:
+def as_yaml(draft: Draft) -> str:
     import yaml
 
-    nodes = {}
+    for node_id, name in draft.functions:
+        raise InputError(f"the {name} of '{node_id}' is a function, where a workflow file needs an expression")
+    for node_id, value in draft.constants.items():
+        try:
+            check_form(value)
+        except NotJson as error:
+            raise InputError(error.describe(f"the fixed value of '{node_id}'")) from None
+    mapping, nodes = draft.mapping, {}
     for node_id, node in mapping["nodes"].items():
         if "call" in node and not is_importable(node["call"]):
             raise InputError(

@@ -1,31 +1,28 @@
-"""Rebuilds JSON arguments as the dataclasses, models and other types that a function asks for."""
+"""Converts an argument to what its annotation asks for, as far as it is not that already.
 
-import dataclasses
-import datetime
-import enum
-import inspect
-import logging
-import typing
-import uuid
-from collections.abc import Callable
-from decimal import Decimal
-from pathlib import PurePath
-from types import SimpleNamespace
+- What fits is passed as it is, so no validator runs on it again. A container is converted member by member.
+- Plain JSON is left alone unless the annotation asks for more than JSON, such as a date or a dataclass.
+- Only a workflow file turns one class of record into another, or simplifies what has no annotation.
+"""
+
+from collections import deque
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
-from fanfold.base.forms import to_json
+from fanfold.base.forms import is_record, json_form, members_of, plain_copy, with_listed_types_as_json
 from fanfold.base.importing import without_private_names
+from fanfold.base.shape import NotJson
 from fanfold.base.text import start_of
-from fanfold.base.values import Json, encode, preview
+from fanfold.base.values import encode, preview
 from fanfold.errors import StepError
+from fanfold.steps.python.hints import Hint
 
-Rebuild = Callable[[Json], Any]
-
-_NOT_JSON = (
-    *(datetime.date, datetime.time, datetime.timedelta),
-    *(uuid.UUID, PurePath, Decimal, enum.Enum, tuple, set, frozenset),
-)
 _PROBLEMS_SHOWN = 5
+_SERIES = (list, tuple, set, frozenset, deque)
+
+WHOLE = ""
+"""Stands for the one argument of a step that has no `args`."""
 
 
 class Passing(NamedTuple):
@@ -36,102 +33,158 @@ class Passing(NamedTuple):
     """The argument is plain JSON all the way down."""
     is_in_file: bool = True
     """The step is a workflow file's, and not a `Flow`'s or a `map`'s."""
+    from_tables: tuple[str, ...] = ()
+    """The arguments that come straight from a CSV or TSV file, which has no way to write None but an empty cell."""
 
 
-def rebuilder(parameter: inspect.Parameter, namespace: dict[str, Any]) -> Rebuild | None:
-    """Return what turns JSON into this parameter's type, or None if JSON will do as it is."""
-    if parameter.annotation is parameter.empty:
-        return None
-    try:
-        holder = SimpleNamespace(__annotations__={"hint": parameter.annotation})
-        hint = typing.get_type_hints(holder, namespace, include_extras=True)["hint"]
-    except Exception:  # An annotation may be any text, or a name that only a type checker imports.
-        return None
-    return rebuilder_for(parameter.name, hint, is_optional=parameter.default is None)
+class Parameter:
+    def __init__(self, name: str, annotation: Any = Any) -> None:
+        self.name, self.hint = name, Hint(annotation)
+        self._may_change_json = self.hint.may_change_json or self.hint.takes_none_for_empty_text
+        self._adapters: dict[Hint, Any] = {}
 
+    def may_convert(self, passing: Passing) -> bool:
+        return self._may_change_json if passing.is_json else passing.is_in_file or not self.hint.is_any
 
-def rebuilder_for(name: str, hint: Any, is_optional: bool = False) -> Rebuild | None:
-    return _validator(name, hint | None if is_optional else hint) if _needs_rebuilding(hint, set()) else None
+    def convert(self, value: Any, passing: Passing, argument: str = WHOLE) -> Any:
+        """This may change `value`. Raises `StepError` if it cannot be made to fit."""
+        if not self.may_convert(passing):
+            return value
+        if type(value) is str and not value and self.hint.takes_none_for_empty_text:
+            return None
+        _clear_empty_cells(value, self.hint, argument in passing.from_tables)
+        return self._converted(value, self.hint, passing, self.name)
 
+    def _converted(self, value: Any, hint: Hint, passing: Passing, place: str) -> Any:
+        simplifies = passing.is_in_file and not passing.is_json
+        if hint.is_any:
+            return with_listed_types_as_json(value) if simplifies else value
+        if hint.fits(value):
+            fitting = next(option for option in hint.options if option.fits(value)) if simplifies else hint
+            if simplifies and fitting.has_any and _has_members_for(value, fitting):
+                return self._with_members_converted(value, fitting, passing, place)
+            return with_listed_types_as_json(value) if simplifies and fitting.is_any else value
+        if not hint.has_typed_dict and (passing.is_json or _is_plain(value)):
+            return self._validated(value, hint, place, is_json=True) if hint.is_beyond_json else value
+        if is_record(value) and not passing.is_in_file and any(option.is_record for option in hint.options):
+            return value
+        containers = [option for option in hint.options if _has_members_for(value, option)]
+        containers.sort(key=lambda option: not option.is_kind_of(value))
+        for option in containers[:-1]:
+            with suppress(StepError):
+                return self._with_members_converted(value, option, passing, place)
+        if containers:
+            return self._with_members_converted(value, containers[-1], passing, place)
+        return self._converted_whole(value, hint, passing, place)
 
-def result_rebuilder(name: str, hint: Any) -> Rebuild | None:
-    """Like `rebuilder_for`, for work that is done: a result that belies its annotation is not lost, but stays JSON."""
-    if (strictly := rebuilder_for("result", hint)) is None:
-        return None
-    has_warned = False
-
-    def rebuild(value: Json) -> Any:
-        nonlocal has_warned
-        try:
-            rebuilt = strictly(value)
-        except StepError as error:
-            reason = error.message.removeprefix("argument ")
+    def _with_members_converted(self, value: Any, hint: Hint, passing: Passing, place: str) -> Any:
+        hashable = passing._replace(is_in_file=False)  # A key or a set's member cannot become a list or a dict.
+        if hint.is_mapping and is_record(value):
+            value = with_listed_types_as_json(value) if hint.parts[1].is_any and not hint.fields else members_of(value)
+            passing = passing._replace(is_in_file=True)
+            if type(value) is not dict:  # A model may write itself as anything.
+                return value
+        if hint.is_mapping:
+            converted: Any = {
+                self._converted(key, hint.parts[0], hashable, place): self._converted(
+                    member, hint.member(key), passing, f"{place}.{key}"
+                )
+                for key, member in value.items()
+            }
+            pairs = [*zip(value, converted, strict=False), *zip(value.values(), converted.values(), strict=False)]
         else:
-            if not (lost := _lost_fields(value, rebuilt)):
-                return rebuilt
-            reason = f"{type(rebuilt).__name__} has no field '{min(lost)}'"
-        if not has_warned:
-            has_warned = True
-            logging.getLogger("fanfold").warning(
-                "%s: a result is left as JSON; correct the return annotation: %s", name, reason
-            )
-        return to_json(value)
+            kinds = (kind for kind in (type(value), *_SERIES) if kind in _SERIES and issubclass(kind, hint.kind))
+            kind = next(kinds, list)
+            passing, members = hashable if kind in (set, frozenset) else passing, members_of(value) or []
+            listed = [
+                self._converted(member, hint.member(index), passing, f"{place}[{index}]")
+                for index, member in enumerate(members)
+            ]
+            converted, pairs = kind(listed), list(zip(members, listed, strict=True))
+        return value if hint.is_kind_of(value) and all(old is new for old, new in pairs) else converted
 
-    return rebuild
+    def _converted_whole(self, value: Any, hint: Hint, passing: Passing, place: str) -> Any:
+        simpler = value
+        if is_record(value):
+            simpler = with_listed_types_as_json(value)
+        elif not isinstance(value, bytes | bytearray) and members_of(value) is None:
+            with suppress(NotJson):
+                simpler = json_form(value)
+        if hint.fits(simpler):
+            return simpler
+        if not hint.is_beyond_json or hint.is_typed_dict:
+            return with_listed_types_as_json(value) if passing.is_in_file else value
+        records = [option for option in hint.options if option.is_record]
+        if isinstance(simpler, Mapping) and len(records) == 1:
+            # Plain members are left to the record, whose own validators expect them as they were written.
+            simpler = {
+                key: each
+                if _is_plain(each)
+                else self._converted(each, records[0].member(key), passing, f"{place}.{key}")
+                for key, each in simpler.items()
+            }
+        return self._validated(simpler, hint, place, _is_plain(simpler))
 
+    def _validated(self, value: Any, hint: Hint, place: str, is_json: bool) -> Any:
+        import pydantic
 
-def _lost_fields(value: Json, rebuilt: Any) -> set[str]:
-    """Those that a subclass's instance has beyond the annotated class."""
-    if type(value) is not dict:
-        return set()
-    if dataclasses.is_dataclass(rebuilt):
-        return value.keys() - {field.name for field in dataclasses.fields(rebuilt)}
-    return value.keys() - rebuilt.model_dump(by_alias=True).keys() if hasattr(rebuilt, "model_dump") else set()
-
-
-def _needs_rebuilding(hint: Any, seen: set[int]) -> bool:
-    if id(hint) in seen:  # An alias may refer to itself.
-        return False
-    seen.add(id(hint))
-    kind = typing.get_origin(hint) or hint
-    if isinstance(kind, type) and (
-        issubclass(kind, _NOT_JSON) or dataclasses.is_dataclass(kind) or hasattr(kind, "__pydantic_validator__")
-    ):
-        return True
-    aliased = [getattr(kind, name) for name in ("__value__", "__supertype__") if hasattr(kind, name)]
-    return any(_needs_rebuilding(part, seen) for part in (*typing.get_args(hint), *aliased))
-
-
-def _validator(name: str, hint: Any) -> Rebuild:
-    import pydantic
-
-    shown = without_private_names(hint.__name__ if isinstance(hint, type) else str(hint))
-    try:
-        # Inside a tuple, because pydantic takes no configuration for a bare dataclass.
-        adapter = pydantic.TypeAdapter(tuple[hint], config={"arbitrary_types_allowed": True})
-        adapter.rebuild()  # Reports a field whose type is not defined, which it would otherwise put off.
-    except (pydantic.PydanticUserError, pydantic.PydanticUndefinedAnnotation) as error:
-        reason = error.message
-
-        def refuse(value: Json) -> Any:
-            message = f"argument '{name}' cannot be rebuilt as {shown}: {reason}"
-            raise StepError("TypeError", message, is_retryable=False)
-
-        return refuse  # Not raised here: the workflow may never pass this argument.
-
-    def rebuild(value: Json) -> Any:
         try:
-            # As JSON, so that even a strict model takes a date written as text.
-            return adapter.validate_json(encode([value]))[0]
+            if hint not in self._adapters:
+                # Inside a tuple, because pydantic takes no configuration for a bare dataclass.
+                adapter = pydantic.TypeAdapter(tuple[hint.written], config={"arbitrary_types_allowed": True})  # type: ignore[name-defined]
+                adapter.rebuild()  # Reports a field whose type is not defined, which it would otherwise put off.
+                self._adapters[hint] = adapter
+            if is_json:  # As JSON, so that even a strict model takes a date written as text.
+                return self._adapters[hint].validate_json(encode([value]))[0]
+            return self._adapters[hint].validate_python((value,), strict=False)[0]
+        except (pydantic.PydanticUserError, pydantic.PydanticUndefinedAnnotation) as error:
+            message = f"argument '{self.name}' cannot be rebuilt as {self._shown}: {error.message}"
+            raise StepError("TypeError", message, is_retryable=False) from None
         except pydantic.ValidationError as error:
-            problems = "; ".join(_describe(name, problem) for problem in error.errors()[:_PROBLEMS_SHOWN])
-            message = start_of(f"argument '{name}' does not fit {shown}: {problems}", 2000)
+            problems = "; ".join(_describe(place, problem) for problem in error.errors()[:_PROBLEMS_SHOWN])
+            message = start_of(f"argument '{self.name}' does not fit {self._shown}: {problems}", 2000)
             raise StepError("ValidationError", message, is_retryable=False, exception=error) from None
 
-    return rebuild
+    @property
+    def _shown(self) -> str:
+        written = self.hint.written
+        return without_private_names(written.__name__ if isinstance(written, type) else str(written))
 
 
-def _describe(name: str, problem: Any) -> str:
+def _is_plain(value: Any) -> bool:
+    try:
+        plain_copy(value)
+    except NotJson:
+        return False
+    return True
+
+
+def _has_members_for(value: Any, hint: Hint) -> bool:
+    if hint.is_mapping:
+        return isinstance(value, Mapping) or is_record(value)
+    if not hint.is_series or (hint.is_kind_of(value) and not isinstance(value, _SERIES)):
+        return False
+    with suppress(NotJson):
+        return type(members := members_of(value)) is list and hint.length in (None, len(members))
+    return False
+
+
+def _clear_empty_cells(value: Any, hint: Hint, is_from_table: bool) -> None:
+    """Put None in place of empty text, in the members that are to become optional fields."""
+    if type(value) not in (dict, list, tuple) or not hint.may_change_json:
+        return
+    for key, member in value.items() if type(value) is dict else enumerate(value):
+        if type(member) in (dict, list, tuple):
+            for option in hint.options:
+                _clear_empty_cells(member, option.member(key), is_from_table)
+        elif type(member) is str and not member:
+            fields = [option.fields[key] for option in hint.options if key in option.fields]
+            if fields and all(each.is_optional if is_from_table else each.takes_none_for_empty_text for each in fields):
+                value[key] = None
+
+
+def _describe(place: str, problem: Any) -> str:
     path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in problem["loc"][1:])
     is_scalar = problem["input"] is None or type(problem["input"]) in (str, int, float, bool)
-    return f"{name}{path}: {problem['msg']}" + (f" (got {preview(problem['input'])})" if is_scalar else "")
+    got = f" (got {preview(problem['input'])})" if is_scalar else ""
+    return f"{place}{path}: {problem['msg']}{got}"

@@ -7,16 +7,18 @@ import math
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+import typing
+from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, NoReturn
 
-from fanfold.base.forms import with_listed_types_as_json
+from fanfold.base.forms import is_record, members_of, shown_form
 from fanfold.base.importing import import_beside
 from fanfold.base.values import Json, kind_of
 from fanfold.document.callables import real_name
 from fanfold.errors import Fatal, StepError, did_you_mean
-from fanfold.steps.python.arguments import Passing, Rebuild, rebuilder
+from fanfold.steps.python.arguments import Parameter, Passing
 from fanfold.steps.python.tracebacks import format_traceback, message_of, own_frames
 
 _WRONG_ARGUMENTS = re.compile(
@@ -28,70 +30,86 @@ _HOW_TO_PASS_ARGUMENTS = (
 )
 _FORWARDS_ARGUMENTS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 _MOST_WRAPPERS = 100
+_UNANNOTATED = Parameter("value")
 
 
 class PythonFunction:
     """A user's function, with all that can be known about calling it worked out once."""
 
     def __init__(self, call: str | Callable[..., Any], folder: Path) -> None:
-        self._function = find_function(call, folder) if isinstance(call, str) else call
-        layers = list(_layers(self._function))
-        self.is_async = any(map(inspect.iscoroutinefunction, layers))
-        self._takes_input = True
-        self._rebuild_input: Rebuild | None = None
-        self._rebuild_named: dict[str, Rebuild | None] = {}
-        self._rebuild_others: Rebuild | None = None
-        if (parameters := _parameters(self._function)) is not None:
-            self._study(parameters, _namespace(layers[-1]))
-        self._rebuilds_keywords = bool(self._rebuild_others) or any(self._rebuild_named.values())
+        self.function = find_function(call, folder) if isinstance(call, str) else call
+        self.is_async = any(map(inspect.iscoroutinefunction, _layers(self.function)))
+        signature = signature_of(self.function)
+        declared = list(signature.parameters.values()) if signature else []
+        self._takes_input = not signature or any(p.kind is not p.KEYWORD_ONLY or p.default is p.empty for p in declared)
+        self._converts_for_itself = any(p.annotation is Passing for p in declared)
+        """The step behind `Flow.reduce` asks for the `Passing`, as it converts for the function that it calls."""
+        self._named = {p.name: Parameter(p.name, p.annotation) for p in declared}
+        self._in_order = [self._named[p.name] for p in declared if p.kind <= p.VAR_POSITIONAL]
+        self._others = next((self._named[p.name] for p in declared if p.kind is p.VAR_KEYWORD), _UNANNOTATED)
 
-    def _study(self, parameters: list[inspect.Parameter], namespace: dict[str, Any]) -> None:
-        self._takes_input = any(p.kind is not p.KEYWORD_ONLY or p.default is p.empty for p in parameters)
-        for position, parameter in enumerate(parameters):
-            rebuild = rebuilder(parameter, namespace)
-            if parameter.kind is parameter.VAR_KEYWORD:
-                self._rebuild_others = rebuild
-                continue
-            self._rebuild_named[parameter.name] = rebuild
-            if position == 0 and parameter.kind is not parameter.KEYWORD_ONLY:
-                self._rebuild_input = rebuild
-
-    @property
-    def rebuilds_input(self) -> bool:
-        return self._rebuild_input is not None
+    def parameter_at(self, position: int) -> Parameter:
+        """The last one also stands for those after it, as `*values` does."""
+        return self._in_order[min(position, len(self._in_order) - 1)] if self._in_order else _UNANNOTATED
 
     def caller(self, passing: Passing) -> Callable[[Json], Any]:
         """Return `invoke` for one way of passing the argument. Mostly that is the function itself."""
-        is_plain = self._takes_input and not passing.by_keyword and not self._rebuild_input and passing.is_json
-        return self._function if is_plain else functools.partial(self.invoke, passing=passing)
+        is_plain = self._takes_input and not passing.by_keyword and not self.parameter_at(0).may_convert(passing)
+        return self.function if is_plain else functools.partial(self.invoke, passing=passing)
 
     def invoke(self, argument: Any, passing: Passing) -> Any:
         """Call the function, which may change `argument`, and return whatever it does."""
-        if passing.is_in_file and not passing.is_json:
-            argument = with_listed_types_as_json(argument)
+        if self._converts_for_itself:
+            return self.function(**argument, passing=passing)
+        if passing.by_keyword:
+            return self.function(**self.converted(argument, passing))
+        return self.function(self.converted(argument, passing)) if self._takes_input else self.function()
+
+    def converted(self, argument: Any, passing: Passing) -> Any:
+        """Return the argument, or the keyword arguments, as the function is to get them."""
         if not passing.by_keyword:
-            if self._rebuild_input:
-                return self._function(self._rebuild_input(argument))
-            return self._function(argument) if self._takes_input else self._function()
-        if type(argument) is not dict:
-            message = f"`args` must be an object of names and values, but it is {kind_of(argument)}"
+            return self.parameter_at(0).convert(argument, passing)
+        if is_record(argument):
+            argument = members_of(argument)
+        if not isinstance(argument, dict):
+            message = f"`args` must be an object of names and values, but it is {kind_of(shown_form(argument))}"
             raise StepError("TypeError", message, is_retryable=False)
-        if self._rebuilds_keywords:
-            argument = {name: self._rebuilt(name, value) for name, value in argument.items()}
-        return self._function(**argument)
+        return {
+            name: self._named.get(name, self._others).convert(value, passing, name) for name, value in argument.items()
+        }
 
-    def _rebuilt(self, name: str, value: Json) -> Any:
-        rebuild = self._rebuild_named.get(name, self._rebuild_others)
-        return rebuild(value) if rebuild else value
+    def call_in_order(self, values: dict[str, Any], passing: Passing) -> Any:
+        return self.function(
+            *(self.parameter_at(at).convert(value, passing, name) for at, (name, value) in enumerate(values.items()))
+        )
 
 
-def rebuilder_at(function: Callable[..., Any], position: int) -> Rebuild:
-    """Return what turns JSON into the type of the argument at this position."""
+def signature_of(function: Any) -> inspect.Signature | None:
+    """Return a signature whose annotations are evaluated. One that is missing, or cannot be, is `Any`."""
+    options: dict[str, Any] = {}
+    if sys.version_info >= (3, 14):  # From here on, reading a signature evaluates its annotations.
+        from annotationlib import Format
+
+        options["annotation_format"] = Format.FORWARDREF
+    try:
+        signature = inspect.signature(function, **options)
+    except (TypeError, ValueError):  # Many built-in functions have no signature.
+        return None
     *_, innermost = _layers(function)
-    for at, parameter in enumerate(_parameters(function) or ()):
-        if at == position or parameter.kind is parameter.VAR_POSITIONAL:
-            return rebuilder(parameter, _namespace(innermost)) or (lambda value: value)
-    return lambda value: value
+    namespace = _namespace(innermost)
+    parameters = [
+        each.replace(annotation=_evaluated(each.annotation, namespace, is_optional=each.default is None))
+        for each in signature.parameters.values()
+    ]
+    returned = innermost if isinstance(innermost, type) else _evaluated(signature.return_annotation, namespace)
+    if isinstance(origin := typing.get_origin(returned), type) and issubclass(origin, Awaitable):
+        returned = (Any, *typing.get_args(returned))[-1]
+    return signature.replace(parameters=parameters, return_annotation=returned)
+
+
+def returned_hint(function: Any) -> Any:
+    signature = signature_of(function)
+    return signature.return_annotation if signature else function if isinstance(function, type) else Any
 
 
 def step_error(exception: BaseException) -> StepError:
@@ -215,16 +233,15 @@ def _layers(function: Any) -> Iterator[Any]:
             return
 
 
-def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter] | None:
-    options: dict[str, Any] = {}
-    if sys.version_info >= (3, 14):  # From here on, reading a signature evaluates its annotations.
-        from annotationlib import Format
-
-        options["annotation_format"] = Format.FORWARDREF
+def _evaluated(annotation: Any, namespace: dict[str, Any], is_optional: bool = False) -> Any:
+    if annotation is inspect.Parameter.empty:
+        return Any
     try:
-        return list(inspect.signature(function, **options).parameters.values())
-    except (TypeError, ValueError):  # Many built-in functions have no signature.
-        return None
+        holder = SimpleNamespace(__annotations__={"hint": annotation})
+        hint = typing.get_type_hints(holder, namespace, include_extras=True)["hint"]
+        return hint | None if is_optional else hint
+    except Exception:  # An annotation may be any text, or a name that only a type checker imports.
+        return Any
 
 
 def _namespace(function: Any) -> dict[str, Any]:
