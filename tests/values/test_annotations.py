@@ -1,0 +1,174 @@
+"""Annotations convert only what does not fit them already."""
+
+import datetime
+import typing
+import uuid
+from collections import OrderedDict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy
+import pandas
+import pydantic
+import pytest
+from support.flows import chain, mapped, python, run_timed
+
+import fanfold
+from fanfold import Flow, gather, join
+
+DAY = datetime.date(2030, 1, 2)
+
+
+@dataclass
+class Approved:
+    id: int
+
+
+@dataclass
+class Rejected:
+    id: int
+
+
+class Price(pydantic.BaseModel):
+    cents: int
+
+    @pydantic.field_validator("cents", mode="before")
+    @classmethod
+    def from_dollars(cls, dollars):
+        return round(float(dollars) * 100)
+
+
+@dataclass
+class Parcel:
+    name: str
+    price: Price
+    content: bytes
+
+
+class Visit(typing.TypedDict):
+    day: datetime.date
+    guests: typing.NotRequired[int | None]
+
+
+@dataclass
+class Row:
+    id: int
+    count: int | None
+    note: str | None
+
+
+def taking(hint):
+    def take(value: hint):
+        return repr(value)
+
+    return take
+
+
+def in_flow(hint, value):
+    return run_timed(Flow.of(value).then(taking(hint)))[0]
+
+
+def in_file(hint, value):
+    return run_timed(chain(give=python(lambda: value), take=python(taking(hint))))[0]
+
+
+PRICE = Price(cents=1.5)
+SAME: Any = object()
+
+
+@pytest.mark.parametrize("run", [in_flow, in_file])
+@pytest.mark.parametrize(
+    ("hint", "given", "expected"),
+    [
+        (int, "5", SAME),
+        (Price, PRICE, SAME),
+        (Approved | Rejected, Rejected(1), SAME),
+        (Approved | dict[str, int], {"id": 1}, SAME),
+        (Sequence[datetime.date], (DAY,), SAME),
+        (Mapping[int, Decimal], OrderedDict({1: Decimal(2)}), SAME),
+        (set, {(1, 2)}, SAME),
+        (str, b"abc", SAME),
+        (Any, [b"abc", Decimal(1), {1: 2}], SAME),
+        (numpy.ndarray, numpy.arange(2), SAME),
+        (Decimal, "1.10", Decimal("1.10")),
+        (list[Price], [PRICE, {"cents": 1.5}], [PRICE, PRICE]),
+        (list[Price] | None, (PRICE,), [PRICE]),
+        (tuple[Price, datetime.date], [PRICE, "2030-01-02"], (PRICE, DAY)),
+        (dict[Decimal, Price], {"1": PRICE}, {Decimal(1): PRICE}),
+        (Parcel, {"name": Path("a"), "price": PRICE, "content": b"\xff"}, Parcel("a", PRICE, b"\xff")),
+        (dict, Parcel("a", PRICE, b"\xff"), {"name": "a", "price": {"cents": 150}, "content": b"\xff"}),
+        (dict[str, Any], PRICE, {"cents": 150}),
+        (list[str], [Path("a"), DAY, uuid.UUID(int=0)], ["a", "2030-01-02", str(uuid.UUID(int=0))]),
+        (list, (1, 2), [1, 2]),
+        (int, numpy.int64(3), 3),
+        (list[Approved], pandas.DataFrame({"id": [1]}), [Approved(1)]),
+        (list[Visit], [{"day": "2030-01-02", "guests": "", "x": 1}], [{"day": DAY, "guests": None, "x": 1}]),
+        (int | None, "", None),
+        (Literal["a"] | None, "", None),
+        (str | None, "", SAME),
+        (Row, {"id": "1", "count": "", "note": ""}, Row(1, None, "")),
+    ],
+)
+def test_what_a_function_gets(run, hint, given, expected):
+    assert run(hint, given).output == repr(given if expected is SAME else expected)
+
+
+@pytest.mark.parametrize(
+    ("hint", "given", "from_file"),
+    [
+        (Approved, Rejected(1), Approved(1)),
+        (list[Approved], [Rejected(1)], [Approved(1)]),
+        (Any, (DAY, b"a", Approved(1)), ["2030-01-02", b"a", {"id": 1}]),
+        (dict, {"a": Approved(1), (1, 2): Decimal(1)}, {"a": {"id": 1}, (1, 2): Decimal(1)}),
+        (tuple[datetime.date, Any], (DAY, DAY), (DAY, "2030-01-02")),
+    ],
+)
+def test_where_a_file_differs_from_a_flow(hint, given, from_file):
+    assert (in_flow(hint, given).output, in_file(hint, given).output) == (repr(given), repr(from_file))
+
+
+def test_a_member_that_does_not_fit_is_named():
+    assert "value[1].id" in in_flow(list[Approved], [Approved(1), {"id": "x"}]).error.message
+
+
+def test_empty_text_is_none_only_straight_from_a_table(folder):
+    def note(row: Row):
+        return row.note
+
+    def notes(first: Row, second: Row):
+        return first.note, second.note
+
+    table = folder.write("rows.csv", "id,count,note\n1,,\n")
+    lines = folder.write("rows.jsonl", '{"id": 1, "count": "", "note": ""}')
+    assert run_timed(mapped(python(note), each={"file": str(table)}))[0].output == [None]
+    rows = Flow.rows(table, Row)
+    for flow, expected in [
+        (rows, [Row(1, None, None)]),
+        (rows.map(lambda row: row.note), [None]),
+        (rows.reduce(lambda _, row: [row.note], 0), [None]),
+        (Flow.rows(lines).map(note), [""]),
+        (Flow.rows(table).each(lambda row: join(notes, row, row.then(dict))), [(None, "")]),
+    ]:
+        assert run_timed(flow)[0].output == expected
+
+
+def test_a_declared_input_is_converted_and_a_steps_result_is_not():
+    def reject(approved: Approved) -> Rejected:
+        return Rejected(approved.id)
+
+    def result(flow, value):
+        return fanfold.run(flow, value, store="none").output
+
+    given = Flow.input(Approved)
+    assert result(gather(given, given.then(lambda each: vars(each))), {"id": 1}) == (Approved(1), {"id": 1})
+    decided = Flow.input(list[Approved]).each(lambda one: one.branch(lambda each: each.id, lambda it: it.then(reject)))
+    assert result(decided, [{"id": 0}, {"id": 1}]) == [Approved(0), Rejected(1)]
+
+    def number(approved: Approved) -> int:
+        return approved.id
+
+    mixed = Flow.input(list[Approved]).each(lambda one: one.branch(number, lambda it: it.then(number)))
+    assert result(mixed, [{"id": 0}, {"id": 1}]) == [Approved(0), 1]
