@@ -11,7 +11,7 @@ from fanfold.api.feeding import Feeder
 from fanfold.api.flow.compiler import item_setting
 from fanfold.api.flow.functions import check_function, step_name, with_functions_checked
 from fanfold.api.flow.options import Batched, Batching, CallOptions, ItemOptions, limits_of, settings_of, ship_patterns
-from fanfold.api.outcomes import Lineup, Outcomes, OutcomeStream
+from fanfold.api.outcomes import Lineup, Outcomes
 from fanfold.engine.active_runs import logger
 from fanfold.engine.bridge import Bridge
 from fanfold.engine.engine import Engine
@@ -147,7 +147,7 @@ def stream(function: Callable[[T], Any], items: Items[T], **options: Unpack[_Fla
 def stream(function: Callable[[Any], Any], items: Items[Any], **options: Any) -> Stream[Any]:
     """Like `map`, but yield each result as it finishes and keep none. Works with `for` and `async for`."""
     mapping = _Mapping("fanfold.stream", function, items, options, keeps_results=False)
-    return OutcomeStream(mapping.perform, mapping.outcomes.of)
+    return Stream(mapping.perform, mapping.outcomes.of)
 
 
 def _draft(name: str, function: Any, given: dict[str, Any], keeps_results: bool) -> Draft:

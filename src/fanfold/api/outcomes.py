@@ -10,7 +10,6 @@ from fanfold.base.forms import members_of
 from fanfold.base.pickling import Pickler
 from fanfold.base.shape import NotJson
 from fanfold.base.values import Json, fingerprint
-from fanfold.engine.streaming import Stream
 from fanfold.errors import FanfoldError
 from fanfold.machine.effects import Item
 
@@ -29,12 +28,6 @@ class Outcomes(NamedTuple):
         if item.status != "failed" or not self.has_exceptions:
             return []
         return [_exception_of(item)] * (len(_members(item)) if self.is_batched and self.is_flattened else 1)
-
-
-class OutcomeStream(Stream[Any]):
-    def items(self) -> Stream[Item[Any]]:
-        """An item keeps its whole output, though the stream would have flattened that."""
-        return Stream(self._take(), lambda item: [item])
 
 
 class Lineup:

@@ -53,10 +53,8 @@ def losses(progress: Progress) -> list[str]:
 
 def next_steps(run_id: str, status: str, progress: Progress, store: str | None) -> list[str]:
     if status == "waiting" and progress.waits:
-        wait = progress.waits[0]
-        return [
-            f"to continue: {command_line(store, 'signal', run_id, _id_if_needed(wait, progress) or wait.address)} --data JSON"
-        ]
+        wait = _id_if_needed(progress.waits[0], progress) or progress.waits[0].address
+        return [f"to continue: {command_line(store, 'signal', run_id, wait)} --data JSON"]
     if status == "succeeded":
         return [f"to run the failed steps again: {command_line(store, 'retry', run_id)}"] if progress.tolerated else []
     verb = "retry" if status == "failed" else "resume"

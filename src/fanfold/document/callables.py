@@ -5,7 +5,8 @@ import sys
 from functools import partial
 from typing import Any
 
-_RECORDED_NAMES = {"fanfold.api.flow.folding:fold": "fanfold.builder.folding:fold"}
+FOLD = "fanfold.builder.folding:fold"
+_RECORDED_NAMES = {"fanfold.api.flow.folding:fold": FOLD}
 """Stored runs, idempotency keys and the files written from flows know fanfold's own steps by these names."""
 
 

@@ -1,15 +1,18 @@
 """Sees to it that a function which has changed since an earlier try is neither passed over nor rerun in silence."""
 
+import contextlib
 import logging
 from collections.abc import Sequence
+from pathlib import Path
 
 from fanfold.base.function_fingerprints import Fingerprints, differences, fingerprints_of
 from fanfold.base.values import fingerprint
-from fanfold.document.callables import call_name
+from fanfold.document.callables import FOLD, call_name
 from fanfold.engine.options import OnChange
-from fanfold.errors import Conflict
+from fanfold.errors import Conflict, StepError
 from fanfold.plan.upstream import nodes_at_any_depth, path_of
 from fanfold.runner.job import Job
+from fanfold.steps.python.function import find_function
 from fanfold.store.queries import TryRecord
 from fanfold.store.records import RecordedFunction, Status
 
@@ -22,12 +25,14 @@ def functions_of(job: Job) -> dict[str, RecordedFunction]:
     known: dict[int, Fingerprints] = {}
     for callers, node in nodes_at_any_depth(job.plan, lambda node: node.type == "python"):
         if (function := job.steps[node].function) is not None:
+            name = call_name(node.settings["call"])
+            if name == FOLD and isinstance(reducer := node.settings["args"].get("function"), str):
+                with contextlib.suppress(StepError):  # The step will report it.
+                    function = find_function(reducer, Path.cwd())
             if id(function) not in known:
                 known[id(function)] = fingerprints_of(function)
             fixed = fingerprint(node.identity.decode(), node.fixed_data)
-            recorded[path_of(callers, node)] = RecordedFunction(
-                call_name(node.settings["call"]), fixed, known[id(function)]
-            )
+            recorded[path_of(callers, node)] = RecordedFunction(name, fixed, known[id(function)])
     return recorded
 
 

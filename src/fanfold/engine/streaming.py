@@ -6,7 +6,6 @@ import inspect
 import weakref
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any, Generic, TypeVar
 
@@ -35,12 +34,7 @@ class Stream(Generic[T]):
 
     def items(self) -> "Stream[Item[T]]":
         """The same run, but as an `Item` for every item, with its index, and also for those that failed."""
-
-        def pick(item: Item[Json]) -> list[Item[T]]:
-            output = self._pick(item)[0] if item.status == "succeeded" else None
-            return [replace(item, output=output)]
-
-        return Stream(self._take(), pick)
+        return Stream(self._take(), lambda item: [item])
 
     def __iter__(self) -> Iterator[T]:
         bridge = Bridge()

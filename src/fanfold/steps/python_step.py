@@ -72,15 +72,15 @@ class PythonStep(StepType):
                 lambda passing: partial(in_process, passing),
                 announces_start=True,
                 limits=limits,
-                function=function._function,
+                function=function.function,
             )
         if function.is_async and "run_in" in node.settings:
             return bound(
                 lambda passing: lambda value: asyncio.run(function.invoke(value, passing)),
                 needs_thread=True,
-                function=function._function,
+                function=function.function,
             )
-        return bound(function.caller, needs_thread=not function.is_async, function=function._function)
+        return bound(function.caller, needs_thread=not function.is_async, function=function.function)
 
     def _in_process(self, call: Any, folder: Path) -> _Remote:
         from fanfold.steps.processes.workers import Processes, ProcessFunction
