@@ -1,5 +1,6 @@
 """How far a run has got, as far as its machine knows. These shapes are part of the store's format."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from itertools import islice
@@ -13,6 +14,7 @@ from fanfold.machine.frame import Frame
 from fanfold.machine.joins import Join
 from fanfold.machine.state import State
 from fanfold.machine.variables import ABSENT
+from fanfold.plan.model import PlanNode
 
 _MOST_JOINS = 50
 _MOST_AWAITED = 10
@@ -86,10 +88,10 @@ class Snapshot(Struct):
 
 def take_snapshot(state: State, outermost: Frame, running: Mapping[str, int]) -> Snapshot:
     nodes, frames = list(outermost.call.counts.all_nodes()), outermost.inwards()
-    joins = [work for frame in frames for work in frame.work if type(work) is Join]
+    joins = [work for frame in frames for work in frame.work if type(work) is Join and _namesake(work.node)]
     waits = [work for work in state.requests.values() if work.request.kind == Kind.WAIT]
     return Snapshot(
-        nodes=[_node(counts, running.get(counts.path, 0)) for counts in nodes],
+        nodes=[_node(counts, running.get(counts.path, 0)) for counts in _reported(nodes)],
         joins=[_join(join) for join in joins[:_MOST_JOINS]],
         open_joins=len(joins),
         waits=[
@@ -105,6 +107,24 @@ def take_snapshot(state: State, outermost: Frame, running: Mapping[str, int]) ->
         tolerated=state.failures.tolerated,
         skipped_items=sum(counts.items.skipped for counts in nodes),
     )
+
+
+def _reported(nodes: list[NodeCounts]) -> list[NodeCounts]:
+    """Leave out the builder's nodes, except where one has a failure that no other node would show."""
+    failed = [counts.node for counts in nodes if counts.failed]
+    around_failures = {region.split for node in failed for region in node.region.outwards() if region.split}
+    around_failures |= {counts.node for counts in nodes if counts.items.failed}
+
+    def has_own_failure(counts: NodeCounts) -> bool:
+        only_passes_on = counts.node.is_plain_join or counts.node.split in around_failures
+        return bool(counts.failed or counts.items.failed) and not only_passes_on
+
+    return [counts for counts in nodes if not counts.node.is_builders or has_own_failure(counts)]
+
+
+def _namesake(join: PlanNode) -> PlanNode | None:
+    """Return the node that the user knows a join by: itself, or else the `each`, `race` or `loop` that it closes."""
+    return next((node for node in (join, join.split) if node and not node.is_builders), None)
 
 
 def _open_items(frames: list[Frame]) -> list[OpenItem]:
@@ -135,4 +155,17 @@ def _node(counts: NodeCounts, running: int) -> NodeProgress:
 
 def _join(join: Join) -> JoinProgress:
     counts = join.succeeded, join.failed, join.skipped, join.total, join.needed
-    return JoinProgress(join.address, join.node.type, *counts, list(islice(join.branches.awaited(), _MOST_AWAITED)))
+    node = _namesake(join.node) or join.node
+    address = join.address.removesuffix(join.node.id) + node.id
+    return JoinProgress(address, node.type, *counts, _awaited(join))
+
+
+def _awaited(join: Join) -> list[str]:
+    """A branch is named after its first node, so one of the builder's gives way to the first that the user wrote."""
+    awaited = list(islice(join.branches.awaited(), _MOST_AWAITED))
+    for edge in join.node.split.outputs if join.node.is_builders and join.node.split else ():
+        first = edge.target
+        while first.is_builders and first.outputs:
+            first = first.outputs[0].target
+        awaited = [re.sub(rf"(?<=[ /]){edge.target.id}$", first.id, branch) for branch in awaited]
+    return awaited

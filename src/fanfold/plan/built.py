@@ -48,6 +48,9 @@ class Built(Struct, frozen=True, omit_defaults=True):
         return {node_id: constant.digest for node_id, constant in self.constants.items()}
 
     def apply(self, plan: Plan, pickler: Callable[[], Pickler]) -> None:
+        for node_id in self.builder_nodes:
+            # A `gather` only carries values too, but the user wrote it, and its branches meet nowhere else.
+            plan.nodes[node_id].is_builders = node_id not in self.tuples
         for node_id, constant in self.constants.items():
             if constant.exact is not None:
                 templates, value = plan.nodes[node_id].templates, cache(partial(_exact, *constant.exact, pickler))

@@ -127,6 +127,8 @@ class PlanNode:
     fixed_data: bytes = b""
     """Stands for what a `partial` has fixed beyond that. Store format 1 did not count it."""
     subplan: Plan | None = None
+    is_builders: bool = False
+    """A `Flow` or a `map` made it to carry values between what the user wrote, so reports leave it out."""
 
     # Steps
     argument_setting: str | None = None

@@ -85,7 +85,9 @@ async def watch_run(served: Context, id: str) -> Response:
 def get_graph(served: Context, id: str) -> Response:
     """The nodes and edges of the workflow that the run's latest try uses."""
     with served.readers.borrow() as store:
-        return json_response(graph_of(served.plan_of(store, store.named(id))))
+        run = store.named(id)
+        reported = {node.node for node in store.progress(run.try_key).nodes}
+        return json_response(graph_of(served.plan_of(store, run), reported))
 
 
 @router.get("/{id}/outputs")

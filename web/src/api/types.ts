@@ -153,6 +153,8 @@ export interface GraphEdge {
   target: string;
   target_port: "arrive" | "reset";
   when: string | null;
+  /** Only on an edge that leads across nodes of a Flow's builder: its number in `closed_edges`, if it has one. */
+  counted_as?: number | null;
 }
 
 /** GET /api/runs/{id}/graph: the workflow of the run's latest try. Every edge leads to a later node. */

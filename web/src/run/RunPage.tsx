@@ -1,6 +1,6 @@
 // One run: its heading and actions, a main view, and a panel of details.
 
-import { useQuery } from "@tanstack/react-query";
+import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { Link } from "wouter";
 import { get, Refusal, runPath, withQuery } from "../api/client";
 import type { Graph } from "../api/types";
@@ -69,7 +69,9 @@ function Heading() {
 function Body() {
   const { run, view, changed } = useRun();
   const { data: graph, error } = useQuery({
-    queryKey: ["graph", run.id, run.created, run.tries.length],
+    // A node of a Flow's builder joins the report and the graph once it has failed.
+    queryKey: ["graph", run.id, run.created, run.tries.length, run.nodes.length],
+    placeholderData: keepPreviousData,
     queryFn: ({ signal }) => get<Graph>(runPath(run.id, "/graph"), {}, signal),
     staleTime: Infinity,
   });

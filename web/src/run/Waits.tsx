@@ -45,7 +45,11 @@ function WaitCard({ wait }: { wait: Wait }) {
         {wait.item && <span className="quiet">{wait.address}</span>}
       </p>
       {wait.message && <p className="message">{wait.message}</p>}
-      {useMayOperate() ? <Answer address={wait.id ?? wait.address} /> : <p className="quiet">An operator can answer this.</p>}
+      {useMayOperate() ? (
+        <Answer address={wait.id ?? wait.address} />
+      ) : (
+        <p className="quiet">An operator can answer this.</p>
+      )}
     </div>
   );
 }

@@ -34,7 +34,13 @@ export function untaken(graph: Graph, run: RunReport) {
     const settled = node ? finishedOf(node) + (node.total === null ? 0 : node.running) : 0;
     const hadNoItems = node?.total === 0 && node.is_total_final;
     for (const edge of leaving.get(id) ?? []) {
-      const closed = run.closed_edges[edge.number] ?? 0;
+      if (edge.counted_as === null) {
+        // A failure anywhere in what a catch covers takes this edge, so its source says little about it.
+        const target = stateOf(progress.get(edge.target), run);
+        if (target === "skipped" || (target === "unreached" && nodes.has(id))) edges.add(edge.number);
+        continue;
+      }
+      const closed = run.closed_edges[edge.counted_as ?? edge.number] ?? 0;
       const isUnusedErrorPort = node?.total != null && edge.source_port === "error" && closed > 0;
       if (nodes.has(id) || hadNoItems || isUnusedErrorPort || (closed > 0 && closed >= settled)) edges.add(edge.number);
     }

@@ -232,7 +232,11 @@ class _Compiler:
 
     def _add_items(self, operation: Operation, source: _Port) -> str:
         each = self._add("each", {"type": "for_each", **literal(operation.settings)}, source)
-        return self._add(operation.name, {"type": "collect"}, each)
+        listed = self._add(operation.name, {"type": "collect"}, each)
+        # The user wrote `rows` or `paths`, after which the join is named, and no `each`.
+        self.draft.builder_nodes.remove(listed)
+        self.draft.builder_nodes.append(each)
+        return listed
 
     def _add_each(self, operation: Operation, source: _Port) -> str:
         settings = {name: item_setting(name, value) for name, value in operation.settings.items()}
