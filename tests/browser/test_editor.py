@@ -238,6 +238,27 @@ def test_references_follow_a_rename_and_undo_takes_it_back(editor):
     assert editor.run() == [20, "$output.order is $output.order80"]
 
 
+@pytest.mark.parametrize("split", ["for_each, range: 2", "loop, while: $index < 2"])
+def test_a_key_is_edited_as_an_expression_and_follows_a_rename(editor, split):
+    text = f"""
+        nodes:
+          shop: {{type: transform, value: north}}
+          each: {{type: {split}}}
+          same: {{type: transform, value: 1}}
+        edges: [shop -> each -> same]
+    """
+    editor.open("keyed", text)
+    editor.node("each").click()
+    for name in ("label", "key"):
+        expect(editor.page.get_by_role("group", name=f"Setting {name}").locator(".tag")).to_have_text("expression")
+        editor.field(name).press_sequentially("$item + $output.")
+        editor.page.get_by_role("option", name="shop").click()
+    editor.node("shop").click()
+    editor.name("Node id", "store")
+    saved = editor.save()
+    assert re.findall(r"(label|key): .?\$item \+ \$output\.store", saved) == ["label", "key"]
+
+
 def test_branches_are_reordered_conditioned_copied_moved_and_deleted(editor):
     editor.open("prices", PRICES)
     editor.node("both").click()

@@ -64,6 +64,14 @@ WORKFLOWS = {
           all: {type: collect, tolerate: 1}
         edges: [each -> approve -> all]
     """,
+    "orders": """
+        inputs: {names: {type: array}}
+        nodes:
+          each: {type: for_each, items: $var.names, key: $item, label: $item}
+          approve: {type: wait, message: "Ship to {{ $item }}?"}
+          all: {type: collect}
+        edges: [each -> approve -> all]
+    """,
     "nested": """
         nodes:
           regions: {type: for_each, items: [{name: eu, naps: [0, 0.3]}, {name: us, naps: [0]}], label: $item.name}
@@ -190,6 +198,36 @@ def test_one_failed_item_among_ten_thousand_is_found_and_retried(page, server, f
     expect(section(page, "Output").locator("pre")).to_have_text("7431")
     expect(section(page, "Earlier tries")).to_contain_text("ValueError")
     expect(page.get_by_role("group", name="Node each")).to_contain_text("10,000 done")
+
+
+def approve_after_a_retry(page, server, names):
+    """Approve Ada's card on a page that has not heard of a retry with these names, as if its connection had stalled."""
+    run_id = server.post("/api/runs", {"workflow": "orders", "input": {"names": ["Ada", "Bo"]}}, wait="true")["id"]
+    path = f"/api/runs/{run_id}"
+    stale = f"event: run\ndata: {json.dumps(server.get(path))}\n\n"
+    page.route("**/events", lambda route: route.fulfill(content_type="text/event-stream", body=stale))
+    visit(page, server, f"/runs/{run_id}")
+    card = page.get_by_role("group", name="each[0]/approve")
+    expect(card).to_contain_text("Ship to Ada?")
+    server.post(f"{path}/retry", {"input": {"names": names}}, wait="true")
+    with page.expect_response("**/signal"):
+        card.get_by_role("button", name="Approve").click()
+    return path, card
+
+
+def test_a_card_answers_its_own_item_after_a_retry_has_moved_it(page, server):
+    path, card = approve_after_a_retry(page, server, ["Bo", "Ada"])
+    page.unroute("**/events")
+    expect(card).to_contain_text("Ship to Bo?")
+    expect(page.get_by_role("group", name="each[1]/approve")).to_be_hidden()
+    assert [wait["item"] for wait in server.get(path)["waits"]] == ["Bo"]
+
+
+def test_a_card_whose_item_a_retry_has_dropped_is_refused(page, server, console_errors):
+    path, card = approve_after_a_retry(page, server, ["Bo"])
+    expect(card.get_by_role("alert")).to_contain_text("was asked in an earlier try")
+    assert [wait["item"] for wait in server.get(path)["waits"]] == ["Bo"]
+    assert "409" in console_errors.pop()
 
 
 def test_one_wait_is_approved_and_another_rejected(page, server):

@@ -4,6 +4,7 @@ import contextlib
 import json
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import ANY
 
 import jsonschema
 import pytest
@@ -212,7 +213,7 @@ def test_events_follow_a_run_from_the_command_line_through_cancel_resume_and_sig
     with contextlib.closing(server.connect()) as connection:
         connection.request("GET", "/api/runs/r/events", headers={"Authorization": f"Bearer {TOKENS['viewer']}"})
         events = (json.loads(line[6:]) for line in connection.getresponse() if line.startswith(b"data: "))
-        assert next(events)["waits"] == [{"address": "ask", "message": "Ship it", "item": None}]
+        assert next(events)["waits"] == [{"address": "ask", "message": "Ship it", "item": None, "id": ANY}]
         server.post("/api/runs/r/signal", {"address": "ask", "data": "yes"})
         *_, last = events
     assert (last["status"], last["output_preview"]) == ("succeeded", '"yes"')
@@ -248,3 +249,10 @@ def test_two_hundred_runs_at_once(server, folder):
     assert len(pages(server, "/api/runs", "runs", limit=60, status="running")) == 200
     folder.write("go", "")
     wait_until(lambda: len(server.get("/api/runs", status="succeeded", limit=200)["runs"]) == 200)
+
+
+def test_a_retry_takes_another_input_and_the_address_of_an_item(server):
+    path = f"/api/runs/{server.post('/api/runs', {'workflow': 'grid', 'input': {'rows': 1}}, wait='true')['id']}"
+    assert server.post(f"{path}/retry", {"dry_run": True}) == {"reused": 8, "to_run": 1}
+    assert server.post(f"{path}/retry", {"dry_run": True, "rerun": ["rows[0]/cells[2]"]}) == {"reused": 7, "to_run": 2}
+    assert server.post(f"{path}/retry", {"input": {"rows": 0}}, wait="true")["status"] == "succeeded"
