@@ -19,7 +19,7 @@ from fanfold.base import limits
 from fanfold.base.digests import digest_of
 from fanfold.base.forms import json_form, members_of, plain_copy, shown_form, shown_type
 from fanfold.base.pickling import Pickler
-from fanfold.base.shape import NotJson
+from fanfold.base.shape import NotJson, TooRepetitive
 
 NO_PICKLES = Raw(b"null")
 
@@ -250,8 +250,12 @@ def _form_and_lack(value: object) -> tuple[bytes, str | None]:
     try:
         try:
             encoded, why_formless = _encode_plain(json_form(value)), None
+        except TooRepetitive:
+            raise
         except NotJson as error:
             encoded, why_formless = _encode_plain(shown_form(value)), error.describe("")
+    except TooRepetitive as error:  # It pickles, but any look at its members would take for ever.
+        raise CannotCarry(error.reason) from None
     except Exception as error:  # Reading a model or a mapping runs its author's code.
         return _encode_plain(shown_type(value)), f" cannot be turned into JSON: {type(error).__name__}: {error}"
     if len(encoded) > limits.OUTPUT_BYTES:

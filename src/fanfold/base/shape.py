@@ -28,6 +28,11 @@ class NotJson(ValueError):
         return f"{subject}{''.join(parts)}{'...' if len(self.path) > 12 else ''}{self._gap}{self.reason}"
 
 
+class TooRepetitive(NotJson):
+    def __init__(self) -> None:
+        super().__init__("repeats its own parts to more than 256 MB, which is the limit")
+
+
 def check_shape(value: Any, depth: int = 0) -> None:
     """Sharing makes such a value cheap to build: `[x, x]`, forty times over, stands for a trillion members."""
     if type(value) in (dict, list, tuple):
@@ -51,6 +56,6 @@ def _measure(value: Any, room: int, sizes: dict[int, int], repeated: list[int]) 
             if id(member) in sizes:
                 repeated[0] += member_size
                 if repeated[0] > limits.EXPRESSION_BYTES:
-                    raise NotJson("repeats its own parts to more than 256 MB, which is the limit")
+                    raise TooRepetitive
             sizes[id(member)] = member_size
     return size
