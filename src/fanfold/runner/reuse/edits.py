@@ -6,6 +6,7 @@ skip it may charge nobody. Only the user knows which.
 """
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from fanfold.base.values import Json, decode, encode, preview
 from fanfold.errors import Conflict
@@ -23,9 +24,9 @@ _SHORTEST_PART = 3
 """Shorter text is found inside other text by chance."""
 
 _TABLES = f"""
-CREATE TABLE gone_calls (split TEXT, node TEXT, fingerprint TEXT, try INTEGER, item INTEGER);
+CREATE TABLE gone_calls (split TEXT, node TEXT, fingerprint TEXT, item INTEGER);
 CREATE INDEX gone_calls_by_call ON gone_calls (split, node, substr(fingerprint, 1, {FORMAT_1_LENGTH}));
-CREATE TABLE present (address TEXT PRIMARY KEY, since INTEGER, shown TEXT);
+CREATE TABLE present (address TEXT PRIMARY KEY, seen_in TEXT, shown TEXT);
 """
 
 
@@ -35,32 +36,34 @@ class Edits:
         self._index, self._execute = index, index.database.execute
         self._has_gone_calls = False
 
-    def note_gone(self, items: ItemList, gone: Iterable[tuple[str, int, int]]) -> bool:
-        """Take each gone item's place, its last try and its row. Return whether a call had succeeded for any."""
+    def note_gone(self, items: ItemList, gone: Iterable[tuple[str, int]]) -> bool:
+        """Take each gone item's place and its row. Return whether a call had succeeded for any."""
         sql = (
-            "INSERT INTO gone_calls SELECT ?, node, fingerprint, ?, ? FROM records "
-            "WHERE place > ?4 || '/' AND place < ?4 || '0' AND kind = ? AND success IS NOT NULL"
+            "INSERT INTO gone_calls SELECT ?, node, fingerprint, ? FROM records "
+            "WHERE place > ?3 || '/' AND place < ?3 || '0' AND kind = ? AND success IS NOT NULL"
         )
-        calls = sum(self._execute(sql, (items.address, *rest, place, Kind.STEP)).rowcount for place, *rest in gone)
+        calls = sum(self._execute(sql, (items.address, row, place, Kind.STEP)).rowcount for place, row in gone)
         self._has_gone_calls |= calls > 0
         return calls > 0
 
-    def note_present(self, address: str, since: int, value: Json) -> None:
-        """`since` is the first try in which the item was as it is."""
-        self._execute("REPLACE INTO present VALUES (?, ?, ?)", (address, since, preview(value, _SHOWN_CHARACTERS)))
+    def note_present(self, address: str, seen_in: str, value: Json) -> None:
+        """`seen_in` lists the earlier tries in which the item was there as it is now."""
+        self._execute("REPLACE INTO present VALUES (?, ?, ?)", (address, seen_in, preview(value, _SHOWN_CHARACTERS)))
 
     def check(self, request: Request) -> None:
         """Call this for a step that is about to run. It raises `Conflict` if that might repeat a call."""
-        around = items_around(request.address) if self._has_gone_calls else []
+        around = items_around(request.address) if self._has_gone_calls and _argument_reads(request.node) else []
         for address in around:
-            # Two items that were there at the same time are not one.
-            suspects = self._execute(
-                "SELECT shown, items.address, form FROM present, gone_calls JOIN items ON items.rowid = item "
-                "WHERE present.address = ? AND gone_calls.try < since AND split = ? AND gone_calls.node = ? "
-                f"AND substr(fingerprint, 1, {FORMAT_1_LENGTH}) = ? LIMIT {_MOST_COMPARED}",
+            alike = self._execute(
+                "SELECT present.seen_in, items.seen_in, shown, items.address, form "
+                "FROM present, gone_calls JOIN items ON items.rowid = item "
+                "WHERE present.address = ? AND split = ? AND gone_calls.node = ? "
+                f"AND substr(fingerprint, 1, {FORMAT_1_LENGTH}) = ?",
                 (address, address.rpartition("[")[0], request.node_path, request.fingerprint[:FORMAT_1_LENGTH]),
             )
-            for shown, gone_address, form in suspects:
+            # Two items that were there at the same time are not one.
+            suspects = (rest for one, other, *rest in alike if set(one.split()).isdisjoint(other.split()))
+            for shown, gone_address, form in islice(suspects, _MOST_COMPARED):
                 if _takes_from(request, gone := decode(form), is_innermost=address == around[-1]):
                     split = address.rpartition("[")[0].rpartition("/")[2]
                     raise Conflict(
@@ -77,8 +80,6 @@ def _takes_from(request: Request, item: Json, is_innermost: bool) -> bool:
     """Whether a step's arguments are taken from an item, directly or by way of other nodes."""
     node, split = request.node, request.node.region.item_region.split
     reads = _argument_reads(node)
-    if not reads:
-        return False
     if split is not None and is_innermost:
         follows_split = all(edge.source is split for edge in node.inputs)
         if reads & {"$item", split.settings.get("as")} or ("$input" in reads and follows_split):

@@ -19,7 +19,7 @@ from fanfold.base.values import Json, decode, encode, fingerprint
 from fanfold.machine.effects import Kind, OpenedItems
 from fanfold.machine.failures import FailureRecord
 from fanfold.machine.fingerprints import FORMAT_1_LENGTH
-from fanfold.machine.places import new_place
+from fanfold.machine.places import first_seen, new_place
 from fanfold.plan.addresses import items_around
 from fanfold.store.queries import Queries, TryRecord
 from fanfold.store.records import AT_ONCE, AT_REST, Entry, Event, ItemFile, RunSettings
@@ -35,7 +35,7 @@ CREATE TABLE records (
 );
 CREATE TABLE items (
     parent TEXT, node TEXT, place TEXT, try INTEGER, position INTEGER, address TEXT, is_batch INTEGER,
-    is_done INTEGER, digest TEXT, form BLOB, pickles BLOB, UNIQUE (parent, node, place)
+    is_done INTEGER, digest TEXT, form BLOB, pickles BLOB, seen_in TEXT, UNIQUE (parent, node, place)
 );
 CREATE INDEX items_by_address ON items (address, try);
 CREATE TABLE columns (parent TEXT, node TEXT, try INTEGER, name TEXT, PRIMARY KEY (parent, node, try, name));
@@ -50,6 +50,15 @@ INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO U
     try = excluded.try, origin = excluded.origin, position = excluded.position, event = excluded.event,
     is_usable = excluded.is_usable, body = excluded.body,
     success = coalesce(excluded.success, success), success_try = coalesce(excluded.success_try, success_try)
+"""
+
+# `seen_in` lists tries in which the item was there as it is now. Its place tells the first, which may not be read.
+_ADD_ITEM = """
+INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ? || ' ' || ?4) ON CONFLICT DO UPDATE SET
+    try = excluded.try, position = excluded.position, address = excluded.address, is_batch = excluded.is_batch,
+    is_done = 0, digest = excluded.digest, form = excluded.form, pickles = excluded.pickles,
+    seen_in = CASE WHEN digest != excluded.digest AND is_edited(form, excluded.form) THEN '' ELSE seen_in END
+        || ' ' || excluded.try
 """
 
 
@@ -75,6 +84,7 @@ class Index:
     def __init__(self, pickler: Pickler, began_in_format_1: bool) -> None:
         self.database = sqlite3.connect("", check_same_thread=False)
         self.database.executescript(_TABLES)
+        self.database.create_function("is_edited", 2, _is_edited)
         self.pickler = pickler
         self.addresses: dict[str, set[str]] = defaultdict(set)
         """For each node's path, an address of it from each try. They show which splits it used to lie in."""
@@ -110,8 +120,8 @@ class Index:
         for place, index, value in zip(places, opened.indexes, opened.values, strict=True):
             form, pickles = encode_exactly(value)
             where = *scope, place, try_number, index, f"{address}[{index}]"
-            row = *where, opened.are_batches, fingerprint(value), form, bytes(pickles)
-            self.database.execute("REPLACE INTO items VALUES (?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?)", row)
+            row = *where, opened.are_batches, fingerprint(value), form, bytes(pickles), first_seen(place)
+            self.database.execute(_ADD_ITEM, row)
         members = (member for batch in opened.values for member in batch) if opened.are_batches else opened.values
         names = {name for member in members if type(member) is dict for name in member}
         self.database.executemany("REPLACE INTO columns VALUES (?, ?, ?, ?)", ((*scope, try_number, n) for n in names))
@@ -235,6 +245,14 @@ class Index:
 
 def chunk_fingerprint(asked: Json) -> str:
     return fingerprint([asked["settings"], asked["cursor"]])
+
+
+def _is_edited(earlier_form: bytes, form: bytes) -> bool:
+    """A row that has only gained or lost columns is as it was."""
+    earlier, item = decode(earlier_form), decode(form)
+    if type(earlier) is not dict or type(item) is not dict:
+        return True
+    return any(earlier[name] != item[name] for name in earlier.keys() & item.keys())
 
 
 def _fates(store: Queries, record: TryRecord) -> dict[str, bool]:

@@ -139,9 +139,8 @@ class _Matching:
         has_gone_calls = self._matcher.edits.note_gone(self._items, gone)
         for index, (branch, is_edited) in enumerate(self._batches() if self._is_regrouped else self._single_items()):
             if has_gone_calls and type(branch) is Matched:
-                is_new = branch.place is None or is_edited
-                since = self._matcher.try_number if is_new else first_seen(branch.place or "")
-                self._matcher.edits.note_present(f"{self._items.address}[{index}]", since, branch.value)
+                seen_in = "" if branch.place is None or is_edited else self._seen_in(branch.place)
+                self._matcher.edits.note_present(f"{self._items.address}[{index}]", seen_in, branch.value)
             yield branch
         self._forget()
         if error is not None:
@@ -330,8 +329,11 @@ class _Matching:
         )
         return self._execute(sql, (self._number, place)).fetchall()
 
-    def _gone(self) -> Iterable[tuple[str, int, int]]:
-        return self._execute("SELECT DISTINCT place, try, item FROM untaken WHERE list = ?", (self._number,))
+    def _gone(self) -> Iterable[tuple[str, int]]:
+        return self._execute("SELECT DISTINCT place, item FROM untaken WHERE list = ?", (self._number,))
+
+    def _seen_in(self, place: str) -> str:
+        return " ".join(tries for (tries,) in self._of_scope("SELECT seen_in FROM items WHERE {} AND place = ?", place))
 
     # Giving the branches
 
