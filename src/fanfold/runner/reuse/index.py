@@ -92,6 +92,7 @@ class Index:
         """What is last known of each item file, and whether the process died then."""
         self.has_died = False
         """The latest of the tries was left by a crash."""
+        self.crashed_tries: set[int] = set()
         self._began_in_format_1 = began_in_format_1
         self._forced: list[tuple[int, str, bool]] = []
         """For each thing that a `rerun` has named: the try, the path or the place, and whether it is a place."""
@@ -145,7 +146,9 @@ class Index:
                     seen_nodes.add(entry.node)
                     self.addresses[entry.node].add(entry.address)
                 self._add_entry(entry, try_number, entry.origin or number, position, is_handled.get(entry.address))
-        if not self.has_died:
+        if self.has_died:
+            self.crashed_tries.add(try_number)
+        else:
             self.database.execute("DELETE FROM starts")
         for _, _, _, groups in store.item_groups(record.key, 0, None, "done", None):
             ended = ((f"{stem}{index}]", try_number) for stem, indexes, _ in groups for index in indexes)

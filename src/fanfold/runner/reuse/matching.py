@@ -267,6 +267,8 @@ class _Matching:
             "WHERE list = ? AND try = ?",
             (self._number, max(self.tries)),
         )
+        if max(self.tries) in self._index.crashed_tries:
+            self._note_unlisted_successes()
         if not self._execute("SELECT 1 FROM gone WHERE list = ? AND NOT is_done", (self._number,)).fetchone():
             return
         expected, run = 0, []
@@ -280,6 +282,18 @@ class _Matching:
                 yield STILL_MATCHING
             if earlier is not None:
                 expected = earlier + 1
+
+    def _note_unlisted_successes(self) -> None:
+        """A crash loses the list of the last rows to end. Those whose every step had succeeded count as done."""
+        callers = self._items.node_path.removesuffix(self._items.node.id)
+        wanted = {node.id for node in self._items.node.recorded_inside if node.policy.is_recorded or node.subplan}
+        sql = "SELECT node, is_usable FROM records WHERE place > ?1 || '/' AND place < ?1 || '0' AND try = ?2"
+        unlisted = self._execute("SELECT position, place FROM gone WHERE list = ? AND NOT is_done", (self._number,))
+        for position, place in unlisted.fetchall():
+            records = self._execute(sql, (place, max(self.tries))).fetchall()
+            reached = {path.removeprefix(callers).partition("/")[0] for path, _ in records}
+            if reached >= wanted and all(is_usable for _, is_usable in records):
+                self._execute("UPDATE gone SET is_done = 1 WHERE list = ? AND position = ?", (self._number, position))
 
     def _gone_from(self, start: int) -> list[tuple[_Earlier, Json]]:
         """Return the rows that are gone from a position on, up to the next that is still there."""
