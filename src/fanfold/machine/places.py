@@ -70,8 +70,11 @@ def first_seen(place: str) -> int:
 
 def key_function(node: PlanNode, scope: NodeScope) -> Callable[[Json, int], Json] | None:
     """Return what works out a split's `key` from an item and its index. That raises `ExpressionError`."""
+    reads_index = any(location[2:3] == ("key",) and read.root == "index" for location, read in node.reads)
 
     def key_of(item: Json, index: int) -> Json:
+        if reads_index and "batch" in node.settings:
+            raise ExpressionError("with `batch`, $index numbers the batches and not the items; take the key from $item")
         variables = scope.variables | {node.settings["as"]: item} if "as" in node.settings else scope.variables
         key = node.evaluate("key", replace(scope, input=item, variables=variables, item_value=item, item_index=index))
         if decode(encode(key)) in (None, ""):
