@@ -1,0 +1,94 @@
+"""Steps are never reused beside file contents that they did not go with."""
+
+from pathlib import Path
+
+import pytest
+from support.crashes import crashing, records
+from support.flows import chain, mapped, python
+
+COLLECT = {"type": "collect"}
+ROWS = Path("rows.jsonl")
+
+
+def test_a_scratch_file_that_a_loop_overwrites(tries):
+    async def download(page):
+        await tries.step(f"page {page}")
+        ROWS.write_text(f"{page}1\n{page}2\n")
+
+    async def work(number):
+        await tries.step(number)
+        return number
+
+    flow = chain(
+        pages={"type": "loop", "fail_fast": False},
+        download=python(download),
+        each={"type": "for_each", "file": str(ROWS)},
+        work=python(work),
+        inner=COLLECT,
+        outer=COLLECT,
+    )
+    assert tries.run(flow, [1, 2, 3], broken=[12]).status == "failed"
+    assert (tries.run(flow, [1, 2, 3]).output, tries.calls) == ([[11, 12], [21, 22], [31, 32]], [12])
+    assert (tries.run(flow, [4, 3, 1]).output, tries.calls) == ([[41, 42], [31, 32], [11, 12]], ["page 4", 41, 42])
+
+
+def in_place(tries):
+    ROWS.write_text("1\n2\n")
+    return mapped(python(tries.step), {"file": str(ROWS)}, {"to": str(ROWS)})
+
+
+def test_results_that_replace_their_item_file_are_not_taken_for_items(tries):
+    flow = in_place(tries)
+    for _ in range(3):
+        tries.run(flow)
+        assert ROWS.read_text() == '"#1"\n"#2"\n'
+
+
+@pytest.mark.parametrize("is_resumed", [True, False])
+def test_a_crash_between_writing_the_results_and_recording_that(tries, is_resumed):
+    flow = in_place(tries)
+    with crashing(records("all")) as crashed:
+        tries.run(flow)
+    assert (crashed, ROWS.read_text()) == ([True], '"#1"\n"#2"\n')
+    run = tries.resume() if is_resumed else tries.run(flow)
+    assert (run.status, tries.calls, ROWS.read_text()) == ("succeeded", [], '"#1"\n"#2"\n')
+
+
+def test_a_file_that_a_step_moved_away(tries):
+    async def archive():
+        ROWS.rename("done.jsonl")
+
+    ROWS.write_text("1\n2\n")
+    flow = chain(
+        each={"type": "for_each", "file": str(ROWS)},
+        work=tries.node(),
+        all=COLLECT,
+        archive=python(archive),
+        report=tries.node("report"),
+    )
+    for _ in range(3):
+        assert tries.run(flow, broken=["report"]).error.address == "report"
+    assert (tries.run(flow).status, tries.calls) == ("succeeded", ["report"])
+
+
+def test_a_file_that_the_user_edits_is_read_afresh(tries):
+    flow = in_place(tries)
+    tries.run(flow)
+    ROWS.write_text("2\n3\n")
+    tries.run(flow)
+    assert (tries.calls, ROWS.read_text()) == ([3], '"#2"\n"#3"\n')
+
+
+def test_a_file_is_read_afresh_once_the_step_before_it_has_run_anew(tries):
+    async def download():
+        ROWS.write_text(f'"old"\n"{await tries.step("download")}"\n')
+
+    flow = chain(
+        download=python(download), each={"type": "for_each", "file": str(ROWS)}, work=tries.node(), all=COLLECT
+    )
+    tries.run(flow)
+    tries.run(flow, rerun=["download"])
+    assert tries.calls == ["download", "#4"]
+    ROWS.write_text('"old"\n"by hand"\n')
+    tries.run(flow)
+    assert tries.calls == ["by hand"]
