@@ -203,7 +203,7 @@ def encode_exactly(value: Any) -> Encoded:
 
 def decode_exactly(form: bytes | Raw, pickles: Raw, pickler: Pickler) -> Any:
     """This unpickles nothing."""
-    if not has_pickles(pickles):
+    if pickles is NO_PICKLES or not has_pickles(pickles):
         return _decode(form)
     parts = _decode_pickles(pickles)
     if not parts[0][0]:

@@ -29,7 +29,13 @@ _CONTAINER_COST = 32  # Copying one takes as long as copying this many members.
 
 def plain_copy(value: object) -> Any:
     """Return a copy of a value that JSON holds exactly, types and all. Raise `NotJson` for any other."""
-    return _Copier(value, _refuse).copy(value, 0)
+    return value if is_plain_scalar(value) else _Copier(value, _refuse).copy(value, 0)
+
+
+def is_plain_scalar(value: Any) -> bool:
+    """A quick look, which passes over the rarer of them."""
+    kind = type(value)
+    return (kind is int and -(2**63) < value < 2**63) or (kind is str and value.isascii()) or value is None
 
 
 def to_json(value: object, depth: int = 0) -> Any:
@@ -116,15 +122,11 @@ class _Copier(msgspec.Struct):
 
     def copy(self, value: Any, depth: int) -> Any:
         kind = type(value)
-        if kind is str:
-            if value.isascii() or _is_unicode(value):
-                return value
-        elif kind is list or (kind is dict and _has_text_keys(value)):
+        if kind is list or (kind is dict and _ONLY_TEXT.issuperset(map(type, value)) and _is_unicode("".join(value))):
             return self._copy_container(value, depth)
-        elif kind is int:
-            if abs(value) <= _LARGEST_INTEGER:
-                return value
-        elif value is None or kind is bool or (kind is float and math.isfinite(value)):
+        if (kind is str and _is_unicode(value)) or (kind is int and abs(value) <= _LARGEST_INTEGER):
+            return value
+        if value is None or kind is bool or (kind is float and math.isfinite(value)):
             return value
         return self.copy(self.simplify(value), depth)
 
@@ -138,6 +140,8 @@ class _Copier(msgspec.Struct):
             for key, member in enumerate(value) if type(value) is list else value.items():
                 if type(member) is str and (member.isascii() or _is_unicode(member)):
                     size += len(member)
+                elif type(member) is list:
+                    copied[key] = self._copy_container(member, depth + 1)
                 elif type(member) is not int or member.bit_length() >= 64:
                     copied[key] = self.copy(member, depth + 1)
         except NotJson as error:
@@ -155,10 +159,6 @@ def _is_unicode(text: str) -> bool:
         return text.isascii() or bool(text.encode())
     except UnicodeEncodeError:
         return False
-
-
-def _has_text_keys(members: dict[Any, Any]) -> bool:
-    return _ONLY_TEXT.issuperset(map(type, members)) and _is_unicode("".join(members))
 
 
 def _refuse(value: object) -> Any:

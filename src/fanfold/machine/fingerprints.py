@@ -17,8 +17,8 @@ from fanfold.plan.model import PlanNode
 FORMAT_1_LENGTH = 24
 
 
-def of_step(state: State, node: PlanNode, value: Json) -> str:
-    if type(value) is dict or type(value) is list:
+def of_step(state: State, node: PlanNode, value: Json, is_checked: bool = False) -> str:
+    if not is_checked and (type(value) is dict or type(value) is list):
         check_value(value, "its input")
     if state.settings.salt:
         return fingerprint(value, node.identity + node.fixed_data)

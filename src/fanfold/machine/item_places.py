@@ -27,6 +27,8 @@ class ItemPlaces:
         self._has_own_addresses = frame.place == frame.prefix and not state.settings.try_number
         # The passes of a `while` have no items to be known by, and items without steps leave nothing to take over.
         self._is_reported = bool(node.recorded_inside) and "while" not in node.templates
+        self._may_be_vast = self._is_reported and not isinstance(inputs.values, ItemStream)
+        """Expressions may have built its items, which are about to be written out."""
         is_fed = isinstance(inputs.values, ItemStream) and node.source is None
         self._list = ItemList(
             node,
@@ -59,10 +61,16 @@ class ItemPlaces:
         try:
             if items.key_of is not None:
                 self._check_keys(number, value)
-            if self._is_reported:
-                self._report(number, value, place)
+            if self._may_be_vast and type(value) in (dict, list):
+                check_value(value, "the item")
         except ExpressionError as error:
             return value, place, StepError(EXPRESSION_ERROR, str(error))
+        if self._is_reported:
+            opened = self._state.effects.opened_items.get(items.address) or self._new_report()
+            opened.indexes.append(number)
+            opened.values.append(value)
+            if place is not None:
+                opened.places.append(place)
         return value, place, None
 
     def _check_keys(self, number: int, value: Json) -> None:
@@ -73,14 +81,8 @@ class ItemPlaces:
         except ExpressionError as error:
             raise ExpressionError(f"key: {error}") from None
 
-    def _report(self, number: int, value: Json, place: str | None) -> None:
-        items, reports = self._list, self._state.effects.opened_items
-        if items.node.source is None and (type(value) is dict or type(value) is list):
-            check_value(value, "the item")
-        if (opened := reports.get(items.address)) is None:
-            opened = OpenedItems(items.node_path, items.parent, items.stem, bool(items.batch_size))
-            reports[items.address] = opened
-        opened.indexes.append(number)
-        opened.values.append(value)
-        if place is not None:
-            opened.places.append(place)
+    def _new_report(self) -> OpenedItems:
+        items = self._list
+        opened = OpenedItems(items.node_path, items.parent, items.stem, bool(items.batch_size))
+        self._state.effects.opened_items[items.address] = opened
+        return opened

@@ -243,11 +243,7 @@ class Join(Work):
         files = self._files
         if files is not None and not results:
             files.write_error(branch)
-        self._fold_results(branch, results if self.regrouping is None else self.regrouping.add(branch, results))
-
-    def _fold_results(self, branch: int, results: Iterable[tuple[PlanEdge, Json | Held]]) -> None:
-        files = self._files
-        for edge, kept in results:
+        for edge, kept in results if self.regrouping is None else self.regrouping.add(branch, results):
             if files is not None and files.results is not None:
                 files.add_row(files.results, kept)
             else:
@@ -388,8 +384,9 @@ class Join(Work):
             try:
                 for branch in sorted(waiting):
                     self._fold_branch(branch, waiting[branch])
-                if self.regrouping is not None:
-                    self._fold_results(self._next_to_fold, self.regrouping.release())
+                if (regrouping := self.regrouping) is not None:
+                    self.regrouping = None
+                    self._fold_branch(self._next_to_fold, list(regrouping.release()))
                 output = self._fold.output(firing)
             except ExpressionError as error:
                 self._keep_own_error(error)

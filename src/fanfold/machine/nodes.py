@@ -70,7 +70,7 @@ def _wait(state: State, node: PlanNode, frame: Frame, value: Json) -> None:
 
 def _step(state: State, node: PlanNode, frame: Frame, value: Json) -> None:
     if node.argument_setting is not None and not node.templates and not node.tuning.computed:
-        state.ask(Kind.STEP, node, frame, value, fingerprints.of_step(state, node, value))
+        state.ask(Kind.STEP, node, frame, value, fingerprints.of_step(state, node, value, node.has_checked_input))
         return
     # What reads `$secret` or `$step` is left as it was written, and the other values that it reads stand in for it.
     scope = frame.scope(node, value)

@@ -295,7 +295,8 @@ class Split(Work):
             join.count_ended(frame.number, () if frame.failures else frame.results, bool(frame.failures))
             join.judge()
         if not self._is_exhausted:
-            self._queue_opening()
+            if not self._is_queued:
+                self._queue_opening()
         elif not self.open:
             self._end()
 

@@ -48,12 +48,16 @@ def _check_shape(plan: Plan, problems: list[Problem]) -> set[str]:
         return {node.id for node in misplaced}
     _analyse_parallel_work(plan, problems)
     check_reads_in_place(plan, problems)
-    _note_recorded_work(plan)
+    _note_steps(plan)
     return set()
 
 
-def _note_recorded_work(plan: Plan) -> None:
+def _note_steps(plan: Plan) -> None:
     for node in plan.order:
+        sources = [edge.source for edge in node.inputs]
+        node.has_checked_input = bool(sources) and all(
+            each.is_step or (each.policy.has_items and "while" not in each.templates) for each in sources
+        )
         has_timer = "timeout" in node.tuning or "wait_timeout_ms" in node.tuning
         if node.policy.is_recorded or node.type == "workflow" or node.source or has_timer:
             for region in node.region.outwards():

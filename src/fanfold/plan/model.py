@@ -133,6 +133,8 @@ class PlanNode:
     # Steps
     argument_setting: str | None = None
     """The one setting that is its argument, if its type has one."""
+    has_checked_input: bool = False
+    """Its `$input` is an item or another step's output, so it is known not to be too large or too deep."""
     is_late: bool = False
     """Its settings read `$secret` or `$step`, so they are worked out again for each attempt."""
 

@@ -12,12 +12,12 @@ import contextvars
 import math
 import os
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from functools import partial
 from inspect import isawaitable
 from types import CoroutineType
 from typing import Any, Protocol
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from fanfold.base.exact import Encoded, encode_form, form_of, has_pickles, load, pickled_bytes
@@ -70,8 +70,7 @@ class Host(Protocol):
     def attempt_abandoned(self, attempt: Attempt) -> None: ...
 
 
-@dataclass(eq=False, slots=True)
-class Attempt:
+class Attempt(Struct, eq=False):
     host: Host
     request: Request
     info: StepInfo

@@ -127,7 +127,7 @@ def bound_function(
     return BoundStep(
         caller(passing),
         invoke_exactly=caller(passing._replace(is_json=False)),
-        encode_output=lambda output: encode_output(output, workflow.pickler, passing.is_in_file),
+        encode_output=partial(encode_output, pickler=workflow.pickler, is_in_file=passing.is_in_file),
         **rest,
     )
 

@@ -4,7 +4,7 @@ import contextlib
 
 from fanfold.base import limits
 from fanfold.base.exact import NO_PICKLES, CannotCarry, Encoded, carry, encode_exactly
-from fanfold.base.forms import to_json
+from fanfold.base.forms import is_plain_scalar, to_json
 from fanfold.base.pickling import Pickler
 from fanfold.base.shape import NotJson
 from fanfold.base.text import SIZE_LIMIT
@@ -17,6 +17,8 @@ _BASE64_GROWTH = 4 / 3
 
 def encode_output(value: object, pickler: Pickler | None = None, is_in_file: bool = False) -> Encoded:
     """Without a pickler, only its JSON form is kept."""
+    if is_plain_scalar(value) and (type(value) is not str or len(value) < limits.MB):
+        return encode(value), NO_PICKLES
     try:
         encoded = (encode(to_json(value)), NO_PICKLES) if pickler is None else _exactly(value, pickler, is_in_file)
     except NotJson as error:
