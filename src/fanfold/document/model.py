@@ -22,6 +22,10 @@ a loop could write one file."""
 NO_IDENTITY = " False"
 """Stands in a fingerprint for a node that calls no function. Stored runs and their keys rest on this very text."""
 
+PAGES = "pages"
+NESTED_STEPS: dict[str, tuple[str, ...]] = {PAGES: (PAGES, "step")}
+"""For each setting that holds a step, where in its node that step is written."""
+
 UNKNOWN = "unknown"
 """The type of a node whose own was not understood. It keeps its place so that checking can go on."""
 
@@ -68,7 +72,7 @@ class Policy:
 class Compiled:
     """Says, in a setting's annotation, that the setting may hold expressions, and how they are read."""
 
-    form: Literal["text", "url", "path", "expression", "tuning", "cases", "assignments"] = "text"
+    form: Literal["text", "url", "path", "expression", "tuning", "cases", "assignments", "pages"] = "text"
     """The first three are templates. Tuning is a number or a duration, which is no part of what a step is asked."""
     parse: Callable[[Any], Any] | None = None
     """Checks and converts the value once its expressions are worked out. It raises `ValueError`."""
@@ -84,7 +88,10 @@ class Node:
     compiled: Mapping[str, Compiled] = field(default_factory=dict)
     """How each of its type's settings is compiled. One that is not listed is taken as it is written."""
     source: str | None = None
-    """For a `for_each`, the item source that it names."""
+    """For a `for_each`, the item source that it names, or `PAGES`."""
+    nested: Mapping[str, "Node"] = field(default_factory=dict)
+    """The steps that its settings hold, by setting. The id of each is this node's, a slash and that setting."""
+    location: Location = ()
 
 
 @dataclass(frozen=True, slots=True)

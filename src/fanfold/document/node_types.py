@@ -6,12 +6,17 @@ from the registries. A join type also needs a fold, in `machine/folds.py`.
 
 from collections.abc import Mapping
 from functools import cache, partial
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
+
+from pydantic import WithJsonSchema
 
 from fanfold.document import kinds
-from fanfold.document.model import NO_IDENTITY, ON_COMPLETE, ON_PARTIAL, ON_TIMEOUT, UNKNOWN, Policy
+from fanfold.document.model import NO_IDENTITY, ON_COMPLETE, ON_PARTIAL, ON_TIMEOUT, PAGES, UNKNOWN, Compiled, Policy
 from fanfold.document.registries import ITEM_SOURCES, STEP_TYPES
 from fanfold.document.settings import Settings, optional, required, setting_names
+
+NestedStep = Annotated[Any, WithJsonSchema({"type": "object", "x-step": True})]
+"""A setting that holds a step. It is read like a node. See `model.NESTED_STEPS`."""
 
 _SAVE_ON_SPLIT = {"save": "a split has no single output; put `save` on its join, or name the item with `as`"}
 
@@ -61,15 +66,28 @@ class _Batching(Settings):
     batch: kinds.PositiveCount = optional("Give each branch a list of up to this many items.")
 
 
+class PagesSettings(Settings):
+    """Where a for_each gets its items, a page at a time."""
+
+    step: NestedStep = required("The step that fetches the page at $cursor, which is null at first.")
+    items: kinds.Expression = optional("An expression over $page, the step's output, that gives its items.", "$page")
+    next: kinds.Expression = required("An expression over $page that gives the next cursor, or null after the last.")
+
+
+class _Growing(Settings):
+    pages: Annotated[dict[str, Any], Compiled("pages")] = optional("Take the items from a paged source.")
+    more: kinds.Expression = optional("An expression over an item's result, $input, that gives further items.")
+
+
 @cache
 def _for_each() -> type[Settings]:
     """Each item source adds its own settings."""
     sources = [source.Settings for source in ITEM_SOURCES.values()]
 
-    class ForEach(_Batching, *reversed(sources), _ParallelSplit, _ItemSplit):  # type: ignore[misc]
+    class ForEach(_Batching, _Growing, *reversed(sources), _ParallelSplit, _ItemSplit):  # type: ignore[misc]
         """Opens a branch for each item, in parallel."""
 
-        rivals: ClassVar[tuple[str, ...]] = ("items", "range", *ITEM_SOURCES)
+        rivals: ClassVar[tuple[str, ...]] = ("items", "range", *ITEM_SOURCES, PAGES)
         if_unknown: ClassVar[str] = "remove it, or install the package that adds it"
 
     return ForEach
@@ -88,7 +106,7 @@ class Loop(_ItemSplit):
     fail_fast: kinds.Flag = optional("Start no more passes once the join cannot succeed.", True)
 
 
-SPLIT_SETTINGS = (_Batching, _ParallelSplit, Loop)
+SPLIT_SETTINGS = (_Batching, _Growing, _ParallelSplit, Loop)
 """No item source may have a setting that one of these has."""
 
 

@@ -1,14 +1,15 @@
 """Reads a workflow's nodes, and applies the rules that tie one node's settings together."""
 
 from collections.abc import Iterator
+from functools import reduce
 
 from fanfold.base import limits
 from fanfold.base.values import Json, kind_of, preview
 from fanfold.document.findings import Findings
 from fanfold.document.kinds import is_template
-from fanfold.document.model import UNKNOWN, Node
-from fanfold.document.node_types import StepSettings, node_types
-from fanfold.document.registries import ITEM_SOURCES
+from fanfold.document.model import NESTED_STEPS, PAGES, UNKNOWN, Location, Node
+from fanfold.document.node_types import PagesSettings, StepSettings, node_types
+from fanfold.document.registries import ITEM_SOURCES, STEP_TYPES
 from fanfold.document.settings import Settings, compiled_settings, read_settings, setting_names, spellings
 from fanfold.document.spelling import NAME, listed, quote, snake_case
 
@@ -26,16 +27,15 @@ def read_nodes(written: dict[str, Json], findings: Findings) -> None:
         if not NAME.fullmatch(node_id):
             message = f"{quote(node_id)} cannot be a node's id"
             findings.add(("nodes", node_id), message, "use only letters, digits, _ and -")
-        node_type = _read_type(node_id, body, findings)
+        node_type = _read_type(("nodes", node_id), body, findings)
         if node_type == UNKNOWN:
             document.doubtful.add(node_id)
-            document.nodes[node_id] = Node(node_id, UNKNOWN, {})
+            document.nodes[node_id] = Node(node_id, UNKNOWN, {}, location=("nodes", node_id))
         else:
-            document.nodes[node_id] = _read_node(node_id, node_type, body, findings)
+            document.nodes[node_id] = _read_node(node_id, ("nodes", node_id), node_type, body, findings)
 
 
-def _read_type(node_id: str, body: Json, findings: Findings) -> str:
-    location = ("nodes", node_id)
+def _read_type(location: Location, body: Json, findings: Findings) -> str:
     if type(body) is not dict:
         example = body if type(body) is str and body in node_types() else "transform, value: 1"
         fix = f"write it like {{type: {example}}}, or indent its settings under it"
@@ -54,10 +54,10 @@ def _read_type(node_id: str, body: Json, findings: Findings) -> str:
     return UNKNOWN
 
 
-def _read_node(node_id: str, node_type: str, body: dict[str, Json], findings: Findings) -> Node:
+def _read_node(node_id: str, location: Location, node_type: str, body: dict[str, Json], findings: Findings) -> Node:
     model, policy = node_types()[node_type]
     written = {key: value for key, value in body.items() if key != "type"}
-    settings = read_settings(model, written, ("nodes", node_id), f"type {node_type}", findings)
+    settings = read_settings(model, written, location, f"type {node_type}", findings)
     source = next((name for name in ITEM_SOURCES if name in settings), None) if policy.has_parallel_items else None
     asked = model.asked_settings() if issubclass(model, StepSettings) else []
     asked += ITEM_SOURCES[source].setting_names(settings) if source else ()
@@ -65,20 +65,41 @@ def _read_node(node_id: str, node_type: str, body: dict[str, Json], findings: Fi
     compiled = {
         name: how for name, how in compiled_settings(model).items() if how.form != "tuning" or name not in asked
     }
-    node = Node(node_id, node_type, settings, policy, compiled, source)
+    if PAGES in settings and policy.has_parallel_items:
+        source = PAGES
+        settings[PAGES] = read_settings(PagesSettings, settings[PAGES], (*location, PAGES), "`pages`", findings)
+    nested = {} if policy.role == "step" else dict(_read_nested_steps(node_id, settings, findings))
+    node = Node(node_id, node_type, settings, policy, compiled, source, nested, location)
     names = spellings(model)
     given = list(dict.fromkeys(names[key] for key in written if key in names))
     conflicts = [*_combinations(node, model, given), *_gate_count(node, given), *_pool(node, findings)]
     for name, message, fix in conflicts:
-        findings.add(("nodes", node_id, name), message, fix)
+        findings.add((*location, name), message, fix)
         settings.pop(name, None)
     return node
+
+
+def _read_nested_steps(node_id: str, settings: dict[str, Json], findings: Findings) -> Iterator[tuple[str, Node]]:
+    for name, path in NESTED_STEPS.items():
+        if path[-1] not in (holder := reduce(lambda value, key: value.get(key, {}), path[:-1], settings)):
+            continue
+        location, body = ("nodes", node_id, *path), holder[path[-1]]
+        if (step_type := _read_type(location, body, findings)) == UNKNOWN:
+            continue
+        if node_types()[step_type][1].role != "step":
+            findings.add((*location, "type"), f"`{name}` needs a step, not a {step_type}", f"use {listed(STEP_TYPES)}")
+        elif "save" in body:
+            findings.add((*location, "save"), f"the step of `{name}` cannot write variables", "remove `save`")
+        else:
+            yield name, _read_node(f"{node_id}/{name}", location, step_type, body, findings)
 
 
 def _combinations(node: Node, model: type[Settings], given: list[str]) -> Iterator[_Conflict]:
     rivals = [name for name in given if name in model.rivals]
     for name in rivals[1:]:
         yield name, f"`{rivals[0]}` and `{name}` cannot be used together", "keep one of them"
+    if node.policy.has_items and {"more", "batch"} <= set(given):
+        yield "batch", "`more` and `batch` cannot be used together, as a retry could not keep the batches", "remove one"
     for name in given if node.policy.has_items else ():
         owners = [owner for owner, source in ITEM_SOURCES.items() if name in setting_names(source.Settings)]
         owners += ["while"] if name == "max_passes" else []

@@ -9,7 +9,7 @@ from fanfold.base.forms import to_json
 from fanfold.base.shape import NotJson, check_shape
 from fanfold.base.values import Json, printable
 from fanfold.document.findings import SETTING_DEPTH, Findings
-from fanfold.document.model import Document, Location
+from fanfold.document.model import NESTED_STEPS, Document, Location
 from fanfold.document.spelling import dotted
 from fanfold.document.syntax import read_syntax
 from fanfold.document.top_level import read_workflow
@@ -85,7 +85,8 @@ def parse_mapping(data: Mapping[str, Any]) -> tuple[Document, list[Problem]]:
 
 def _copy(value: object, location: Location, findings: Findings) -> Json:
     """Copy each setting on its own, so that one which is not JSON does not hide the others."""
-    if len(location) < SETTING_DEPTH:
+    leads_to_a_step = any(location[2:] == path[: len(location) - 2] for path in NESTED_STEPS.values())
+    if len(location) < SETTING_DEPTH or (location[0] == "nodes" and leads_to_a_step):
         if isinstance(value, Mapping):
             return _copy_mapping(value, location, findings)
         if isinstance(value, list | tuple):

@@ -9,8 +9,8 @@ from typing import Any
 
 from fanfold.base import limits
 from fanfold.document.edges import EdgeSettings
-from fanfold.document.model import Policy
-from fanfold.document.node_types import node_types
+from fanfold.document.model import PAGES, Policy
+from fanfold.document.node_types import PagesSettings, node_types
 from fanfold.document.settings import Settings, spellings
 from fanfold.document.spelling import camel_case
 from fanfold.document.top_level import PoolSettings, WorkflowSettings
@@ -25,23 +25,29 @@ def workflow_schema() -> dict[str, Any]:
     top["pools"]["additionalProperties"] = _settings_schema(PoolSettings)
     top["edges"]["items"] = {"anyOf": [dict(_CHAIN), _settings_schema(EdgeSettings)]}
     top["nodes"] |= {
-        "additionalProperties": _any_node_schema(),
+        "additionalProperties": _any_node_schema(list(node_types())),
         "minProperties": 1,
         "maxProperties": limits.WORKFLOW_NODES,
     }
     for heading in ("inputs", "pools", "ship", "edges", "layout"):
         top[heading]["type"] = [top[heading]["type"], "null"]
     top["$schema"] = {"type": "string", "description": "Where an editor finds this schema."}
+    definitions = {name: _node_schema(name, *declared) for name, declared in node_types().items()}
+    for_each, pages = definitions["for_each"]["properties"], _settings_schema(PagesSettings)
+    pages["properties"]["step"] |= _any_node_schema(
+        [name for name in definitions if definitions[name]["x-role"] == "step"]
+    )
+    for_each[PAGES] = pages | {"description": for_each[PAGES]["description"]}
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "fanfold workflow",
         **schema,
-        "$defs": {name: _node_schema(name, *declared) for name, declared in node_types().items()},
+        "$defs": definitions,
     }
 
 
-def _any_node_schema() -> dict[str, Any]:
-    names = [spelling for name in node_types() for spelling in _both_spellings(name)]
+def _any_node_schema(types: list[str]) -> dict[str, Any]:
+    names = [spelling for name in types for spelling in _both_spellings(name)]
     return {
         "type": "object",
         "required": ["type"],
@@ -51,7 +57,7 @@ def _any_node_schema() -> dict[str, Any]:
                 "if": {"required": ["type"], "properties": {"type": {"enum": _both_spellings(name)}}},
                 "then": {"$ref": f"#/$defs/{name}"},
             }
-            for name in node_types()
+            for name in types
         ],
     }
 

@@ -22,6 +22,8 @@ ROOTS: dict[str, Closure] = {
     "input": lambda evaluation: evaluation.scope.input,
     "var": lambda evaluation: evaluation.scope.variables,
     "acc": lambda evaluation: evaluation.scope.acc,
+    "page": lambda evaluation: evaluation.scope.page,
+    "cursor": lambda evaluation: evaluation.scope.cursor,
     "item": lambda evaluation: evaluation.scope.item(),
     "index": lambda evaluation: evaluation.scope.index(),
     "run": lambda evaluation: evaluation.scope.run(),

@@ -45,7 +45,8 @@ class PlanCounts:
         self.plan = plan
         self.callers = callers
         """The numbers of the `workflow` nodes that lead here."""
-        self.nodes = [NodeCounts(node=node, path=prefix + node.id) for node in plan.nodes.values()]
+        by_number = [*plan.nodes.values(), *(step for node in plan.nodes.values() for step in node.nested.values())]
+        self.nodes = [NodeCounts(node=node, path=prefix + node.id) for node in by_number]
         self.closed_edges: Counter[int] = Counter()
         """How often each edge, by number, was skipped or failed."""
         self._called: dict[PlanNode, PlanCounts] = {}
@@ -58,7 +59,7 @@ class PlanCounts:
         return self._called[node]
 
     def all_nodes(self) -> Iterator[NodeCounts]:
-        for node in self.plan.order:
+        for node in self.plan.with_nested_steps():
             yield self.nodes[node.number]
             if node in self._called:
                 yield from self._called[node].all_nodes()

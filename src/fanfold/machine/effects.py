@@ -142,6 +142,8 @@ class Effects(Struct):
     """One comes again, under the same number, if more becomes of it."""
     opened_items: dict[str, OpenedItems] = {}
     """By their split's address."""
+    ended_listings: list[str] = []
+    """The place of each split's `pages` that have all been fetched."""
     ended_items: dict[tuple[str, str], EndedItems] = {}
     """By stem and status."""
     streamed_items: list[Item[Json]] = []

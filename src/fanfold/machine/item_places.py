@@ -3,6 +3,7 @@
 from typing import Any
 
 from fanfold.base.values import Json
+from fanfold.document.model import PAGES
 from fanfold.errors import StepError
 from fanfold.expr import ExpressionError
 from fanfold.machine.branch_inputs import BranchInputs
@@ -30,6 +31,7 @@ class ItemPlaces:
         self._may_be_vast = self._is_reported and not isinstance(inputs.values, ItemStream)
         """Expressions may have built its items, which are about to be written out."""
         is_fed = isinstance(inputs.values, ItemStream) and node.source is None
+        is_paged_by_key = node.source == PAGES and "key" in node.templates
         self._list = ItemList(
             node,
             frame.counts[node.number].path,
@@ -38,7 +40,7 @@ class ItemPlaces:
             stem=f"{frame.place}{node.id}[",
             key_of=key_function(node, frame.scope(node, value)) if "key" in node.templates else None,
             batch_size=tuning.get("batch"),
-            may_be_endless=is_fed or "range" in tuning,
+            may_be_endless=is_fed or "range" in tuning or "more" in node.templates or is_paged_by_key,
         )
         if state.matcher is None or not self._is_reported:
             return

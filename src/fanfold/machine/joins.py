@@ -118,6 +118,8 @@ class Join(Work):
         self._fold = FOLDS[node.type](node, frame)
         self._has_items = node.split is not None and node.split.policy.has_items
         self._folds_as_it_goes = self._has_items and not node.policy.can_fire_early
+        # Work that grows keeps something of each item anyway, and one slow item must not hold it up.
+        self._may_back_up = not state.is_dry_run and not (node.split and "more" in node.split.templates)
         self._next_to_fold = 0
         self._waiting: dict[int, Results] = {}
         """The results that have yet to be folded, by branch, in order of arrival."""
@@ -184,7 +186,7 @@ class Join(Work):
             self._fold_in_order(results)
         elif self._fold.keeps_memory_flat or "to" in self.node.templates:
             self._waiting[branch] = [(edge, self._state.hold(value)) for edge, value in results]
-            self.is_backed_up = len(self._waiting) >= _MOST_WAITING and not self._state.is_dry_run
+            self.is_backed_up = len(self._waiting) >= _MOST_WAITING and self._may_back_up
         else:
             self._waiting[branch] = results
 

@@ -57,6 +57,11 @@ class Machine:
         frame = work.frame
         del frame.work[work]
         if work.on_answer is not None:
+            if request.kind == Kind.STEP:
+                counts = frame.counts[node.number]
+                counts.open -= 1
+                counts.done += error is None
+                counts.failed += error is not None
             already_withdrawn = len(state.effects.withdrawn)
             work.on_answer(value, error)
             if request.kind == Kind.TIMEOUT:

@@ -15,6 +15,7 @@ from fanfold.machine.frame import Frame
 from fanfold.machine.scope import NodeScope
 from fanfold.machine.splits import start_split
 from fanfold.machine.state import Action, State
+from fanfold.machine.steps import ask_step
 from fanfold.machine.workflows import start_subworkflow
 from fanfold.plan.model import PlanNode
 
@@ -71,13 +72,8 @@ def _wait(state: State, node: PlanNode, frame: Frame, value: Json) -> None:
 def _step(state: State, node: PlanNode, frame: Frame, value: Json) -> None:
     if node.argument_setting is not None and not node.templates and not node.tuning.computed:
         state.ask(Kind.STEP, node, frame, value, fingerprints.of_step(state, node, value, node.has_checked_input))
-        return
-    # What reads `$secret` or `$step` is left as it was written, and the other values that it reads stand in for it.
-    scope = frame.scope(node, value)
-    argument = node.argument({name: template.evaluate_early(scope) for name, template in node.templates.items()}, value)
-    late = [template.late_inputs(scope) for _, template in sorted(node.templates.items()) if template.is_late]
-    identity = fingerprints.of_step(state, node, [argument, *late] if late else argument)
-    state.ask(Kind.STEP, node, frame, argument, identity, scope if node.is_late or node.tuning.computed else None)
+    else:
+        ask_step(state, node, frame, frame.scope(node, value), value)
 
 
 def _message(node: PlanNode, scope: NodeScope) -> str | None:

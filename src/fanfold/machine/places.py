@@ -36,7 +36,7 @@ class ItemList(Struct, frozen=True):
     key_of: Callable[[Json, int], Json] | None
     batch_size: int | None
     may_be_endless: bool
-    """Its items are counted out, or come from the caller's iterator, so they must not all be asked for at once."""
+    """Its items must not all be asked for at once: they are counted out, or come from an iterator or from results."""
 
 
 class Matched(Struct, frozen=True):

@@ -19,6 +19,8 @@ class NodeScope(Struct):
     upstream: Mapping[tuple[str, str], Json]
     """Those outputs and tallies that the node reads, under keys such as `("output", "fetch")`."""
     acc: Json = None
+    page: Json = None
+    cursor: Json = None
     step_value: Json = None
     read_secret: Callable[[str], str] | None = None
     """The runner sets these last two for each attempt."""

@@ -15,6 +15,7 @@ from typing import Any
 from fanfold.base.exact import Exact
 from fanfold.base.values import Json, decode, preview
 from fanfold.document.kinds import CPUS
+from fanfold.document.model import PAGES
 from fanfold.errors import StepError
 from fanfold.expr import ExpressionError
 from fanfold.machine import edges
@@ -24,9 +25,11 @@ from fanfold.machine.counts import Counts
 from fanfold.machine.effects import EndedItems, Item, Kind
 from fanfold.machine.failures import EXPRESSION_ERROR, PendingFailure
 from fanfold.machine.frame import Frame, Work
+from fanfold.machine.growing import Growing
 from fanfold.machine.item_places import ItemPlaces
 from fanfold.machine.joins import Join
-from fanfold.machine.places import STILL_MATCHING
+from fanfold.machine.pages import Pages
+from fanfold.machine.places import STILL_MATCHING, key_function
 from fanfold.machine.state import State
 from fanfold.machine.streams import NOT_YET, BadItem, ItemStream
 from fanfold.machine.variables import ABSENT, Variables
@@ -43,6 +46,8 @@ def start_split(state: State, node: PlanNode, frame: Frame, value: Json) -> None
     is_nested = node.policy.has_parallel_items and any(split and split.policy.has_parallel_items for split in around)
     if run_limit is not None and node.policy.has_parallel_items and not is_nested:
         tuning = {**tuning, "limit": min(run_limit, tuning.get("limit", run_limit))}
+    if "more" in node.templates:  # Its limit is on all the items that are opened, and not on the first ones.
+        tuning = {**tuning, "limit": None, "most_items": tuning.get("limit")}
 
     def begin_with_all(chunk: Json, error: StepError | None) -> None:
         if error is not None:
@@ -103,6 +108,14 @@ class Split(Work):
         self._stream = inputs.values if isinstance(inputs.values, ItemStream) else None
         self._read: Work | None = None
         self._awaits_chunk = False
+        self._pages: Pages | None = None
+        self._growing: Growing | None = None
+        if node.source == PAGES:
+            self._pages = Pages(state, node, frame, frame.scope(node, value), tuning.get("limit"))
+        if "more" in node.templates:
+            key_of = key_function(node, frame.scope(node, value))
+            self._growing = Growing(node, inputs.values, self.open, key_of, tuning["most_items"])
+            inputs.values, inputs.total = self._growing, None
         self._places = ItemPlaces(state, node, frame, inputs, tuning, value) if self._has_items else None
 
     def _window(self, concurrency: Any) -> int:
@@ -179,12 +192,18 @@ class Split(Work):
 
     def _open_next(self) -> None:
         if self._stream is not None and self._read is None and (wanted := self._stream.next_read()):
-            self._read = self._state.ask(Kind.READ, self.node, self._frame, wanted, on_answer=self._chunk_came)
+            if self._pages is None:
+                self._read = self._state.ask(Kind.READ, self.node, self._frame, wanted, on_answer=self._chunk_came)
+            else:
+                self._read = self._pages.ask(wanted["cursor"], self._chunk_came)
         item = next(self._inputs.values, ABSENT)
         if item is ABSENT:
             self.open_no_more()
         elif item is NOT_YET:
             self._awaits_chunk = True
+        elif type(item) is StepError and self._pages is not None and self.open:
+            # The items of earlier pages are let finish, since a retry can then keep their results.
+            self._inputs.values, self._awaits_chunk = iter([item]), True
         elif type(item) is StepError:
             self._fail(item)
         elif item is not STILL_MATCHING:
@@ -287,6 +306,8 @@ class Split(Work):
                 self._state.list_failure(frame, failure)
         if len(frame.results) > 1:
             frame.results = tuple(sorted(frame.results, key=lambda result: result[0].number))
+        if self._growing is not None or self._pages is not None:
+            self._look_for_more(frame)
         if self._has_items:
             self._report_item(frame, is_joined=join is not None)
         if join is not None:
@@ -299,6 +320,15 @@ class Split(Work):
                 self._queue_opening()
         elif not self.open:
             self._end()
+
+    def _look_for_more(self, frame: Frame) -> None:
+        self._awaits_chunk = False
+        try:
+            if self._growing is not None and not frame.failures:
+                self._growing.add_from(frame)
+        except ExpressionError as error:
+            failure = self._state.new_failure(self.node, frame, StepError(EXPRESSION_ERROR, f"more: {error}"))
+            self._state.list_failure(frame, failure)
 
     def _release(self, frame: Frame) -> None:
         del self.open[frame.number]

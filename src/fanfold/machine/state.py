@@ -18,7 +18,7 @@ from msgspec import Struct
 
 from fanfold.base.values import Json
 from fanfold.errors import StepError
-from fanfold.machine.effects import Effects, Held, Request
+from fanfold.machine.effects import Effects, Held, Kind, Request
 from fanfold.machine.failures import Failures, PendingFailure
 from fanfold.machine.frame import EdgeListener, Frame, Work
 from fanfold.machine.places import Matcher
@@ -109,10 +109,14 @@ class State:
         fingerprint: str = "",
         scope: NodeScope | None = None,
         on_answer: OnAnswer | None = None,
+        suffix: str = "",
     ) -> OpenRequest:
-        """Make a request. Without `on_answer`, its answer is the node's output."""
-        counts, address = frame.counts[node.number], frame.prefix + node.id
-        place = address if frame.place is frame.prefix else frame.place + node.id
+        """Make a request. Without `on_answer`, its answer is the node's output.
+
+        `suffix` tells apart the requests of a nested step that is asked many times in one frame.
+        """
+        counts, address = frame.counts[node.number], frame.prefix + node.id + suffix
+        place = address if frame.place is frame.prefix else frame.place + node.id + suffix
         self.requests_made = number = self.requests_made + 1
         request = Request(
             kind, address, place, argument, fingerprint, node, counts.path, frame.order, frame.label,
@@ -121,7 +125,7 @@ class State:
         self.effects.requests.append(request)
         self.requests[address] = work = OpenRequest(self, request, frame, on_answer)
         frame.work[work] = None
-        if on_answer is None:
+        if on_answer is None or kind == Kind.STEP:
             counts.open += 1
         return work
 
@@ -204,7 +208,7 @@ class OpenRequest(Work, Struct, eq=False):
             self.request.is_open = False
             del self.state.requests[self.request.address], self.frame.work[self]
             self.state.effects.withdrawn.append(self.request)
-            if self.on_answer is None:
+            if self.on_answer is None or self.request.kind == Kind.STEP:
                 counts = self.frame.counts[self.node.number]
                 counts.open -= 1
                 counts.cancelled += 1

@@ -6,6 +6,7 @@ from collections import deque
 from dataclasses import dataclass
 
 from fanfold.base.values import Json
+from fanfold.document.model import PAGES
 from fanfold.errors import StepError
 
 NOT_YET: Json = object()
@@ -44,7 +45,7 @@ class ItemStream:
         return NOT_YET
 
     def next_read(self) -> dict[str, Json] | None:
-        """Return what to ask for, once half of the latest chunk is used up."""
+        """Return what to ask for, once half of the latest chunk is used up, or once the latest page is begun."""
         if len(self._ready) > self._refill_at or self._has_ended:
             return None
         most = self._chunk_size if self._wanted is None else min(self._chunk_size, self._wanted)
@@ -73,7 +74,8 @@ class ItemStream:
             self._wanted -= len(items)
         self._cursor = chunk["cursor"]
         self._has_ended = self._cursor is None or self._wanted == 0
-        self._refill_at = len(items) // (2 * (self._batch_size or 1))
+        size = self._batch_size or 1
+        self._refill_at = -(-len(items) // size) if self._origin["source"] == PAGES else len(items) // (2 * size)
         if self._batch_size is None:
             self._ready += items
             return

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Mapping
 
+from fanfold.document.model import PAGES
 from fanfold.errors import NotFound, did_you_mean
 from fanfold.plan.model import Plan, PlanNode
 
 _INDEX = re.compile(r"\[(0|[1-9]\d{0,18})\](?=/)")
+_PAGE_NUMBER = re.compile(r"\.[1-9]\d*$")
 
 
 def node_at(plan: Plan, address: str, totals: Mapping[str, int]) -> PlanNode:
@@ -14,8 +16,9 @@ def node_at(plan: Plan, address: str, totals: Mapping[str, int]) -> PlanNode:
 
     `totals` has the number of items of each split for which that is known.
     """
-    forms = _address_forms(plan, _INDEX.sub("[N]", address))
-    node = forms.get(_INDEX.sub("[N]", address))
+    form = _PAGE_NUMBER.sub(".N", _INDEX.sub("[N]", address))
+    forms = _address_forms(plan, form)
+    node = forms.get(form)
     if node is None:
         last = address.rpartition("/")[2]
         same_node = next((form for form, node in forms.items() if node.id == last), None)
@@ -35,7 +38,7 @@ def node_at_path(plan: Plan, path: str, option: str) -> PlanNode:
     for node_id in path.split("/"):
         if (node := nodes.get(node_id)) is None:
             raise NotFound(f"{option}: there is no node '{path}'; {did_you_mean(node_id, nodes) or 'check its id'}")
-        nodes = node.subplan.nodes if node.subplan else {}
+        nodes = node.subplan.nodes if node.subplan else node.nested
     assert node is not None
     return node
 
@@ -49,7 +52,7 @@ def are_in_different_passes(plan: Plan, one: str, other: str) -> bool:
     """Whether two addresses part at a `loop`, so that the one's work is over before the other's begins."""
     for mine, theirs in zip(one.split("/"), other.split("/"), strict=False):
         node = plan.nodes[mine.partition("[")[0]]
-        if mine != theirs:
+        if mine != theirs or (mine == node.id and node.subplan is None):
             return node.policy.is_sequential and theirs.startswith(f"{node.id}[")
         plan = node.subplan or plan
     return False
@@ -61,6 +64,7 @@ def _address_forms(plan: Plan, wanted: str, prefix: str = "") -> dict[str, PlanN
         items = [f"{region.split.id}[N]/" for region in node.region.outwards() if region.split and region.is_item]
         form = prefix + "".join(reversed(items)) + node.id
         forms[form] = node
+        forms |= {f"{form}/{name}" + (".N" if name == PAGES else ""): step for name, step in node.nested.items()}
         if node.subplan and wanted.startswith(f"{form}/"):
             forms |= _address_forms(node.subplan, wanted, f"{form}/")
     return forms

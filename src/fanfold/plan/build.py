@@ -1,8 +1,8 @@
 """Builds the plan of a document, and finds every problem that its shape and expressions have."""
 
 from dataclasses import replace
+from itertools import count
 
-from fanfold.base.fixed_data import digest_of_fixed_data
 from fanfold.document.model import RESET, Document
 from fanfold.errors import Problem
 from fanfold.plan.dominators import Dominators
@@ -33,9 +33,11 @@ def _compile(document: Document, problems: list[Problem]) -> Plan:
     plan = _link(document)
     compiler = SettingsCompiler(document, problems)
     for node in plan.nodes.values():
-        compiler.compile_node(node)
-        if callable(call := node.settings.get("call")):
-            node.fixed_data = digest_of_fixed_data(call).encode()
+        written = document.nodes[node.id]
+        compiler.compile_node(node, written)
+        for name, step in node.nested.items():
+            compiler.compile_node(step, written.nested[name])
+            node.reads += step.reads
     for edge in plan.edges:
         compiler.compile_edge(edge)
     note_reads(plan, problems)
@@ -48,12 +50,17 @@ def _check_shape(plan: Plan, problems: list[Problem]) -> set[str]:
         return {node.id for node in misplaced}
     _analyse_parallel_work(plan, problems)
     check_reads_in_place(plan, problems)
-    _note_steps(plan)
+    _note_steps(plan, problems)
     return set()
 
 
-def _note_steps(plan: Plan) -> None:
+def _note_steps(plan: Plan, problems: list[Problem]) -> None:
     for node in plan.order:
+        for step in node.nested.values():
+            step.region = node.region
+        if "more" in node.templates and node.join is None:
+            message = "`more` is worked out from each item's result, so the for_each needs a join"
+            problems.append(plan.document.problem((*node.location, "more"), message, "end its items with a `collect`"))
         sources = [edge.source for edge in node.inputs]
         node.has_checked_input = bool(sources) and all(
             each.is_step or (each.policy.has_items and "while" not in each.templates) for each in sources
@@ -80,9 +87,15 @@ def _without(plan: Plan, ids: set[str]) -> Document:
 
 def _link(document: Document) -> Plan:
     nodes = {
-        node.id: PlanNode(node.id, node.type, number, node.settings, node.policy)
+        node.id: PlanNode(node.id, node.type, number, node.settings, node.policy, node.location)
         for number, node in enumerate(document.nodes.values())
     }
+    numbers = count(len(nodes))
+    for node in document.nodes.values():
+        for name, step in node.nested.items():
+            nodes[node.id].nested[name] = PlanNode(
+                step.id, step.type, next(numbers), step.settings, step.policy, step.location
+            )
     plan = Plan(document, nodes, [])
     for number, written in enumerate(document.edges):
         source, target = nodes[written.source], nodes[written.target]

@@ -101,6 +101,7 @@ class PlanNode:
     """Its place in the order in which nodes are written."""
     settings: dict[str, Any]
     policy: Policy
+    location: Location
     inputs: list[PlanEdge] = field(default_factory=list)
     outputs: list[PlanEdge] = field(default_factory=list)
     resets: list[PlanEdge] = field(default_factory=list)
@@ -127,6 +128,8 @@ class PlanNode:
     fixed_data: bytes = b""
     """Stands for what a `partial` has fixed beyond that. Store format 1 did not count it."""
     subplan: Plan | None = None
+    nested: dict[str, PlanNode] = field(default_factory=dict)
+    """The steps that its settings hold. They have no edges, and what they read counts as read by this node."""
     is_builders: bool = False
     """A `Flow` or a `map` made it to carry values between what the user wrote, so reports leave it out."""
 
@@ -166,10 +169,6 @@ class PlanNode:
 
     def __repr__(self) -> str:
         return f"<{self.type} {self.id}>"
-
-    @property
-    def location(self) -> Location:
-        return ("nodes", self.id)
 
     @property
     def is_step(self) -> bool:
@@ -222,6 +221,10 @@ class Plan:
     """The nodes by rank."""
     root: Region = field(default_factory=Region)
     starts: list[PlanNode] = field(default_factory=list)
+
+    def with_nested_steps(self) -> list[PlanNode]:
+        """The nodes by rank, each followed by the steps that it holds."""
+        return [each for node in self.order for each in (node, *node.nested.values())]
 
     def with_subplans(self) -> list[Plan]:
         """This plan and, once each, all those that it calls at any depth."""

@@ -1,6 +1,6 @@
 """Checks that every `$name` in an expression means something where it stands."""
 
-from fanfold.document.model import ERROR, UNKNOWN, Location
+from fanfold.document.model import ERROR, PAGES, UNKNOWN, Location
 from fanfold.errors import Problem, did_you_mean
 from fanfold.expr import Read
 from fanfold.plan.model import Plan, PlanNode, Region
@@ -22,7 +22,12 @@ def note_reads(plan: Plan, problems: list[Problem]) -> None:
 
 def _judge_name(plan: Plan, node: PlanNode, location: Location, read: Read) -> _Fault | None:
     in_step_settings = (node.is_step or node.type == UNKNOWN) and location[0] == "nodes"
-    if read.root in ("secret", "step") and not in_step_settings:
+    in_nested_step = any(location[: len(step.location)] == step.location for step in node.nested.values())
+    in_pages = location[0] == "nodes" and location[2] == PAGES
+    if (read.root == "cursor" and not in_pages) or (read.root == "page" and (in_nested_step or not in_pages)):
+        where = "`pages`" if read.root == "cursor" else "the `items` and `next` of `pages`"
+        return f"${read.root} can be read only in {where}", f"for a variable, write $var.{read.root}"
+    if read.root in ("secret", "step") and not in_nested_step and not in_step_settings:
         return (
             f"${read.root} can be read only in the settings of a step, such as a python, http or command node",
             "move the expression into the step that needs it",
@@ -61,7 +66,7 @@ def check_reads_in_place(plan: Plan, problems: list[Problem]) -> None:
             region = node.region
             if location[0] == "edges":
                 region = edge_regions.get((node, location[:-1]), region)
-            elif location[2] in ("label", "key", "while") and read.root in ("item", "index"):
+            elif location[2] in ("label", "key", "more", "while") and read.root in ("item", "index"):
                 continue
             fault = reach.judge(node, region, read, is_on_edge=location[0] == "edges")
             if node.is_join and location[0] == "nodes" and location[2] not in ("initial", "step"):

@@ -5,14 +5,15 @@ from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
+from fanfold.base.fixed_data import digest_of_fixed_data
 from fanfold.base.values import Json
-from fanfold.document.model import FIRST_RULES, NO_IDENTITY, Compiled, Document, Location
+from fanfold.document.model import FIRST_RULES, NO_IDENTITY, PAGES, Compiled, Document, Location, Node
 from fanfold.document.registries import ITEM_SOURCES, STEP_TYPES
 from fanfold.errors import Problem
 from fanfold.expr import ExpressionSyntaxError, Template, compile_expression, compile_template
 from fanfold.plan.model import PlanEdge, PlanNode, VariablePath
 
-_BARE_NAME = re.compile(r"\$(input|item|index|var|output|tally|secret|run|step)(\.\w+)*")
+_BARE_NAME = re.compile(r"\$(input|item|index|var|output|tally|secret|run|step|page|cursor)(\.\w+)*")
 
 
 def variable_path(dotted: str) -> VariablePath:
@@ -28,13 +29,14 @@ class SettingsCompiler:
         if edge.when_text is not None:
             edge.when = self._compile(compile_expression, edge.when_text, (*edge.location, "when"))
 
-    def compile_node(self, node: PlanNode) -> None:
-        written = self._document.nodes[node.id]
+    def compile_node(self, node: PlanNode, written: Node) -> None:
         # What a step or a source is asked includes its settings that are taken as they are written.
         asked: Collection[str] = ()
         node.identity = f"{node.type} {NO_IDENTITY} ".encode()
         if node.is_step:
             asked = self._declare_step(node)
+        elif written.source == PAGES:
+            node.source = PAGES
         elif written.source is not None:
             source = ITEM_SOURCES[written.source]
             node.source, node.lists_at_once = written.source, source.lists_at_once
@@ -49,6 +51,8 @@ class SettingsCompiler:
     def _declare_step(self, node: PlanNode) -> Collection[str]:
         declared = STEP_TYPES[node.type].Settings
         node.identity = f"{node.type} {declared.identity(node.settings)} ".encode()
+        if callable(call := node.settings.get("call")):
+            node.fixed_data = digest_of_fixed_data(call).encode()
         node.argument_setting = declared.argument
         if declared.default_timeout is not None and "timeout" not in node.settings:
             node.tuning.fixed["timeout"] = declared.default_timeout
@@ -63,6 +67,9 @@ class SettingsCompiler:
         elif form == "assignments":
             for path in value:
                 self._keep(node.assignments, variable_path(path), node, compile_template, name, path)
+        elif form == "pages":
+            for part in value.keys() & {"items", "next"}:
+                self._keep(node.templates, f"{name}.{part}", node, compile_expression, name, part)
         elif form == "expression":
             self._keep(node.templates, name, node, compile_expression if type(value) is str else compile_template, name)
         elif form == "tuning":

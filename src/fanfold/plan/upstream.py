@@ -15,10 +15,12 @@ def path_of(callers: Callers, node: PlanNode) -> str:
 def nodes_at_any_depth(
     plan: Plan, is_wanted: Callable[[PlanNode], bool], callers: Callers = ()
 ) -> Iterator[tuple[Callers, PlanNode]]:
-    for node in plan.order:
+    for node in plan.with_nested_steps():
         if is_wanted(node):
             yield callers, node
-        if node.subplan and any(is_wanted(each) for inner in node.subplan.with_subplans() for each in inner.order):
+        if node.subplan and any(
+            is_wanted(each) for inner in node.subplan.with_subplans() for each in inner.with_nested_steps()
+        ):
             yield from nodes_at_any_depth(node.subplan, is_wanted, (*callers, node))
 
 

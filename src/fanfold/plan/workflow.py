@@ -160,6 +160,15 @@ def check_unsaved(document: Document, problems: list[Problem], path: Path) -> tu
     return _Loader(read_text).check_unsaved(document, problems, path)
 
 
+def _with_call_names(settings: Any, depth: int = 0) -> Any:
+    """The deepest function is that of a nested step."""
+    if callable(settings):
+        return call_name(settings)
+    if not isinstance(settings, Mapping) or depth > 3:
+        return settings
+    return {key: _with_call_names(value, depth + 1) for key, value in settings.items()}
+
+
 class _Loader:
     def __init__(self, read: Callable[[Path], str], rules: int = RULES) -> None:
         self._rules = rules
@@ -182,16 +191,12 @@ class _Loader:
         document, problems = parse_mapping(mapping)
         plan = self._build(document, problems, folder, [])
         self._raise_errors()
-        calls = {node.id: node.settings["call"] for node in document.nodes.values() if node.type == "python"}
-        nodes = {
-            str(node_id): {**node, "call": call_name(calls[node_id])} if node_id in calls else node
-            for node_id, node in mapping["nodes"].items()
-        }
+        calls = [node.settings["call"] for node in plan.with_nested_steps() if node.type == "python"]
         definition = Definition(
             str(folder),
             self._texts,
-            mapping=to_json({**mapping, "nodes": nodes}, depth=-5),
-            is_portable=all(map(is_importable, calls.values())),
+            mapping=to_json({**mapping, "nodes": _with_call_names(mapping["nodes"])}, depth=-5),
+            is_portable=all(map(is_importable, calls)),
             rules=self._rules,
         )
         return Workflow(plan, definition, self._folders, self._problems, mapping)

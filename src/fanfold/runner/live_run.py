@@ -260,6 +260,8 @@ class LiveRun(World):
             for address, opened in effects.opened_items.items():
                 if (earlier := self._opened_items.setdefault(address, opened)) is not opened:
                     earlier.extend(opened)
+        for place in () if self._is_catching_up else effects.ended_listings:
+            self._recorder.add_ended_listing(place)
         if effects.ended_items:
             self._recorder.add_ended_items(effects.ended_items.values())
         self._streamed_items += effects.streamed_items

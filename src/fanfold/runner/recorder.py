@@ -162,6 +162,11 @@ class Recorder:
             )
             self.batch.entries.append(entry)
 
+    def add_ended_listing(self, place: str) -> None:
+        if not self._is_stopped:
+            now = clock.now()
+            self.batch.entries.append(Entry(Event.LISTED, "", "", "", "", now, now, position=AT_ONCE, place=place))
+
     def add_failures(self, failures: list[FailureRecord]) -> None:
         records = list(map(self.causes.count, failures))
         if not self._is_stopped:

@@ -27,7 +27,7 @@ def bind_steps(
         steps[node] = _bind_fake(node, fake, run)
     problems = []
     for plan in run.workflow.plan.with_subplans():
-        for node in plan.order:
+        for node in plan.with_nested_steps():
             try:
                 if plan is run.workflow.plan:
                     bind_setting_functions(node, run.workflow)
@@ -52,7 +52,7 @@ def _bind_fake(node: PlanNode, fake: Any, run: Surroundings) -> BoundStep:
     needs_thread = callable(fake) and not function.is_async
     if node.is_step and node.type != "python":
         return BoundStep(function.caller(Passing()), needs_thread)
-    plan = next(plan for plan in run.workflow.plan.with_subplans() if plan.nodes.get(node.id) is node)
+    plan = next(plan for plan in run.workflow.plan.with_subplans() if node in plan.with_nested_steps())
     caller, real = function.caller, node.settings.get("call")
     if callable(real) and inspect.isfunction(fake) and fake.__annotations__.keys() <= {"return"}:
         caller = partial(_caller_like, PythonFunction(real, run.writer.folder), function)

@@ -70,6 +70,8 @@ class Event:
     """A wait has begun. The output is the id of this asking of it."""
     OPENED = "opened"
     """A split has opened items. The output is an `OpenedItems`."""
+    LISTED = "listed"
+    """The last of a split's pages has been fetched."""
     CLOCK = "clock"
     """The machine has come this far, and its new timers start now."""
     STOPPED = "stopped"

@@ -19,6 +19,7 @@ from fanfold.base.values import Json, decode, encode, fingerprint
 from fanfold.machine.effects import Kind, OpenedItems
 from fanfold.machine.failures import FailureRecord
 from fanfold.machine.fingerprints import FORMAT_1_LENGTH
+from fanfold.machine.pages import FIRST_PAGE
 from fanfold.machine.places import first_seen, new_place
 from fanfold.plan.addresses import items_around
 from fanfold.store.queries import Queries, TryRecord
@@ -42,6 +43,7 @@ CREATE TABLE columns (parent TEXT, node TEXT, try INTEGER, name TEXT, PRIMARY KE
 CREATE TABLE starts (
     place TEXT, fingerprint TEXT, try INTEGER, was_alone INTEGER, PRIMARY KEY (place, fingerprint, try)
 );
+CREATE TABLE listings (place TEXT PRIMARY KEY, try INTEGER);
 CREATE TABLE contents (path TEXT, place TEXT, sha256 TEXT, PRIMARY KEY (path, place));
 """
 
@@ -138,6 +140,8 @@ class Index:
             if entry.event == Event.OPENED:
                 fields = decode_exactly(entry.output, entry.pickles, self.pickler)
                 self.add_items(try_number, entry.address, OpenedItems(**fields))
+            elif entry.event == Event.LISTED:
+                self.database.execute("REPLACE INTO listings VALUES (?, ?)", (entry.place, try_number))
             elif entry.kind and not entry.is_cleanup:
                 if self.is_format_1(try_number):
                     entry.place = self._place_at(entry.address, try_number)
@@ -166,6 +170,8 @@ class Index:
             return
         if self.has_died:
             execute("DELETE FROM starts WHERE place = ? AND fingerprint = ?", key)
+        if place.endswith(FIRST_PAGE) and not entry.origin:  # The pages are being listed afresh.
+            execute("DELETE FROM listings WHERE place = ?", (place.rpartition(".")[0],))
         if entry.kind == Kind.READ:
             if event != Event.DONE or not self._note_chunk(place, entry):
                 return
@@ -208,7 +214,13 @@ class Index:
         return address
 
     def tries_still_needed(self) -> set[int]:
-        columns = ("try", "records"), ("success_try", "records"), ("try", "items"), ("try", "starts")
+        columns = (
+            ("try", "records"),
+            ("success_try", "records"),
+            ("try", "items"),
+            ("try", "starts"),
+            ("try", "listings"),
+        )
         sql = " UNION ".join(f"SELECT DISTINCT {column} FROM {table}" for column, table in columns)
         return self._named_tries | {number for (number,) in self.database.execute(sql)}
 
@@ -229,6 +241,9 @@ class Index:
         entry = _decode_entry(body)
         entry.origin, entry.event = record.origin, record.event
         return entry
+
+    def has_ended_listing(self, place: str) -> bool:
+        return self.database.execute("SELECT 1 FROM listings WHERE place = ?", (place,)).fetchone() is not None
 
     def forced_in(self, node_path: str, places: Iterable[str]) -> int | None:
         """Return the latest try that was told to run this again."""

@@ -15,6 +15,7 @@ from itertools import chain, count, islice
 from typing import Any, NamedTuple
 
 from fanfold.base.values import Json
+from fanfold.document.model import PAGES
 from fanfold.errors import StepError
 from fanfold.machine.places import STILL_MATCHING, ItemList, Matched, first_seen, new_place
 from fanfold.machine.streams import NOT_YET, BadItem
@@ -125,7 +126,7 @@ class _Matching:
     def as_a_whole(self, values: Iterator[Json]) -> Iterator[Json]:
         self._is_regrouped = bool(self._items.batch_size)
         columns, error = yield from self._list_all(values)
-        is_table = self._items.node.source is not None
+        is_table = self._items.node.source not in (None, PAGES)
         yield from self._list_earlier(columns if is_table else None)
         for position, value in self._unmatched():
             self._find_earlier(position, value)

@@ -5,12 +5,15 @@
   was decided comes out the same way.
 - A failure or a timeout is given back only if the workflow handled it.
 - A wait's answer and a file's items are given back only if no step before them has run anew.
+- Pages are given back only if their listing had ended.
 """
 
 import heapq
 from collections import Counter
 
+from fanfold.document.model import PAGES
 from fanfold.machine.effects import Kind, Request
+from fanfold.machine.pages import FIRST_PAGE
 from fanfold.machine.places import first_seen
 from fanfold.runner.job import Job
 from fanfold.runner.replay import History
@@ -86,6 +89,8 @@ class Reuse:
             self._lineage.note(request, next(reused, None))
         elif request.kind == Kind.READ and entry.origin:
             self._recorded_reads.add(request.address)
+        if entry.origin and request.address.endswith(FIRST_PAGE):
+            self._recorded_reads.add(request.address.rpartition(".")[0])
 
     def notes(self) -> list[str]:
         """Say what has been reused although the user might not expect it."""
@@ -150,6 +155,8 @@ class Reuse:
     def _stands(self, record: Record, request: Request) -> bool:
         if request.kind == Kind.READ and request.argument["cursor"] is not None:
             return request.address in self._recorded_reads
+        if request.node.id.endswith(f"/{PAGES}") and not self._takes_recorded_pages(request, record):
+            return False
         if request.kind in (Kind.READ, Kind.WAIT) and not self._lineage.is_unbroken(request, record):
             return False
         if request.kind == Kind.READ:
@@ -166,6 +173,12 @@ class Reuse:
         if self._is_after_a_crash and (error := self._index.entry_of(record).error()) and error.type == "Crashed":
             return True
         return record.is_usable and not self._index.are_failures_rerun_after(record.try_number)
+
+    def _takes_recorded_pages(self, request: Request, record: Record) -> bool:
+        """The cursors of a listing that did not end may have expired, and its pages may have shifted since."""
+        if request.address.endswith(FIRST_PAGE):
+            return self._index.has_ended_listing(record.place.rpartition(".")[0])
+        return request.address.rpartition(".")[0] in self._recorded_reads
 
 
 def _reads_address(request: Request) -> bool:
