@@ -8,10 +8,11 @@ Pickle refers to a class by its module and name. That will not do for two kinds,
   for a worker. It is known by a token for as long as the `Pickler` lives. After that, the newest class with its name
   and fields stands for it. A copy from cloudpickle is the last resort, because a copy is never the class itself.
 
-`find_in_folder` and `find_unnamed` are named in stored pickles, so they must stay where they are.
+Stored pickles name `find_in_folder`, `find_unnamed`, `make_exception` and `_read_only`, so those must stay as they are.
 """
 
 import contextlib
+import copyreg
 import io
 import os
 import pickle
@@ -21,7 +22,7 @@ import weakref
 from contextvars import ContextVar
 from functools import reduce
 from pathlib import Path
-from types import FunctionType, MappingProxyType, ModuleType
+from types import FunctionType, MappingProxyType, MemberDescriptorType, ModuleType
 from typing import Any
 
 from fanfold.base.importing import folder_and_name, import_beside, without_private_names
@@ -95,6 +96,8 @@ class _Stream(pickle.Pickler):
             return references[key]
         if type(part) is FunctionType and part.__module__ != __name__:
             return self.pickler.reference_to(part, self.leaves_script)
+        if isinstance(part, BaseException):
+            return _reduce_exception(part)
         return (_read_only, (dict(part),)) if type(part) is MappingProxyType else NotImplemented
 
 
@@ -114,6 +117,31 @@ def find_unnamed(token: str, description: _Description, copy: bytes | None) -> t
             raise AttributeError(f"the class {description[1]} has not been defined in this process")
         pickler.classes[token] = found or pickle.loads(copy or b"")
     return pickler.classes[token]
+
+
+def make_exception(kind: type[BaseException], arguments: tuple[Any, ...]) -> BaseException:
+    exception = kind.__new__(kind, *arguments)
+    initializers = (vars(base)["__init__"] for base in kind.__mro__ if "__init__" in vars(base))
+    next(each for each in initializers if type(each) is not FunctionType)(exception, *arguments)
+    return exception
+
+
+def _reduce_exception(exception: BaseException) -> Any:
+    """Pickle would give `args` to the class's own `__init__`, which may refuse them, or format a message twice."""
+    kind = type(exception)
+    hooks = ("__init__", "__new__", "__reduce__", "__reduce_ex__")
+    own_hooks = [name for name in hooks if type(getattr(kind, name)) is FunctionType]
+    if own_hooks != ["__init__"] or kind in copyreg.dispatch_table:
+        return NotImplemented
+    # Slots, and fields such as `errno`, are not in its `__dict__`. An `AttributeError`'s `obj` may be anything at all.
+    fields = {
+        name: value
+        for base in kind.__mro__[: kind.__mro__.index(BaseException)]
+        for name, member in vars(base).items()
+        if type(member) is MemberDescriptorType and base not in (AttributeError, BaseExceptionGroup)
+        if name != "__weakref__" and (value := getattr(exception, name, None)) is not None
+    }
+    return make_exception, (kind, exception.args), fields | vars(exception)
 
 
 def _read_only(members: dict[Any, Any]) -> MappingProxyType[Any, Any]:
