@@ -98,6 +98,8 @@ class _Stream(pickle.Pickler):
             return self.pickler.reference_to(part, self.leaves_script)
         if isinstance(part, BaseException):
             return _reduce_exception(part)
+        if self.pickler.is_in_worker and hasattr(type(part), "__slots__") and getattr(part, "__dict__", None):
+            return _reduce_with_slots(part)
         return (_read_only, (dict(part),)) if type(part) is MappingProxyType else NotImplemented
 
 
@@ -142,6 +144,15 @@ def _reduce_exception(exception: BaseException) -> Any:
         if name != "__weakref__" and (value := getattr(exception, name, None)) is not None
     }
     return make_exception, (kind, exception.args), fields | vars(exception)
+
+
+def _reduce_with_slots(instance: object) -> Any:
+    """cloudpickle's copy of a class keeps the slots in a `__dict__`, and the class itself may have none to load."""
+    match instance.__reduce_ex__(pickle.HIGHEST_PROTOCOL):
+        case (make, arguments, (dict(attributes), dict(slots)), *members) if attributes.keys() & slots.keys():
+            others = {name: value for name, value in attributes.items() if name not in slots}
+            return make, arguments, (others or None, slots), *members
+    return NotImplemented
 
 
 def _read_only(members: dict[Any, Any]) -> MappingProxyType[Any, Any]:
