@@ -1,8 +1,11 @@
 """Values that pickle alone, or a plain walk over their members, would get wrong."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 
+import pydantic
 import pytest
+from support.flows import chain, python
 
 import fanfold
 
@@ -43,3 +46,34 @@ def test_a_class_with_slots_that_a_worker_cannot_import_comes_back():
 
     ((plain, signed),) = fanfold.map(lambda given: (given, Signed(2)), [Receipt(1)], run_in="process")
     assert (plain, signed, vars(signed)) == (Receipt(1), Signed(2), {"by": "ada"})
+
+
+@dataclass
+class Reply:
+    total: Decimal
+    echo: object
+
+
+class Login(pydantic.BaseModel):
+    token: pydantic.SecretStr
+
+
+@pytest.mark.parametrize("secret", ["sk-0123456789abcdef", "swordfish"])
+def test_a_secret_is_hidden_in_a_python_value_and_the_rest_is_kept(secret, monkeypatch, tmp_path):
+    def call(token):
+        return Reply(Decimal("1.10"), ({f"Bearer {token}"}, b"\xff"))
+
+    monkeypatch.setenv("TOKEN", secret)
+    run = fanfold.run(chain(call=python(call, args={"token": "{{ $secret.TOKEN }}"})), store=tmp_path / "store.db")
+    assert run.output == {"total": Decimal("1.10"), "echo": [["Bearer ***"], b"\xff"]}
+    assert not any(secret.encode() in file.read_bytes() for file in tmp_path.glob("store.db*"))
+
+
+def test_a_secret_that_only_the_pickle_shows_is_not_recorded(monkeypatch):
+    def output_of(function):
+        return fanfold.run(chain(call=python(function, args={"token": "{{ $secret.TOKEN }}"})), store="none").output
+
+    monkeypatch.setenv("TOKEN", "sk-0123456789abcdef")
+    assert output_of(lambda token: [Login(token=token)]) == [{"token": "**********"}]
+    with pytest.raises(fanfold.RunFailed, match="has a secret in a value of type bytes"):
+        output_of(lambda token: Reply(Decimal(1), token.encode()))

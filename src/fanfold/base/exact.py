@@ -217,10 +217,6 @@ def decode_exactly(form: bytes | Raw, pickles: Raw, pickler: Pickler) -> Any:
     return value
 
 
-def pickled_bytes(pickles: Raw) -> list[bytes]:
-    return [pickled for _, pickled, _ in _decode_pickles(pickles)] if has_pickles(pickles) else []
-
-
 def _walk(value: Any, path: _Path) -> Iterator[tuple[_Path, Exact]]:
     if type(value) is Exact:
         yield path, value

@@ -20,10 +20,9 @@ from typing import Any, Protocol
 
 from msgspec.structs import replace
 
-from fanfold.base.exact import Encoded, encode_form, form_of, has_pickles, load, pickled_bytes
-from fanfold.base.forms import to_json
+from fanfold.base.exact import Encoded, decode_exactly, encode_exactly, encode_form, form_of, load
 from fanfold.base.shape import NotJson
-from fanfold.base.values import decode, encode
+from fanfold.base.values import decode
 from fanfold.errors import StepError
 from fanfold.expr import ExpressionError
 from fanfold.machine.effects import Held, Kind, Request
@@ -242,12 +241,8 @@ class Attempt:
 
     def _masked(self, output: object, secrets: Secrets) -> Encoded:
         form, pickles = self.step.encode_output(output)
-        if not has_pickles(pickles):
-            return encode(to_json(secrets.mask(decode(form)))), pickles
-        if secrets.are_in(b"".join([form, *pickled_bytes(pickles)])):
-            message = "the output holds a secret, which can be hidden only in plain JSON; leave the secret out of it"
-            raise StepError("ValueError", message, is_retryable=False)
-        return form, pickles
+        value = decode(form) if self.step.pickler is None else decode_exactly(form, pickles, self.step.pickler)
+        return encode_exactly(secrets.mask(value))
 
     def _end(self, output: Encoded | None, exception: BaseException | None) -> None:
         if len(forks) != self.host.forks:

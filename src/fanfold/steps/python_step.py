@@ -128,6 +128,7 @@ def bound_function(
         caller(passing),
         invoke_exactly=caller(passing._replace(is_json=False)),
         encode_output=lambda output: encode_output(output, workflow.pickler, passing.is_in_file),
+        pickler=workflow.pickler,
         **rest,
     )
 

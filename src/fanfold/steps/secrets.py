@@ -14,8 +14,9 @@ import os
 import re
 from collections.abc import Iterator
 
+from fanfold.base.exact import Exact, as_container
 from fanfold.base.text import CUT
-from fanfold.base.values import Json
+from fanfold.base.values import Json, decode, same
 from fanfold.errors import StepError
 
 MASK = "***"
@@ -57,13 +58,11 @@ class Secrets:
         return value
 
     def mask(self, value: Json) -> Json:
-        """Return `value` with every secret hidden. The value itself is not changed."""
-        return self._masked(value) if self._known else value
+        """Return `value` with every secret hidden. The value itself is not changed.
 
-    def are_in(self, data: bytes) -> bool:
-        """Whether a pickle holds a secret. One that could be ordinary data may be there by chance, so is ignored."""
-        text = data.decode(errors="replace")
-        return any(secret.pattern.search(text) for known, secret in self._known.items() if not _could_be_data(known))
+        A Python value that holds a secret becomes its JSON form, in which the members that hold none stay exact.
+        """
+        return self._masked(value) if self._known else value
 
     def mask_error(self, error: StepError) -> StepError:
         """Hide secrets in an error, and what is left of one where its text was cut short."""
@@ -77,6 +76,8 @@ class Secrets:
         return dataclasses.replace(error, message=message, traceback=traceback, exception=None)
 
     def _masked(self, value: Json) -> Json:
+        if type(value) is Exact:
+            return self._masked_exact(value)
         if isinstance(value, str):
             return _hide(value, self._whole(value))
         if isinstance(value, list):
@@ -92,6 +93,26 @@ class Secrets:
         if type(value) in (int, float) and (spans := self._whole(str(value))):
             return _hide(str(value), spans)
         return value
+
+    def _masked_exact(self, value: Exact) -> Json:
+        form, is_in_pickle = decode(value.form), self._are_in(value.pickled)
+        if not is_in_pickle and self._masked(form) == form:
+            return value
+        if (members := as_container(value)) is not value:
+            masked = self._masked(members)
+            return masked if is_in_pickle or not same(masked, members) else value
+        if not value.why_formless and not isinstance(value.load(), bytes | bytearray):
+            return self._masked(form)
+        if is_in_pickle:
+            kind = type(value.load()).__name__
+            message = f"the output has a secret in a value of type {kind}, where it cannot be hidden; leave it out"
+            raise StepError("ValueError", message, is_retryable=False)
+        return value  # Only its Base64, or the name of its type, happens to spell a secret.
+
+    def _are_in(self, pickled: bytes) -> bool:
+        """A secret that could be ordinary data may be in a pickle by chance, so is ignored."""
+        text = pickled.decode(errors="replace")
+        return any(secret.pattern.search(text) for known, secret in self._known.items() if not _could_be_data(known))
 
     def _whole(self, text: str) -> list[Span]:
         return [match.span() for secret in self._known.values() for match in secret.pattern.finditer(text)]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from fanfold.base.exact import Encoded
+from fanfold.base.pickling import Pickler
 from fanfold.base.values import Json
 from fanfold.document.model import PoolLimits
 from fanfold.document.node_types import StepSettings
@@ -52,6 +53,8 @@ class BoundStep:
     function: object = None
     """The user's function, if it is at hand in this process."""
     encode_output: Callable[[object], Encoded] = encode_output
+    pickler: Pickler | None = None
+    """What `encode_output` pickles with, if it keeps more than JSON."""
     convert_old_output: Callable[[Json], Any] | None = None
     """Turns an output that 0.1.0 recorded, and so is only JSON, into what the function says that it returns."""
 
