@@ -1,5 +1,7 @@
 """Values that pickle alone, or a plain walk over their members, would get wrong."""
 
+import subprocess
+import sys
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -77,3 +79,26 @@ def test_a_secret_that_only_the_pickle_shows_is_not_recorded(monkeypatch):
     assert output_of(lambda token: [Login(token=token)]) == [{"token": "**********"}]
     with pytest.raises(fanfold.RunFailed, match="has a secret in a value of type bytes"):
         output_of(lambda token: Reply(Decimal(1), token.encode()))
+
+
+GENERIC = """
+    from typing import Generic, TypeVar
+    import fanfold, pydantic
+
+    T = TypeVar("T")
+
+    class Page(pydantic.BaseModel, Generic[T]):
+        rows: T
+
+    def fetch(number):
+        return Page[list[int]](rows=[number])
+
+    (page,) = fanfold.map(fetch, [1], run_id="r")
+    assert page == fetch(1) and type(page) is type(fetch(1))
+"""
+
+
+def test_a_generic_model_is_of_the_same_class_in_a_later_process(folder):
+    script = folder.write("pages.py", GENERIC)
+    for _ in range(2):
+        subprocess.run([sys.executable, script], cwd=folder.path, env=folder.env, check=True)

@@ -14,6 +14,7 @@ Stored pickles name `find_in_folder`, `find_unnamed`, `make_exception` and `_rea
 import contextlib
 import copyreg
 import io
+import operator
 import os
 import pickle
 import secrets
@@ -67,6 +68,9 @@ class Pickler:
 
     def reference_to(self, code: Any, leaves_script: bool) -> Any:
         """Return how to pickle a class or a function, as `__reduce__` would."""
+        generic = vars(code).get("__pydantic_generic_metadata__")
+        if generic and generic["origin"] and not generic["parameters"]:  # `Page[int]` exists only once it is asked for.
+            return operator.getitem, (generic["origin"], generic["args"])
         module, name = code.__module__, code.__qualname__
         if _look_up(sys.modules.get(module), name) is code and not (leaves_script and module == "__main__"):
             folder, plain_name = folder_and_name(module) or (self.folder, module)
