@@ -2,14 +2,18 @@
 
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import timedelta
 from decimal import Decimal
 
+import numpy
+import pyarrow
 import pydantic
 import pytest
 from support.flows import chain, python
 
 import fanfold
+from fanfold.base.forms import json_form, shown_form
 
 
 class DeclinedError(Exception):
@@ -102,3 +106,37 @@ def test_a_generic_model_is_of_the_same_class_in_a_later_process(folder):
     script = folder.write("pages.py", GENERIC)
     for _ in range(2):
         subprocess.run([sys.executable, script], cwd=folder.path, env=folder.env, check=True)
+
+
+@dataclass
+class Draft:
+    id: int
+    sent: bool = field(init=False)
+
+
+class Average(pydantic.BaseModel):
+    count: int
+
+    @pydantic.computed_field
+    def share(self) -> float:
+        return 1 / self.count
+
+
+def test_a_file_hands_on_what_has_a_missing_field_or_no_json_form():
+    def handed_on(value):
+        return fanfold.run(chain(make=python(lambda: value), keep=python(lambda same: same)), store="none").output
+
+    ring = []
+    ring.append(ring)
+    assert handed_on(Draft(1)) == {"id": 1}
+    assert handed_on(Average(count=0)) == Average(count=0)
+    assert (copy := handed_on(ring))[0] is copy
+
+
+def test_odd_arrays_have_a_json_form():
+    arrays = [numpy.ones(1, numpy.longdouble), numpy.ma.array([1, 2], mask=[0, 1]), pyarrow.table({"a": [1]})["a"]]
+    assert json_form([*arrays, numpy.longdouble(0.5)]) == [[1.0], [1, None], [1], 0.5]
+
+
+def test_showing_a_value_never_raises():
+    assert shown_form([Average(count=0), timedelta.max]) == ["<Average>", "P999999999DT86399.999999S"]

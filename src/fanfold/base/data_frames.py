@@ -4,10 +4,21 @@ from typing import Any
 
 from fanfold.base.shape import NotJson
 
+_MARKS_OF_MISSING = ("NAType", "NaTType", "MaskedConstant")
+
+
+def kinds_of(value: object) -> set[str]:
+    """Name a value's class and its bases by their packages, as in `pandas.DataFrame`."""
+    return {f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in type(value).__mro__}
+
+
+def is_arrow_array(value: object) -> bool:
+    return not kinds_of(value).isdisjoint(("pyarrow.Array", "pyarrow.ChunkedArray"))
+
 
 def rows_of(value: Any) -> list[dict[Any, Any]] | None:
     """Return the rows of a data frame or an Arrow table, or None for anything else."""
-    kinds = {f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in type(value).__mro__}
+    kinds = kinds_of(value)
     rows: list[dict[Any, Any]] | None = None
     if "pandas.DataFrame" in kinds:
         # An index that has a name holds data, such as the keys of a `groupby`.
@@ -26,7 +37,7 @@ def rows_of(value: Any) -> list[dict[Any, Any]] | None:
 def is_missing(value: Any) -> bool:
     """Whether it is one of these libraries' marks for a missing value."""
     name = type(value).__name__
-    return name in ("NAType", "NaTType") or (name in ("datetime64", "timedelta64") and bool(value != value))
+    return name in _MARKS_OF_MISSING or (name in ("datetime64", "timedelta64") and bool(value != value))
 
 
 def _check_columns(names: list[Any]) -> None:

@@ -16,7 +16,7 @@ from typing import Any
 import msgspec
 
 from fanfold.base import limits
-from fanfold.base.data_frames import is_missing, rows_of
+from fanfold.base.data_frames import is_arrow_array, is_missing, rows_of
 from fanfold.base.shape import TOO_DEEP, NotJson, check_shape
 from fanfold.errors import InputError
 
@@ -67,16 +67,23 @@ def shown_type(value: object) -> str:
 
 def with_listed_types_as_json(value: Any) -> Any:
     """A workflow file hands on dataclasses, models, tuples, dates, UUIDs and paths in their JSON form."""
+    try:
+        return _with_listed_types_as_json(value)
+    except Exception:  # It holds itself, or a model's own code has failed. With no JSON form, it stays as it is.
+        return value
+
+
+def _with_listed_types_as_json(value: Any) -> Any:
     if type(value) is list:
-        return list(map(with_listed_types_as_json, value))
+        return list(map(_with_listed_types_as_json, value))
     if type(value) is dict:
-        return {key: with_listed_types_as_json(member) for key, member in value.items()}
+        return {key: _with_listed_types_as_json(member) for key, member in value.items()}
     if not isinstance(value, _LISTED_TYPES) and not is_record(value):
         return value
     try:
         return _Copier(value, _simpler_unless_bytes).copy(value, 0)
     except NotJson:
-        return with_listed_types_as_json(members_of(value))
+        return _with_listed_types_as_json(members_of(value))
 
 
 def members_of(value: Any) -> dict[str, Any] | list[Any] | None:
@@ -90,9 +97,12 @@ def members_of(value: Any) -> dict[str, Any] | list[Any] | None:
     if is_model(value):
         return members_of(value.root) if value.__pydantic_root_model__ else _fields_of_model(value)
     if is_record(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        names = (field.name for field in dataclasses.fields(value))
+        return {name: getattr(value, name) for name in names if hasattr(value, name)}  # With `init=False`, it may not.
     if (rows := rows_of(value)) is not None:
         return rows
+    if is_arrow_array(value):
+        return list(value.to_pylist())
     is_array = hasattr(value, "__array__") and len(getattr(value, "shape", ())) > 0
     return list(value) if is_array else None
 
@@ -181,7 +191,7 @@ def _simpler_unless_bytes(value: Any) -> Any:
 def _simpler_or_type(value: Any) -> Any:
     try:
         return _simpler(value)
-    except NotJson:
+    except Exception:  # Reading a model or a mapping runs its author's code.
         return shown_type(value)
 
 
@@ -199,7 +209,8 @@ def _simpler(value: Any) -> Any:
         if isinstance(value, kinds):
             return convert(value)
     if kind.__module__ == "numpy" and hasattr(value, "dtype") and value.dtype.kind in "biufSU":
-        return value.tolist()
+        # `tolist` leaves a long double as it is.
+        return (value.astype(float) if value.dtype.kind == "f" else value).tolist()
     if kind.__module__ == "numpy" and kind.__name__ in ("datetime64", "timedelta64"):
         return str(value)
     if is_model(value):
@@ -216,7 +227,10 @@ _CONVERSIONS: list[tuple[Any, Callable[[Any], Any]]] = [
     (int, int),
     (float, float),
     (datetime.date | datetime.time, lambda time: time.isoformat()),
-    (datetime.timedelta, lambda span: msgspec.to_builtins(datetime.timedelta(seconds=span.total_seconds()))),
+    (
+        datetime.timedelta,
+        lambda span: msgspec.to_builtins(datetime.timedelta(span.days, span.seconds, span.microseconds)),
+    ),
     (uuid.UUID | PurePath | decimal.Decimal, str),
     (bytes | bytearray, lambda data: base64.b64encode(data).decode()),
 ]
