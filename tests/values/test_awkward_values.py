@@ -140,3 +140,14 @@ def test_odd_arrays_have_a_json_form():
 
 def test_showing_a_value_never_raises():
     assert shown_form([Average(count=0), timedelta.max]) == ["<Average>", "P999999999DT86399.999999S"]
+
+
+def test_a_workers_copy_of_a_dataclass_still_converts_arguments():
+    @dataclass
+    class Line:
+        total: Decimal
+
+    def add(lines: list[Line]):
+        return sum(line.total for line in lines)
+
+    assert fanfold.map(add, [[Line(Decimal(1)), {"total": "0.10"}]], run_in="process") == [Decimal("1.10")]

@@ -77,14 +77,14 @@ class Pickler:
             if plain_name == module and not _lies_in(folder, sys.modules[module]):
                 return NotImplemented
             return find_in_folder, (os.path.relpath(folder, self.folder), plain_name, name)
-        import cloudpickle  # type: ignore[import-untyped]  # It loads slowly, and most runs have no use for it.
+        from fanfold.base.code_copies import copy_of  # cloudpickle loads slowly, and most runs have no use for it.
 
         if not isinstance(code, type):
-            return pickle.loads, (cloudpickle.dumps(code),)
+            return pickle.loads, (copy_of(code),)
         token = next((token for token, known in list(self.classes.items()) if known is code), secrets.token_hex(8))
         self.classes[token], copy = code, None
         with contextlib.suppress(Exception):  # Its methods may hold a lock, and it can often be found without a copy.
-            copy = cloudpickle.dumps(code)
+            copy = copy_of(code)
         return find_unnamed, (token, _describe(code), copy)
 
 

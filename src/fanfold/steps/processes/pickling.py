@@ -12,7 +12,6 @@ The last two share one pickler, so a class that occurs in both is loaded as one 
 """
 
 import contextlib
-import dataclasses
 import functools
 import importlib
 import importlib.util
@@ -27,8 +26,7 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any
 
-import cloudpickle  # type: ignore[import-untyped]
-
+from fanfold.base.code_copies import CodePickler
 from fanfold.base.importing import module_namespaces
 from fanfold.errors import StepError
 from fanfold.steps.python.function import step_error
@@ -87,14 +85,12 @@ def _refusal(problem: str, exception: BaseException) -> StepError:
     return StepError(cause.type, f"{problem}: {cause.message}; {_FIX}", is_retryable=False)
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+class _Pickler(CodePickler):
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
         self.annotation_globals: list[tuple[Any, dict[str, Any]]] = []
 
     def reducer_override(self, part: Any) -> Any:
-        if part is dataclasses.MISSING:  # A copy of it would count as a default for every field.
-            return getattr, (dataclasses, "MISSING")
         if type(part) is _CACHED_FUNCTION and _cannot_be_imported(part):  # Pickle would send only its name.
             return _cached, (part.__wrapped__, part.cache_parameters())
         reduced = super().reducer_override(part)
