@@ -16,6 +16,7 @@ from support.crashes import crashing, records
 from support.flows import mapped, python
 
 import fanfold
+from fanfold import Flow, join
 
 
 def scaling(tries, factor):
@@ -168,3 +169,15 @@ def test_resume_always_keeps(tries):
     leave_a_try(tries, "interrupted")
     flow = mapped(python(rewritten(tries, 1)), {"concurrency": 1})
     assert tries.do(lambda engine: engine.resume("r", flow=flow)).output == [1, 20]
+
+
+def test_fixed_data_counts_in_a_join_of_a_function_that_takes_no_keywords(tmp_path):
+    calls = []
+
+    def pay(*amounts, to, fee):
+        calls.append((to, fee))
+
+    for to, fee in [(["ada"], 0), (["ada"], 0), (["bob"], 0), (["bob"], 1)]:
+        flow = join(partial(pay, to=to, fee=fee), Flow.of(1), Flow.of(2))
+        fanfold.run(flow, run_id="r", retry=True, store=tmp_path / "store.db")
+    assert calls == [(["ada"], 0), (["bob"], 0), (["bob"], 1)]

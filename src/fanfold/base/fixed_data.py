@@ -19,6 +19,9 @@ from typing import Any
 from fanfold.base.digests import digest_of
 from fanfold.base.importing import without_private_names
 
+ADAPTED = "fanfold_adapted"
+"""The attribute in which a wrapper that fanfold has made keeps the user's function."""
+
 _PLAIN = (type(None), str, int, float, bool)
 _SCALARS = (*_PLAIN, bytes, complex)
 _MODULES_OF_VALUES = {"datetime", "decimal", "fractions", "ipaddress", "operator", "uuid", "zoneinfo"}
@@ -28,11 +31,10 @@ _OTHER_VALUES = {"builtins.range", "builtins.slice", "re.Pattern", "numpy.generi
 def digest_of_fixed_data(call: Any) -> str:
     """Digest the data that a `partial` has fixed, or return "" if it has none.
 
-    The plain arguments of the outermost `partial` are left out, as they are recorded in clear.
+    The plain arguments of the outermost `partial` are left out, as they are recorded in clear, unless a wrapper hides it.
     """
-    call = attributes_of(call).get("stands_for", call)
     fixed: list[tuple[int, int | str, str]] = []
-    depth = 0
+    call, depth = (attributes[ADAPTED], 1) if ADAPTED in (attributes := attributes_of(call)) else (call, 0)
     while issubclass(type(call), partial):
         for name, value in [*enumerate(call.args), *sorted(call.keywords.items())]:
             if (depth or type(value) not in _PLAIN) and (digest := digest_of_data(value)):

@@ -19,7 +19,7 @@ from typing import Any
 import msgspec
 
 from fanfold.base.digests import digest_of
-from fanfold.base.fixed_data import attributes_of, digest_of_data, name_of
+from fanfold.base.fixed_data import ADAPTED, attributes_of, digest_of_data, name_of
 from fanfold.base.loaded_source import Namespace, Source, Syntax, defaults_of, source_of
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
@@ -75,7 +75,7 @@ class _Walk:
         self._seen: set[Hashable] = set()
         with suppress(Exception):
             if type(function) is FunctionType:
-                function = vars(function).get("stands_for", function)
+                function = vars(function).get(ADAPTED, function)
             while issubclass(type(function), partial):  # The data that these have fixed counts as arguments.
                 for name, value in _arguments_of(function):
                     self._code(name, value, 0, None)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
+from fanfold.base.fixed_data import ADAPTED
 from fanfold.document.callables import call_name
 from fanfold.errors import InputError
 from fanfold.steps.python.function import returned_hint, signature_of
@@ -124,6 +125,7 @@ def by_keyword(function: Any, count: int) -> tuple[Any, list[str]]:
         return function(*values.values())
 
     call.__module__, _, call.__qualname__ = call_name(function).partition(":")
+    vars(call)[ADAPTED] = function
     vars(call)["__signature__"] = inspect.Signature(
         [inspect.Parameter(name, _NAMED, annotation=hint) for name, hint in zip(names, hints, strict=False)],
         return_annotation=returned_hint(function),
