@@ -48,12 +48,13 @@ class Draft:
             nodes[node_id] = nodes[node_id] | {setting: f"{{{{ {json.dumps(name)} }}}}"}
         workflow = load(self.mapping | {"nodes": nodes})
         workflow.functions.update(functions.items())
-        # A constant was pickled before it had a workflow, and only a workflow's own pickles can be found again.
+        # Constants were pickled before the workflow existed. A pickle names classes as seen from the workflow's
+        # folder, so they are pickled again.
         constants = {
             node_id: Constant.of(carry(load_value(value), workflow.pickler))
             for node_id, value in self.constants.items()
         }
         built = Built(self.builder_nodes, constants, self.tuples, self.conditions, names)
-        # No other process has the classes of this script, as it has not its functions.
+        # Like the script's functions, its classes cannot be imported by another process.
         needs_script = any(each.exact and b"__main__" in each.exact[0] for each in constants.values())
         return with_built(workflow, built, not needs_script and all(map(is_importable, functions.values())))

@@ -168,7 +168,7 @@ def _draft(name: str, function: Any, given: dict[str, Any], keeps_results: bool)
         (step["pool"],) = pools
     if keeps_results:
         join = {"type": "collect", **of_items("flatten")}
-    elif "errors_to" in given:  # A gate lists no failures, and this keeps no results either.
+    elif "errors_to" in given:  # A gate cannot write failures, so use a join that can, and that keeps no results.
         join = {"type": "reduce", "step": "null"}
     else:
         join = {"type": "gate", "collect_results": False}

@@ -58,7 +58,7 @@ class Lineup:
         return [value for _, value in sorted(placed, key=lambda pair: pair[0])]
 
     def _take_place(self, member: Any, otherwise: int) -> int:
-        """A value that holds itself may have another fingerprint once it has been copied."""
+        """Return the member's index among the items, or `otherwise` if copying has changed its fingerprint."""
         places = self._places[fingerprint(carry(member, self._pickler))]
         return places.popleft() if places else otherwise
 
@@ -69,7 +69,7 @@ def _members(batch: Item[Any]) -> list[Any]:
 
 
 def _exception_of(item: Item[Any]) -> BaseException:
-    """Where nothing was raised, or that could not leave its process, make the nearest thing to it."""
+    """A timeout raises nothing, and some exceptions cannot leave a worker. For those, make one from the error."""
     if item.exception is not None:
         return item.exception
     name, message = item.error["type"], item.error["message"]

@@ -3,7 +3,7 @@
 - Data is what means the same in another process: numbers, text, paths, dates, containers, records, arrays and frames.
   Functions and classes count by name. Clients, locks and the like are left out, and the data beside them still counts.
 - A digest is the same in every process, whether a file is run as a script or imported.
-- Nothing here raises or runs a property. That is why types are told by `type`, as `isinstance` may ask the value.
+- Nothing here raises or runs a property. So types are told by `type`: `isinstance` may read a proxy's `__class__`.
 """
 
 import sys
@@ -16,6 +16,7 @@ from pathlib import PurePath
 from types import BuiltinFunctionType, FunctionType, MappingProxyType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
+from fanfold.base.data_frames import is_arrow_array, kinds_of
 from fanfold.base.digests import digest_of
 from fanfold.base.importing import without_private_names
 
@@ -31,7 +32,8 @@ _OTHER_VALUES = {"builtins.range", "builtins.slice", "re.Pattern", "numpy.generi
 def digest_of_fixed_data(call: Any) -> str:
     """Digest the data that a `partial` has fixed, or return "" if it has none.
 
-    The plain arguments of the outermost `partial` are left out, as they are recorded in clear, unless a wrapper hides it.
+    The plain arguments of the outermost `partial` are left out, as they are recorded in clear. Under a wrapper
+    they are not recorded, so they count here.
     """
     fixed: list[tuple[int, int | str, str]] = []
     call, depth = (attributes[ADAPTED], 1) if ADAPTED in (attributes := attributes_of(call)) else (call, 0)
@@ -78,7 +80,7 @@ class _Data:
     def __init__(self, only_immutable: bool) -> None:
         self._only_immutable = only_immutable
         self._seen: dict[int, tuple[object, str]] = {}
-        """Each part is kept, so that its id is not given to another."""
+        """By id: each part and its digest. Holding the part keeps Python from reusing its id."""
 
     def digest(self, value: Any) -> str:
         if type(value) in _SCALARS:
@@ -103,7 +105,7 @@ class _Data:
             return str(value)
         if issubclass(kind, _SCALARS):
             return value.__getnewargs__()
-        bases = {f"{base.__module__.partition('.')[0]}.{base.__name__}" for base in kind.__mro__}
+        bases = kinds_of(value)
         if bases & _OTHER_VALUES or any(base.partition(".")[0] in _MODULES_OF_VALUES for base in bases):
             return digest_of(value)
         if bases & {"pydantic._SecretBase", "pydantic._SecretField", "pydantic._BaseUrl"}:
@@ -113,7 +115,7 @@ class _Data:
         return None if self._only_immutable else self._other_content(value, bases)
 
     def _other_content(self, value: Any, bases: set[str]) -> object:
-        """These are mutable, or they are code."""
+        """`_content` for mutable containers, arrays and frames, and for code, which counts by its name."""
         kind = type(value)
         if issubclass(kind, list | deque):
             return self._members(enumerate(value))
@@ -139,7 +141,7 @@ class _Data:
             return str(value.schema), self.digest(list(value if "polars.DataFrame" in bases else value.columns))
         if "polars.Series" in bases:
             return value.name, self.digest(value.to_list())
-        if bases & {"pyarrow.Array", "pyarrow.ChunkedArray"}:
+        if is_arrow_array(value):
             return self.digest(value.to_pylist())
         return name_of(value) if "__wrapped__" in attributes_of(value) or "numpy.ufunc" in bases else None
 
@@ -150,7 +152,7 @@ class _Data:
 
 
 def _is_frozen_record(kind: Any) -> bool | None:
-    """Return None if it is no record at all."""
+    """Return None unless it is a dataclass, a pydantic model, a struct, an attrs class or a namespace."""
     if hasattr(kind, "__dataclass_params__"):
         return bool(kind.__dataclass_params__.frozen)
     if hasattr(kind, "__pydantic_fields_set__"):

@@ -28,7 +28,8 @@ _BUILT_IN = (BuiltinFunctionType, MethodDescriptorType, WrapperDescriptorType)
 _METHOD_WRAPPERS = (staticmethod, classmethod, property, cached_property, partialmethod)
 _PARTS_OF_WRAPPERS = ("__func__", "func", "fget", "fset")
 _BUILDING = ("__new__", "__init__", "__post_init__", "__setstate__")
-_OF_A_CLASS, _OF_ANYTHING = 0, 1
+# These stand where a variable has the id of its owner: an attribute assigned through `self` or `cls`, or otherwise.
+_THROUGH_SELF, _THROUGH_ANYTHING = 0, 1
 
 
 class Fingerprints(msgspec.Struct, frozen=True):
@@ -63,15 +64,22 @@ def _merged(found: dict[tuple[str, int], str]) -> dict[str, str]:
 
 
 class _Walk:
-    """In its methods, `home` is the globals of the module whose code is followed. With None, any module's is."""
+    """Collects the digests of all that one function reaches. Its methods share three parameters:
+
+    - `name` is what the author calls the value, and what a message about a change will show.
+    - `owner` is the id of whatever holds it under that name, which keeps two values of one name apart.
+    - `home` is the globals of the one module whose source counts; code from elsewhere counts by name. It is None for
+      code that a function holds, whose source counts wherever it is from.
+    """
 
     def __init__(self, function: Any, ignored: frozenset[tuple[int, str]]) -> None:
         self.source: dict[tuple[str, int], str] = {}
         self.data: dict[tuple[str, int], str] = {}
-        """Both are by a name, and the id of what has that name in it."""
+        """Both hold digests, by `name` and `owner`."""
         self.assigned: set[tuple[int, str]] = set()
-        """Each is the id of a variable's globals or cell, or whose attribute it is, and then its name."""
+        """The variables that the code assigns: the id of each one's globals or cell, and its name."""
         self._ignored = ignored
+        """What an earlier walk found to be assigned."""
         self._seen: set[Hashable] = set()
         with suppress(Exception):
             if type(function) is FunctionType:
@@ -98,7 +106,7 @@ class _Walk:
             self._code(name, value, owner, home)
 
     def _code(self, name: str, value: Any, owner: int, home: Namespace | None) -> None:
-        """Follow a value to the code in it. The function that was asked about has no `name` but its own."""
+        """Follow a value to the code in it. `name` is empty for the function that the walk starts from."""
         kind = type(value)
         with suppress(Exception):  # One odd value must not hide the others.
             if kind is FunctionType:
@@ -163,8 +171,8 @@ class _Walk:
         namespace = function.__globals__
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
         self.assigned.update((id(cells.get(name, namespace)), name) for name in source.assigned.variables)
-        self.assigned.update((_OF_A_CLASS, name) for name in source.assigned.own_attributes)
-        self.assigned.update((_OF_ANYTHING, name) for name in source.assigned.other_attributes)
+        self.assigned.update((_THROUGH_SELF, name) for name in source.assigned.own_attributes)
+        self.assigned.update((_THROUGH_ANYTHING, name) for name in source.assigned.other_attributes)
         held = [(name, value, id(function)) for name, value in defaults_of(function).items() if is_followed]
         for name, cell in cells.items():
             if (id(cell), name) not in self._ignored and name != "__class__":
@@ -183,13 +191,14 @@ class _Walk:
             if name in namespace and not name.startswith("__") and self._is_new(id(namespace), name):
                 value = namespace[name]
                 if not issubclass(type(value), type) and (constant := source.constant(name, namespace)):
-                    self.source[name, -id(namespace)] = constant.digest  # The value's own entry has the plain id.
+                    # Negated, since `_variable` may make an entry for the same name under the id itself.
+                    self.source[name, -id(namespace)] = constant.digest
                     self._globals(constant, source, namespace)
                 if (id(namespace), name) not in self._ignored:
                     self._variable(name, value, id(namespace), namespace)
 
     def _class(self, kind: type, home: Namespace | None, *, with_members: bool = True) -> bool:
-        """Return whether its source counts."""
+        """Follow a class if its source counts, and return whether it does."""
         namespace = _namespace_of(kind, home)
         if not _is_followed(namespace, home):
             return False
@@ -205,7 +214,7 @@ class _Walk:
 
     def _member(self, kind: type, name: str, home: Namespace | None) -> None:
         member = vars(kind)[name]
-        if (_OF_A_CLASS, name) in self._ignored or (_OF_ANYTHING, name) in self._ignored:
+        if (_THROUGH_SELF, name) in self._ignored or (_THROUGH_ANYTHING, name) in self._ignored:
             return
         if not (name.startswith("_") and name.endswith("_")):
             self._variable(f"{kind.__name__}.{name}", member, id(kind), home)
@@ -230,24 +239,24 @@ class _Walk:
             return
         assigned = _attributes_assigned(kinds, method, [name for name in special if name not in _BUILDING])
         for name, value in sorted(attributes_of(bound).items()):
-            if not (name.startswith("__") or name in assigned or (_OF_ANYTHING, name) in self._ignored):
+            if not (name.startswith("__") or name in assigned or (_THROUGH_ANYTHING, name) in self._ignored):
                 self._variable(f"self.{name}", value, id(bound), home)
                 if name in reached and type(value).__module__ == kinds[0].__module__:
                     self._class(type(value), _namespace_of(kinds[0], home))
 
 
 def _members_reached(kinds: tuple[type, ...], names: list[str]) -> list[str]:
-    """Return these names, and those that the methods which have them read in their turn."""
+    """Return these names, the attributes that the methods of these names read, and so on."""
     reached = dict.fromkeys(names)
     pending = list(reached)
     while pending:
-        for member in _members_called(kinds, pending.pop()):
+        for member in _members_named(kinds, pending.pop()):
             pending += [name for name in _attributes_read_by(member) if name not in reached]
             reached.update(dict.fromkeys(pending))
     return list(reached)
 
 
-def _members_called(kinds: tuple[type, ...], name: str) -> list[Any]:
+def _members_named(kinds: tuple[type, ...], name: str) -> list[Any]:
     return [vars(kind)[name] for kind in kinds if name in vars(kind)]
 
 
@@ -258,10 +267,10 @@ def _attributes_assigned(kinds: tuple[type, ...], method: Any, special: list[str
         return {name for member in members for source in _sources_in(member) for name in source.assigned.own_attributes}
 
     reached = _members_reached(kinds, [*special, *_attributes_read_by(method)])
-    members = [member for name in reached if name not in _BUILDING for member in _members_called(kinds, name)]
+    members = [member for name in reached if name not in _BUILDING for member in _members_named(kinds, name)]
     # Reading a property does not run its setter.
     assigned = assigned_by([method, *(member.fget if type(member) is property else member for member in members)])
-    return assigned | assigned_by([member for name in assigned for member in _members_called(kinds, name)])
+    return assigned | assigned_by([member for name in assigned for member in _members_named(kinds, name)])
 
 
 def _arguments_of(fixed: "partial[Any]") -> list[tuple[str, Any]]:
@@ -297,7 +306,7 @@ def _attributes_read_by(member: Any) -> list[str]:
 
 
 def _is_written_in(kind: type, function: FunctionType) -> bool:
-    """The methods that Python and `dataclass` add are not, and they differ from one version to the next."""
+    """Whether a method is in the class's source. Generated ones are not, and differ between versions of Python."""
     code = function.__code__
     return code.co_qualname.startswith(f"{kind.__qualname__}.") and code.co_name != "__annotate__"
 

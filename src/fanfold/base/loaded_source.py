@@ -8,6 +8,7 @@
 
 import ast
 import dis
+import inspect
 import linecache
 import os
 import time
@@ -31,6 +32,14 @@ _LITERALS = (type(None), str, bytes, int, float, bool, tuple, list, dict, set)
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _DOCUMENTED = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _JUMPS = frozenset(dis.hasjrel)
+_CALLING_FLAGS = (
+    inspect.CO_VARARGS
+    | inspect.CO_VARKEYWORDS
+    | inspect.CO_GENERATOR
+    | inspect.CO_COROUTINE
+    | inspect.CO_ITERABLE_COROUTINE
+    | inspect.CO_ASYNC_GENERATOR
+)
 
 
 class Syntax(NamedTuple):
@@ -40,12 +49,14 @@ class Syntax(NamedTuple):
 
 
 class Assigned(NamedTuple):
+    """The names that a function assigns."""
+
     variables: frozenset[str] = frozenset()
     """Its globals and the variables of its closure."""
     own_attributes: frozenset[str] = frozenset()
-    """Those of `self` or `cls`."""
+    """Attributes of `self` or `cls`."""
     other_attributes: frozenset[str] = frozenset()
-    """Those of a global, and those of anything that it updates in place, as with `+=`."""
+    """Attributes of a global, and of anything that it updates in place, as with `+=`."""
 
 
 class Source:
@@ -246,7 +257,7 @@ def _with_inner(code: CodeType) -> Iterator[CodeType]:
 
 
 def _instructions(code: CodeType) -> list[dis.Instruction]:
-    """Those that are left out come and go with the layout of the source."""
+    """Leave out the instructions that come and go with the layout of the source."""
     return [step for step in dis.get_instructions(code) if step.opname not in ("NOP", "EXTENDED_ARG")]
 
 
@@ -263,7 +274,7 @@ def _digest_of_code(code: CodeType) -> str:
 
     entries = getattr(dis.Bytecode(code), "exception_entries", ())
     handlers = [[bisect_left(offsets, offset) for offset in entry[:3]] for entry in entries]
-    kind = code.co_flags & 0x3AC  # These say whether it takes `*args` or `**kwargs`, yields or is async.
+    kind = code.co_flags & _CALLING_FLAGS
     signature = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_varnames, kind
     return digest_of((signature, handlers, [(step.opname, operand(step)) for step in steps]))
 
@@ -280,6 +291,6 @@ def _assigned_by(code: CodeType, steps: list[dis.Instruction]) -> Assigned:
                 own.add(step.argval)
             if before.opname in ("SWAP", "LOAD_GLOBAL") and code.co_name != "__init__":
                 other.add(step.argval)
-    if code.co_name == "__init__":  # What it gives to a new object hides nothing that a class holds.
+    if code.co_name == "__init__":  # It sets up a new object, and changes nothing that exists.
         own.clear()
     return Assigned(frozenset(variables), frozenset(own), frozenset(other))
