@@ -8,11 +8,13 @@ Pickle refers to a class by its module and name. That will not do for two kinds,
   for a worker. It is known by a token for as long as the `Pickler` lives. After that, the newest class with its name
   and fields stands for it. A copy from cloudpickle is the last resort, because a copy is never the class itself.
 
-`find_in_folder` and `find_unnamed` are named in stored pickles, so they must stay where they are.
+Stored pickles name `find_in_folder`, `find_unnamed`, `make_exception` and `_read_only`, so those must stay as they are.
 """
 
 import contextlib
+import copyreg
 import io
+import operator
 import os
 import pickle
 import secrets
@@ -21,7 +23,7 @@ import weakref
 from contextvars import ContextVar
 from functools import reduce
 from pathlib import Path
-from types import FunctionType, MappingProxyType, ModuleType
+from types import FunctionType, MappingProxyType, MemberDescriptorType, ModuleType
 from typing import Any
 
 from fanfold.base.importing import folder_and_name, import_beside, without_private_names
@@ -66,20 +68,23 @@ class Pickler:
 
     def reference_to(self, code: Any, leaves_script: bool) -> Any:
         """Return how to pickle a class or a function, as `__reduce__` would."""
+        generic = vars(code).get("__pydantic_generic_metadata__")
+        if generic and generic["origin"] and not generic["parameters"]:  # `Page[int]` exists only once it is asked for.
+            return operator.getitem, (generic["origin"], generic["args"])
         module, name = code.__module__, code.__qualname__
         if _look_up(sys.modules.get(module), name) is code and not (leaves_script and module == "__main__"):
             folder, plain_name = folder_and_name(module) or (self.folder, module)
             if plain_name == module and not _lies_in(folder, sys.modules[module]):
                 return NotImplemented
             return find_in_folder, (os.path.relpath(folder, self.folder), plain_name, name)
-        import cloudpickle  # type: ignore[import-untyped]  # It loads slowly, and most runs have no use for it.
+        from fanfold.base.code_copies import copy_of  # cloudpickle loads slowly, and most runs have no use for it.
 
         if not isinstance(code, type):
-            return pickle.loads, (cloudpickle.dumps(code),)
+            return pickle.loads, (copy_of(code),)
         token = next((token for token, known in list(self.classes.items()) if known is code), secrets.token_hex(8))
         self.classes[token], copy = code, None
         with contextlib.suppress(Exception):  # Its methods may hold a lock, and it can often be found without a copy.
-            copy = cloudpickle.dumps(code)
+            copy = copy_of(code)
         return find_unnamed, (token, _describe(code), copy)
 
 
@@ -95,6 +100,10 @@ class _Stream(pickle.Pickler):
             return references[key]
         if type(part) is FunctionType and part.__module__ != __name__:
             return self.pickler.reference_to(part, self.leaves_script)
+        if isinstance(part, BaseException):
+            return _reduce_exception(part)
+        if self.pickler.is_in_worker and hasattr(type(part), "__slots__") and getattr(part, "__dict__", None):
+            return _reduce_with_slots(part)
         return (_read_only, (dict(part),)) if type(part) is MappingProxyType else NotImplemented
 
 
@@ -114,6 +123,40 @@ def find_unnamed(token: str, description: _Description, copy: bytes | None) -> t
             raise AttributeError(f"the class {description[1]} has not been defined in this process")
         pickler.classes[token] = found or pickle.loads(copy or b"")
     return pickler.classes[token]
+
+
+def make_exception(kind: type[BaseException], arguments: tuple[Any, ...]) -> BaseException:
+    exception = kind.__new__(kind, *arguments)
+    initializers = (vars(base)["__init__"] for base in kind.__mro__ if "__init__" in vars(base))
+    next(each for each in initializers if type(each) is not FunctionType)(exception, *arguments)
+    return exception
+
+
+def _reduce_exception(exception: BaseException) -> Any:
+    """Pickle would give `args` to the class's own `__init__`, which may refuse them, or format a message twice."""
+    kind = type(exception)
+    hooks = ("__init__", "__new__", "__reduce__", "__reduce_ex__")
+    own_hooks = [name for name in hooks if type(getattr(kind, name)) is FunctionType]
+    if own_hooks != ["__init__"] or kind in copyreg.dispatch_table:
+        return NotImplemented
+    # Slots, and fields such as `errno`, are not in its `__dict__`. An `AttributeError`'s `obj` may be anything at all.
+    fields = {
+        name: value
+        for base in kind.__mro__[: kind.__mro__.index(BaseException)]
+        for name, member in vars(base).items()
+        if type(member) is MemberDescriptorType and base not in (AttributeError, BaseExceptionGroup)
+        if name != "__weakref__" and (value := getattr(exception, name, None)) is not None
+    }
+    return make_exception, (kind, exception.args), fields | vars(exception)
+
+
+def _reduce_with_slots(instance: object) -> Any:
+    """cloudpickle's copy of a class keeps the slots in a `__dict__`, and the class itself may have none to load."""
+    match instance.__reduce_ex__(pickle.HIGHEST_PROTOCOL):
+        case (make, arguments, (dict(attributes), dict(slots)), *members) if attributes.keys() & slots.keys():
+            others = {name: value for name, value in attributes.items() if name not in slots}
+            return make, arguments, (others or None, slots), *members
+    return NotImplemented
 
 
 def _read_only(members: dict[Any, Any]) -> MappingProxyType[Any, Any]:
