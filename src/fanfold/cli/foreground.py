@@ -58,7 +58,7 @@ class Foreground:
         async def print_items(items: list[Item[Any]]) -> None:
             # Not on the loop, where a slow reader would make steps time out.
             lines = b"".join(
-                encode(shown_form({name: getattr(item, name) for name in _STREAMED})) + b"\n" for item in items
+                encode({name: shown_form(getattr(item, name)) for name in _STREAMED}) + b"\n" for item in items
             )
             await thread.call(partial(write_output, lines, self.output))
 

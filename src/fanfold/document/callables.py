@@ -27,7 +27,6 @@ def call_name(call: Any) -> str:
 
 def fixed_arguments(call: Any) -> str:
     """The plain arguments that a `partial` has fixed. Like a step's `args`, they tell one call from another."""
-    call = getattr(call, "stands_for", call)
     if not isinstance(call, partial):
         return ""
     fixed = [*enumerate(call.args), *sorted(call.keywords.items())]
