@@ -86,15 +86,25 @@ def is_note(line):
     return not {"TODO", "FIXME", "XXX"}.isdisjoint(words)
 
 
-def test_enrich_ips(folder):
-    def run(*arguments):
-        command = [sys.executable, EXAMPLES / "enrich_ips" / "run.py", "--json", *arguments]
-        finished = subprocess.run(
-            command, cwd=folder.path, env=folder.env, capture_output=True, timeout=PATIENCE_SECONDS
-        )
-        return finished.returncode, json.loads(finished.stdout)
+def run_with_server(folder, name, *arguments):
+    command = [sys.executable, EXAMPLES / name / "run.py", "--json", *arguments]
+    finished = subprocess.run(command, cwd=folder.path, env=folder.env, capture_output=True, timeout=PATIENCE_SECONDS)
+    return finished.returncode, json.loads(finished.stdout)
 
-    code, outcome = run()
+
+def test_paged_orders(folder):
+    code, outcome = run_with_server(folder, "paged_orders")
+    assert (code, outcome["output"]) == (0, {"orders": 95, "cents": 250 * sum(range(1, 96))})
+
+
+def test_crawl_site(folder):
+    code, outcome = run_with_server(folder, "crawl_site")
+    pages = ["/", "/blog", "/blog/first", "/help", "/shop", "/shop/cart"]
+    assert (code, outcome["output"]) == (0, {"pages": pages, "broken": ["/blog/draft"]})
+
+
+def test_enrich_ips(folder):
+    code, outcome = run_with_server(folder, "enrich_ips")
     assert code == 0
     assert outcome["output"] == {
         "block": ["192.0.2.44", "203.0.113.5"],
@@ -102,7 +112,7 @@ def test_enrich_ips(folder):
         "unknown": ["203.0.113.99"],
     }
 
-    code, outcome = run("--set", 'ips=["192.0.2.10", "203.0.113.99"]')
+    code, outcome = run_with_server(folder, "enrich_ips", "--set", 'ips=["192.0.2.10", "203.0.113.99"]')
     assert (code, outcome["error"]["type"], outcome["error"]["address"]) == (1, "HttpError", "each[1]/lookup")
 
 

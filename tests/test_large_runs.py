@@ -300,3 +300,18 @@ def test_a_rate_is_remembered_across_a_run_that_declares_none():
 
     (first, _, last), _ = run_virtually(scenario())
     assert last - first >= 60
+
+
+@pytest.mark.parametrize(
+    "read", ["$item.email", "$input['e mail']", "$item[['email'][0]]", "[$item].map(({email}) => email)"]
+)
+def test_a_column_that_differs_only_in_case_or_spacing_is_named(folder, read):
+    folder.write("rows.csv", "ID,Email\n1,a@shop.example\n")
+    run, _ = run_timed(mapped({"type": "transform", "value": f"{{{{ {read} }}}}"}, {"file": "rows.csv"}))
+    assert 'but there is "Email"' in run.error.message
+
+
+def test_a_column_may_be_absent_or_be_tried_in_two_spellings(folder):
+    folder.write("rows.csv", "ID,Email\n1,a@shop.example\n")
+    reads = {"type": "transform", "value": ["{{ $item.phone }}", "{{ $item.email ?? $item.Email }}"]}
+    assert run_timed(mapped(reads, {"file": "rows.csv"}))[0].output == [[None, "a@shop.example"]]

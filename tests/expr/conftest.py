@@ -14,6 +14,7 @@ class PlainScope:
     acc: object = None
     outputs: dict = field(default_factory=dict)
     secrets: dict = field(default_factory=dict)
+    columns: dict = field(default_factory=dict)
 
     def item(self):
         return 21

@@ -50,7 +50,7 @@ class Branch:
                     return getattr(branch, table)[name]
             return None
 
-        scope = SimpleNamespace(input=input, variables=self.variables.values, acc=acc)
+        scope = SimpleNamespace(input=input, variables=self.variables.values, acc=acc, columns={})
         scope.item, scope.index = lambda: self.item, lambda: self.indexes[-1]
         scope.output, scope.tally = lambda n: look_up("outputs", n), lambda n: look_up("tallies", n)
         return compiled.evaluate(scope)

@@ -3,6 +3,7 @@
 They are JSON, in which any part may be an `Exact`. A value is never changed in place, so it can be shared freely.
 """
 
+import re
 from hashlib import blake2b
 from typing import Any, TypeAlias
 
@@ -68,6 +69,11 @@ def kind_of(value: Json) -> str:
         return "a value with no JSON form" if value.why_formless else kind_of(decode(value.form))
     kinds = {dict: "an object", list: "a list", str: "text", bool: "a boolean", type(None): "null"}
     return kinds.get(type(value), "a number")
+
+
+def loosely(name: str) -> str:
+    """Return what is left of a name without its case and its spacing."""
+    return re.sub(r"[\s_-]+", "", name).casefold()
 
 
 def printable(text: str) -> str:

@@ -32,7 +32,7 @@ from fanfold.expr.evaluation import (
 )
 from fanfold.expr.functions import Builtin
 from fanfold.expr.looking import NULL_FORM, look
-from fanfold.expr.operators import Operator, as_key, is_truthy, member
+from fanfold.expr.operators import Operator, as_key, is_truthy, member, missing
 
 Access: TypeAlias = Callable[[Evaluation, Json], Json]
 """One link of a chain such as `a.b.trim()`. It takes the value so far, opened and not null, and gives the next."""
@@ -165,7 +165,7 @@ def field(owner: Closure, key: str, access: Access, on_null: Callable[[], Evalua
     def read(evaluation: Evaluation) -> Json:
         value = owner(evaluation)
         if type(value) is dict or (type(value) is Exact and type(value := look(value)) is dict):
-            return value.get(key)
+            return value[key] if key in value else missing(evaluation, value, key)
         if value is None:
             raise on_null()
         return access(evaluation, value)
@@ -181,7 +181,7 @@ def chain(base: Closure, links: Sequence[tuple[str | None, Access, Callable[[], 
         for key, access, on_null in links:
             is_object = type(value) is dict or (type(value) is Exact and type(value := look(value)) is dict)
             if is_object and key is not None:
-                value = value.get(key)
+                value = value[key] if key in value else missing(evaluation, value, key)
             elif value is not None:
                 value = access(evaluation, value)
             elif on_null:

@@ -53,6 +53,7 @@ class Compiler:
 
     def __init__(self) -> None:
         self.reads: set[Read] = set()
+        self.members: set[str] = set()
         self.can_multiply = False
         """Whether the result can be far deeper or larger than the source and the data suggest."""
         self._parameters: dict[str, int] = {}
@@ -154,7 +155,8 @@ class Compiler:
         return closures.chain(owner, compiled)
 
     def _link(self, link: ast.Link) -> closures.Access:
-        name = _literal_text(link.key)
+        if (name := _literal_text(link.key)) is not None:
+            self.members.add(name)
         if name is None or link.arguments is None:
             access = closures.member_access(self.compile(link.key))
             if not name or name == "length":

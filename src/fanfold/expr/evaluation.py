@@ -67,6 +67,8 @@ class Evaluation(msgspec.Struct, gc=False):
 
     scope: Scope = None  # type: ignore[assignment]
     """It is left out where only the budget is needed."""
+    members: frozenset[str] = frozenset()
+    """The names of the members that the expression reads."""
     operations: int = 0
     """How many have been spent."""
     room: int = limits.EXPRESSION_BYTES

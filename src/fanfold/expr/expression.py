@@ -63,10 +63,10 @@ def compile_source(source: str) -> Expression:
         raise mistake.located_in(source) from None
     except RecursionError:
         raise too_nested().located_in(source) from None
-    reads, can_multiply = frozenset(compiler.reads), compiler.can_multiply
+    reads, members, can_multiply = frozenset(compiler.reads), frozenset(compiler.members), compiler.can_multiply
 
     def evaluate(scope: Scope) -> Json:
-        evaluation = Evaluation(scope)
+        evaluation = Evaluation(scope, members)
         try:
             value = body(evaluation)
             if can_multiply or evaluation.has_halves:

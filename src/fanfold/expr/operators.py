@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from fanfold.base import limits
 from fanfold.base.exact import Exact
-from fanfold.base.values import Json
+from fanfold.base.values import Json, loosely
 from fanfold.expr import numbers, utf16
 from fanfold.expr.errors import EvaluationError
 from fanfold.expr.evaluation import Evaluation, too_deep
@@ -175,7 +175,7 @@ def member(evaluation: Evaluation, owner: Json, key: Json) -> Json:
     """Read `owner[key]`, where `owner` is neither null nor an `Exact`."""
     kind = type(owner)
     if kind is dict:
-        return owner.get(as_key(evaluation, key))
+        return owner[name] if (name := as_key(evaluation, key)) in owner else missing(evaluation, owner, name)
     if type(key) is not int:
         key = as_key(evaluation, key)
     if kind is not list and kind is not str:
@@ -189,6 +189,14 @@ def member(evaluation: Evaluation, owner: Json, key: Json) -> Json:
     if is_plain:
         return owner[position] if position < len(owner) else None
     return utf16.from_units(evaluation, utf16.to_units(evaluation, owner)[position : position + 1]) or None
+
+
+def missing(evaluation: Evaluation, owner: dict[str, Json], name: str) -> Json:
+    """A member that is not there is null, unless it is a column misspelt, and not one of two spellings being tried."""
+    columns = evaluation.scope.columns
+    if columns and (meant := columns.get(loosely(name))) in owner and meant not in evaluation.members:
+        raise EvaluationError("there is no column {}, but there is {}", name, meant, fix="write it as the file does")
+    return None
 
 
 def has_key(evaluation: Evaluation, key: Json, owner: Json) -> bool:

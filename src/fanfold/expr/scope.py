@@ -1,5 +1,6 @@
 """What an expression can read, and the record of what it does read."""
 
+from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
 from fanfold.base.values import Json
@@ -22,6 +23,10 @@ class Scope(Protocol):
 
     @property
     def cursor(self) -> Json: ...
+
+    @property
+    def columns(self) -> Mapping[str, str]:
+        """The columns of the item files that the run has read, each under its name taken `loosely`."""
 
     def item(self) -> Json: ...
 

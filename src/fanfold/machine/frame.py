@@ -14,7 +14,9 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
-from fanfold.base.values import Json, preview
+from fanfold.base.exact import as_container
+from fanfold.base.values import Json, loosely, preview
+from fanfold.document.model import FIRST_RULES
 from fanfold.machine.counts import NodeCounts, PlanCounts
 from fanfold.machine.failures import PendingFailure
 from fanfold.machine.scope import NodeScope
@@ -76,10 +78,17 @@ class WorkflowCall:
     counts: PlanCounts
     run: dict[str, Json]
     """The value of `$run`."""
+    columns: dict[str, str]
+    """All the calls of a run share these. See `expr.Scope.columns`."""
     caller: Frame | None = None
     output: Json = None
     output_node: PlanNode | None = None
     _output_rank: int = _ANY_NODE
+
+    def note_columns(self, rows: list[Json]) -> None:
+        # A run that store format 1 recorded read such a column as null, and its replay must do so too.
+        if rows and type(row := as_container(rows[0])) is dict and self.counts.plan.document.rules != FIRST_RULES:
+            self.columns |= {loosely(name): name for name in row}
 
     def offer_output(self, node: PlanNode, output: Json, is_leaf: bool) -> None:
         """The result is the last `end`'s output, else the last leaf's, else the last node's."""
@@ -165,7 +174,9 @@ class Frame(Struct, eq=False):
         """Return what a node's expressions see here and now, with `value` as `$input`."""
         item = self.item_frame()
         upstream = {key: self._look_up(node, key) for key in node.upstream_reads} if node.upstream_reads else _NOTHING
-        return NodeScope(value, self.variables.values, item.item, item.number, self.call.run, upstream)
+        return NodeScope(
+            value, self.variables.values, item.item, item.number, self.call.run, upstream, self.call.columns
+        )
 
     def _look_up(self, reader: PlanNode, key: tuple[str, str]) -> Json:
         frame, node_id = self, key[1]

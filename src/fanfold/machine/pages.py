@@ -10,7 +10,7 @@ import dataclasses
 from msgspec.structs import replace
 
 from fanfold.base.exact import as_container
-from fanfold.base.values import Json, decode, encode, fingerprint, kind_of, preview
+from fanfold.base.values import Json, decode, encode, fingerprint, kind_of, loosely, preview
 from fanfold.document.model import PAGES
 from fanfold.errors import StepError
 from fanfold.expr import ExpressionError
@@ -87,12 +87,8 @@ class Pages:
                 if type(holder := as_container(holder)) is not dict:
                     break
                 if name not in holder:
-                    if meant := next((key for key in holder if _letters_of(key) == _letters_of(name)), None):
+                    if meant := next((key for key in holder if loosely(key) == loosely(name)), None):
                         raise ExpressionError(f"`next` reads '{name}', but the page has '{meant}'; write that")
                     return [f"there was only one page, which had no '{name}' for `next` to read"]
                 holder = holder[name]
         return []
-
-
-def _letters_of(name: str) -> str:
-    return "".join(filter(str.isalnum, name)).casefold()

@@ -18,6 +18,7 @@ class NodeScope(Struct):
     run_value: Json
     upstream: Mapping[tuple[str, str], Json]
     """Those outputs and tallies that the node reads, under keys such as `("output", "fetch")`."""
+    columns: Mapping[str, str]
     acc: Json = None
     page: Json = None
     cursor: Json = None

@@ -231,6 +231,8 @@ class Split(Work):
             self._counts.estimate += stream.count_branches(chunk.get("estimate") or 0)
             if self._has_default_window and "fitting" in chunk:
                 self._most_open = min(stream.branches_that_fit(chunk), self._state.settings.open_items)
+            if self.node.source not in (None, PAGES):
+                self._frame.call.note_columns(chunk["items"])
             stream.add(chunk)
         self._queue_opening()
 

@@ -24,7 +24,7 @@ from fanfold.plan.model import Plan, PlanNode
 class MainWorkflow:
     def __init__(self, state: State, plan: Plan, value: Json) -> None:
         self._state = state
-        self.frame = _new_frame(self, WorkflowCall(PlanCounts(plan), {"id": state.run_id, "input": value}), "", "")
+        self.frame = _new_frame(self, WorkflowCall(PlanCounts(plan), {"id": state.run_id, "input": value}, {}), "", "")
         _begin(state, self.frame)
 
     def frame_failed(self, frame: Frame, failure: PendingFailure) -> None:
@@ -50,7 +50,8 @@ class SubWorkflow(Work):
         self.node = node
         self._state, self._caller = state, caller
         self._address = caller.prefix + node.id
-        call = WorkflowCall(caller.call.counts.called_by(node), {"id": state.run_id, "input": value}, caller)
+        run = {"id": state.run_id, "input": value}
+        call = WorkflowCall(caller.call.counts.called_by(node), run, caller.call.columns, caller)
         self._frame = _new_frame(self, call, f"{self._address}/", f"{caller.place}{node.id}/")
         caller.counts[node.number].open += 1
         caller.work[self] = None
