@@ -325,8 +325,17 @@ TYPED = """
     fanfold.map(sizes, ["a"], batch=2, flatten=False, return_exceptions=True)
     text.wait("ask", lambda text: text.upper())
 
+    def page(cursor: int | None) -> tuple[list[str], int | None]: return [], None
+    async def later_page(cursor: str | None) -> tuple[tuple[int, ...], None]: return (), None
+
+    assert_type(Flow.pages(page, retries=1).map(size, more=lambda n: {str(n)}), Flow[list[int]])
+    assert_type(Flow.pages(later_page), Flow[list[int]])
+    assert_type(Flow.rows(text, str).each(describe, to=text, sheet="a").then(lambda file: file["count"]), Flow[int])
+
     text.then(size).then(shout)  # wrong
     texts.then(size)  # wrong
+    Flow.pages(sizes)  # wrong
+    Flow.rows(texts)  # wrong
     join(pair, text, text)  # wrong
     texts.each(shout)  # wrong
     text.then(size).each(describe)  # wrong

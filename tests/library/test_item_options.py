@@ -142,3 +142,13 @@ def test_a_failure_that_raised_nothing_gets_a_fitting_exception():
 def test_a_stream_writes_its_failed_items(folder):
     assert list(fanfold.stream(invert, [0, 1], tolerate=1, errors_to="bad.jsonl")) == [6]
     assert len(folder.lines("bad.jsonl")) == 1
+
+
+@pytest.mark.parametrize("run_in", ["thread", "process"])
+def test_a_batch_with_the_wrong_number_of_results_fails(run_in):
+    options = {"batch": 2, "return_exceptions": True, "run_in": run_in}
+    results = fanfold.map(lambda numbers: [number for number in numbers if number], [1, 0, 2, 3], **options)
+    assert kinds(results) == [ValueError, ValueError, 2, 3]
+    assert "returned a list of 1 for a batch of 2" in str(results[0])
+    assert kinds(fanfold.map(len, [1], **options)) == [ValueError]
+    assert fanfold.map(len, [1], flatten=False, **options) == [1]

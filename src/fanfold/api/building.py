@@ -1,6 +1,7 @@
 """Loads the mapping that a `Flow` or a `map` has made, together with what a mapping cannot hold."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,16 +9,24 @@ from fanfold.base.exact import carry
 from fanfold.base.exact import load as load_value
 from fanfold.base.values import Json
 from fanfold.document.callables import call_name, is_importable
+from fanfold.document.model import PAGES
 from fanfold.plan.built import Built, Constant
 from fanfold.plan.workflow import Workflow, load, with_built
 
 FUNCTION_SETTINGS = {
     "python": ("cost", "timeout", "retries"),
-    "for_each": ("key", "label"),
+    "for_each": ("key", "label", "more"),
     "wait": ("message", "timeout"),
     "delay": ("duration",),
 }
 """For each type of node, the settings that may be functions of its value."""
+
+
+def with_nested_steps(nodes: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    for node_id, node in nodes.items():
+        yield node_id, node
+        if PAGES in node:
+            yield f"{node_id}/{PAGES}", node[PAGES]["step"]
 
 
 @dataclass
@@ -34,18 +43,27 @@ class Draft:
     def functions(self) -> dict[tuple[str, str], Any]:
         return {
             (node_id, name): node[name]
-            for node_id, node in self.mapping["nodes"].items()
+            for node_id, node in with_nested_steps(self.mapping["nodes"])
             for name in FUNCTION_SETTINGS.get(node["type"], ())
             if callable(node.get(name))
         }
 
+    def copy_of_nodes(self) -> dict[str, Any]:
+        """Their settings, and those of the steps that they hold, can be replaced. Functions are not copied."""
+        nodes = {node_id: dict(node) for node_id, node in self.mapping["nodes"].items()}
+        for node in nodes.values():
+            if PAGES in node:
+                node[PAGES] = node[PAGES] | {"step": dict(node[PAGES]["step"])}
+        return nodes
+
     def load(self) -> Workflow:
-        functions, nodes = self.functions, dict(self.mapping["nodes"])
+        functions, nodes = self.functions, self.copy_of_nodes()
+        by_id = dict(with_nested_steps(nodes))
         names: dict[str, dict[str, str]] = {}
         for (node_id, setting), function in functions.items():
             names.setdefault(node_id, {})[setting] = name = call_name(function)
             # This expression keeps the setting's place until the run's steps are bound.
-            nodes[node_id] = nodes[node_id] | {setting: f"{{{{ {json.dumps(name)} }}}}"}
+            by_id[node_id][setting] = f"{{{{ {json.dumps(name)} }}}}"
         workflow = load(self.mapping | {"nodes": nodes})
         workflow.functions.update(functions.items())
         # Constants were pickled before the workflow existed. A pickle names classes as seen from the workflow's

@@ -21,6 +21,7 @@ from fanfold.engine.runs import Run
 from fanfold.engine.streaming import Stream
 from fanfold.errors import Conflict, InputError, WorkflowError
 from fanfold.runner.job import ItemListener
+from fanfold.steps.python.batches import LINES_UP
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -179,7 +180,7 @@ def _draft(name: str, function: Any, given: dict[str, Any], keeps_results: bool)
         "pools": pools,
         **({"ship": ship_patterns(given["ship"])} if "ship" in given else {}),
         "nodes": {
-            "each": {"type": "for_each", **of_items("limit", "batch", "key", "label")},
+            "each": {"type": "for_each", **of_items("limit", "batch", "key", "label", "more")},
             step_id: {"type": "python", "call": function, **step},
             "results": join | of_items("tolerate", "fail_fast", "errors_to"),
         },
@@ -202,6 +203,8 @@ class _Mapping:
             raise InputError(
                 f"{user}: " + "; ".join(filter(None, (error.problems[0].message, error.problems[0].fix)))
             ) from None
+        if self.outcomes.is_batched and self.outcomes.is_flattened and self.outcomes.has_exceptions:
+            self._workflow.functions[LINES_UP] = next(node.id for node in self._workflow.plan.order if node.is_step)
         self._workflow.feed = self._feeder = Feeder(items, user, self._workflow.pickler)
 
     async def results(self, bridge: Bridge | None) -> list[Any]:

@@ -21,7 +21,7 @@ from fanfold.steps.python.arguments import Passing
 from fanfold.steps.python.function import PythonFunction, find_function, returned_hint
 from fanfold.steps.python.outputs import encode_output
 from fanfold.steps.python.results import OldResults
-from fanfold.steps.python.tables import arguments_from_tables
+from fanfold.steps.python.tables import passing_to
 from fanfold.steps.types import BoundStep, StepType, Surroundings
 
 if TYPE_CHECKING:  # Most runs need neither, and importing them takes time.
@@ -121,7 +121,7 @@ def bound_function(
     node: PlanNode, plan: Plan, workflow: Workflow, caller: Callable[[Passing], Callable[..., Any]], **rest: Any
 ) -> BoundStep:
     """Bind a step that takes and gives exact values. `caller` gives its `invoke` for one way of passing them."""
-    passing = Passing("args" in node.settings, True, workflow.is_file(plan), arguments_from_tables(node, plan))
+    passing = passing_to(node, plan, workflow.is_file(plan))
     if node.is_step and not passing.is_in_file:
         rest["convert_old_output"] = OldResults(node.id, partial(_result_annotation, node, workflow.folders[plan]))
     return BoundStep(

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from fanfold.api.building import Draft
+from fanfold.api.building import FUNCTION_SETTINGS, Draft
 from fanfold.api.flow.folding import fold
 from fanfold.api.flow.functions import by_keyword
 from fanfold.api.flow.operations import Body, Operation, in_order
@@ -23,10 +23,7 @@ from fanfold.errors import InputError
 _Port = str | None
 """A node's id, perhaps with a port; None is the run's start."""
 
-_OF_FOR_EACH = (
-    *("file", "format", "delimiter", "encoding", "header_line", "glob"),
-    *("concurrency", "limit", "batch", "key", "label"),
-)
+_OF_FOR_EACH = ("concurrency", "limit", "batch", *FUNCTION_SETTINGS["for_each"])
 _ONLY_THE_BUILDERS = ("transform", "join", "collect", "gate", "reduce")
 _ONE_NODE = ("step", "delay", "wait", "workflow", "reduce", "constant", "gather")
 
@@ -62,7 +59,7 @@ def literal(value: Json) -> Json:
 
 def item_setting(name: str, value: Any) -> Any:
     """Return a setting of a `for_each` or of its join, as the mapping is to hold it."""
-    return value if name in ("key", "label") else literal(checked_json(value, name))
+    return value if name in FUNCTION_SETTINGS["for_each"] else literal(checked_json(value, name))
 
 
 def _holds(expression: str) -> str:
@@ -193,11 +190,15 @@ class _Compiler:
         self.draft.tuples.append(node_id)
         return node_id
 
-    def _add_step(self, operation: Operation, source: _Port) -> str:
-        node = {"type": "python", **operation.settings}
+    def _python_node(self, settings: dict[str, Any]) -> dict[str, Any]:
+        node = {"type": "python", **settings}
         self.ship |= dict.fromkeys(ship_patterns(node.pop("ship", ())))
         if (pool := node.get("pool")) is not None:
             node["pool"] = self._declare(pool)
+        return node
+
+    def _add_step(self, operation: Operation, source: _Port) -> str:
+        node = self._python_node(operation.settings)
         if len(operation.inputs) == 1:
             source = self._carrying(operation.inputs[0], source)
         else:
@@ -230,17 +231,26 @@ class _Compiler:
 
     _add_delay = _add_wait = _add_workflow = _add_plain_node
 
+    def _item_settings(self, settings: dict[str, Any]) -> dict[str, Any]:
+        def written(name: str, value: Any) -> Any:
+            if name == "pages":
+                return {"step": self._python_node(value), "items": "$page[0]", "next": "$page[1]"}
+            return self._template(value) if isinstance(value, Operation) else item_setting(name, value)
+
+        return {name: written(name, value) for name, value in settings.items()}
+
     def _add_items(self, operation: Operation, source: _Port) -> str:
-        each = self._add("each", {"type": "for_each", **literal(operation.settings)}, source)
+        each = self._add("each", {"type": "for_each", **self._item_settings(operation.settings)}, source)
         listed = self._add(operation.name, {"type": "collect"}, each)
-        # The user wrote `rows` or `paths`, after which the join is named, and no `each`.
+        # The user wrote `rows`, `pages` or `paths`, after which the join is named, and no `each`.
         self.draft.builder_nodes.remove(listed)
         self.draft.builder_nodes.append(each)
         return listed
 
     def _add_each(self, operation: Operation, source: _Port) -> str:
-        settings = {name: item_setting(name, value) for name, value in operation.settings.items()}
-        opening = {name: settings.pop(name) for name in _OF_FOR_EACH if name in settings}
+        settings = self._item_settings(operation.settings)
+        opening = self._item_settings(operation.origin)
+        opening |= {name: settings.pop(name) for name in _OF_FOR_EACH if name in settings}
         if operation.inputs and self._ports.get(operation.inputs[0], "") != source:
             opening["items"] = self._values[operation.inputs[0]]
         each = self._add("each", {"type": "for_each", **opening}, source, id=operation.id)

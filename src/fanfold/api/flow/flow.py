@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar, Unpack, get_args, get_origin, overload
@@ -25,6 +25,7 @@ from fanfold.api.flow.functions import (
 from fanfold.api.flow.operations import Body, Operation
 from fanfold.api.flow.options import (
     Batched,
+    CallOptions,
     Duration,
     EachOptions,
     Failure,
@@ -34,7 +35,9 @@ from fanfold.api.flow.options import (
     PlainEachOptions,
     PlainFlowMapOptions,
     RaceOptions,
+    ResultsOptions,
     StepOptions,
+    WritingOptions,
     Written,
     as_setting,
     settings_of,
@@ -44,9 +47,8 @@ from fanfold.base.exact import CannotCarry, carry
 from fanfold.base.pickling import Pickler
 from fanfold.errors import InputError, check_options
 from fanfold.plan.workflow import Workflow, WorkflowBuilder
-from fanfold.steps.python.arguments import WHOLE, Passing
 from fanfold.steps.python.results import result_converter
-from fanfold.steps.python.tables import gives_table
+from fanfold.steps.python.tables import passing_from
 
 T = TypeVar("T", covariant=True)
 U = TypeVar("U")
@@ -58,7 +60,7 @@ Step = Callable[[U], Awaitable[V]] | Callable[[U], V]
 class Flow(WorkflowBuilder[T]):
     """A value that will exist once the flow runs.
 
-    Begin with `Flow.input`, `Flow.of`, `Flow.rows` or `Flow.paths`. Each method gives a new flow, and a
+    Begin with `Flow.input`, `Flow.of`, `Flow.rows`, `Flow.pages` or `Flow.paths`. Each method gives a new flow, and a
     *body* is a function from one flow to another. Work that does not depend on other work runs in parallel.
     """
 
@@ -86,20 +88,40 @@ class Flow(WorkflowBuilder[T]):
 
     @overload
     @staticmethod
-    def rows(path: FilePath, **options: Unpack[FileOptions]) -> Flow[list[Any]]: ...
+    def rows(path: FilePath | Flow[FilePath], **options: Unpack[FileOptions]) -> Flow[list[Any]]: ...
     @overload
     @staticmethod
-    def rows(path: FilePath, kind: type[U], **options: Unpack[FileOptions]) -> Flow[list[U]]: ...
+    def rows(path: FilePath | Flow[FilePath], kind: type[U], **options: Unpack[FileOptions]) -> Flow[list[U]]: ...
     @staticmethod
-    def rows(path: FilePath, kind: Any = Any, **options: Unpack[FileOptions]) -> Flow[list[Any]]:
-        """The rows of a CSV, JSON Lines, JSON or text file, each of the type `kind`. `each` reads them as it goes."""
-        settings = {"file": os.fspath(path), **settings_of(options, FileOptions)}
+    def rows(path: FilePath | Flow[FilePath], kind: Any = Any, **options: Unpack[FileOptions]) -> Flow[list[Any]]:
+        """The rows of an item file, such as a CSV file, each of the type `kind`. `each` reads them as it goes."""
+        settings = {"file": _path(path, "rows"), **settings_of(options, FileOptions)}
         return Flow(Operation("items", "rows", settings=settings, hint=list_of(kind)))
 
+    @overload
     @staticmethod
-    def paths(pattern: FilePath) -> Flow[list[Path]]:
+    def pages(
+        fetch: Callable[[Any], Awaitable[tuple[Collection[U], object]]], **options: Unpack[CallOptions]
+    ) -> Flow[list[U]]: ...
+    @overload
+    @staticmethod
+    def pages(
+        fetch: Callable[[Any], tuple[Collection[U], object]], **options: Unpack[CallOptions]
+    ) -> Flow[list[U]]: ...
+    @staticmethod
+    def pages(fetch: Callable[[Any], Any], **options: Unpack[CallOptions]) -> Flow[list[Any]]:
+        """The items of a paged source. `each` starts on them as their pages come.
+
+        `fetch(cursor)` returns `(items, next_cursor)`. The first cursor is None, and so is the one after the last page.
+        """
+        check_function(fetch, 1, "pages")
+        settings = with_functions_checked(settings_of(options, CallOptions), [Any], *FUNCTION_SETTINGS["python"])
+        return Flow(Operation("items", "pages", settings={"pages": {"call": fetch, **settings}}))
+
+    @staticmethod
+    def paths(pattern: FilePath | Flow[FilePath]) -> Flow[list[Path]]:
         """The paths that match a glob pattern, sorted."""
-        return Flow(Operation("items", "paths", settings={"glob": os.fspath(pattern)}, hint=list[Path]))
+        return Flow(Operation("items", "paths", settings={"glob": _path(pattern, "paths")}, hint=list[Path]))
 
     # One after another
 
@@ -161,9 +183,9 @@ class Flow(WorkflowBuilder[T]):
         self: Flow[Sequence[V]],
         body: Callable[[Flow[V]], Flow[Any]],
         *,
-        to: FilePath,
+        to: FilePath | Flow[FilePath],
         flatten: bool = ...,
-        **options: Unpack[PlainEachOptions],
+        **options: Unpack[WritingOptions],
     ) -> Flow[Written]: ...
     @overload
     def each(
@@ -179,9 +201,9 @@ class Flow(WorkflowBuilder[T]):
         body: Callable[[Flow[list[V]]], Flow[Any]],
         *,
         batch: int,
-        to: FilePath,
+        to: FilePath | Flow[FilePath],
         flatten: bool = ...,
-        **options: Unpack[PlainEachOptions],
+        **options: Unpack[WritingOptions],
     ) -> Flow[Written]: ...
     @overload
     def each(
@@ -192,7 +214,7 @@ class Flow(WorkflowBuilder[T]):
         flatten: bool,
         **options: Unpack[PlainEachOptions],
     ) -> Flow[list[Any]]: ...
-    def each(self, body: Callable[[Flow[Any]], Flow[Any]], *, to: FilePath | None = None, **options: Any) -> Flow[Any]:
+    def each(self, body: Callable[[Flow[Any]], Flow[Any]], *, to: Any = None, **options: Any) -> Flow[Any]:
         """Run `body` for every item in parallel, and list the results in order; with `to`, write them to that file."""
         source, settings = self._operation, settings_of(options, EachOptions)
         if source.hint in (str, bytes) or type(source.settings.get("value")) is str:
@@ -203,10 +225,15 @@ class Flow(WorkflowBuilder[T]):
         each_item = _body(body, given, "each")
         _share_limits(each_item, {name: settings.pop(name) for name in ("pool", "cost") if name in settings})
         inputs = [] if source.kind == "items" else [source]
-        settings |= ({} if inputs else source.settings) | ({} if to is None else {"to": os.fspath(to)})
+        settings = with_functions_checked(settings, [each_item.result.hint], "more")
+        if to is not None:
+            settings["to"] = _path(to, "to")
+        elif "errors_to" not in settings and (idle := sorted(settings.keys() & ResultsOptions.__annotations__)):
+            raise InputError(f"{idle[0]} is for a results file; name one with `to`, or remove it")
         result = member_hint(each_item.result.hint) if settings.get("flatten") else each_item.result.hint
         hint = list_of(result) if to is None else Any
-        return Flow(Operation("each", "each", inputs, settings, [each_item], hint, options.get("id")))
+        origin = {} if inputs else source.settings
+        return Flow(Operation("each", "each", inputs, settings, [each_item], hint, options.get("id"), origin))
 
     @overload
     def map(
@@ -326,8 +353,7 @@ class Flow(WorkflowBuilder[T]):
     def workflow(self) -> Workflow:
         """The checked workflow that gives this value."""
         workflow = compile_flow(self._operation, self._name).load()
-        from_tables = (WHOLE,) if gives_table(workflow.plan.order[-1], workflow.plan) else ()
-        passing = Passing(is_json=False, is_in_file=False, from_tables=from_tables)
+        passing = passing_from(workflow.plan.order[-1], workflow.plan)
         workflow.rebuild_output = result_converter(workflow.name, self._operation.hint, passing)
         return workflow
 
@@ -366,6 +392,14 @@ def operation_of(flow: object, user: str) -> Operation:
     if not isinstance(flow, Flow):
         raise InputError(f"{user} takes flows, but got a {type(flow).__name__}; make a fixed value one with Flow.of")
     return flow._operation
+
+
+def _path(given: object, user: str) -> str | Operation:
+    if isinstance(given, Flow):
+        return given._operation
+    if not isinstance(given, str | os.PathLike):
+        raise InputError(f"{user} takes a path, or a Flow that gives one, not a {type(given).__name__}")
+    return str(os.fspath(given))
 
 
 def _fixed(value: object, name: str) -> Any:

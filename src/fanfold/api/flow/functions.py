@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
+from fanfold.api.building import FUNCTION_SETTINGS
 from fanfold.base.fixed_data import ADAPTED
 from fanfold.document.callables import call_name
 from fanfold.errors import InputError
@@ -44,10 +45,10 @@ def check_function(function: object, count: int, user: str) -> None:
 
 
 def with_functions_checked(settings: dict[str, Any], hints: Sequence[Any], *names: str) -> dict[str, Any]:
-    """Check those of the settings `names` that are functions of values with these hints. `key` and `label` must be."""
+    """Check those of the settings `names` that are functions of values with these hints. A `for_each`'s must be."""
     checked = dict(settings)
     for name in names:
-        if name in settings and (callable(function := settings[name]) or name in ("key", "label")):
+        if name in settings and (callable(function := settings[name]) or name in FUNCTION_SETTINGS["for_each"]):
             check_function(settings[name], len(hints), name)
             if inspect.iscoroutinefunction(function):
                 raise InputError(f"{name} takes a plain function, not an async one; do the slow work in a step")

@@ -26,19 +26,27 @@ class Operation:
     """The type to convert its value to, if that holds an input or rows. What a function returns needs none."""
     id: str | None = None
     """The node id that the user gave, if any."""
+    origin: dict[str, Any] = field(default_factory=dict)
+    """For an `each` that reads its items as it goes, the settings of their source. Its results file has its own."""
     home: Body | None = field(init=False, default_factory=_building.get)
     """The body in which it was made. It can be used only there, and in bodies inside that one."""
 
     def __post_init__(self) -> None:
-        for needed in self.inputs:
+        for needed in (*self.inputs, *self._paths):
             _check_reach(needed)
         if self.home is not None:
             self.home.operations.append(self)
 
     @property
+    def _paths(self) -> list[Operation]:
+        """The settings that come from other flows."""
+        return [value for value in (*self.origin.values(), *self.settings.values()) if isinstance(value, Operation)]
+
+    @property
     def needs(self) -> list[Operation]:
-        """Its inputs, and what its bodies use from outside."""
-        return list(dict.fromkeys([*self.inputs, *(needed for body in self.bodies for needed in body.borrowed)]))
+        """Its inputs and paths, and what its bodies use from outside."""
+        borrowed = (needed for body in self.bodies for needed in body.borrowed)
+        return list(dict.fromkeys([*self.inputs, *self._paths, *borrowed]))
 
 
 class Body:

@@ -1,7 +1,7 @@
 """The options that a `Flow`'s methods take, and the types that they hand to the caller's functions."""
 
 import os
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Literal, TypedDict, TypeVar
@@ -55,6 +55,8 @@ class ItemOptions(TypedDict, total=False):
     """Gives what a later try knows an item by."""
     label: Callable[[Any], object]
     """Gives what reports call an item."""
+    more: Callable[[Any], Iterable[Any] | None]
+    """Gives the further items that come of a result. Those that have been seen are dropped."""
     tolerate: int | str
     """How many items may fail: a count, a share such as "5%", or "all". They give no result."""
     fail_fast: bool
@@ -75,7 +77,18 @@ class PlainEachOptions(ItemOptions, _Limits, total=False):
     timeout: Duration
 
 
-class EachOptions(PlainEachOptions, Batching):
+class ResultsOptions(TypedDict, total=False):
+    """Those of the file that `to` names."""
+
+    sheet: str
+    escape_formulas: bool
+
+
+class WritingOptions(PlainEachOptions, ResultsOptions):
+    pass
+
+
+class EachOptions(WritingOptions, Batching):
     pass
 
 
@@ -98,6 +111,8 @@ class FileOptions(TypedDict, total=False):
     delimiter: str
     encoding: str
     header_line: int
+    sheet: str
+    columns: Sequence[str]
 
 
 class Failure(TypedDict):
@@ -118,6 +133,8 @@ def settings_of(options: Any, known: type) -> dict[str, Any]:
     """Check keyword arguments against the `TypedDict` `known`, and return them as a node's settings."""
     check_options(options, known)
     settings = {name: as_setting(value) for name, value in options.items() if name != "id" and value is not None}
+    if "more" in settings and "batch" in settings:
+        raise InputError("more and batch cannot be used together, as a retry could not keep the batches; remove one")
     # Results then line up with the items, and not with their batches.
     return {"flatten": True, **settings} if "batch" in settings else settings
 

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from fanfold.api.building import Draft
+from fanfold.api.building import Draft, with_nested_steps
 from fanfold.base.exact import check_form
 from fanfold.base.shape import NotJson
 from fanfold.document.callables import call_name, is_importable
@@ -22,14 +22,15 @@ def as_yaml(draft: Draft) -> str:
             check_form(value)
         except NotJson as error:
             raise InputError(error.describe(f"the fixed value of '{node_id}'")) from None
-    mapping, nodes = draft.mapping, {}
-    for node_id, node in mapping["nodes"].items():
+    mapping, nodes = draft.mapping, draft.copy_of_nodes()
+    for node_id, node in with_nested_steps(nodes):
         if "call" in node and not is_importable(node["call"]):
             raise InputError(
                 f"the function of '{node_id}' cannot be imported by name, so a workflow file cannot call it; "
                 "define it with `def` at the top of a module other than the script that is running"
             )
-        nodes[node_id] = node | {"call": call_name(node["call"])} if "call" in node else node
+        if "call" in node:
+            node["call"] = call_name(node["call"])
 
     class Dumper(yaml.SafeDumper):
         def ignore_aliases(self, data: Any) -> bool:

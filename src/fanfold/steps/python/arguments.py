@@ -16,6 +16,7 @@ from fanfold.base.shape import NotJson
 from fanfold.base.text import start_of
 from fanfold.base.values import encode, preview
 from fanfold.errors import StepError
+from fanfold.steps.python.columns import match_columns
 from fanfold.steps.python.hints import Hint
 
 _PROBLEMS_SHOWN = 5
@@ -35,6 +36,8 @@ class Passing(NamedTuple):
     """The step is a workflow file's, and not a `Flow`'s or a `map`'s."""
     from_tables: tuple[str, ...] = ()
     """The arguments that come straight from a CSV or TSV file, which has no way to write None but an empty cell."""
+    with_rows: tuple[str, ...] = ()
+    """The arguments that hold rows from `Flow.rows`, whose columns need not be spelt as the fields are."""
 
 
 class Parameter:
@@ -52,6 +55,8 @@ class Parameter:
             return value
         if type(value) is str and not value and self.hint.takes_none_for_empty_text:
             return None
+        if argument in passing.with_rows:
+            match_columns(value, self.hint)
         _clear_empty_cells(value, self.hint, argument in passing.from_tables)
         return self._converted(value, self.hint, passing, self.name)
 

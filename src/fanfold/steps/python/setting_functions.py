@@ -5,42 +5,52 @@ That is done when a run's steps are bound, so whoever only looks at a run import
 
 from collections.abc import Callable
 from datetime import timedelta
+from typing import Any
 
 from fanfold.base.exact import carry, load
 from fanfold.base.pickling import Pickler
 from fanfold.base.values import Json
-from fanfold.expr import ExpressionError, Scope
+from fanfold.document.model import PAGES
+from fanfold.expr import ExpressionError
 from fanfold.plan.built import computed
 from fanfold.plan.model import Plan, PlanNode
 from fanfold.plan.workflow import Workflow
-from fanfold.steps.python.arguments import WHOLE, Passing
+from fanfold.steps.python.arguments import WHOLE
 from fanfold.steps.python.function import PythonFunction, step_error
-from fanfold.steps.python.tables import arguments_from_tables, gives_table
+from fanfold.steps.python.listings import bind_pages, items_in
+from fanfold.steps.python.tables import passing_from, passing_to
 
 
 def bind_setting_functions(node: PlanNode, workflow: Workflow) -> None:
     built, plan = workflow.definition.built, workflow.plan
+    if built and node.source == PAGES:
+        bind_pages(node, workflow.pickler)
     for name, recorded in built.functions.get(node.id, {}).items() if built else ():
         function = PythonFunction(workflow.functions.get((node.id, name), recorded), workflow.folders[plan])
-        template = computed(
-            _calling(function, recorded.replace(":", ".").rpartition(".")[2], node, plan, workflow.pickler)
-        )
+        called = recorded.replace(":", ".").rpartition(".")[2]
+        template = computed(_calling(function, called, name, node, plan, workflow.pickler))
         if name in node.tuning.computed:
             node.tuning.computed[name] = template, node.tuning.computed[name][1]
         else:
             node.templates[name] = template
 
 
-def _calling(function: PythonFunction, name: str, node: PlanNode, plan: Plan, pickler: Pickler) -> Callable[..., Json]:
-    of_items = (WHOLE,) if node.is_split and gives_table(node, plan) else ()
-    from_tables = of_items if node.is_split else arguments_from_tables(node, plan)
-    passing, args = Passing(is_json=False, is_in_file=False, from_tables=from_tables), node.templates.get("args")
+def _calling(
+    function: PythonFunction, name: str, setting: str, node: PlanNode, plan: Plan, pickler: Pickler
+) -> Callable[..., Json]:
+    if node.is_split:  # `more` is given an item's result, which is what reaches the join.
+        passing = passing_from(node.join if setting == "more" else node, plan)
+    else:
+        passing = passing_to(node, plan, is_in_file=False)._replace(is_json=False)
+    args, is_of_cursor = node.templates.get("args"), node.id.endswith(f"/{PAGES}")
 
-    def evaluate(scope: Scope) -> Json:
+    def evaluate(scope: Any) -> Json:
         """For a `join`, the function is given all the values that its step is."""
-        values = args.evaluate(scope) if args else {WHOLE: scope.input}
+        values = args.evaluate(scope) if args else {WHOLE: scope.cursor if is_of_cursor else scope.input}
         try:
             result = function.call_in_order(load(values), passing)
+            if setting == "more":
+                return [carry(item, pickler) for item in _further_items(result)]
             is_duration = isinstance(result, timedelta) and not node.is_split
             return carry(result.total_seconds() if is_duration else result, pickler)
         except Exception as exception:
@@ -48,3 +58,9 @@ def _calling(function: PythonFunction, name: str, node: PlanNode, plan: Plan, pi
             raise ExpressionError(f"the function {name} failed: {error.type}: {error.message}") from None
 
     return evaluate
+
+
+def _further_items(result: Any) -> list[Any]:
+    if (items := [] if result is None else items_in(result)) is None:
+        raise TypeError(f"it returned one {type(result).__name__}; return a list of further items, or None")
+    return items

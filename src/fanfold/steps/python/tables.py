@@ -1,46 +1,68 @@
-"""Tells from the plan which values come from a CSV or TSV item file, with no step in between."""
+"""Tells from the plan which values come from an item file, with no step in between."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from fanfold.document.registries import format_by_extension
 from fanfold.expr import Read, compile_template
 from fanfold.plan.model import Plan, PlanNode
-from fanfold.steps.python.arguments import WHOLE
+from fanfold.steps.python.arguments import WHOLE, Passing
 
 _TABLE_FORMATS = ("csv", "tsv")
 _Origins = list[PlanNode | None]
 """The nodes whose outputs a value is made of. None stands for anything else, such as the run's input."""
 
 
-def arguments_from_tables(node: PlanNode, plan: Plan) -> tuple[str, ...]:
+def passing_to(node: PlanNode, plan: Plan, is_in_file: bool) -> Passing:
+    """How a node's function is given its `args`, or else its `$input`, if that is plain JSON."""
     if not isinstance(names := node.settings.get("args"), dict):
-        return (WHOLE,) if names is None and _are_tables(_sources(node), plan) else ()
-    if not any(_are_tables([origin], plan) for origin in _read_by(node, plan, "args")):
-        return ()
-    reads = {name: compile_template(written).reads for name, written in names.items()}
-    return tuple(name for name in names if _are_tables(_origins(reads[name], node, plan), plan))
+        origins = {WHOLE: _sources(node)} if names is None else {}
+    elif any(map(_reads_file, _beginnings(_read_by(node, plan, "args"), plan))):
+        origins = {name: _origins(compile_template(written).reads, node, plan) for name, written in names.items()}
+    else:
+        origins = {}
+    return _passing(origins, plan, is_in_file)._replace(by_keyword="args" in node.settings)
 
 
-def gives_table(node: PlanNode, plan: Plan) -> bool:
-    return _are_tables([node], plan)
+def passing_from(node: PlanNode | None, plan: Plan) -> Passing:
+    """How the output of a flow's node, or each of its items, is converted."""
+    return _passing({WHOLE: [node]}, plan, is_in_file=False)._replace(is_json=False)
 
 
-def _are_tables(origins: _Origins, plan: Plan) -> bool:
-    seen = set(origins)
+def _passing(origins: dict[str, _Origins], plan: Plan, is_in_file: bool) -> Passing:
+    found = {name: list(_beginnings(nodes, plan)) for name, nodes in origins.items()}
+    return Passing(
+        is_in_file=is_in_file,
+        from_tables=tuple(name for name in found if all(_reads_table(node, is_in_file) for node in found[name])),
+        with_rows=tuple(name for name in found if not is_in_file and any(map(_reads_file, found[name]))),
+    )
+
+
+def _reads_file(node: PlanNode | None) -> bool:
+    return node is not None and node.source == "file"
+
+
+def _reads_table(node: PlanNode | None, is_in_file: bool) -> bool:
+    if node is None or not _reads_file(node):
+        return False
+    path = str(node.settings["file"])
+    # The extension of a path that comes from a flow is not known yet, and most files of rows are tables.
+    if not is_in_file and "format" not in node.settings and path.startswith("{{ $"):
+        return True
+    return (node.settings.get("format") or format_by_extension(Path(path))) in _TABLE_FORMATS
+
+
+def _beginnings(origins: _Origins, plan: Plan) -> Iterator[PlanNode | None]:
+    """Follow values back through the nodes that only pass them on."""
+    origins, seen = list(origins), set(origins)
     for node in origins:
-        if node is None or node.is_step or node.type in ("wait", "workflow"):
-            return False
-        if node.source is not None:
-            path = Path(str(node.settings.get("file", "")))
-            if (node.settings.get("format") or format_by_extension(path)) not in _TABLE_FORMATS:
-                return False
+        if node is None or node.is_step or node.type in ("wait", "workflow") or node.source is not None:
+            yield node
             continue
         setting = next((name for name in ("value", "values", "items", "range") if name in node.settings), None)
         earlier = set(_read_by(node, plan, setting) if setting else _sources(node)) - seen
         seen |= earlier
         origins += earlier
-    return True
 
 
 def _sources(node: PlanNode) -> _Origins:
