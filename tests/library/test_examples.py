@@ -110,6 +110,40 @@ def test_a_killed_crawl_fetches_only_the_missing_pages(folder):
     assert asked == {number: 2 if number in held else 1 for number in range(100)}
 
 
+def test_tickets_are_closed_page_by_page():
+    closed = []
+
+    async def api(request):
+        if request.method == "POST":
+            closed.append(int(request.path.split("/")[2]))
+            return web.Response()
+        start = int(request.query["after"] or 0)
+        return web.json_response({"ids": [start, start + 1], "next": str(start + 2) if start < 4 else None})
+
+    async def scenario():
+        async with serving(api) as url:
+            assert await lines_of("tickets.py", url) == ["6 closed"]
+
+    patiently(scenario())
+    assert sorted(closed) == list(range(6))
+
+
+def test_links_are_followed_once_each():
+    asked, links = Counter(), {"/": ["a", "b"], "/a": ["/", "b", "gone"], "/b": ["a#top", "mailto:someone"]}
+
+    async def site(request):
+        asked[request.path] += 1
+        text = "".join(f'<a href="{link}">' for link in links.get(request.path, ()))
+        return web.Response(text=text, status=200 if text else 404)
+
+    async def scenario():
+        async with serving(site) as url:
+            assert await lines_of("links.py", f"{url}/") == [f"404 {url}/gone"]
+
+    patiently(scenario())
+    assert asked == dict.fromkeys([*links, "/gone"], 1)
+
+
 def test_chunks_share_one_client_and_one_rate_limit(folder):
     arrivals, connections = [], set()
     documents = {name: [f"{name}{number} and so on" for number in range(15)] for name in "abc"}
