@@ -35,7 +35,7 @@ class Passing(NamedTuple):
     is_in_file: bool = True
     """The step is a workflow file's, and not a `Flow`'s or a `map`'s."""
     from_tables: tuple[str, ...] = ()
-    """The arguments that come straight from a CSV or TSV file, which has no way to write None but an empty cell."""
+    """The arguments that come straight from a CSV file or a sheet, which has no way to write None but an empty cell."""
     with_rows: tuple[str, ...] = ()
     """The arguments that hold rows from `Flow.rows`, whose columns need not be spelt as the fields are."""
 

@@ -8,7 +8,7 @@ from fanfold.expr import Read, compile_template
 from fanfold.plan.model import Plan, PlanNode
 from fanfold.steps.python.arguments import WHOLE, Passing
 
-_TABLE_FORMATS = ("csv", "tsv")
+_TABLE_FORMATS = ("csv", "tsv", "xlsx")
 _Origins = list[PlanNode | None]
 """The nodes whose outputs a value is made of. None stands for anything else, such as the run's input."""
 
