@@ -259,6 +259,74 @@ def test_a_key_is_edited_as_an_expression_and_follows_a_rename(editor, split):
     assert re.findall(r"(label|key): .?\$item \+ \$output\.store", saved) == ["label", "key"]
 
 
+def test_pages_are_set_up_in_the_form_and_follow_renames_and_copies(editor, folder):
+    page = editor.page
+    folder.write("shop.py", "def fetch(start):\n    return {'rows': [start], 'next': start < 2 and start + 1}\n")
+    text = """\
+        # Lists orders.
+        nodes:
+          first: {type: transform, value: 1}
+          each:
+            type: for_each  # One for each order.
+            items: [1]
+          double: {type: transform, value: "{{ $item * 2 }}"}
+          all: {type: collect}
+        edges: [first -> each -> double -> all]
+    """
+    editor.open("orders", text)
+
+    def expect_offers(box, typed, names):
+        box.fill("")
+        box.press_sequentially(typed)
+        expect(page.get_by_role("listbox").get_by_role("option")).to_have_text(names)
+        box.press("Escape")
+
+    everywhere = ["$input", "$output", "$var", "$run", "$tally"]
+    editor.node("double").click()
+    expect_offers(editor.field("value"), "{{ $i", ["$item", "$index", "$input"])
+    editor.field("value").fill("{{ $item * 2 }}")
+    editor.node("each").click()
+    editor.press("Use pages instead of items")
+    editor.field("pages.step.type").select_option("http")
+    editor.field("pages.step.retries").fill("2")
+    expect_offers(editor.field("pages.step.url"), "{{ $", ["$cursor", *everywhere, "$secret", "$step"])
+    editor.field("pages.step.url").fill("{{ $page }}")
+    expect(page.get_by_role("group", name="Setting pages.step.url")).to_contain_text("$page can be read only in")
+    editor.field("pages.step.type").select_option("python")
+    editor.field("pages.step.call").fill("shop:fetch")
+    editor.press("Add to pages.step.args")
+    editor.name("pages.step.args key 1", "start")
+    editor.field("pages.step.args value 1").fill("{{ $cursor ?? $output.first }}")
+    editor.field("pages.items").fill("$page.rows")
+    expect_offers(editor.field("pages.next"), "$", ["$page", "$cursor", *everywhere])
+    editor.field("pages.next").fill("$output.first && $page.next")
+    editor.field("more").fill("$item == 2 ? [9] : []")
+    editor.node("first").click()
+    editor.name("Node id", "one")
+    saved = editor.save()
+    assert saved.startswith("# Lists orders.\n")
+    assert "    type: for_each  # One for each order.\n" in saved
+    pages = {
+        "step": {
+            "type": "python",
+            "retries": 2,
+            "call": "shop:fetch",
+            "args": {"start": "{{ $cursor ?? $output.one }}"},
+        },
+        "items": "$page.rows",
+        "next": "$output.one && $page.next",
+    }
+    assert editor.server.get("/api/workflows/orders")["document"]["nodes"]["each"]["pages"] == pages
+    assert editor.run() == [2, 4, 18]
+
+    editor.node("one").click()
+    editor.node("each").click(modifiers=["Control"])
+    editor.press("Duplicate")
+    assert editor.save().count("$output.one_2") == 2
+
+    expect_offers(editor.text, "nodes: {each: {type: for_each, pages: {next: $p", ["$page"])
+
+
 def test_branches_are_reordered_conditioned_copied_moved_and_deleted(editor):
     editor.open("prices", PRICES)
     editor.node("both").click()

@@ -239,6 +239,7 @@ edges:
         (8, None, None, 1),
         (None, "sub", "file", None),
     ]
+    assert not any(each["inside"] for each in draft["problems"])
     assert draft["problems"][-1]["message"].startswith("callee.yaml:2: node 'a': ")
     path.write_text(text)
     with pytest.raises(fanfold.WorkflowError) as refusal:

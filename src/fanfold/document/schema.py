@@ -3,6 +3,7 @@
 `$defs` holds one entry for each type of node, under the type's name. Its `properties` are the settings
 in snake_case, and their camelCase spellings are in `patternProperties`, so a form shows each once. Its
 `x-role` says whether it is a step, a split, a join or any other node, and `x-recorded` whether runs keep its output.
+Only one of its `x-rivals` may be given. A setting marked `x-step` holds a step, written like a node.
 """
 
 from typing import Any
@@ -33,17 +34,25 @@ def workflow_schema() -> dict[str, Any]:
         top[heading]["type"] = [top[heading]["type"], "null"]
     top["$schema"] = {"type": "string", "description": "Where an editor finds this schema."}
     definitions = {name: _node_schema(name, *declared) for name, declared in node_types().items()}
-    for_each, pages = definitions["for_each"]["properties"], _settings_schema(PagesSettings)
-    pages["properties"]["step"] |= _any_node_schema(
-        [name for name in definitions if definitions[name]["x-role"] == "step"]
-    )
-    for_each[PAGES] = pages | {"description": for_each[PAGES]["description"]}
+    for_each = definitions["for_each"]["properties"]
+    for_each[PAGES] = _settings_schema(PagesSettings) | {"description": for_each[PAGES]["description"]}
+    step_types = [name for name in definitions if definitions[name]["x-role"] == "step"]
+    for definition in definitions.values():
+        _describe_nested_steps(definition, step_types)
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "fanfold workflow",
         **schema,
         "$defs": definitions,
     }
+
+
+def _describe_nested_steps(schema: dict[str, Any], step_types: list[str]) -> None:
+    for setting in schema.get("properties", {}).values():
+        if setting.get("x-step"):
+            setting |= _any_node_schema(step_types)
+        else:
+            _describe_nested_steps(setting, step_types)
 
 
 def _any_node_schema(types: list[str]) -> dict[str, Any]:
@@ -72,6 +81,8 @@ def _node_schema(name: str, model: type[Settings], policy: Policy) -> dict[str, 
         for spelling, setting in spellings(model).items()
         if spelling != setting
     }
+    if model.rivals:
+        schema["x-rivals"] = list(model.rivals)
     return {"title": name, "x-role": policy.role, "x-recorded": policy.is_recorded, **schema}
 
 

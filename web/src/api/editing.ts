@@ -14,6 +14,8 @@ export interface Problem {
   node: string | null;
   /** The setting of `node` that it is about. */
   setting: string | null;
+  /** The keys that lead on from `setting`, in snake_case: `["step", "url"]` in `pages`. */
+  inside: string[];
   /** The index in `edges` of the entry that it is about. */
   edge: number | null;
 }

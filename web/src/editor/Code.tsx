@@ -1,4 +1,4 @@
-// A box for code, which completes `$output.`. It serves both the file's text and a setting's value.
+// A box for code, which completes `$` and `$output.`. It serves both the file's text and a setting's value.
 
 import { autocompletion, type CompletionContext } from "@codemirror/autocomplete";
 import { standardKeymap } from "@codemirror/commands";
@@ -8,13 +8,14 @@ import { EditorView, keymap, placeholder as showPlaceholder } from "@codemirror/
 import { useEffect, useEffectEvent, useLayoutEffect, useRef } from "react";
 import type { Problem } from "../api/editing";
 import { member } from "./model/references";
+import type { Scope } from "./model/scope";
 
 interface Props {
   label: string;
   text: string;
   onChange: (text: string) => void;
-  /** The nodes that `$output.` may name at this offset. */
-  readable: (offset: number) => string[];
+  /** What an expression may read at the cursor. */
+  readable: (context: CompletionContext) => Scope;
   isReadOnly: boolean;
   className: string;
   extensions: Extension;
@@ -56,9 +57,9 @@ export function Code(props: Props) {
   const currentText = useEffectEvent(() => text);
   const complete = useEffectEvent((context: CompletionContext) => {
     const typed = context.matchBefore(/\$output\.[\w-]*/);
-    if (!typed) return null;
+    if (!typed) return completeName(context, props.readable);
     const dot = typed.from + "$output".length;
-    const options = props.readable(context.pos).map((id, place) => ({
+    const options = props.readable(context).nodes.map((id, place) => ({
       label: id,
       boost: -Math.min(place, 99),
       apply(editor: EditorView, _option: unknown, _from: number, to: number) {
@@ -123,6 +124,20 @@ export function Code(props: Props) {
   }, [reveal]);
 
   return <div ref={host} className={`${props.className} nokey`} />;
+}
+
+function completeName(context: CompletionContext, readable: Props["readable"]) {
+  const typed = context.matchBefore(/\$\w*/);
+  if (!typed) return null;
+  const { names, isExpression } = readable(context);
+  const before = context.state.sliceDoc(0, typed.from);
+  // Outside an expression, a $ belongs to a price or to the shell.
+  if (!isExpression && before.lastIndexOf("{{") <= before.lastIndexOf("}}")) return null;
+  // Once a name is whole, Enter must start a new line again.
+  const labels = names
+    .map((name) => `$${name}`)
+    .filter((label) => label.startsWith(typed.text) && label !== typed.text);
+  return { from: typed.from, options: labels.map((label) => ({ label })), filter: false };
 }
 
 /** Replacing only what differs leaves the cursor and the scroll position alone. */

@@ -4,11 +4,12 @@ import { ArrowDown, ArrowUp, Copy, Trash2 } from "lucide-react";
 import { memo } from "react";
 import type { Problem, WorkflowDocument } from "../api/editing";
 import type { Actions } from "./actions";
-import { setSetting } from "./model/changes";
-import { asMapping, keyOf, nodesOf, snakeCase, typeOf, withKey } from "./model/document";
+import { Fields, withoutField } from "./Fields";
+import { asMapping, nodesOf, typeOf, withKey } from "./model/document";
 import type { Drawing } from "./model/drawing";
-import { setCondition, swapWires, upstreamOf, type Wire, wiresOf } from "./model/edges";
+import { setCondition, swapWires, type Wire, wiresOf } from "./model/edges";
 import { partOf, type Schema, schemaOfType } from "./model/schema";
+import { NO_SCOPE, scopeOfEdge } from "./model/scope";
 import { NameInput } from "./NameInput";
 import { ProblemNotes } from "./Problems";
 import { Setting } from "./Setting";
@@ -17,6 +18,7 @@ interface Props {
   document: WorkflowDocument;
   drawing: Drawing;
   schema: Schema;
+  joins: Record<string, string>;
   selection: string[];
   /** By the id of a node or an edge. */
   problems: Map<string, Problem[]>;
@@ -27,8 +29,6 @@ interface Props {
 
 /** These are edited on the canvas, or are not about the workflow. */
 const DRAWN = ["nodes", "edges", "layout", "$schema"];
-/** Settings that at least this many types share come after a type's own. */
-const WIDELY_SHARED = 3;
 
 export const Details = memo(function Details(props: Props) {
   const { selection, drawing, actions, isReadOnly } = props;
@@ -77,7 +77,7 @@ function WorkflowDetails({ document, schema, actions, isReadOnly }: Props) {
           schema={setting}
           value={document[name]}
           onChange={(value) => actions.edit((before) => withKey(before, name, value), name)}
-          readable={() => []}
+          readable={() => NO_SCOPE}
           problems={[]}
           isReadOnly={isReadOnly}
         />
@@ -86,26 +86,13 @@ function WorkflowDetails({ document, schema, actions, isReadOnly }: Props) {
   );
 }
 
-function NodeDetails({
-  id,
-  document,
-  drawing,
-  schema,
-  problems,
-  outputs,
-  actions,
-  isReadOnly,
-}: Props & { id: string }) {
+function NodeDetails(props: Props & { id: string }) {
+  const { id, document, drawing, schema, problems, outputs, actions } = props;
   const node = asMapping(nodesOf(document)[id]);
   const type = typeOf(node);
-  const { description, properties = {}, required = [], "x-role": role } = schemaOfType(schema, type);
-  const own = problems.get(id) ?? [];
-  const settingOf = (problem: Problem) => snakeCase(problem.setting ?? "");
-  const sharers = (name: string) => Object.values(schema.$defs ?? {}).filter((each) => each.properties?.[name]).length;
-  const order = (name: string) => (required.includes(name) ? 0 : Math.max(sharers(name), WIDELY_SHARED - 1));
-  const names = Object.keys(properties)
-    .filter((name) => name !== "type")
-    .toSorted((one, other) => order(one) - order(other));
+  const form = schemaOfType(schema, type);
+  const { description, "x-role": role } = form;
+  const fields = { ...props, path: [], form, settings: node, problems: problems.get(id) ?? [] };
   const leaving = drawing.wires.filter((wire) => wire.source === id && wire.sourcePort !== "error");
   const entering = drawing.wires.filter((wire) => wire.target === id && wire.targetPort === "arrive");
   return (
@@ -122,7 +109,7 @@ function NodeDetails({
         <Buttons actions={actions} canCopy />
       </div>
       <small>{description}</small>
-      <ProblemNotes problems={own.filter((problem) => !names.includes(settingOf(problem)))} />
+      <ProblemNotes problems={withoutField(fields)} />
       {outputs.has(id) && (
         <div className="field">
           Output in the last run <pre>{outputs.get(id)}</pre>
@@ -130,19 +117,7 @@ function NodeDetails({
       )}
       {type !== "switch" && <Order title="Order of branches" wires={leaving} actions={actions} />}
       {role === "join" && <Order title="Order of incoming edges" wires={entering} actions={actions} />}
-      {names.map((name) => (
-        <Setting
-          key={name}
-          name={name}
-          schema={properties[name]!}
-          value={node[keyOf(node, name)]}
-          onChange={(value) => actions.edit(setSetting(id, name, value), `${id}.${name}`)}
-          readable={() => upstreamOf(drawing.wires, id)}
-          problems={own.filter((problem) => settingOf(problem) === name)}
-          isRequired={required.includes(name)}
-          isReadOnly={isReadOnly}
-        />
-      ))}
+      <Fields {...fields} />
     </>
   );
 }
@@ -177,7 +152,16 @@ function Order({ title, wires, actions }: { title: string; wires: Wire[]; action
   );
 }
 
-function EdgeDetails({ wire, document, drawing, schema, problems, actions, isReadOnly }: Props & { wire: Wire }) {
+function EdgeDetails({
+  wire,
+  document,
+  drawing,
+  schema,
+  joins,
+  problems,
+  actions,
+  isReadOnly,
+}: Props & { wire: Wire }) {
   const condition = partOf(schema.properties?.edges).anyOf?.find((form) => form.properties)?.properties?.when;
   return (
     <>
@@ -192,7 +176,7 @@ function EdgeDetails({ wire, document, drawing, schema, problems, actions, isRea
         schema={condition ?? {}}
         value={wiresOf(document).find((each) => each.id === wire.id)?.when}
         onChange={(when) => actions.edit(setCondition(wire.id, when), wire.id)}
-        readable={() => [wire.source, ...upstreamOf(drawing.wires, wire.source)]}
+        readable={() => scopeOfEdge({ document, drawing, schema, joins }, wire)}
         problems={problems.get(wire.id) ?? []}
         isReadOnly={isReadOnly}
       />

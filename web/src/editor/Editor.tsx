@@ -147,6 +147,7 @@ export function Editor({ buffer, schema }: { buffer: Buffer; schema: Schema }) {
             document={state.document}
             drawing={drawing}
             schema={schema}
+            joins={state.joins}
             selection={selection}
             problems={located}
             outputs={trial.outputs}
@@ -160,7 +161,7 @@ export function Editor({ buffer, schema }: { buffer: Buffer; schema: Schema }) {
         <button className="text-switch" aria-expanded={isTextOpen} onClick={() => setTextOpen(!isTextOpen)}>
           YAML {isTextOpen ? <ChevronDown /> : <ChevronUp />}
         </button>
-        <TextPane buffer={buffer} state={state} drawing={drawing} reveal={reveal} />
+        <TextPane buffer={buffer} state={state} drawing={drawing} schema={schema} reveal={reveal} />
       </aside>
       {state.conflict && <Conflict buffer={buffer} mine={state.text} theirs={state.conflict.current?.text} />}
     </main>

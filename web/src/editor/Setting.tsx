@@ -9,16 +9,18 @@ import { Code } from "./Code";
 import { asList, asMapping, freeName, isMapping, isSame } from "./model/document";
 import { choicesOf, controlFor, isBrokenJson, isExpression, partOf, readValue, showValue } from "./model/schema";
 import type { Schema } from "./model/schema";
+import type { Scope } from "./model/scope";
 import { NameInput } from "./NameInput";
 import { ProblemNotes } from "./Problems";
 
 interface ControlProps {
+  /** Inside another setting, the whole path: `pages.next`. */
   name: string;
   schema: Schema;
   value: Json | undefined;
   /** Undefined removes the setting. */
   onChange: (value: Json | undefined) => void;
-  readable: () => string[];
+  readable: () => Scope;
   isReadOnly: boolean;
 }
 
@@ -33,7 +35,7 @@ export function Setting(props: ControlProps & { isRequired?: boolean; problems: 
   return (
     <div className="field setting" role="group" aria-label={`Setting ${name}`}>
       <span>
-        {name} {isRequired && <small>required</small>}{" "}
+        {name.split(".").at(-1)} {isRequired && <small>required</small>}{" "}
         {isExpression(schema) && <small className="tag">expression</small>}
       </span>
       <Control {...props} />

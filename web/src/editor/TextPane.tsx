@@ -1,14 +1,17 @@
 // The file's text, beside the canvas.
 
+import type { CompletionContext } from "@codemirror/autocomplete";
 import { indentWithTab } from "@codemirror/commands";
 import { yaml } from "@codemirror/lang-yaml";
-import { HighlightStyle, syntaxHighlighting } from "@codemirror/language";
+import { HighlightStyle, syntaxHighlighting, syntaxTree } from "@codemirror/language";
 import { EditorView, highlightActiveLine, keymap, lineNumbers } from "@codemirror/view";
 import { tags } from "@lezer/highlight";
 import type { Buffer, BufferState } from "./Buffer";
 import { Code } from "./Code";
+import { snakeCase } from "./model/document";
 import type { Drawing } from "./model/drawing";
-import { upstreamOf } from "./model/edges";
+import type { Schema } from "./model/schema";
+import { NO_SCOPE, type Scope, scopeOfSetting } from "./model/scope";
 
 const COLOURS = HighlightStyle.define([
   { tag: tags.propertyName, color: "var(--accent)" },
@@ -30,14 +33,17 @@ interface Props {
   buffer: Buffer;
   state: BufferState;
   drawing: Drawing;
+  schema: Schema;
   reveal?: { line: number };
 }
 
-export function TextPane({ buffer, state, drawing, reveal }: Props) {
-  function readable(offset: number) {
+export function TextPane({ buffer, state, drawing, schema, reveal }: Props) {
+  function readable(context: CompletionContext): Scope {
     const ids = drawing.cards.map((card) => card.id);
-    const node = nodeStarts(buffer.state.text).findLast((start) => start.offset < offset && offset <= start.end)?.id;
-    return node && ids.includes(node) ? upstreamOf(drawing.wires, node) : ids;
+    const [heading, id = "", ...path] = keysAt(context);
+    if (heading !== "nodes" || !ids.includes(id)) return { ...NO_SCOPE, nodes: ids };
+    const { document, joins } = state;
+    return scopeOfSetting({ document, drawing, schema, joins }, id, path.map(snakeCase));
   }
   return (
     <Code
@@ -54,19 +60,28 @@ export function TextPane({ buffer, state, drawing, reveal }: Props) {
   );
 }
 
+/** The keys that lead to the cursor. This parser, unlike the server's, copes with half-typed text. */
+function keysAt({ state, pos }: CompletionContext) {
+  const keys: string[] = [];
+  for (let node = syntaxTree(state).resolveInner(pos, -1); node.parent; node = node.parent) {
+    const key = node.name === "Pair" && node.getChild("Key");
+    if (key) keys.unshift(state.sliceDoc(key.from, key.to).replace(/^["']|["']$/g, ""));
+  }
+  return keys;
+}
+
 /** The line on which a node is written, if the text is laid out in the usual way. */
 export function lineOfNode(text: string, id: string) {
   const start = nodeStarts(text).find((each) => each.id === id);
   return start && text.replaceAll("\r\n", "\n").slice(0, start.offset).split("\n").length;
 }
 
-/** The keys that begin a line directly under `nodes`, each with where that section ends. */
+/** The keys that begin a line directly under `nodes`. */
 function nodeStarts(text: string) {
   const section = /^nodes:.*(?:\n(?!\w).*)*/m.exec(text.replaceAll("\r\n", "\n"));
   if (!section) return [];
-  const end = section.index + section[0].length;
   const keys = [...section[0].matchAll(/^( +)["']?([^\s"':#]+)/gm)];
   return keys
     .filter((key) => key[1] === keys[0]![1])
-    .map((key) => ({ id: key[2]!, offset: section.index + key.index, end }));
+    .map((key) => ({ id: key[2]!, offset: section.index + key.index }));
 }

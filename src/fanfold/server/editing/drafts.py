@@ -105,5 +105,6 @@ def _placed(problem: Problem, path: Path, callers: dict[str | None, Location]) -
         "line": line,
         "node": member if heading == "nodes" and type(member) is str else None,
         "setting": snake_case(setting) if heading == "nodes" and type(setting) is str else None,
+        "inside": [snake_case(str(key)) for key in location[3:]] if heading == "nodes" else [],
         "edge": member if heading == "edges" and type(member) is int else None,
     }

@@ -2,12 +2,12 @@
 
 import type { XYPosition } from "@xyflow/react";
 import type { Json } from "../../api/types";
-import { asList, asMapping, type Change, isMapping, keyOf, nodesOf, renameKey } from "./document";
+import { asList, asMapping, type Change, isMapping, keyOf, type Mapping, nodesOf, renameKey } from "./document";
 import { snakeCase, typeOf, withKey } from "./document";
 import { nodeOf, portOf, replaceWires, respellEnds, wiresOf, withEdges } from "./edges";
 import { namedPorts } from "./ports";
 import { renamer } from "./references";
-import { isExpression, partOf, type Schema, schemaOfType } from "./schema";
+import { formOf, isExpression, isGroup, partOf, type Schema, schemaOfType } from "./schema";
 
 export type Positions = Map<string, XYPosition>;
 
@@ -41,13 +41,18 @@ export function remove(ids: string[]): Change {
   };
 }
 
-/** Edges follow a port that is renamed. */
-export function setSetting(id: string, name: string, value: Json | undefined): Change {
+function withSetting(settings: Mapping, [name, ...rest]: string[], value: Json | undefined): Mapping {
+  const key = keyOf(settings, name!);
+  return withKey(settings, key, rest.length ? withSetting(asMapping(settings[key]), rest, value) : value);
+}
+
+/** `path` leads through the settings that hold this one. Edges follow a port that is renamed. */
+export function setSetting(id: string, path: string[], value: Json | undefined): Change {
   return (document) => {
     const nodes = nodesOf(document);
     if (!Object.hasOwn(nodes, id)) return document;
     const before = asMapping(nodes[id]);
-    const after = withKey(before, keyOf(before, name), value);
+    const after = withSetting(before, path, value);
     const changed = { ...document, nodes: { ...nodes, [id]: after } };
     const lost = namedPorts(before).filter((port) => !namedPorts(after).includes(port));
     const gained = namedPorts(after).filter((port) => !namedPorts(before).includes(port));
@@ -80,11 +85,17 @@ export function rename(from: string, to: string, schema: Schema): Change {
   };
 }
 
-function followInNode(node: Json, follow: ReturnType<typeof renamer>, schema: Schema): Json {
+function followInNode(
+  node: Json,
+  follow: ReturnType<typeof renamer>,
+  schema: Schema,
+  form = schemaOfType(schema, typeOf(node)),
+): Json {
   if (!isMapping(node)) return node;
-  const { properties } = schemaOfType(schema, typeOf(node));
   const settings = Object.entries(node).map(([key, value]) => {
-    const setting = properties?.[snakeCase(key)];
+    const setting = form.properties?.[snakeCase(key)] ?? {};
+    if (isGroup(setting) && isMapping(value))
+      return [key, followInNode(value, follow, schema, formOf(schema, setting, value))];
     return [key, key === "description" ? value : follow(value, isExpression(setting), isExpression(partOf(setting)))];
   });
   return Object.fromEntries(settings);

@@ -2,6 +2,7 @@
 
 import { parseJson } from "../../api/json";
 import type { Json } from "../../api/types";
+import { typeOf } from "./document";
 
 export interface Schema {
   type?: string | string[];
@@ -18,11 +19,20 @@ export interface Schema {
   "x-expression"?: boolean;
   "x-role"?: "step" | "split" | "join" | "node";
   "x-recorded"?: boolean;
+  "x-rivals"?: string[];
+  "x-step"?: boolean;
 }
 
 export const schemaOfType = (schema: Schema, type: string): Schema => schema.$defs?.[type] ?? {};
 export const isExpression = (schema: Schema | undefined) => schema?.["x-expression"] === true;
 export const choicesOf = (schema: Schema) => formsOf(schema).flatMap((form) => form.enum ?? []);
+
+/** Whether a setting holds settings of its own, as `pages` and a nested step do. */
+export const isGroup = (setting: Schema) => setting.type === "object" && setting.properties !== undefined;
+
+/** The schema that names the settings inside `value`. For a nested step, that depends on its type. */
+export const formOf = (schema: Schema, setting: Schema, value: Json | undefined) =>
+  setting["x-step"] ? schemaOfType(schema, typeOf(value)) : setting;
 
 const formsOf = (schema: Schema) => schema.anyOf ?? [schema];
 const typesOf = (schema: Schema) => formsOf(schema).flatMap((form) => form.type ?? []);

@@ -1,0 +1,160 @@
+// The form for a node's settings, and for the settings inside one, such as a nested step's.
+
+import { Plus, X } from "lucide-react";
+import type { Problem } from "../api/editing";
+import type { Json } from "../api/types";
+import type { Actions } from "./actions";
+import { setSetting } from "./model/changes";
+import { asMapping, isMapping, keyOf, type Mapping, snakeCase, typeOf } from "./model/document";
+import { choicesOf, formOf, isGroup, type Schema, schemaOfType } from "./model/schema";
+import { scopeOfSetting, type Surroundings } from "./model/scope";
+import { ProblemNotes } from "./Problems";
+import { Setting } from "./Setting";
+
+interface Props extends Surroundings {
+  id: string;
+  /** The settings that lead from the node to these. */
+  path: string[];
+  form: Schema;
+  settings: Mapping;
+  /** Those that lie under `path`. */
+  problems: Problem[];
+  actions: Actions;
+  isReadOnly: boolean;
+}
+
+/** Settings that at least this many types share come after a type's own. */
+const WIDELY_SHARED = 3;
+
+const fieldOf = ({ setting, inside }: Problem, path: string[]) => [setting, ...inside][path.length] ?? "";
+
+function namesOf({ schema, path, form, settings }: Props) {
+  const { properties = {}, required = [], "x-role": role } = form;
+  if (!role) return Object.keys(properties);
+  const sharers = (name: string) => Object.values(schema.$defs ?? {}).filter((each) => each.properties?.[name]).length;
+  const order = (name: string) => (required.includes(name) ? 0 : Math.max(sharers(name), WIDELY_SHARED - 1));
+  // A nested step cannot write variables, so its `save` is there only to be cleared.
+  const hidden = path.length && !("save" in settings) ? ["type", "save"] : ["type"];
+  return Object.keys(properties)
+    .filter((name) => !hidden.includes(name))
+    .toSorted((one, other) => order(one) - order(other));
+}
+
+/** The problems that `Fields` has no place for. */
+export function withoutField(props: Props) {
+  const names = namesOf(props);
+  return props.problems.filter((problem) => !names.includes(fieldOf(problem, props.path)));
+}
+
+export function Fields(props: Props) {
+  const { id, form, settings, actions, isReadOnly } = props;
+  return namesOf(props).map((name) => {
+    const [path, setting, value] = [[...props.path, name], form.properties![name]!, settings[keyOf(settings, name)]];
+    const problems = props.problems.filter((problem) => fieldOf(problem, props.path) === name);
+    const isRequired = form.required?.includes(name) ?? false;
+    if (isGroup(setting) && (value === undefined || value === null || isMapping(value)))
+      return <Group key={name} holder={props} name={name} problems={problems} isRequired={isRequired} />;
+    return (
+      <Setting
+        key={name}
+        name={path.join(".")}
+        schema={setting}
+        value={value}
+        onChange={(changed) => actions.edit(setSetting(id, path, changed), [id, ...path].join("."))}
+        readable={() => scopeOfSetting(props, id, path)}
+        problems={problems}
+        isRequired={isRequired}
+        isReadOnly={isReadOnly}
+      />
+    );
+  });
+}
+
+/** A setting that holds settings. Unless it is required, its form is folded away until it is used. */
+function Group(props: { holder: Props; name: string; problems: Problem[]; isRequired: boolean }) {
+  const { holder, name, problems, isRequired } = props;
+  const { id, schema, actions } = holder;
+  const setting = holder.form.properties![name]!;
+  const value = holder.settings[keyOf(holder.settings, name)];
+  const path = [...holder.path, name];
+  const label = path.join(".");
+  const fields = { ...holder, path, problems, form: formOf(schema, setting, value), settings: asMapping(value) };
+  const isOpen = isRequired || value !== undefined;
+  const set = (changed: Json | undefined) => actions.edit(setSetting(id, path, changed));
+
+  const allRivals = holder.form["x-rivals"] ?? [];
+  const rivals = allRivals.filter(
+    (rival) => allRivals.includes(name) && keyOf(holder.settings, rival) in holder.settings,
+  );
+  function takeUp() {
+    const changes = [
+      ...rivals.map((rival) => setSetting(id, [...holder.path, rival], undefined)),
+      setSetting(id, path, {}),
+    ];
+    actions.edit((document) => changes.reduce((changed, change) => change(changed), document));
+  }
+
+  return (
+    <div className="field setting" role="group" aria-label={`Setting ${label}`}>
+      <span className="entry">
+        {name} {isRequired && <small>required</small>}
+        {isOpen && !isRequired && (
+          <button
+            className="icon-button push"
+            aria-label={`Remove ${label}`}
+            title="Remove"
+            onClick={() => set(undefined)}
+          >
+            <X />
+          </button>
+        )}
+      </span>
+      {!isOpen && (
+        <button className="add" onClick={takeUp}>
+          <Plus /> Use {name}
+          {rivals.length > 0 && ` instead of ${rivals.join(" and ")}`}
+        </button>
+      )}
+      {isOpen && setting["x-step"] && (
+        <StepType label={label} schema={schema} setting={setting} step={fields.settings} onChange={set} />
+      )}
+      <ProblemNotes problems={withoutField(fields)} />
+      <small>{setting.description}</small>
+      {isOpen && (
+        <div className="inner-settings">
+          <Fields {...fields} />
+        </div>
+      )}
+    </div>
+  );
+}
+
+function StepType(props: {
+  label: string;
+  schema: Schema;
+  setting: Schema;
+  step: Mapping;
+  onChange: (step: Mapping) => void;
+}) {
+  const { label, schema, setting, step, onChange } = props;
+  const types = new Set(choicesOf(setting.properties?.type ?? {}).map((type) => snakeCase(String(type))));
+  function choose(type: string) {
+    // A setting that the new type lacks would have no field in which to clear it.
+    const { properties = {} } = schemaOfType(schema, type);
+    onChange({ ...Object.fromEntries(Object.entries(step).filter(([key]) => snakeCase(key) in properties)), type });
+  }
+  return (
+    <select
+      aria-label={`${label}.type`}
+      value={types.has(typeOf(step)) ? typeOf(step) : ""}
+      onChange={(event) => choose(event.target.value)}
+    >
+      <option value="" disabled>
+        choose a type
+      </option>
+      {[...types].map((type) => (
+        <option key={type}>{type}</option>
+      ))}
+    </select>
+  );
+}
