@@ -25,6 +25,13 @@ STEPS = """
     async def nap(seconds):
         await asyncio.sleep(seconds)
 
+    async def fetch(cursor):
+        while cursor and not Path("hurry").exists():
+            await asyncio.sleep(0.01)
+        if cursor:
+            raise ValueError("the shop is closed")
+        return [1, 2]
+
     def refuse(text):
         raise ValueError(text)
 """
@@ -122,6 +129,33 @@ def tab_to(page, target):
         if target.evaluate("element => element === document.activeElement"):
             return
     pytest.fail(f"the Tab key never reached {target}")
+
+
+def test_a_page_on_its_way_keeps_the_total_open_and_a_failed_one_can_be_opened(page, server, folder):
+    text = """
+        nodes:
+          each: {type: for_each, pages: {step: {type: python, call: "steps:fetch"}, next: '"second"'}}
+          same: {type: transform, value: "{{ $item }}"}
+        edges: [each -> same]
+    """
+    folder.write("paged.yaml", text)
+    watch(page, server, "paged")
+    page.get_by_role("link", name="each", exact=True).click()
+    panel = page.get_by_role("complementary", name="Details")
+    expect(panel).to_contain_text("2 of 2 items so far")
+    expect(panel.locator(".section").first).to_contain_text("running")
+    page.get_by_role("link", name="1 running in each/pages").click()
+    expect(section(page, "Steps: running")).to_contain_text("each/pages.2")
+    page.go_back()
+
+    folder.write("hurry", "")
+    expect_status(page, "failed")
+    expect(panel.locator(".section").first).to_contain_text("failed")
+    for count, address, part, shown in [("done", "1", "Output", "2"), ("failed", "2", "Error", "the shop is closed")]:
+        page.get_by_role("link", name=f"1 {count} in each/pages").click()
+        page.get_by_role("link", name=f"each/pages.{address}").click()
+        expect(section(page, part)).to_contain_text(shown)
+        page.get_by_role("link", name="each", exact=True).click()
 
 
 def test_the_printed_link_logs_in_and_the_form_starts_a_run(page, server):

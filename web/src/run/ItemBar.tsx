@@ -5,12 +5,16 @@ import { count, counted, duration, rate } from "../ui/format";
 import { useRun } from "./context";
 import { countsOf } from "./Counts";
 import { finishedOf, paceOf } from "./pace";
+import { pagesOf } from "./progress";
 
 export function ItemBar({ node }: { node: NodeProgress }) {
-  const pace = paceOf(useRun().history, node);
+  const { run, history } = useRun();
+  const pace = paceOf(history, node);
+  const pages = pagesOf(node, run);
+  const hasMorePages = pages !== undefined && pages.running + pages.waiting + pages.failed + pages.cancelled > 0;
   const total = node.estimate ?? node.total ?? 0;
   const unread = total - (node.total ?? 0);
-  const isGrowing = !node.is_total_final && node.running + node.waiting > 0;
+  const isGrowing = !node.is_total_final && (node.running + node.waiting > 0 || hasMorePages);
   const whole =
     node.estimate === null ? counted(total, "item") + (isGrowing ? " so far" : "") : `about ${count(total)}`;
   return (

@@ -12,17 +12,19 @@ import { Counts } from "./Counts";
 import { ItemBar } from "./ItemBar";
 import { ItemList } from "./ItemList";
 import { Joins } from "./Joins";
-import { stateOf } from "./progress";
+import { pagesOf, stateOf } from "./progress";
 import { FailureList, RunningList, StepList } from "./StepLists";
 import { Waits } from "./Waits";
 
-const pathOf = (address: string) => address.replaceAll(/[^/]+\[\d+\]\//g, "");
+/** An address without its items, and without a page's number. */
+const pathOf = (address: string) => address.replaceAll(/[^/]+\[\d+\]\//g, "").replace(/\.\d+$/, "");
 
 export function NodePanel({ path, definition }: { path: string; definition: GraphNode | undefined }) {
   const { run, view, panel } = useRun();
   const node = run.nodes.find((each) => each.node === path);
   if (!node) return <p className="empty">This run has no counts for such a node.</p>;
-  const inner = run.nodes.filter((each) => each.node.startsWith(`${path}/`));
+  const pages = pagesOf(node, run);
+  const inner = run.nodes.filter((each) => each !== pages && each.node.startsWith(`${path}/`));
   return (
     <>
       <div className="section">
@@ -41,6 +43,13 @@ export function NodePanel({ path, definition }: { path: string; definition: Grap
       <Waits waits={run.waits.filter(({ address }) => pathOf(address) === path)} />
       <Joins joins={run.joins.filter(({ address }) => pathOf(address) === path)} />
       {!view.status && <Causes causes={run.causes.filter((cause) => cause.node === path)} />}
+      {pages && (
+        <Section title="Pages">
+          <div className="row">
+            <Link href={panel({ node: pages.node })}>{pages.node}</Link> <Counts node={pages} />
+          </div>
+        </Section>
+      )}
       <Listing node={node} status={view.status} />
       {inner.length > 0 && (
         <Section title="Nodes inside">
@@ -73,9 +82,15 @@ function Listing({ node: { node, type, total }, status }: { node: NodeProgress; 
     );
   }
   if (status === "failed") {
+    // A page's failure is recorded as that of its for_each, so only the list of steps leads to the page itself.
+    const isPage = run.nodes.some((each) => pagesOf(each, run)?.node === node);
     return (
       <Section title="Failures">
-        <FailureList filter={{ node }} empty={empty} />
+        {isPage ? (
+          <StepList filter={{ node, status }} empty={empty} />
+        ) : (
+          <FailureList filter={{ node }} empty={empty} />
+        )}
       </Section>
     );
   }

@@ -1,8 +1,13 @@
 // Reads the state of nodes and edges from a run's counts.
 
 import type { Graph, NodeProgress, RunReport } from "../api/types";
+import { hasItems } from "../graph/nodeKinds";
 import type { State } from "../ui/State";
 import { finishedOf } from "./pace";
+
+/** The counts of the step that fetches a for_each's pages, if it has one. */
+export const pagesOf = (node: NodeProgress, run: RunReport) =>
+  hasItems(node.type) ? run.nodes.find((each) => each.node === `${node.node}/pages`) : undefined;
 
 export function stateOf(node: NodeProgress | undefined, run: RunReport): State {
   if (!node) return "unreached";
@@ -11,7 +16,11 @@ export function stateOf(node: NodeProgress | undefined, run: RunReport): State {
     if (!isLive) return "unfinished";
     return node.running && run.status === "running" ? "running" : "waiting";
   }
-  if (node.failed) return "failed";
+  // The counts are those of the items, which may all be done while a page is on its way, or after one has failed.
+  const pages = pagesOf(node, run);
+  if (pages && (pages.running || pages.waiting)) return stateOf(pages, run);
+  if (node.failed || pages?.failed) return "failed";
+  if (hasItems(node.type) && run.causes.some((cause) => cause.node === node.node)) return "failed";
   if (node.done || node.total !== null) return "done";
   if (node.cancelled) return "cancelled";
   return node.skipped ? "skipped" : "unreached";
