@@ -1,11 +1,15 @@
 """A `for_each` whose results give it more items."""
 
 import asyncio
+import json
+import threading
 from collections import Counter
 
 import pytest
+from support.command_line import wait_until
 from support.crashes import crashing
 from support.flows import chain, mapped, outcome, python, run_timed
+from support.http_server import Reply, serve
 from support.virtual import run_virtually
 
 import fanfold
@@ -79,6 +83,32 @@ def test_crashes_repeat_no_recorded_visit(store):
         assert crashed
     assert sorted(pages_of(tried(site.flow(concurrency=1), store))) == list(range(100))
     assert sum(site.visits.values()) == 100
+
+
+def test_a_page_that_is_slow_through_many_kills_is_not_blamed_for_them(folder):
+    may_answer = threading.Event()
+
+    def respond(request):
+        if (page := int(request.path[1:])) == 1:
+            may_answer.wait()
+        return Reply({"links": [page + 1, page + 2] if page < 20 else []})
+
+    with serve(respond) as server:
+        nodes = {
+            "each": {"type": "for_each", "items": [0], "more": "$input.links"},
+            "get": {"type": "http", "url": server.url + "/{{ $item }}"},
+            "count": {"type": "reduce", "initial": 0, "step": "$acc + 1"},
+        }
+        flow = folder.write("crawl.json", json.dumps({"nodes": nodes, "edges": ["each -> get -> count"]}))
+        try:
+            for kills in range(4):
+                process = folder.start("run", flow, "--run-id", "r")
+                wait_until(lambda: sum(request.path == "/1" for request in server.requests) > kills)  # noqa: B023
+                process.kill()
+                process.wait()
+        finally:
+            may_answer.set()
+        assert folder.fanfold("run", flow, "--run-id", "r").json == 22
 
 
 def test_a_retry_visits_only_what_failed_and_what_lies_behind_it(store):

@@ -70,6 +70,8 @@ def test_an_editor_can_build_its_forms_from_it():
     assert {name for name, each in settings if each.get("x-expression")} == {
         "items",
         "label",
+        "key",
+        "more",
         "while",
         "step",
     }

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import typing
 import uuid
+from collections import UserDict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -276,13 +277,15 @@ def test_output_becomes_json():
 
 
 def test_output_that_cannot_travel_is_refused():
-    half_made = Point(1)
-    del half_made.x
+    class Closed(UserDict):
+        def __iter__(self):
+            raise OSError("the shelf is closed")
+
     for value, expected in [
         ({"rows": [1, {"price": float("nan")}]}, "output.rows[1].price is NaN"),
         ({"tags": 1j}, "output.tags is of type complex"),
         ("x" * limits.OUTPUT_BYTES, "64 MB"),
-        (half_made, "cannot be turned into JSON"),
+        (Closed(), "cannot be turned into JSON"),
     ]:
         with pytest.raises(StepError) as caught:
             encode_output(value)

@@ -59,8 +59,8 @@ class Pages:
             cursor = None
         elif fingerprint(cursor) in self._cursors:
             raise ExpressionError(
-                f"`next` gives the cursor {preview(cursor)} a second time, so the pages would never end; "
-                "see that the step passes $cursor on, and that `next` is null on the last page"
+                f"the next cursor is {preview(cursor)} a second time, so the pages would never end; "
+                "see that the request is sent with its cursor, and that the last page gives none"
             )
         self._cursors.add(fingerprint(cursor))
         notes = self._doubts_about_next(scope.page) if cursor is None and self._count == 1 else []

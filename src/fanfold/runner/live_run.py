@@ -400,8 +400,7 @@ class LiveRun(World):
                 continue
             history = self._histories.pop(request.address, None) or History()
             if self._reuse and request.kind == Kind.STEP and (crashes := self._reuse.history_of(request)):
-                history = crashes
-                self._scheduler.watched[request] = history.starts >= _DEATHS_BEFORE_ALONE
+                self._watch(request, history := crashes)
             if request.kind in (Kind.READ, Kind.WRITE):
                 self._files.start(request)
             elif request.node in self.job.steps:
@@ -454,8 +453,12 @@ class LiveRun(World):
             self._report(request, clock.now(), lambda: StepError("Crashed", message))
         else:
             if self._suspects_a_crash:
-                self._scheduler.watched[request] = history.starts >= _DEATHS_BEFORE_ALONE
+                self._watch(request, history)
             self._scheduler.submit(request, history.attempts + 1, history.retry_at - clock.now())
+
+    def _watch(self, request: Request, history: History) -> None:
+        can_crash = self.job.steps[request.node].can_crash
+        self._scheduler.watched[request] = can_crash and history.starts >= _DEATHS_BEFORE_ALONE
 
     def _use_late_success(self, request: Request, success: Entry) -> Answer | None:
         if request.is_open and self.reuse(request, success, self._recorder.position):

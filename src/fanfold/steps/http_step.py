@@ -41,7 +41,7 @@ class HttpStep(StepType):
 
         self._client = self._client or HttpClient()
         written_path = partial(_saved_path, node.settings.get("full", False)) if "to" in node.settings else None
-        return BoundStep(partial(self._client.request, writer=run.writer), written_path=written_path)
+        return BoundStep(partial(self._client.request, writer=run.writer), can_crash=False, written_path=written_path)
 
     async def close(self) -> None:
         if self._client is not None:

@@ -42,6 +42,8 @@ class BoundStep:
     needs_thread: bool = False
     announces_start: bool = False
     """It may have to wait for a worker, so `invoke` also takes a function to call when the attempt really starts."""
+    can_crash: bool = True
+    """It runs code that might kill the engine's process, so it is a suspect if that dies while it runs."""
     limits: PoolLimits | None = None
     """Unless the node has a pool, it shares these with all the engine's steps that have the same."""
     prepare: Callable[[], Awaitable[object]] | None = None

@@ -6,6 +6,7 @@ A column that is spelt exactly as a field is that field's, and no other's. Where
 from functools import lru_cache
 from typing import Any
 
+from fanfold.base.values import loosely
 from fanfold.errors import StepError
 from fanfold.steps.python.hints import Hint
 
@@ -32,7 +33,7 @@ def _renamings(record: Hint, columns: tuple[Any, ...]) -> list[tuple[str, str]]:
         if name in columns:
             continue
         alike = [column for column in spare if column in spellings]
-        alike = alike or [column for column in spare if _plain(column) in map(_plain, spellings)]
+        alike = alike or [column for column in spare if loosely(column) in map(loosely, spellings)]
         if len(alike) > 1:
             raise _ambiguous(f"the columns '{alike[0]}' and '{alike[1]}' both match the field '{name}'", record)
         if alike and found.setdefault(alike[0], name) != name:
@@ -55,10 +56,6 @@ def _spellings(record: Hint) -> dict[str, tuple[str, ...]]:
             choices = (getattr(choice, "path", [choice])[0] for choice in getattr(alias, "choices", [alias]))
             spellings |= dict.fromkeys([name, *choices], ())
     return spellings
-
-
-def _plain(name: str) -> str:
-    return "".join(name.replace("_", " ").split()).casefold()
 
 
 def _ambiguous(problem: str, record: Hint) -> StepError:
