@@ -153,3 +153,12 @@ def test_a_large_value_is_stored_once(tmp_path, make):
         return store.stat().st_size
 
     assert size_after(steps=5, tries=3) < size_after(steps=0, tries=1) + 200_000
+
+
+def test_a_large_result_is_stored_once_for_all_tries(tmp_path):
+    flow, store = Flow.input().then(lambda count: list(range(count))), tmp_path / "runs.db"
+    for _ in range(4):
+        assert len(fanfold.run(flow, 150_000, store=store, run_id="r", retry=True).output) == 150_000
+    with closing(sqlite3.connect(store)) as database:
+        database.execute("VACUUM")
+    assert store.stat().st_size < 1_300_000

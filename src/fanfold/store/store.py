@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from msgspec import Raw
 from msgspec.structs import astuple, replace
 
+from fanfold.base import limits
 from fanfold.base.exact import Encoded, has_pickles
 from fanfold.base.values import decode, encode, same
 from fanfold.errors import Conflict, NotFound, RunBusy, StoreError
@@ -365,10 +366,11 @@ class Store(Queries):
             yield encode(page).decode()
 
     def _write_result(self, claim: Claim, ending: Ending) -> None:
-        """It goes in parts, since SQLite copies a value twice on its way in, and takes none over 1 GB."""
+        """A vast one goes in parts, since SQLite copies a value twice on its way in, and takes none over 1 GB."""
         number = id_range(claim.try_key)[0]
         for is_pickles, encoded in enumerate((ending.output, ending.pickles if has_pickles(ending.pickles) else b"")):
-            stored = memoryview(move_members_out(self.database, claim.run, encoded))
+            move = move_out if len(encoded) <= limits.OUTPUT_BYTES else move_members_out
+            stored = memoryview(move(self.database, claim.run, encoded))
             for start in range(0, len(stored), _LARGEST_PAGE):
                 number += 1
                 self.database.insert("outputs", [(number, stored[start : start + _LARGEST_PAGE], is_pickles)])
