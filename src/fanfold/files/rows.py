@@ -29,7 +29,7 @@ _csv = _private_csv_module()
 class Rows:
     """The rows in the next stretch of a stream. After each row, the stream stands right behind it."""
 
-    def __init__(self, stream: TextIO, delimiter: str, is_spaced: bool = False) -> None:
+    def __init__(self, stream: TextIO, delimiter: str, is_spaced: bool, is_quoted: bool) -> None:
         self.lines: list[str] = []
         """The lines of all the rows so far."""
         self.start = 0
@@ -41,7 +41,7 @@ class Rows:
         """A place in the stream, and how many of `lines` come before it."""
         self._has_run_away = False
         self._delimiter = delimiter
-        self._is_spaced = is_spaced
+        self._dialect = {"skipinitialspace": is_spaced, "quoting": _csv.QUOTE_MINIMAL if is_quoted else _csv.QUOTE_NONE}
         self._size = 0
 
     def __iter__(self) -> Iterator[list[str] | None]:
@@ -49,9 +49,7 @@ class Rows:
         while self._size <= STRETCH_CHARACTERS:
             self.start = len(lines)
             try:
-                for cells in _csv.reader(
-                    self._feed(), delimiter=self._delimiter, skipinitialspace=self._is_spaced, strict=True
-                ):
+                for cells in _csv.reader(self._feed(), delimiter=self._delimiter, strict=True, **self._dialect):
                     yield cells
                     if self._size > STRETCH_CHARACTERS:
                         break
@@ -100,7 +98,7 @@ class Rows:
             if self._has_run_away:  # Reading to the end again for every row would take for ever.
                 raise Unusable(
                     f"has quotes that do not pair up, row after row, as in {preview(self.lines[self.start])}; "
-                    "export it again, or set `format: lines` to take each line as text"
+                    "export it again, or set `quoted: false` if its quotes are only text"
                 )
             self._has_run_away = True
         self._size -= sum(map(len, self.lines[kept:]))

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import TextIO
 
 import msgspec
@@ -9,7 +10,9 @@ import msgspec
 from fanfold.base.shape import NotJson
 from fanfold.base.text import parse_json
 from fanfold.base.values import Json, decode, kind_of, preview
+from fanfold.files.columns import unnamed
 from fanfold.files.errors import Unusable
+from fanfold.files.guards import without_guard
 from fanfold.files.layout import Layout
 from fanfold.files.rows import STRETCH_CHARACTERS, Rows
 
@@ -32,8 +35,11 @@ class Stretch:
 def read_rows(stream: TextIO, layout: Layout, stretch: Stretch, most: int) -> None:
     names, items = layout["names"], stretch.items
     plain_width = len(names) if all(names) else -1
-    rows = Rows(stream, layout["delimiter"], layout["is_spaced"])
+    rows = Rows(stream, layout["delimiter"], layout["is_spaced"], layout.get("quoted") is not False)
+    doubts_quotes = layout["delimiter"] == "\t" and layout.get("quoted") is None
     for cells in rows:
+        if doubts_quotes and len(rows.lines) > rows.start + 1:
+            _refuse_swallowed_rows(rows.lines[rows.start :], len(names), stretch.lines + rows.start + 1)
         if cells and len(cells) == plain_width and cells[0].strip():
             items.append(dict(zip(names, cells)))  # noqa: B905 - A keyword costs a fifth of this loop's time.
         elif cells is None:
@@ -45,26 +51,35 @@ def read_rows(stream: TextIO, layout: Layout, stretch: Stretch, most: int) -> No
                 reason += f" (a quote carries this row on to line {stretch.lines + len(rows.lines)})"
             stretch.add_bad(rows.text(), stretch.lines + rows.start + 1, reason)
         else:
-            item = dict(zip(names, cells, strict=False))
-            item.pop("", None)
-            items.append(item)
+            named = zip_longest(names, cells, fillvalue="")
+            items.append({name or unnamed(n): cell for n, (name, cell) in enumerate(named) if name or cell.strip()})
         if len(items) >= most:
             break
     stretch.lines += len(rows.lines)
+    if layout.get("has_guards") and "'" in "".join(rows.lines):
+        for item in items:
+            if type(item) is dict:
+                item.update({name: without_guard(cell) for name, cell in item.items() if cell[:1] == "'"})
+
+
+def _refuse_swallowed_rows(lines: list[str], width: int, line: int) -> None:
+    """Much tab-separated text has no quoting, so two quotes in it may pair up by chance."""
+    if all(each.count("\t") + 1 >= width for each in (lines[0], lines[-1])):
+        raise Unusable(
+            f"opens a quote that closes on line {line + len(lines) - 1}, so these lines may be one row or several; "
+            "set `quoted: false` if quotes are only text, or `quoted: true` if they enclose fields",
+            line,
+        )
 
 
 def _misfit(cells: list[str], layout: Layout) -> str | None:
-    names = layout["names"]
-    width = len(names)
-    if not width <= len(cells) <= layout["most_fields"] or "".join(cells[width:]).strip():
+    width = len(layout["names"])
+    beyond = cells[layout.get("header_fields", width) :]
+    if not width <= len(cells) <= layout["most_fields"] or "".join(beyond).strip():
         fix = f"put quotes around a field that holds {preview(layout['delimiter'])}"
         if len(cells) < width:
             fix = "give every column a field, even an empty one"
         return f"has {len(cells)} field{'s' * (len(cells) != 1)}, and the header has {width}; {fix}"
-    if "" in names:
-        for column, name in enumerate(names):
-            if not name and cells[column].strip():
-                return f"has {preview(cells[column], 40)} in column {column + 1}, which has no name; name it"
     return None
 
 
