@@ -72,7 +72,7 @@ def test_files_that_cannot_be_read_or_written_fail_their_node(folder):
     assert run_timed(mapped(python(echo), {"file": "missing.csv"}))[0].error.address == "each"
     assert run_timed(mapped(python(echo), gather={"to": "taken/out.csv"}), [1])[0].error.address == "all"
     with pytest.raises(fanfold.WorkflowError, match=r"\.jsonl, \.json or \.csv"):
-        mapped(python(echo), gather={"to": "out.xlsx"})
+        mapped(python(echo), gather={"to": "out.xls"})
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 # As in pyproject.toml. Advice names these, since `pip install 'fanfold[ray]'` may look for fanfold on PyPI.
-_EXTRAS = {"postgres": "psycopg[binary]>=3.2,<4", "ray": "ray>=2.61,<3"}
+_EXTRAS = {"postgres": "psycopg[binary]>=3.2,<4", "ray": "ray>=2.61,<3", "parquet": "pyarrow>=20"}
 
 
 class FanfoldError(Exception):

@@ -9,11 +9,6 @@ from support.flows import mapped, python, run_timed
 import fanfold
 
 
-@pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def failed_branches(_=None):
     return [json.loads(line)["branch"] for line in Path("errors.jsonl").read_text().splitlines()]
 

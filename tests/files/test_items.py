@@ -1,6 +1,7 @@
 """Item files, as people really save them."""
 
 import csv
+import gzip
 import hashlib
 import io
 import json
@@ -83,13 +84,24 @@ FORMS = {
 }
 
 
+def has_two_readings(table, form, delimiter):
+    """With no empty row below it, a title may head one column, or be a header itself."""
+    if delimiter != ",":
+        return form in ("title", "one-word title", "comments", "title with a comma")
+    return form == "title with a comma" and table in ("words", "pair", "sparse", "years")
+
+
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("table", TABLES)
 def test_an_exported_file_gives_the_items_of_a_clean_one(save, table, form):
     names, *rows = TABLES[table]
     for delimiter in ",;\t|":
         text = "".join(delimiter.join(row) + "\n" for row in TABLES[table])
-        items, bad, _ = read_all(save(FORMS[form](text, delimiter, delimiter * (len(names) - 1))))
+        path, options = save(FORMS[form](text, delimiter, delimiter * (len(names) - 1))), {}
+        if has_two_readings(table, form, delimiter):
+            options["header_line"] = 3 if form == "comments" else 2
+            assert f"`header_line: 1` or `header_line: {options['header_line']}`" in refusal(path)
+        items, bad, _ = read_all(path, **options)
         assert (items, bad) == ([dict(zip(names, row, strict=True)) for row in rows], {}), delimiter
 
 
@@ -101,16 +113,18 @@ def test_an_exported_file_gives_the_items_of_a_clean_one(save, table, form):
         ("a,b\n", []),
         ("Monthly report\n\na,b\n", []),
         ("name\nAnn\n\nBob\n", [{"name": "Ann"}, {"name": "Bob"}]),
-        ("Name\n\nAnn\nBob\n", [{"Name": "Ann"}, {"Name": "Bob"}]),
+        ("name\n\nAnn\nBob\n", [{"name": "Ann"}, {"name": "Bob"}]),
         ("Full name\nAnn Lee\n\nBob\n", [{"Full name": "Ann Lee"}, {"Full name": "Bob"}]),
-        ("Age\n\nunknown\n3\n", [{"Age": "unknown"}, {"Age": "3"}]),
+        ("Age\nunknown\n3\n4\n5\n", [{"Age": age} for age in ("unknown", "3", "4", "5")]),
         ("ip,,\n10.0.0.1,,\n", [{"ip": "10.0.0.1"}]),
-        ("Hosts, March\n\nip\n10.0.0.1\n", [{"ip": "10.0.0.1"}]),
-        ("Hosts\n\nip\n10.0.0.1\n", [{"ip": "10.0.0.1"}]),
-        ("# Exported: today\n# By: sales\nip\n10.0.0.1\n", [{"ip": "10.0.0.1"}]),
+        (",a,b\n0,x,y\n", [{"column_1": "0", "a": "x", "b": "y"}]),
+        (",Name\nx,Ann\ny,Bob\n", [{"column_1": "x", "Name": "Ann"}, {"column_1": "y", "Name": "Bob"}]),
+        ("A,B,\nx,y,\np,q,r\n", [{"A": "x", "B": "y", "column_3": ""}, {"A": "p", "B": "q", "column_3": "r"}]),
+        ('Report\n"a";"b"\n"x";"y"\n', [{"a": "x", "b": "y"}]),
+        ("Act, Day\nBand,2030-04-12\n", [{"Act": "Band", "Day": "2030-04-12"}]),
+        ('a\tb\n"x\ny"\t2\n', [{"a": "x\ny", "b": "2"}]),
         ("tags\nx\na;b\ny\n", [{"tags": "x"}, {"tags": "a;b"}, {"tags": "y"}]),
         ("name;price\na;1,5\nb;2,5\n", [{"name": "a", "price": "1,5"}, {"name": "b", "price": "2,5"}]),
-        ("name;price, EUR\na;1,5\n", [{"name": "a", "price, EUR": "1,5"}]),
         ("id,tags\n1,a;b;c\n2,d;e;f\n", [{"id": "1", "tags": "a;b;c"}, {"id": "2", "tags": "d;e;f"}]),
         ('id, name\n1, "Lee, Ann"\n', [{"id": "1", "name": "Lee, Ann"}]),
         ("id, name\n1,Ann\n2,Bob\n", [{"id": "1", "name": "Ann"}, {"id": "2", "name": "Bob"}]),
@@ -138,9 +152,20 @@ def test_small_tables(save, text, expected):
         ("10.0.0.1\n10.0.0.2\n", 'line 1: "10.0.0.1" looks like data'),
         ("Ann,ann@x.example\nBob,bob@x.example\n", "looks like data"),
         ("a,b,a\n1,2,3\n", 'line 1: 2 columns are named "a"'),
-        (",a,b\n0,x,y\n1,p,q\n", "line 1: column 1 has no name"),
-        ("name,,\nAnn,1,2\nBob,3,4\n", "line 1: column 2 has no name"),
-        ("Name,City,\nAnn,Oslo,\nBob,Rome,late\n", "line 1: column 3 has no name"),
+        ("name,,\nAnn,1,2\nBob,3,4\n", "`header_line: 1` or `header_line: 2`"),
+        ("Name,\nAnn,Oslo\nBob,Rome\n", "`header_line: 1` or `header_line: 2`"),
+        ('Name,"City\nAnn,Oslo\nBob,Rome\n', "`header_line: 1` or `header_line: 2`"),
+        ("Genres\nAction|Comedy\nDrama|Crime\nHorror|War\n", "`header_line: 1` or `header_line: 2`"),
+        ("Name\nAnn\nBob\nLee,Cy\n", "`header_line: 1` or `header_line: 4`"),
+        ("Name\n\nAnn\nBob\n", "`header_line: 1` or `header_line: 3`"),
+        ("Age\n\nunknown\n3\n", "`header_line: 1` or `header_line: 3`"),
+        ("Hosts, March\n\nip\n10.0.0.1\n", "`header_line: 1` or `header_line: 3`"),
+        ("Hosts\n\nip\n10.0.0.1\n", "`header_line: 1` or `header_line: 3`"),
+        ("# Exported: today\n# By: sales\nip\n10.0.0.1\n", "`header_line: 1` or `header_line: 3`"),
+        ("name;price, EUR\na;1,5\n", '`delimiter: ","` or `delimiter: ";"`'),
+        ("7,Ann\n", "looks like data, not like the names of columns; name them with `columns`"),
+        (",column_1\n1,2\n", '2 columns are named "column_1"'),
+        ('id\ttext\n1\t"cut\n2\tok\n3\t27"\n', "line 2: opens a quote that closes on line 4"),
         ('id,"name\n1,Ann\n2,Bob\n', "line 1: the header opens a quote"),
         ("a,b\n" + 'x","y\n' * 5000, "quotes that do not pair up"),
     ],
@@ -159,6 +184,20 @@ def test_settings_settle_doubt(save):
     assert read_all(save("a,b\n1,2\n", "items.dat"), format="csv")[0] == [{"a": "1", "b": "2"}]
     assert "line 9: has no names" in refusal(save("a,b\n"), header_line=9)
     assert "`format: csv`" in refusal(save("a;b\n", "items.txt"), delimiter=";")
+
+
+def test_columns_name_a_file_with_no_header_or_rename_one(save):
+    expected = [{"id": "1", "name": "Ann"}, {"id": "2", "name": "Bob"}]
+    assert read_all(save("\n1;Ann\n2;Bob\n"), columns=["id", "name"])[:2] == (expected, {})
+    assert read_all(save("x,x\n1,Ann\n2,Bob\n"), columns=["id", "name"], header_line=1)[:2] == (expected, {})
+    assert read_all(save("a|b\nc|d\n"), columns=["tags"])[0] == [{"tags": "a|b"}, {"tags": "c|d"}]
+    assert list(read_all(save("1,Ann,x\n2,Bob\n"), columns=["id", "name"])[1]) == [0]
+
+
+def test_quoted_settles_whether_quotes_join_lines(save):
+    path = save('id\ttext\n1\t"cut\n2\t27"\n', "items.tsv")
+    assert [row["text"] for row in read_all(path, quoted=False)[0]] == ['"cut', '27"']
+    assert [row["text"] for row in read_all(path, quoted=True)[0]] == ["cut\n2\t27"]
 
 
 def test_commas_in_a_one_column_tsv_are_text(save):
@@ -186,9 +225,10 @@ def test_a_bad_row_keeps_its_place_and_spoils_no_other(save):
     }
 
 
-def test_a_late_value_in_a_column_without_a_name_is_a_bad_row(save):
+def test_a_late_value_in_a_column_without_a_name_is_kept(save):
     items, bad, _ = read_all(save("a,,b,\n" + "1,,2,\n" * 200 + "1,x,2,\n1,,2,y\n"), most=50)
-    assert (items[199], list(bad)) == ({"a": "1", "b": "2"}, [200, 201])
+    row = {"a": "1", "b": "2"}
+    assert (items[199:], bad) == ([row, row | {"column_2": "x"}, row | {"column_4": "y"}], {})
 
 
 def test_an_unclosed_quote_does_not_pull_the_file_into_memory(save):
@@ -270,8 +310,14 @@ def test_a_json_list_comes_whole(save):
         ("a.json", b"{}", "holds an object, not a list"),
         ("a.json", b"{}\n{}\n", "line 2: is not valid JSON"),
         ("a.json", b"[" * 9999, "200 deep"),
-        ("a.XLSX", b"PK", "is a spreadsheet"),
-        ("a.csv.gz", b"", "is compressed"),
+        ("a.XLS", b"PK", "save it as .xlsx"),
+        ("a.XLSX", b"PK", "is damaged"),
+        ("a.xlsx", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "is encrypted"),
+        ("a.parquet", b"PAR1", "is damaged"),
+        ("a.tar.gz", b"", "is compressed"),
+        ("a.csv.gz", b"", "is not a gzip file"),
+        ("a.csv.gz", gzip.compress(b"a,b\n" + b"1,2\n" * 99_999, mtime=0)[:-9], "is cut off"),
+        ("b.csv.gz", gzip.compress(b"a,b\n", mtime=0)[:-8] + bytes(8), "is a damaged gzip file"),
         ("a.csv", "a,b\n".encode("utf-16"), "`encoding`"),
         ("a.csv", "a,b\n".encode("utf-16-le"), "NUL"),
         ("a.csv", b"a,b\r\n" * 100_000 + b"caf\xe9,1\r\n", "line 100001: is not UTF-8 text (it has the byte 0xE9)"),
@@ -311,4 +357,21 @@ def test_matching_paths(tmp_path):
     assert matching_paths("*.txt", folder) == ["a.txt", "b.txt"]
     assert matching_paths("**/**/*.txt", folder) == ["a.txt", "b.txt", "sub/deep/d.txt"]
     assert matching_paths(f"{tmp_path}/*/c.csv", folder) == [str(folder / "c.csv")]
-    assert matching_paths("none/*", folder) == []
+    assert matching_paths("sub/*.csv", folder) == matching_paths("s*/none/*", folder) == []
+    with pytest.raises(StepError, match="there is no folder sub/none"):
+        matching_paths("sub/none/*", folder)
+
+
+@pytest.mark.parametrize("name", ["items.CSV.GZ", "items.txt.gz", "items.jsonl.gz", "items.json.gz"])
+def test_a_gzip_file_gives_the_items_of_a_plain_one(save, name):
+    numbers = list(range(30_000))
+    text = json.dumps(numbers) if "json." in name else "".join(f"{number}\r\n" for number in numbers)
+    options = {"columns": ["n"]} if "CSV" in name else {}
+    path = save(gzip.compress(text[:99].encode()) + gzip.compress(text[99:].encode()), name)
+    items = read_all(path, 7000, **options)[0]
+    assert (len(items), items) == (30_000, read_all(save(text, name[:-3]), 7000, **options)[0])
+    assert len(os.listdir(path.parent)) == 2
+
+
+def test_a_gzip_file_that_unpacks_past_the_limit(save):
+    assert "more than 256 MB" in refusal(save(gzip.compress(b"a" * limits.MB) * 5000, "items.txt.gz"))

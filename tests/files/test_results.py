@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import gzip
 import hashlib
 import json
 import os
@@ -12,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from fanfold.base.pickling import Pickler
 from fanfold.errors import StepError
 from fanfold.files.items import FileSource
 from fanfold.files.results import Spool
@@ -22,10 +24,10 @@ MANY = [{"n": number, "text": "line\nbreak é" * 5} for number in range(6000)]
 
 def publish(path, rows):
     with contextlib.closing(Scratch()) as scratch:
-        spool = Spool(path, scratch)
+        spool = Spool(path, scratch, Pickler(path.parent))
         for row in rows:
             spool.add(row)
-        replacement, outcome = spool.write()
+        replacement, outcome = spool.write(path, {})
     with contextlib.closing(replacement):
         replacement.commit()
     return outcome
@@ -38,7 +40,8 @@ def cells(path):
 
 def run_python(folder, code):
     start = "import os, resource\nfrom pathlib import Path\nfrom fanfold.files.results import Spool\n"
-    start += "from fanfold.files.scratch import Scratch\nspool = Spool(Path('out.jsonl'), Scratch())\n"
+    start += "from fanfold.files.scratch import Scratch\nspool = Spool(Path('out.jsonl'), Scratch(), None)\n"
+    start += "def write(): spool.write(spool.path, {})\n"
     return subprocess.run([sys.executable, "-c", start + code], cwd=folder, capture_output=True, text=True)
 
 
@@ -88,11 +91,26 @@ def test_text_never_becomes_a_formula(tmp_path):
     ]
 
 
+def test_signed_numbers_and_phone_numbers_are_written_exactly(tmp_path):
+    texts = ["-17,22", "+44 20 7946 0000", "-5%", "-", "+1 (555) 010-0100", "-1 234,50 €", "-$5.00", "-.5", "+1e5"]
+    publish(tmp_path / "out.csv", texts)
+    assert [row[0] for row in cells(tmp_path / "out.csv")[1:]] == texts
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.json", "out.jsonl"])
+def test_gzip_holds_what_the_plain_file_would(tmp_path, name):
+    rows, packed = [*MANY, {"late": 1}], tmp_path / f"{name}.gz"
+    publish(tmp_path / name, rows)
+    assert publish(packed, rows) == {"count": 6001, "sha256": hashlib.sha256(packed.read_bytes()).hexdigest()}
+    assert gzip.decompress(packed.read_bytes()) == (tmp_path / name).read_bytes()
+
+
 @pytest.mark.parametrize(
     "rows",
     [
         [],
         [{"value": "a;b"}, {"value": "c;d"}],
+        [{"=a": text, "'=b": "x"} for text in ("=1", "'=1", "''@", "'", "'tis", "'-5", "-5", "'-", "\tx", "' +a")],
         [{"a;b": "1;2", "c|d": "3|4"}],
         [{"id": "007", "note": 'say "hi",\r\nthen go'}, {"id": "", "note": " x "}],
     ],
@@ -115,18 +133,19 @@ def test_permissions_and_links_are_kept(tmp_path):
 
 def test_nothing_shows_before_publish_or_after_close(tmp_path):
     with contextlib.closing(Scratch()) as scratch:
-        spool = Spool(tmp_path / "out.jsonl", scratch)
+        spool = Spool(tmp_path / "out.jsonl", scratch, Pickler(tmp_path))
         for row in range(100_000):
             spool.add(row)
         assert os.listdir(tmp_path) == []
         spool.discard()
         with pytest.raises(StepError):
-            spool.write()
+            spool.write(spool.path, {})
     assert os.listdir(tmp_path) == []
 
 
 @pytest.mark.parametrize(
-    ("name", "words"), [("out.xlsx", ".jsonl, .json or .csv"), ("folder.csv", "is a folder"), ("file/a.csv", "written")]
+    ("name", "words"),
+    [("out.xls", ".xlsx, .parquet, .jsonl, .json or .csv"), ("folder.csv", "is a folder"), ("file/a.csv", "written")],
 )
 def test_a_target_that_cannot_be_written(tmp_path, name, words):
     (tmp_path / "folder.csv").mkdir()
@@ -143,7 +162,7 @@ def test_running_out_of_room_keeps_the_earlier_file(tmp_path, rows):
     process = run_python(
         tmp_path,
         "resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))\n"
-        f"list(map(spool.add, [1] * {rows})); print('gathered'); spool.write()",
+        f"list(map(spool.add, [1] * {rows})); print('gathered'); write()",
     )
     assert process.stdout == "gathered\n"
     assert "out.jsonl: cannot be written: File too large" in process.stderr
@@ -155,7 +174,7 @@ def test_a_kill_keeps_the_earlier_file_and_the_next_publish_tidies_up(tmp_path):
     path.write_text("earlier")
     process = run_python(
         tmp_path,
-        "os.fsync = lambda descriptor: os.kill(os.getpid(), 9)\nlist(map(spool.add, [1] * 500_000)); spool.write()",
+        "os.fsync = lambda descriptor: os.kill(os.getpid(), 9)\nlist(map(spool.add, [1] * 500_000)); write()",
     )
     assert (process.returncode, path.read_text()) == (-signal.SIGKILL, "earlier")
     assert sorted(name[0] for name in os.listdir(tmp_path)) == [".", "o"]

@@ -459,3 +459,26 @@ Argv = Annotated[
     _schema({"type": "array", "items": _SCALAR_SCHEMA, "minItems": 1}, _TEMPLATE_SCHEMA),
     Compiled(),
 ]
+
+
+def _column_names(value: Json) -> Json:
+    if type(value) is not list or not value:
+        raise Unfit(f"{preview(value)} is not a list of names", "write a list, like [id, name]")
+    names = [_literal_text(_prose(name)) for name in value]
+    if len(set(names)) < len(names):
+        raise Unfit("two columns have the same name", "give each its own")
+    return names
+
+
+def _sheet_name(value: Json) -> Json:
+    name = _literal_text(_prose(value))
+    if len(name) > 31 or re.search(r"[][:*?/\\]|^'|'$", name):
+        raise Unfit(f"{quote(name)} cannot name a sheet", "use at most 31 characters, and none of [ ] : * ? / \\ '")
+    return name
+
+
+ColumnNames = Annotated[
+    Any, PlainValidator(_column_names), _schema({"type": "array", "items": _SCALAR_SCHEMA, "minItems": 1})
+]
+Sheet = Annotated[Prose, Compiled()]
+SheetName = Annotated[Any, PlainValidator(_sheet_name), _schema(_SCALAR_SCHEMA)]

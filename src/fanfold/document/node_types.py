@@ -100,6 +100,8 @@ class _Join(_Saving):
 
 class _ListingJoin(_Join):
     errors_to: kinds.ResultsPath = optional("Write each failed item, with its error, to this file.")
+    sheet: kinds.SheetName = optional("The name of the sheet in an .xlsx file that it writes.", "Sheet1")
+    escape_formulas: kinds.Flag = optional("In a .csv file, put ' before text that a spreadsheet would run.", True)
 
 
 class Join(_Join):
@@ -114,7 +116,7 @@ class Collect(_ListingJoin):
     """Waits for its branches, and lists their results in order."""
 
     flatten: kinds.Flag = optional("Concatenate the results that are lists.", False)
-    to: kinds.ResultsPath = optional("Write the results to this .jsonl, .json or .csv file instead.")
+    to: kinds.ResultsPath = optional("Write the results to this .jsonl, .json, .csv, .xlsx or .parquet file instead.")
 
 
 class Reduce(_ListingJoin):

@@ -2,6 +2,7 @@
 
 import glob
 import hashlib
+import re
 import stat
 from pathlib import Path
 
@@ -15,9 +16,9 @@ from fanfold.files.formats import FileFormat
 from fanfold.files.sources import Chunk, ItemSource
 
 _NOT_TEXT = {
-    "is a spreadsheet; save the sheet as CSV UTF-8": ".xlsx .xlsm .xlsb .xls .ods .numbers",
-    "is compressed; unpack it": ".gz .bz2 .xz .zst .zip .7z .tar .tgz",
-    "is not a text file; export its items as CSV or JSON Lines": ".parquet .arrow .feather .avro .sqlite .pdf .docx",
+    "is a kind of spreadsheet that is not read; save it as .xlsx": ".xlsm .xlsb .xls .ods .numbers",
+    "is compressed; unpack it": ".bz2 .xz .zst .zip .7z .tar .tgz .tar.gz .xlsx.gz .parquet.gz",
+    "is not a text file; export its items as CSV, JSON Lines or Parquet": ".arrow .feather .avro .sqlite .pdf .docx",
 }
 
 
@@ -25,11 +26,14 @@ class FileSource(ItemSource):
     """It sees to it that a file does not change while it is read, and leaves the reading to the file's format."""
 
     class Settings(SourceSettings):
-        file: kinds.ItemsPath = optional("Read the items from this file, such as a CSV or JSON Lines file.")
+        file: kinds.ItemsPath = optional("Read the items from this file, such as a CSV, Excel or Parquet file.")
         format: kinds.Format = optional("The file's format, if its extension does not tell.")
         delimiter: kinds.Delimiter = optional("The character between the file's columns; detected if absent.")
         encoding: kinds.Encoding = optional("The file's text encoding.", "utf-8")
         header_line: kinds.LineNumber = optional("The line that names the file's columns; detected if absent.")
+        columns: kinds.ColumnNames = optional("The names of the columns, for a file that has no header.")
+        quoted: kinds.Flag = optional("Whether quotes enclose the file's fields. If false, they are only text.")
+        sheet: kinds.Sheet = optional("The workbook's sheet to read, if it has several.")
 
     gives_json = True
 
@@ -44,10 +48,15 @@ class FileSource(ItemSource):
             name = settings.get("format") or (cursor and cursor.get("format")) or _format_of(path)
             if name not in FILE_FORMATS:
                 raise Unusable(f"was begun as {name}, which is no longer a format; install the package that adds it")
+            file_format = self._formats.get(name) or self._formats.setdefault(name, FILE_FORMATS[name]())
+            file_format.check_installed()
+            _check_settings(name, file_format.reading_settings, settings)
             sha256 = cursor["sha256"] if cursor else digest(path)
             if cursor and stamp != cursor["stamp"]:
                 _check_unchanged(path, sha256)
-            chunk = self._formats.setdefault(name, FILE_FORMATS[name]()).read(path, settings, cursor, most)
+            chunk = file_format.read(path, settings, cursor, most)
+            if chunk.cursor is None:
+                file_format.unpacked.forget(path)
             if _stamp(path) != stamp:
                 _check_unchanged(path, sha256)
         if cursor is None or chunk.cursor is None:
@@ -70,6 +79,9 @@ class GlobSource(ItemSource):
         """The paths are relative to the run's folder, unless the pattern is absolute."""
         pattern = settings["glob"]
         with reporting(self.folder / pattern, "searched"):
+            folder = re.split(r"[*?[]", pattern)[0].rpartition("/")[0]
+            if not (self.folder / folder).is_dir():
+                raise Unusable(f"there is no folder {folder}; make it, or mend `glob`")
             paths = sorted(set(glob.iglob(pattern, root_dir=self.folder, recursive=True)))
             for path in paths:
                 if printable(path) != path:
@@ -89,9 +101,15 @@ def _format_of(path: Path) -> str:
     if name := format_by_extension(path):
         return name
     for reason, extensions in _NOT_TEXT.items():
-        if path.suffix.lower() in extensions.split():
+        if path.name.lower().endswith(tuple(extensions.split())):
             raise Unusable(f"{reason} and read that, or set `format` if it is text after all")
     return "lines"
+
+
+def _check_settings(name: str, used: tuple[str, ...] | None, settings: dict[str, Json]) -> None:
+    if used is not None and (unused := sorted(settings.keys() - {"file", "format", *used})):
+        fitting = "xlsx" if unused[0] == "sheet" else "csv"
+        raise Unusable(f"is read as {name}, where `{unused[0]}` means nothing; set `format: {fitting}`, or remove it")
 
 
 def _stamp(path: Path) -> str:

@@ -1,26 +1,34 @@
 """Results files: rows are gathered out of sight, then written in one step."""
 
+import gzip
 import hashlib
 import io
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 
 from fanfold.base import limits
+from fanfold.base.exact import NO_PICKLES, decode_exactly, encode_exactly, load
+from fanfold.base.pickling import Pickler
 from fanfold.base.values import Json, encode_into
 from fanfold.document.registries import FILE_FORMATS, check_results_path, format_by_extension
 from fanfold.errors import StepError
 from fanfold.files.atomic import Replacement
 from fanfold.files.errors import Unusable, reporting
+from fanfold.files.formats import FileFormat
 from fanfold.files.scratch import Extent, Scratch
 
 _BLOCK_BYTES = limits.MB // 16
+_GZIP_LEVEL = 6
+_BEFORE_PICKLES = b"\t"
+"""Compact JSON never holds this byte."""
 _decode_lines = msgspec.json.Decoder().decode_lines
 
 
@@ -40,8 +48,12 @@ class _LentFile(io.FileIO):
 class Spool:
     """The rows for one results file, in order. Until `write`, nothing of them has a name on the disk."""
 
-    def __init__(self, path: Path, scratch: Scratch) -> None:
-        self.path = path
+    def __init__(self, path: Path, scratch: Scratch, pickler: Pickler, are_errors: bool = False) -> None:
+        self.path, self.are_errors = path, are_errors
+        self.settings: dict[str, Json] = {}
+        self.notes: list[str] = []
+        self._format: type[FileFormat] = FILE_FORMATS[format_by_extension(path) or "lines"]
+        self._pickler = pickler
         self._scratch = scratch
         self._extents: list[Extent] = []
         self._latest = bytearray()
@@ -51,7 +63,11 @@ class Spool:
 
     def add(self, row: Json) -> None:
         """An error is kept for `write` to raise."""
-        encode_into(row, self._latest, -1)
+        if self._format.keeps_types:
+            form, pickles = encode_exactly(row)
+            self._latest += form if pickles is NO_PICKLES else form + _BEFORE_PICKLES + bytes(pickles)
+        else:
+            encode_into(row, self._latest, -1)
         self._latest += b"\n"
         self._count += 1
         if len(self._latest) >= _BLOCK_BYTES:
@@ -68,20 +84,16 @@ class Spool:
     def _folder(self) -> Path:
         return Path(os.path.realpath(self.path)).parent
 
-    def write(self) -> tuple[Replacement, dict[str, Json]]:
+    def write(self, target: Path, settings: dict[str, Json]) -> tuple[Replacement, dict[str, Json]]:
         """Return the whole file, synced but not yet in its place, and its `count` of rows and its `sha256`."""
         if self._error:
             raise self._error
-        with reporting(self.path, "written"), ExitStack() as on_failure:
-            file_format = FILE_FORMATS[format_by_extension(check_results_path(str(self.path))) or ""]
-            replacement = Replacement(self.path)
+        self.settings = settings
+        with reporting(target, "written"), ExitStack() as on_failure:
+            check_results_path(str(target))
+            replacement = Replacement(target)
             on_failure.callback(replacement.close)
-            # The format gets a file object of its own, since a wrapper such as `TextIOWrapper` closes what it wraps.
-            lent = _LentFile(replacement.file.fileno(), "r+", closefd=False)
-            with io.BufferedRandom(lent) as file:
-                file_format().write(self, file)
-            if lent.error:
-                raise lent.error
+            (self._write_gzipped if self._format.is_gzipped(target) else self._write_plain)(replacement.file)
             replacement.file.seek(0)
             sha256 = hashlib.sha256()
             for block in iter(lambda: replacement.file.read(_BLOCK_BYTES), b""):
@@ -91,12 +103,43 @@ class Spool:
             on_failure.pop_all()
         return replacement, {"count": self._count, "sha256": sha256.hexdigest()}
 
+    def _write_plain(self, target: BinaryIO) -> None:
+        # The format gets a file object of its own, since a wrapper such as `TextIOWrapper` closes what it wraps.
+        lent = _LentFile(target.fileno(), "r+", closefd=False)
+        with io.BufferedRandom(lent) as file:
+            self._format().write(self, file)  # type: ignore[attr-defined]
+        if lent.error:
+            raise lent.error
+
+    def _write_gzipped(self, target: BinaryIO) -> None:
+        """A format may go back in its file, which gzip cannot. With no name or time, equal rows give equal bytes."""
+        with (
+            tempfile.TemporaryFile(dir=self._folder, prefix=".fanfold-") as plain,
+            gzip.GzipFile("", "wb", _GZIP_LEVEL, target, mtime=0) as packed,
+        ):
+            self._write_plain(plain)
+            plain.seek(0)
+            while block := plain.read(_BLOCK_BYTES):
+                self._check_still_wanted()
+                packed.write(block)
+
     def discard(self) -> None:
         """This also cuts short a `write` that is under way in another thread."""
         self._is_discarded = True
 
-    def __iter__(self) -> Iterator[Json]:
-        return chain.from_iterable(map(_decode_lines, self.blocks()))
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[Any]:
+        return chain.from_iterable(self.batches())
+
+    def batches(self) -> Iterator[list[Any]]:
+        for block in self.blocks():
+            yield list(map(self._load, block.splitlines())) if _BEFORE_PICKLES in block else _decode_lines(block)
+
+    def _load(self, line: bytes) -> Any:
+        form, _, pickles = line.partition(_BEFORE_PICKLES)
+        return load(decode_exactly(form, msgspec.Raw(pickles), self._pickler))
 
     def blocks(self) -> Iterator[bytes]:
         for extent in self._extents:

@@ -14,9 +14,11 @@ import msgspec
 from fanfold.base import limits
 from fanfold.base.text import SIZE_LIMIT
 from fanfold.base.values import Json
-from fanfold.files import csv_text
+from fanfold.files.columns import counted
+from fanfold.files.csv_text import CsvText, as_objects
 from fanfold.files.errors import Unusable, describe
 from fanfold.files.formats import FileFormat, Results
+from fanfold.files.guards import without_guard
 from fanfold.files.layout import Top, read_top
 from fanfold.files.scan import scan
 from fanfold.files.sources import Chunk
@@ -26,12 +28,13 @@ _decode_lines = msgspec.json.Decoder().decode_lines
 
 
 class _Text(FileFormat):
-    name: ClassVar[str]
+    is_json: ClassVar[bool] = False
+    reading_settings: ClassVar[tuple[str, ...]] = ("encoding",)
 
     def read(self, path: Path, settings: dict[str, Json], cursor: dict[str, Json] | None, most: int) -> Chunk:
         """Only the last chunk may have no items."""
         encoding = settings.get("encoding") or "utf-8-sig"
-        with path.open("rb") as file:
+        with self.open(path) as file:
             lines = 0 if cursor else scan(file, encoding)
             file.seek(0)
             with io.TextIOWrapper(file, encoding, newline="") as stream:
@@ -42,14 +45,10 @@ class _Text(FileFormat):
         return chunk
 
     def _read_top(self, stream: TextIO, settings: dict[str, Json]) -> Top:
-        if unused := sorted(settings.keys() & {"delimiter", "header_line"}):
-            raise Unusable(
-                f"is read as {self.name}, where `{unused[0]}` means nothing; set `format: csv`, or remove it"
-            )
         return Top(layout=None, lines=0, empty=0, title=None)
 
     def _read_stretch(self, stream: TextIO, place: dict[str, Json], stretch: Stretch, most: int) -> None:
-        read_lines(stream, self.name == "jsonl", stretch, most)
+        read_lines(stream, self.is_json, stretch, most)
 
     def _start(self, stream: TextIO, settings: dict[str, Json]) -> dict[str, Json]:
         if stream.read(1) != "\ufeff":  # Most encodings leave the byte order mark in the text.
@@ -64,7 +63,7 @@ class _Text(FileFormat):
             self._read_stretch(stream, place, stretch, most)
             position = stream.tell()
             is_end = not stream.read(1)
-        notes = [place["title"], stretch.empty and f"skipped {stretch.empty:,} empty row{'s' * (stretch.empty > 1)}"]
+        notes = [place["title"], stretch.empty and f"skipped {counted(stretch.empty, 'empty row')}"]
         return Chunk(
             stretch.items,
             None if is_end else {**place, "position": str(position), "lines": stretch.lines, "empty": stretch.empty},
@@ -74,11 +73,11 @@ class _Text(FileFormat):
 
 
 class Lines(_Text):
-    name = "lines"
+    """Any file whose extension no format has."""
 
 
 class JsonLines(_Text):
-    name, extensions = "jsonl", (".jsonl", ".ndjson")
+    is_json, extensions = True, (".jsonl", ".ndjson")
 
     def write(self, results: Results, file: BinaryIO) -> None:
         file.writelines(results.blocks())
@@ -87,10 +86,12 @@ class JsonLines(_Text):
 class JsonList(_Text):
     """It comes whole, in one chunk."""
 
-    name, extensions = "json", (".json",)
+    extensions = (".json",)
 
     def read(self, path: Path, settings: dict[str, Json], cursor: dict[str, Json] | None, most: int) -> Chunk:
-        if path.stat().st_size > limits.OUTPUT_BYTES:
+        with self.open(path) as file:
+            size = file.seek(0, os.SEEK_END)
+        if size > limits.OUTPUT_BYTES:
             raise Unusable(f"is larger than {SIZE_LIMIT} for a JSON list; write it as JSON Lines, which has none")
         return super().read(path, settings, cursor, most)
 
@@ -107,10 +108,11 @@ class JsonList(_Text):
 
 class Tsv(_Text):
     extensions: ClassVar[tuple[str, ...]] = (".tsv",)
+    reading_settings = ("encoding", "delimiter", "header_line", "columns", "quoted")
     usual_delimiter = "\t"
 
     def _read_top(self, stream: TextIO, settings: dict[str, Json]) -> Top:
-        top = read_top(stream, self.usual_delimiter, settings.get("delimiter"), settings.get("header_line"))
+        top = read_top(stream, self.usual_delimiter, settings)
         if top["layout"] is None:  # It has no rows.
             stream.seek(0, os.SEEK_END)
         return top
@@ -123,24 +125,34 @@ class Tsv(_Text):
 class Csv(Tsv):
     extensions, usual_delimiter = (".csv",), ","
 
+    def _read_top(self, stream: TextIO, settings: dict[str, Json]) -> Top:
+        top = super()._read_top(stream, settings)
+        if layout := top["layout"]:
+            layout["names"], layout["has_guards"] = list(map(without_guard, layout["names"])), True
+        return top
+
     def write(self, results: Results, file: BinaryIO) -> None:
         # The first block nearly always has every column, which saves a pass. If not, the first pass finds the rest.
         names: dict[str, None] = {}
-        if not _write_table(names, results, file):
+        while (guarded := _write_table(names, results, file)) is None:
             file.seek(0)
             file.truncate()
-            _write_table(names, results, file)
+        if guarded:
+            results.notes.append(
+                f"put a ' before {counted(guarded, 'cell')} that a spreadsheet would run as a formula; to keep such "
+                "text as it is, write .xlsx or set `escape_formulas: false`"
+            )
 
 
-def _write_table(names: dict[str, None], results: Results, file: BinaryIO) -> bool:
-    """Add every key to `names`. Return whether the header had them all; if not, the file is unfinished."""
-    width = None
+def _write_table(names: dict[str, None], results: Results, file: BinaryIO) -> int | None:
+    """Add every key to `names`. Return how many cells were guarded, or None if the header lacked some names."""
+    width, text = None, CsvText(results.settings.get("escape_formulas", True))
     for block in results.blocks():
-        objects = csv_text.as_objects(_decode_lines(block))
+        objects = as_objects(_decode_lines(block))
         names.update(dict.fromkeys(chain.from_iterable(objects)))
         if width is None:
             width = len(names)
-            file.write(csv_text.header_text(names).encode() if names else b"")
+            file.write(text.lines([names]) if names else b"")
         if names and width == len(names):
-            file.write(csv_text.rows_text(names, objects).encode())
-    return width in (None, len(names))
+            file.write(text.lines(map(row.get, names) for row in objects))
+    return text.guarded if width in (None, len(names)) else None

@@ -20,9 +20,23 @@ class Writer:
         """What relative paths start from."""
         self.unsynced_folders: set[Path] = set()
         """These must be synced before the run records that their files exist."""
+        self.is_trial = False
+        """The run takes only some of its items, so its files must not replace those of a whole run."""
+        self._trial_files: set[str] = set()
         self._may_overwrite = may_overwrite
         self._written: sqlite3.Connection | None = None
         """A temporary database, so that memory does not grow with the number of files."""
+
+    def destination(self, path: str) -> str:
+        """Return where to write the file that a workflow calls `path`. A trial writes beside one that exists."""
+        if not self.is_trial:
+            return path
+        target = os.path.realpath(self.folder / path)
+        if target in self._trial_files or not os.path.isfile(target):
+            return path
+        folder, name = os.path.split(path)
+        dot = name.find(".", 1) if "." in name[1:] else len(name)  # The extension may have several parts.
+        return os.path.join(folder, f"{name[:dot]}.trial{name[dot:]}")
 
     def check(self, path: Path, address: str) -> None:
         """Raise `Unusable` if the run has already written this file, however it was spelled."""
@@ -39,6 +53,8 @@ class Writer:
     def publish(self, replacement: Replacement, address: str) -> None:
         self.check(replacement.target, address)
         replacement.commit()
+        if self.is_trial:
+            self._trial_files.add(str(replacement.target))
         self.unsynced_folders.update(replacement.changed_folders)
         self.remember(replacement.target, address)
 

@@ -27,7 +27,10 @@ class Kind:
     READ = "read"
     """Answer with a chunk of items. `argument` holds `source` (None for a feed), `settings`, `cursor` and `most`."""
     WRITE = "write"
-    """Make the file at the path `argument` from its rows, and answer with `count` and `sha256`."""
+    """Make the file at the path `argument` from its rows, and answer with `count` and `sha256`.
+
+    The answer may also hold `notes`, and a `path` if the file had to go elsewhere.
+    """
 
 
 class Request(Struct, eq=False, gc=False):
@@ -71,6 +74,7 @@ class ResultsFile(Struct, frozen=True):
     path: str
     flattens: bool = False
     """A value that is a list gives a row for each of its members."""
+    holds_errors: bool = False
 
 
 class EndedItems(Struct):

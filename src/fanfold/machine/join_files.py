@@ -24,6 +24,8 @@ class JoinFiles:
     def __init__(self, state: State, node: PlanNode, frame: Frame, scope: NodeScope) -> None:
         """Raises `ExpressionError` if a path will not do."""
         self._state, self._node, self._frame = state, node, frame
+        self._address = frame.prefix + node.id
+        self._notes: list[str] = []
         self.results = self._claim("to", scope, node.settings.get("flatten", False))
         self._errors = self._claim("errors_to", scope, flattens=False)
         self._held_errors: dict[int, Held] = {}
@@ -31,7 +33,7 @@ class JoinFiles:
     def _claim(self, setting: str, scope: NodeScope, flattens: bool) -> ResultsFile | None:
         if setting not in self._node.templates:
             return None
-        file = ResultsFile(self._frame.prefix + self._node.id, self._node.evaluate(setting, scope), flattens)
+        file = ResultsFile(self._address, self._node.evaluate(setting, scope), flattens, setting == "errors_to")
         # The runner has the last word, as only it can follow links. This spares the calls that would come before that.
         *_, outermost = self._frame.outwards()
         plan, path = outermost.call.counts.plan, posixpath.normpath(file.path)
@@ -65,13 +67,15 @@ class JoinFiles:
     def publish(self, has_succeeded: bool, then: OnAnswer) -> None:
         """`then` is given the description of the results file, or what went wrong."""
 
-        def write_results(_: Json, error: StepError | None) -> None:
+        def write_results(errors: Json, error: StepError | None) -> None:
+            self._take_notes(errors)
             if self.results is not None and has_succeeded and error is None:
                 self._state.ask(Kind.WRITE, self._node, self._frame, self.results.path, on_answer=finish)
             else:
                 finish(None, error)
 
         def finish(written: Json, error: StepError | None) -> None:
+            self._take_notes(written)
             self.close()
             then({"path": self.results.path, **written} if written and self.results else None, error)
 
@@ -85,6 +89,11 @@ class JoinFiles:
             write_results(None, None)
         else:
             self._state.ask(Kind.WRITE, self._node, self._frame, self._errors.path, on_answer=write_results)
+
+    def _take_notes(self, written: Json) -> None:
+        if written and "notes" in written:
+            self._notes += written.pop("notes")
+            self._state.note(self._address, self._notes)
 
     def close(self) -> None:
         self._state.effects.closed_files += filter(None, (self.results, self._errors))

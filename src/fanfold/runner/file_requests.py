@@ -42,6 +42,7 @@ The other may be the run's own item file. A resume must know it for the run's wo
 
 _MOST_AT_ONCE = 4
 """Each takes a thread and a file or two, and a run may have a thousand to read or write."""
+_WRITING_SETTINGS: tuple[str, ...] = ("sheet", "escape_formulas")
 _SECONDS_TO_STOP_WRITING = 3
 _COARSEST_FILE_TIME_SECONDS = 2
 _WINDOW_BYTES = 64 * limits.MB
@@ -78,6 +79,7 @@ class Sources:
 class FileRequests:
     def __init__(self, job: Job, threads: Threads, report: Report, announce: Announce) -> None:
         self._job, self._writer = job, job.writer
+        self._writer.is_trial = job.settings.item_limit is not None
         self.has_sources = any(node.source for plan in job.plan.with_subplans() for node in plan.order)
         self._began = time.time()
         self._threads = threads
@@ -93,16 +95,18 @@ class FileRequests:
 
     def take_rows(self, effects: Effects) -> None:
         for file, kept in effects.rows:
-            spool, value = self._spool(file.address, file.path), kept.read() if isinstance(kept, Held) else kept
+            spool = self._spool(file.address, file.path, file.holds_errors)
+            value = kept.read() if isinstance(kept, Held) else kept
             for row in flattened(value) if file.flattens else [value]:
                 spool.add(row)
         for file in effects.closed_files:
             if closed := self._spools.pop((file.address, file.path), None):
                 closed.discard()
 
-    def _spool(self, address: str, path: str) -> Spool:
+    def _spool(self, address: str, path: str, are_errors: bool = False) -> Spool:
         if (address, path) not in self._spools:
-            self._spools[address, path] = Spool(self._writer.folder / path, self._scratch)
+            pickler = self._job.workflow.pickler
+            self._spools[address, path] = Spool(self._writer.folder / path, self._scratch, pickler, are_errors)
         return self._spools[address, path]
 
     def start(self, request: Request) -> None:
@@ -124,10 +128,24 @@ class FileRequests:
             if not (request := self._queued.popleft()).is_open:
                 continue
             spool = self._spool(request.address, request.argument) if request.kind == Kind.WRITE else None
-            work: Callable[[], object] = spool.write if spool else partial(self._sources.read, request.argument)
-            future = self._threads.call(work)
+            future: asyncio.Future[Any]
+            if spool is None:
+                future = self._threads.call(partial(self._sources.read, request.argument))
+            else:
+                future = self._threads.call(partial(self._write, spool, request))
             self._under_way[future] = spool
             future.add_done_callback(partial(self._ended, request, clock.now()))
+
+    def _write(self, spool: Spool, request: Request) -> tuple[Replacement, dict[str, Json]]:
+        """This blocks."""
+        path, written = self._writer.destination(request.argument), request.node.settings
+        settings = {name: written[name] for name in _WRITING_SETTINGS if name in written}
+        replacement, description = spool.write(self._writer.folder / path, settings)
+        notes = [f"{path}: {note}" for note in spool.notes]
+        if path != request.argument:
+            description["path"] = path
+            notes.append(f"wrote {path}, since a run with --limit does not replace {request.argument}")
+        return replacement, (description | {"notes": notes}) if notes else description
 
     def _ended(self, request: Request, started: float, future: asyncio.Future[Any]) -> None:
         self._under_way.pop(future, None)
@@ -141,7 +159,8 @@ class FileRequests:
             self._unpublished[request], description = future.result()
             publish = partial(self._report, request, started, partial(self._publish, request, description))
             if self._unpublished[request].target.exists():
-                self._announce(os.path.normpath(request.argument), description["sha256"], publish)
+                path = os.path.normpath(description.get("path", request.argument))
+                self._announce(path, description["sha256"], publish)
             else:
                 publish()
         else:

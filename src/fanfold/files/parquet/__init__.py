@@ -1,0 +1,1 @@
+"""Parquet files, as item files and as results files. Importing anything here needs pyarrow."""

@@ -1,0 +1,1 @@
+"""Excel workbooks, as item files and as results files."""
