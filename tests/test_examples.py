@@ -9,9 +9,14 @@ import subprocess
 import sys
 import sysconfig
 from collections import Counter
+from datetime import date
+from decimal import Decimal
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
+from pyarrow import parquet
+from python_calamine import CalamineWorkbook
 from support.command_line import PATIENCE_SECONDS
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -46,6 +51,18 @@ def test_check_has_nothing_to_say(folder):
     finished = folder.fanfold("check", *flows)
     assert finished.code == 0
     assert (finished.out + finished.err).splitlines() == [f"{flow}: ok" for flow in flows]
+
+
+def test_convert_tables(run, folder):
+    assert run("convert_tables") == {"path": "out/orders.xlsx", "count": 3, "sha256": ANY}
+    book = CalamineWorkbook.from_path(folder.path / "out/orders.xlsx")
+    rows = book.get_sheet_by_name("Orders", load_merged_cells=False).to_python()
+    assert rows[:2] == [["order", "day", "phone", "total"], ["007", date(2025, 3, 1), "+44 20 7946 0000", 19.9]]
+    assert run("convert_tables", source="out/orders.xlsx", target="out/orders.parquet")["count"] == 3
+    assert parquet.read_table(folder.path / "out/orders.parquet")["total"][2].as_py() == Decimal("-5.00")
+    assert run("convert_tables", source="out/orders.parquet", target="out/orders.csv.gz")["count"] == 3
+    assert run("convert_tables", source="out/orders.csv.gz", target="out/orders.csv")["count"] == 3
+    assert folder.lines("out/orders.csv")[1] == "007,2025-03-01,+44 20 7946 0000,19.90"
 
 
 def test_stdlib_report(run):
