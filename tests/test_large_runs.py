@@ -257,8 +257,8 @@ def test_no_file_is_written_twice(gather):
 
 
 def test_a_glob_that_matches_nothing_says_so():
-    run, _ = run_timed(mapped(python(echo), {"glob": "nowhere/*.csv"}))
-    assert (run.output, run.progress.notes) == ([], ["each: no path matches nowhere/*.csv"])
+    run, _ = run_timed(mapped(python(echo), {"glob": "none*.csv"}))
+    assert (run.output, run.progress.notes) == ([], ["each: no path matches none*.csv"])
 
 
 @pytest.mark.parametrize("to", ["rows.csv", "out.csv"])

@@ -1,9 +1,11 @@
 """Cells that keep their types, on their way out of a sheet or a Parquet file and into one."""
 
 import datetime
+import math
 import os
 from collections.abc import Iterator
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from fanfold.base.data_frames import is_missing
@@ -21,7 +23,15 @@ _pickler = Pickler(os.devnull)
 
 
 def carried(cell: Any) -> Json:
-    return cell if is_plain_scalar(cell) else carry(cell, _pickler)
+    if is_plain_scalar(cell) or (type(cell) is float and math.isfinite(cell)):
+        return cell
+    return _carried_date(cell) if type(cell) is datetime.date else carry(cell, _pickler)
+
+
+@lru_cache(4096)
+def _carried_date(day: datetime.date) -> Json:
+    """A table has the same few dates in many rows, and pickling each would take longer than reading it."""
+    return carry(day, _pickler)
 
 
 def row_batches(results: Results) -> Iterator[list[dict[str, Any]]]:
