@@ -67,6 +67,8 @@ def _scaling(row: str, title: str, work: str) -> Iterator[Target]:
 _MILLION, _TENTH = Case(COMMAND_LINE, "rows", 1_000_000), Case(COMMAND_LINE, "rows", 100_000)
 _RESUME = Case(COMMAND_LINE, "resume", 1_000_000)
 _MEGABYTES = (Case(COMMAND_LINE, "megabytes", 2_000),)
+_PARQUET = Case(COMMAND_LINE, "parquet", 1_000_000), Case(COMMAND_LINE, "parquet", 100_000)
+_SHEET = (Case(COMMAND_LINE, "sheet", 100_000),)
 _START_UP = Case(COMMAND_LINE, "start_up", 5), Case(LANGGRAPH, "start_up", 5)
 _HUGE = (Case(FANFOLD, "beside_huge", 100_000_000),)
 _SERVED = {
@@ -100,7 +102,17 @@ TARGETS = (
         )
         for when, figure in (("in a run", "peak"), ("in a retry", "retry_peak"), ("behind a stall", "stalled_peak"))
     ),
-    Target("resume", "Resume of that run when nearly done: time ÷ a whole pass", (_RESUME, _MILLION), 0.5, 0.1),
+    Target("parquet", "1,000,000 Parquet rows, file to file: peak memory", _PARQUET[:1], None, figure="peak"),
+    Target("parquet", "1,000,000 Parquet rows ÷ 100,000: peak memory", _PARQUET, 1.3, figure="peak"),
+    Target("sheet", "A sheet of 100,000 rows, file to file: time", _SHEET, None),
+    Target("sheet", "A sheet of 100,000 rows, file to file: peak memory", _SHEET, None, figure="peak"),
+    Target(
+        "resume",
+        "Resume of the 1,000,000 CSV rows when nearly done: time ÷ a whole pass",
+        (_RESUME, _MILLION),
+        0.5,
+        0.1,
+    ),
     Target("show", "`fanfold show` of that run, whole process", (_MILLION,), 1, figure="show_seconds"),
     *(Target("serve", title, (_MILLION,), 0.2, figure=f"{name}_seconds") for name, title in _SERVED.items()),
     Target("serve", "200 runs at once over HTTP, until all have finished", (Case(SERVER, "many_runs", 200),), None),

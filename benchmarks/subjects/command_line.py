@@ -101,10 +101,29 @@ def megabytes(size: int) -> Figures:
     return figures
 
 
+def parquet(size: int) -> Figures:
+    return _copy_table("parquet", size)
+
+
+def sheet(size: int) -> Figures:
+    return _copy_table("xlsx", size)
+
+
+def _copy_table(extension: str, size: int) -> Figures:
+    """The libraries that make and check the files are large, so they get a process of their own."""
+    source, target = f"orders.{extension}", f"copy.{extension}"
+    tables = [sys.executable, "-m", "benchmarks.subjects.tables"]
+    subprocess.run([*tables, "write", source, str(size)], check=True)
+    figures = with_peak("run", str(_HERE / "tables.yaml"), f"--set=source={source}", f"--set=target={target}")
+    subprocess.run([*tables, "check", target, str(size)], check=True)
+    return figures
+
+
 def start_up(_: int) -> Figures:
     return harness.measure({"start_up": lambda _: lambda: fanfold("run", str(_HERE / "one_node.yaml"))[0]})
 
 
 if __name__ == "__main__":
     work, size = harness.asked()
-    harness.report({"rows": rows, "resume": resume, "megabytes": megabytes, "start_up": start_up}[work](size))
+    works = {each.__name__: each for each in (rows, resume, megabytes, parquet, sheet, start_up)}
+    harness.report(works[work](size))
