@@ -72,7 +72,7 @@ def test_files_that_cannot_be_read_or_written_fail_their_node(folder):
     assert run_timed(mapped(python(echo), {"file": "missing.csv"}))[0].error.address == "each"
     assert run_timed(mapped(python(echo), gather={"to": "taken/out.csv"}), [1])[0].error.address == "all"
     with pytest.raises(fanfold.WorkflowError, match=r"\.jsonl, \.json or \.csv"):
-        mapped(python(echo), gather={"to": "out.xlsx"})
+        mapped(python(echo), gather={"to": "out.xls"})
 
 
 @pytest.mark.parametrize(
@@ -257,8 +257,8 @@ def test_no_file_is_written_twice(gather):
 
 
 def test_a_glob_that_matches_nothing_says_so():
-    run, _ = run_timed(mapped(python(echo), {"glob": "nowhere/*.csv"}))
-    assert (run.output, run.progress.notes) == ([], ["each: no path matches nowhere/*.csv"])
+    run, _ = run_timed(mapped(python(echo), {"glob": "none*.csv"}))
+    assert (run.output, run.progress.notes) == ([], ["each: no path matches none*.csv"])
 
 
 @pytest.mark.parametrize("to", ["rows.csv", "out.csv"])
