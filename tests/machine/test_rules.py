@@ -336,3 +336,26 @@ def test_nothing_settles_in_a_branch_once_its_own_reset_has_cancelled_it():
     machine.answer("a")
     assert machine.answer("b")[-1] == "FAILED two BranchFailed"
     assert [node.node for node in machine.snapshot.nodes if node.waiting] == []
+
+
+# Pages, and work that grows
+
+
+@pytest.mark.parametrize("handler", [[], ["each.error -> after"]])
+def test_a_page_that_fails_after_the_gate_has_fired_is_tolerated(handler):
+    each = EACH | {"pages": {"step": STEP, "items": "$page.items", "next": "$page.next"}}
+    gate = {"type": "gate", "mode": "any", "rest": "finish"}
+    machine = started(["each -> work -> first -> after", *handler], each=each, first=gate)
+    machine.answer("each/pages.1", {"items": [1], "next": "on"})
+    machine.answer("each[0]/work", 1)
+    assert set(machine.open) == {"each/pages.2", "after"}
+    assert machine.fail("each/pages.2") == ["failure each Broken taken by first"]
+    assert machine.answer("after", 2) == ["SUCCEEDED 2"]
+
+
+def test_a_first_item_keeps_its_turn_and_its_value_when_it_is_found_before_it_is_opened():
+    each = EACH | {"more": "$input", "key": "$item % 10", "concurrency": 1}
+    machine = started(["each -> work -> all"], [1, 2], each=each, all=COLLECT)
+    assert machine.answer("each[0]/work", [3, 12])[-1] == "step each[1]/work 2"
+    assert machine.answer("each[1]/work", [])[-1] == "step each[2]/work 3"
+    assert machine.answer("each[2]/work", [])[-1] == "SUCCEEDED [[3, 12], [], []]"

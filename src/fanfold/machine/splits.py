@@ -6,6 +6,7 @@
   failure escalates to the frame around the split. With no join, that goes for every failure.
 - A split is *exhausted* once it will open no more branches, and it ends when the last open one does.
 - Its own `error` edges are for a failure to get its items. They are skipped as soon as that can no longer happen.
+  They and the join's edges are alternatives, so such a failure is tolerated if it comes after the join has decided.
 """
 
 import sys
@@ -424,8 +425,12 @@ class Split(Work):
         def fail(*_: object) -> None:
             state.schedule(edges.fail, node, frame, state.new_failure(node, frame, error))
 
-        if self._join is None or self._join.is_decided:
+        if self._join is None:
             fail()
+        elif self._join.is_decided:
+            self._counts.failed += 1
+            state.failures.tolerated += state.failures.take([state.new_failure(node, frame, error)], self._join.address)
+            state.schedule(_skip_error_edges, node, frame)
         else:
             self._join.split_failed(then=fail)
         self._cancel(list(self.open.values()))
@@ -475,6 +480,10 @@ def _streamed(frame: Frame, is_joined: bool) -> Item[Json]:
     if not results:
         return Item(*place, "skipped", None, None, bool(frame.is_reused))
     return Item(*place, "succeeded", results[0] if len(results) == 1 else results, None, bool(frame.is_reused))
+
+
+def _skip_error_edges(state: State, node: PlanNode, frame: Frame, value: Json) -> None:
+    edges.skip_error_edges(state, node, frame)
 
 
 def _do_nothing(state: State, node: PlanNode, frame: Frame, value: Json) -> None:
