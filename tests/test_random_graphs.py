@@ -11,7 +11,9 @@ from support.virtual import run_virtually
 
 import fanfold
 
-SEEDS = range(300)
+SEEDS = range(100, 300)
+OPEN_ENDED_SEEDS = range(400, 500)
+"""For the graphs that have `pages` and `more`."""
 ERROR_TYPES = ("Broken", "Timeout", "BranchFailed", "ExpressionError", "MaxPasses")
 ORDERS = 200
 """How many orders of simultaneous moves the oracle tries before it calls an outcome impossible."""
@@ -32,6 +34,16 @@ MUST_HAPPEN = {
     *("start", "transform", "set", "switch", "fail", "delay", "python", "workflow", "on_partial", "on_timeout"),
     *("failing when", "tolerated", "late failure", "step cancelled", "reset discards"),
     *("branch with no path to the join", "no result after a handled failure"),
+}
+OPEN_ENDED_MUST_BE_WRITTEN = {
+    *(f"{name} with {other}" for name in ("pages", "more") for other in ("limit", "key", "concurrency", "fail_fast")),
+    *(f"{name} with {join}" for name in ("pages", "more") for join in ("collect", "reduce", "gate")),
+    *(f"{name} in {where}" for name in ("pages", "more") for where in ("an item", "a split")),
+    *("pages with batch", "pages with no join", "pages with more", "pages and more in a sub-workflow"),
+}
+OPEN_ENDED_MUST_HAPPEN = {
+    *("empty page", "page fails", "page fails with items open", "page fails after the join", "page cancelled"),
+    *("cursor seen before", "item seen before", "limit on more", "more fails", "more beside a tolerated failure"),
 }
 
 
@@ -70,8 +82,8 @@ def assert_sound(graph, run):
         assert run.progress.handled + run.progress.tolerated >= raised, "a failure is not accounted for"
 
 
-def check(seed):
-    graph = generate(seed)
+def check(seed, open_ended=False):
+    graph = generate(seed, open_ended=open_ended)
     run, seconds = drive(graph)
     calls = [(call.address, call.arguments, call.started, call.ended) for call in graph.steps.calls]
     actual = story(calls, run.error, without_messages(run.output), seconds)
@@ -93,12 +105,18 @@ def test_runs_agree_with_the_oracle(start):
         check(seed)
 
 
-@pytest.mark.parametrize("start", [0, 15])
-def test_without_races_neither_schedule_nor_concurrency_changes_the_outcome(start):
-    for seed in range(start, start + 15):
+@pytest.mark.parametrize("start", OPEN_ENDED_SEEDS[::50])
+def test_runs_with_pages_and_more_agree_with_the_oracle(start):
+    for seed in range(start, start + 50):
+        check(seed, open_ended=True)
+
+
+@pytest.mark.parametrize("open_ended", [False, True])
+def test_without_races_neither_schedule_nor_concurrency_changes_the_outcome(open_ended, seeds=range(15)):
+    for seed in seeds:
         outcomes = []
         for schedule, concurrency in enumerate([64, 2, 1]):
-            graph = generate(seed, races=False, schedule=schedule)
+            graph = generate(seed, races=False, schedule=schedule, open_ended=open_ended)
             run, _ = drive(graph, concurrency=concurrency)
             calls = graph.steps.calls
             assert not graph.depends_on_timing
@@ -140,12 +158,23 @@ def test_each_failed_pass_of_a_loop_that_itself_fails_is_counted():
     assert run.progress.tolerated == 3 + 1
 
 
-def test_the_seeds_cover_what_they_are_meant_to():
+def covered(graphs):
     written, happened = set(), Counter()
-    for graph in map(generate, SEEDS):
+    for graph in graphs:
         written |= graph.features
         guess = predict(graph)
         happened += guess.seen + Counter(["run failed" if guess.error else "run succeeded"])
+    return written, happened
+
+
+def test_the_seeds_cover_pages_and_more():
+    written, happened = covered(generate(seed, open_ended=True) for seed in OPEN_ENDED_SEEDS)
+    assert OPEN_ENDED_MUST_BE_WRITTEN - written == set()
+    assert OPEN_ENDED_MUST_HAPPEN - set(happened) == set()
+
+
+def test_the_seeds_cover_what_they_are_meant_to():
+    written, happened = covered(map(generate, SEEDS))
     assert MUST_BE_WRITTEN - written == set()
     assert MUST_HAPPEN - set(happened) == set()
     assert min(happened["run failed"], happened["run succeeded"]) > len(SEEDS) / 4

@@ -5,6 +5,7 @@ import itertools
 import pytest
 from support.crashes import crashing
 from support.flows import outcome
+from support.oracle import predict
 from support.random_graphs import generate
 from support.virtual import run_virtually
 
@@ -14,6 +15,7 @@ from fanfold.store.location import resolve_location
 from fanfold.store.store import Store
 
 NOON = 1_800_000_000.0
+OPEN_ENDED_SEEDS = (3, 7, 44)
 
 
 @pytest.fixture(autouse=True)
@@ -54,12 +56,16 @@ def crashed_runs(flow, graph, store):
 
 @pytest.mark.parametrize("races", [False, True])
 @pytest.mark.parametrize(
-    ("store", "seed"),
-    [*(("sqlite", seed) for seed in range(12)), *(("postgres", seed) for seed in range(2))],
+    ("store", "seed", "open_ended"),
+    [
+        *(("sqlite", seed, False) for seed in range(9)),
+        *(("sqlite", seed, True) for seed in OPEN_ENDED_SEEDS),
+        *(("postgres", seed, False) for seed in range(2)),
+    ],
     indirect=["store"],
 )
-def test_a_crash_at_any_commit_changes_nothing(seed, races, store):
-    graph = generate(seed, races=races)
+def test_a_crash_at_any_commit_changes_nothing(seed, races, open_ended, store):
+    graph = generate(seed, races=races, open_ended=open_ended)
     graph.workflow.pop("timeout", None)  # What follows a run's timeout is not replayed.
     flow = fanfold.load(graph.workflow)
     whole = drive(flow, graph, store, "whole")
@@ -82,6 +88,16 @@ def test_a_crash_at_any_commit_changes_nothing(seed, races, store):
                 keys.get(call.address, call.idempotency_key) == call.idempotency_key for call in graph.steps.calls
             )
     assert crashes >= 2
+
+
+@pytest.mark.parametrize("races", [False, True])
+def test_the_seeds_reach_later_pages_and_items_that_were_found(races):
+    seen = set()
+    for seed in OPEN_ENDED_SEEDS:
+        graph = generate(seed, races=races, open_ended=True)
+        guess = predict(graph)
+        seen |= {call[0].rpartition("/")[2] for call in guess.calls} | set(+guess.seen)
+    assert {"pages.2", "found item"} <= seen
 
 
 def replayed(flow, graph, store, run_id):

@@ -16,6 +16,7 @@ STOP = None
 MUST_HAPPEN = [
     *("succeeded", "failed", "succeeded despite failures", "failing branch", "withdrawn", "step", "delay", "timeout"),
     *("answer with opening to do", "answer with tasks to do", "stop 1", "stop 2", "clean-up"),
+    *("later page", "item of growing work"),
 ]
 
 
@@ -58,6 +59,9 @@ def feed(fed, graph, dice, seen):
             requests = list(fed.open.values())
             [request] = dice.choices(requests, [0.2 if each.kind == Kind.TIMEOUT else 1 for each in requests])
             seen.update([request.kind, f"answer with {fed.remaining} to do", *["clean-up"] * request.is_cleanup])
+            split = request.node.region.split
+            seen["later page"] += request.address.endswith("/pages.2")
+            seen["item of growing work"] += split is not None and "more" in split.settings
             answer = note_branch_failure(request, graph, dice)
             moves.append((fed.machine.work_done, request.address, answer))
             fed.give(request.address, *answer)
@@ -103,7 +107,7 @@ def check(graph, seed, seen):
 def test_random_workflows():
     seen = Counter()
     for seed in range(400):
-        check(generate(seed), seed, seen)
+        check(generate(seed, open_ended=seed % 3 == 0), seed, seen)
     assert not Counter(dict.fromkeys(MUST_HAPPEN, 3)) - seen
 
 

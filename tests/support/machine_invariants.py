@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 import pytest
 
 from fanfold.machine import edges
-from fanfold.machine.effects import Effects, EndedItems, Held, Item, OpenedItems, Outcome, Request, ResultsFile
+from fanfold.machine.effects import Effects, EndedItems, Held, Item, Kind, OpenedItems, Outcome, Request, ResultsFile
 from fanfold.machine.failures import FailureRecord
 from fanfold.machine.joins import Join
 from fanfold.machine.scope import NodeScope
@@ -231,7 +231,7 @@ class Invariants:
         nodes, items = Counter(), Counter()
         for frame, each in work:
             counts = frame.counts[each.node.number]
-            nodes[counts] += type(each) is not OpenRequest or each.gives_output
+            nodes[counts] += type(each) is not OpenRequest or each.gives_output or each.request.kind == Kind.STEP
             if type(each) is Split and each.node.policy.has_items:
                 items[counts] += len(each.open)
         for counts in self._outermost.call.counts.all_nodes():

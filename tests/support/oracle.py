@@ -25,9 +25,12 @@ class Prediction:
     seconds: float
     seen: Counter
     """The rules that the run came across."""
+    broken_listings: set
+    """The addresses of the splits whose pages failed."""
 
 
 def predict(graph, order=0):
+    """How early a page is fetched is open within bounds, so that is taken from the calls of a run, if there was one."""
     world = World(graph.steps, order)
     run = Run(world, graph.shape, graph.input, "")
     while True:
@@ -37,7 +40,8 @@ def predict(graph, order=0):
             run.root.advance()
         if run.root.has_ended():
             error = min(run.root.lost, default=None)
-            return Prediction(error, None if error else run.result(), world.calls, world.now, world.seen)
+            output = None if error else run.result()
+            return Prediction(error, output, world.calls, world.now, world.seen, world.broken_listings)
         world.now = min(moment for moment in world.alarms if moment > world.now)
 
 
@@ -47,9 +51,11 @@ class World:
         self.dice = random.Random(order)
         self.eagerness = self.dice.choice([0.3, 0.6, 0.9]) if order else 1
         self.now = 0
+        self.asked_at = {call.address: call.started for call in steps.calls}
         self.alarms = []
         self.calls = []
         self.seen = Counter()
+        self.broken_listings = set()
         self.has_moved = False
 
     def may_move(self):

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from support import oracle_folds as folds
 from support.graph_shape import ITEM_SPLITS, JOINS, SPLITS
 from support.oracle_joins import Account, Cause
+from support.oracle_sources import OpenEnded
 from support.oracle_splits import Opening
 from support.random_steps import without_messages
 
@@ -41,7 +42,7 @@ class Branch:
         is_items_own = self.shape.type[node] in ITEM_SPLITS and self.home[-1:] == ((node, 0),)
         return Cause(rank, self.prefix[:-1] if is_items_own else self.prefix + node, node, type)
 
-    def evaluate(self, node, compiled, input, acc=None):
+    def evaluate(self, node, compiled, input, acc=None, **given):
         def look_up(table, name):
             for branch in self.lineage():
                 if any(name in names and self.shape.is_behind(g, name, node) for g, names in branch.hidden.items()):
@@ -53,6 +54,7 @@ class Branch:
         scope = SimpleNamespace(input=input, variables=self.variables.values, acc=acc)
         scope.item, scope.index = lambda: self.item, lambda: self.indexes[-1]
         scope.output, scope.tally = lambda n: look_up("outputs", n), lambda n: look_up("tallies", n)
+        vars(scope).update(given)
         return compiled.evaluate(scope)
 
     def fill(self, node, template, input):
@@ -225,15 +227,20 @@ class Branch:
             case "workflow":
                 self.children[node] = self.run.call(settings["file"], input, f"{self.prefix}{node}/")
             case _:
-                self.openings[node] = Opening(self, node, input)
+                kind = OpenEnded if settings.keys() & {"pages", "more"} else Opening
+                self.openings[node] = kind(self, node, input)
 
     def call(self, node, settings, arguments):
-        address, limit = self.prefix + node, settings.get("timeout", inf)
+        self.occupy(node, *self.make_call(self.prefix + node, settings, arguments))
+
+    def make_call(self, address, settings, arguments):
+        """Return how long it takes, its answer, the type of its error, and its entry among the calls."""
+        limit = settings.get("timeout", inf)
         seconds, answer = self.world.steps.duration(address), self.world.steps.answer(address, arguments)
         type = "Timeout" if seconds > limit else None if answer else "Broken"
         call = [address, arguments, self.world.now, self.world.now + min(seconds, limit)]
         self.world.calls.append(call)
-        self.occupy(node, min(seconds, limit), answer, type, call)
+        return min(seconds, limit), answer, type, call
 
     def occupy(self, node, seconds, output, type, call):
         self.busy[node] = (self.world.now + seconds, output, type, call)
@@ -293,7 +300,7 @@ class Branch:
         for node in nodes:
             if node in self.openings:
                 self.openings[node].stop(lambda _: False)
-                self.openings[node].unopened = []
+                self.openings[node].give_up()
             elif self.run.homes[node] == self.home:
                 self.cancel_node(node)
                 for edge in self.shape.leaving[node]:
@@ -311,6 +318,7 @@ class Branch:
         if node in self.children:
             self.children.pop(node).root.cancel()
         if node in self.openings:
+            self.openings[node].give_up()
             for branch in self.openings.pop(node).branches.values():
                 branch.cancel()
 

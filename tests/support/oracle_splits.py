@@ -22,7 +22,8 @@ class Opening:
         self.items = self.list_items() if self.type in ITEM_SPLITS else None
         total = len(self.edges if self.items is None else self.items)
         self.unopened = list(range(total))
-        self.is_repeating = "while" in self.settings
+        self.is_repeating = bool(self.settings.keys() & {"while", "pages", "more"})
+        """There may be more items than are known yet."""
         self.branches, self.open, self.reported = {}, [], Counter()
         self.account = None
         if not self.is_repeating:
@@ -53,11 +54,7 @@ class Opening:
 
     def advance(self):
         self.decide()
-        room = 1 if self.type == "loop" else self.settings.get("concurrency", inf)
-        if self.is_repeating and not self.open and not self.unopened and self.world.may_move():
-            self.test_while()
-        while self.unopened and len(self.open) < room:
-            self.open_branch(self.unopened.pop(0))
+        self.fill_window(1 if self.type == "loop" else self.settings.get("concurrency", inf))
         for number in list(self.open):
             if number in self.open:
                 self.branches[number].advance()
@@ -65,6 +62,15 @@ class Opening:
         self.decide()
         if self.items is not None and not self.join and self.has_ended() and self.split not in self.owner.ran:
             self.owner.propose(None, is_leaf=True)
+
+    def fill_window(self, room):
+        if self.is_repeating and not self.open and not self.unopened and self.world.may_move():
+            self.test_while()
+        while self.unopened and len(self.open) < room:
+            self.open_branch(self.unopened.pop(0))
+
+    def give_up(self):
+        self.unopened = []
 
     def test_while(self):
         if not self.owner.holds(self.split, self.settings["while"], self.input):
@@ -108,9 +114,11 @@ class Opening:
         branch.drop(owner.dropped)
 
     def review(self, number, branch):
+        if (branch.lost[self.reported[number] :] or branch.has_ended()) and self.world.may_move():
+            self.take_in(number, branch)
+
+    def take_in(self, number, branch):
         fresh = branch.lost[self.reported[number] :]
-        if not (fresh or branch.has_ended()) or not self.world.may_move():
-            return
         self.reported[number] += len(fresh)
         if branch.has_ended():
             self.open.remove(number)

@@ -13,6 +13,19 @@ from support.graph_shape import Shape
 from support.random_steps import Steps
 
 CHILD = str(Path(__file__).with_name("random_child.json"))
+LISTING_CHILD = str(Path(__file__).with_name("random_listing_child.json"))
+NEXT_CURSORS = [
+    "$page.maybe",
+    "$page.maybe && $page.maybe % 3",
+    "($cursor ?? 0) < 2 ? ($cursor ?? 0) + 1 : null",
+    "$page.n < 5 ? '' : $page.id",
+]
+FURTHER_ITEMS = [
+    "[($item + 1) % 4, $item * 2 % 4]",
+    "$index < 2 ? [$index, 7, 7] : null",
+    "$input.items",
+    "$item % 3 === 2 ? 'no list' : [$item + 1]",
+]
 ANY_SPLIT = ["collect", "reduce", "gate", "gate", "gate"]
 JOINS_OF = {
     "split": ["join", "merge", *ANY_SPLIT],
@@ -38,14 +51,15 @@ class Graph:
         return Shape(self.workflow)
 
 
-def generate(seed, *, races=None, schedule=0):
+def generate(seed, *, races=None, schedule=0, open_ended=False):
     """Make a workflow. `races=False` keeps timing out of its outcome; by default the seed decides.
 
-    `schedule` changes only how long the steps take.
+    `schedule` changes only how long the steps take. `open_ended` adds splits with `pages` and `more`. Stored runs
+    were made from graphs without them, so those must stay as they are.
     """
     races = seed % 4 != 0 if races is None else races
     steps = Steps(seed, schedule)
-    grower = _Grower(random.Random(seed), steps, races)
+    grower = _Grower(random.Random(seed), steps, races, open_ended)
     input = {"count": 0, "output": {"kept": 1, "log": ["first"], "deep": {"kept": 2}}}
     return Graph(grower.workflow(), input, steps, races, grower.features)
 
@@ -80,8 +94,8 @@ class _Place:
 
 
 class _Grower:
-    def __init__(self, dice, steps, races):
-        self.dice, self.steps, self.races = dice, steps, races
+    def __init__(self, dice, steps, races, open_ended):
+        self.dice, self.steps, self.races, self.open_ended = dice, steps, races, open_ended
         self.nodes, self.edges, self.features = {}, [], set()
         self.size = dice.choice([6, 12, 20, 30])
         self.risk = dice.choice([0.02, 0.1, 0.2, 0.35])
@@ -178,7 +192,8 @@ class _Grower:
         if self.chance(0.08):
             last = self.add("delay", [step], duration="{{ $input.pause }}")
         elif self.chance(0.08):
-            sub = self.add("workflow", [step], file=CHILD)
+            is_listing = self.open_ended and self.chance(0.4, "pages and more in a sub-workflow")
+            sub = self.add("workflow", [step], file=LISTING_CHILD if is_listing else CHILD)
             return [sub, *self.handler(sub, after)], after.after(sub)
         return [self.maybe_when(last), *self.handler(step, place)], after
 
@@ -318,15 +333,22 @@ class _Grower:
         head = self.step(tails, place)
         place = place.after(head)
         type = self.dice.choice([t for t in JOINS_OF if place.item_depth < 2 or t not in ("for_each", "loop")])
+        if self.open_ended and place.item_depth < 2 and self.chance(0.5):
+            type = "for_each"
         count = self.dice.randint(1, 3) if type in ("for_each", "loop") else self.dice.choice([1, 2, 2, 3, 3])
         join_type = self.closer(type, place, count) if is_closed else None
         if not is_closed:
             self.features.add("split with no join")
             count = max(count, 2)  # A `join` or `merge` in a sole branch would close the split.
         split = self.add(type, [head], **self.split_settings(type, place, head))
+        if self.open_ended and type == "for_each":
+            self.leave_open(self.nodes[split], join_type, place)
         join = join_type and self.add(join_type, [], **self.join_settings(join_type, count))
         if join_type == "gate" and "while" in self.nodes[split]:
             self.nodes[join].pop("tolerate", None)  # A share of an unknown total leaves open when it completes.
+        if join_type == "gate" and "pages" in self.nodes[split] and self.races and self.chance(0.5):
+            self.nodes[join].pop("expected_count", None)
+            self.nodes[join] |= {"mode": "any", "rest": "finish"}  # The listing then goes on after the gate has fired.
         inner = self.inside(split, join, place)
         if type in ("for_each", "loop"):
             readable = self.item_body(split, join, inner, head)
@@ -363,6 +385,38 @@ class _Grower:
         if type == "for_each" and "items" in settings and self.chance(0.2):
             settings[self.dice.choice(["limit", "batch"])] = 2
         return settings
+
+    def leave_open(self, settings, join_type, place):
+        """Give a for_each `pages`, `more`, both or neither."""
+        if self.chance(0.55):
+            settings.pop("items", None)
+            settings.pop("range", None)
+            settings["pages"] = self.pages(place)
+            if self.chance(0.3):
+                settings[self.dice.choice(["limit", "batch"])] = self.dice.randint(1, 4)
+        # The order in which items are found is a race, unless there is one at a time and nothing else brings any.
+        if join_type and (self.races or "pages" not in settings) and self.chance(0.6):
+            settings.pop("batch", None)
+            settings["more"] = self.dice.choice(FURTHER_ITEMS)
+            if settings["more"] == "$input.items" or self.chance(0.2):
+                settings["limit"] = self.dice.randint(1, 6)
+            if not self.races:
+                settings["concurrency"] = 1
+        if self.chance(0.35):
+            settings["key"] = self.dice.choice(["$item % 3", "$item % 5", "[$item]"])
+        around = ["in an item"] * bool(place.item_depth) + ["in a split"] * place.is_in_split
+        for name in settings.keys() & {"pages", "more"}:
+            self.features.update(f"{name} with {other}" for other in [*settings, join_type or "no join"])
+            self.features.update(f"{name} {where}" for where in around)
+
+    def pages(self, place):
+        args = {"risk": self.risk / 2, "cursor": "{{ $cursor }}", "input": "{{ $input }}"}
+        if place.item_depth:
+            args["item"] = "{{ [$item, $index] }}"
+        step = {"type": "python", "call": self.steps.step, "args": args}
+        if self.races and self.chance(0.1):
+            step["timeout"] = self.dice.uniform(0.5, 1)
+        return {"step": step, "items": "$page.items", "next": self.dice.choice(NEXT_CURSORS)}
 
     def inside(self, split, join, place):
         type, join_type = self.nodes[split]["type"], join and self.nodes[join]["type"]

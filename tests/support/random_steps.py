@@ -5,6 +5,7 @@ import hashlib
 import json
 import random
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import fanfold
 
@@ -36,6 +37,10 @@ class Steps:
     seed: int
     schedule: int
     calls: list[Call] = field(default_factory=list)
+    latest: ClassVar["Steps"]
+
+    def __post_init__(self):
+        Steps.latest = self
 
     def duration(self, address):
         return random.Random(f"{self.seed} {self.schedule} {address}").uniform(0.05, 1)
@@ -70,3 +75,8 @@ class Steps:
         if answer is None:
             raise Broken(f"{call.address} is broken")
         return answer
+
+
+async def step(**arguments):
+    """For a workflow file, which can only name a function: the step of the graph that was made last."""
+    return await Steps.latest.step(**arguments)
