@@ -69,6 +69,7 @@ _RESUME = Case(COMMAND_LINE, "resume", 1_000_000)
 _MEGABYTES = (Case(COMMAND_LINE, "megabytes", 2_000),)
 _PARQUET = Case(COMMAND_LINE, "parquet", 1_000_000), Case(COMMAND_LINE, "parquet", 100_000)
 _SHEET = (Case(COMMAND_LINE, "sheet", 100_000),)
+_PAGES = Case(FANFOLD, "pages", 2_000), Case(FANFOLD, "pages_apart", 2_000)
 _START_UP = Case(COMMAND_LINE, "start_up", 5), Case(LANGGRAPH, "start_up", 5)
 _HUGE = (Case(FANFOLD, "beside_huge", 100_000_000),)
 _SERVED = {
@@ -93,6 +94,7 @@ TARGETS = (
     Target("chain", "Chain of 1,000: time ÷ the floor's", _against(FLOOR, *CHAIN), 2.5, 1.3),
     Target("threads", "50,000 `def` steps: time ÷ `ThreadPoolExecutor.map`'s", _against(BARE, "threads", 50_000), 2, 1),
     Target("http", "10,000 `http` steps: time ÷ bare aiohttp's", _against(BARE, "http", 10_000), 1.5, 1.15),
+    Target("pages", "200 slow pages: time ÷ the longer of fetching alone and processing alone", _PAGES, 1.15),
     _speed_up("process", "`run_in: process` on two cores: speed-up over one", _against(BARE, "cpu", 80), 1.7, 1.9),
     Target("rows", "1,000,000 rows, file to file: peak memory", (_MILLION,), 150e6, 100e6, "peak"),
     Target("rows", "1,000,000 rows ÷ 100,000: peak memory", (_MILLION, _TENTH), 1.3, figure="peak"),

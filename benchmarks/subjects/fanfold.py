@@ -94,6 +94,23 @@ class Subject:
         shape = in_a_row(each=for_each(items="$var.numbers"), step=step, results=_COLLECT)
         return self._work(shape, {"numbers": list(range(size)), "table": table})
 
+    def _paged(self, url: str, step: Shape, size: int) -> Work:
+        fetch = {"type": "http", "url": f"{url}/below/{size}", "query": {"from": "{{ $cursor }}"}}
+        pages = {"step": fetch, "items": "$page.items", "next": "$page.next"}
+        each = for_each(pages=pages, concurrency=server.PAGE_ITEMS)
+        return self._work(in_a_row(each=each, step=step, results=_COLLECT), None)
+
+    async def _pages(self, is_together: bool) -> Figures:
+        """Fetching and processing at once, or else the longer of the two, each on its own."""
+        with server.running() as url:
+            slow = {"type": "http", "url": url + "/slow/{{ $item }}"}
+            if is_together:
+                return await harness.measure_async({"pages": partial(self._paged, url, slow)})
+            fetching = partial(self._paged, url, {"type": "transform", "value": "{{ $item * 2 }}"})
+            processing = partial(self._map, slow, concurrency=server.PAGE_ITEMS)
+            alone = [await harness.measure_async({"pages_apart": work}) for work in (fetching, processing)]
+        return max(alone, key=lambda figures: figures["seconds"])
+
     def _chain(self, size: int) -> Work:
         return self._work(in_a_row(**{f"add{n}": python(steps.add_async) for n in range(size)}), 0)
 
@@ -102,6 +119,8 @@ class Subject:
             return await self._stalled(size, python(refuse, retries=1, retry_delay="1h"))
         if work == "rate_limited":
             return await self._stalled(size, python(steps.double_async, pool="api"), pools={"api": {"rate": "1/h"}})
+        if work in ("pages", "pages_apart"):
+            return await self._pages(is_together=work == "pages")
         if work == "beside_huge":
             return await self._beside_huge(size)
         with server.running() if work == "http" else contextlib.nullcontext("") as url:

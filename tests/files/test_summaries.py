@@ -2,7 +2,10 @@
 
 from pathlib import Path
 
-from support.flows import mapped, run_timed
+from support.flows import chain, mapped, run_timed
+from support.http_server import Reply, serve
+
+import fanfold
 
 SAME = {"type": "transform", "value": "{{ $item }}"}
 
@@ -25,3 +28,10 @@ def test_a_trial_writes_beside_the_files_of_a_whole_run():
         assert (run.output["path"], Path("out/all.trial.jsonl").read_text()) == ("out/all.trial.jsonl", text)
         assert [note.split()[2] for note in run.progress.notes] == ["errors.trial.csv.gz,", "out/all.trial.jsonl,"]
     assert Path("out/all.jsonl").read_text() == "1\n2\n3\n"
+
+
+def test_a_trial_downloads_beside_a_file_that_exists():
+    Path("logo.svg").write_text("old")
+    with serve(lambda request: Reply("new")) as server:
+        run = fanfold.run(chain(get={"type": "http", "url": server.url, "to": "logo.svg"}), store="none", limit=1)
+    assert (Path(run.output["path"]).read_text(), Path("logo.svg").read_text()) == ("new", "old")

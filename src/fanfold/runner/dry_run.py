@@ -8,8 +8,11 @@ from functools import partial
 from typing import Any
 
 from msgspec import Raw
+from msgspec.structs import asdict
 
-from fanfold.base.values import Json, encode
+from fanfold.base.exact import encode_exactly
+from fanfold.base.values import Json
+from fanfold.files.sources import Chunk
 from fanfold.machine.effects import Effects, Item, Kind, Request
 from fanfold.runner.async_store import AsyncStore
 from fanfold.runner.driver import Driver, World
@@ -53,7 +56,7 @@ async def replay_items(job: Job, store: AsyncStore, run: int, try_key: int) -> N
 
 
 class _Counting(World):
-    def __init__(self, read: Callable[[Json], Awaitable[Json]]) -> None:
+    def __init__(self, read: Callable[[Json], Awaitable[Chunk]]) -> None:
         super().__init__()
         self.reused = 0
         self.unanswered: set[Request] = set()
@@ -75,8 +78,9 @@ class _Counting(World):
                 self.unanswered.add(request)
             elif request.argument["source"] is not None:
                 with contextlib.suppress(Exception):  # The retry itself will report it.
-                    chunk = Raw(encode(await self._read(request.argument)))
-                    self.news.append((request, Entry(Event.DONE, request.kind, "", "", "", 0, 0, chunk), None))
+                    form, pickles = encode_exactly(asdict(await self._read(request.argument)))
+                    entry = Entry(Event.DONE, request.kind, "", "", "", 0, 0, Raw(form), pickles=pickles)
+                    self.news.append((request, entry, None))
         await asyncio.sleep(0)
         return (is_idle and not self.news) or len(self.unanswered) >= _MOST_UNANSWERED
 

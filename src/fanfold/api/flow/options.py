@@ -113,6 +113,7 @@ class FileOptions(TypedDict, total=False):
     header_line: int
     sheet: str
     columns: Sequence[str]
+    quoted: bool
 
 
 class Failure(TypedDict):

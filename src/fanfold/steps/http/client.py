@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import io
+import logging
 import os
 import re
 from collections.abc import Awaitable, Callable, Iterator
@@ -130,7 +131,8 @@ class _Download:
     """A response's body on its way to the file that `to` names."""
 
     def __init__(self, writer: Writer, to: str) -> None:
-        self._writer, self._to, self._path = writer, to, writer.folder / to
+        self._writer, self._wanted, self._to = writer, to, writer.destination(to)
+        self._path = writer.folder / self._to
         self._address = running_step.get().address
         self._replacement: Replacement | None = None
         with self._reporting():
@@ -149,6 +151,8 @@ class _Download:
         assert self._replacement is not None
         with self._reporting():
             self._writer.publish(self._replacement, self._address)
+        if self._to != self._wanted:
+            logging.getLogger("fanfold").warning("a trial replaces no file, so %s is beside %s", self._to, self._wanted)
 
     def close(self) -> None:
         if self._replacement is not None:
