@@ -44,6 +44,10 @@ class Row:
         """Whether a space follows each delimiter, as it follows a comma in a sentence."""
         return len(self.filled) > 1 and all(cell.startswith(" ") for cell in self.cells[1:] if cell)
 
+    @property
+    def is_one_text(self) -> bool:
+        return len(self.filled) == 1 or self.is_prose
+
 
 def usual_width(rows: list[Row]) -> int:
     """Return the commonest number of cells among the rows that have several."""
@@ -63,6 +67,8 @@ def find_header(rows: list[Row], may_be_one_column: bool = False) -> int:
     if index and (len(rows[0].filled) > 1 or rows[0].fault) and _is_like_data(rows, index):
         index = 0  # The header lacks a name or two, or has a stray quote.
     header = rows[index]
+    if header.text.lstrip().startswith(("```", "~~~")):
+        raise Unusable("is a Markdown fence, not a header; remove it, and the one that closes it", header.line)
     if index and not _is_below_title(rows, index, may_be_one_column):
         raise _ambiguous(rows[0], header)
     if _is_like_data(rows, index):
@@ -88,10 +94,12 @@ def _first_spanning_row(rows: list[Row]) -> int:
 
 def _is_below_title(rows: list[Row], index: int, may_be_one_column: bool) -> bool:
     title, heads_values = rows[:index], _heads_values(rows, index)
-    if _is_like_data(rows, index):
+    gap = max((below for below in range(1, index + 1) if _follows_gap(rows, below)), default=0)
+    # Cells with no empty row below them may be the top of the table, whose later rows fill more columns.
+    if _is_like_data(rows, index) or not all(row.is_one_text for row in title[gap:]):
         return False
-    if any(_follows_gap(rows, below) for below in range(1, index + 1)):
-        return heads_values or all(len(row.filled) == 1 or row.is_prose for row in title)
+    if gap:
+        return heads_values or all(row.is_one_text for row in title)
     is_padded = len(title[0].cells) >= len(rows[index].cells)
     if any(row.fault for row in title) or (not is_padded and (rows[index].is_prose or may_be_one_column)):
         return False
