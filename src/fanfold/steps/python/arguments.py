@@ -37,7 +37,7 @@ class Passing(NamedTuple):
     from_tables: tuple[str, ...] = ()
     """The arguments that come straight from a CSV file or a sheet, which has no way to write None but an empty cell."""
     with_rows: tuple[str, ...] = ()
-    """The arguments that hold rows from `Flow.rows`, whose columns need not be spelt as the fields are."""
+    """The arguments that hold rows of an item file, whose columns need not be spelt as the fields are."""
 
 
 class Parameter:

@@ -34,7 +34,7 @@ def _passing(origins: dict[str, _Origins], plan: Plan, is_in_file: bool) -> Pass
     return Passing(
         is_in_file=is_in_file,
         from_tables=tuple(name for name in found if all(_reads_table(node, is_in_file) for node in found[name])),
-        with_rows=tuple(name for name in found if not is_in_file and any(map(_reads_file, found[name]))),
+        with_rows=tuple(name for name in found if any(map(_reads_file, found[name]))),
     )
 
 
