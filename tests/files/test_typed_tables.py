@@ -11,6 +11,7 @@ from decimal import Decimal
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
+import pandas
 import pyarrow
 import pytest
 import xlsxwriter
@@ -147,6 +148,45 @@ def test_parquet_from_another_writer():
     expected = [{"at": datetime(2025, 1, 1), "tags": {"k": n}, "kind": "a"} for n in range(9)]
     assert repr(read("in.parquet", most=3)[0]) == repr(expected)
     assert "`sheet` means nothing" in refusal("in.parquet", sheet="a")
+
+
+@pytest.mark.parametrize("ids", [pandas.RangeIndex(101, 111, 2), [101, 7, 105, 3, 4]])
+def test_a_named_pandas_index_is_a_column(ids):
+    frame = pandas.DataFrame({"x": list("abcde")}, pandas.Index(ids, name="id"))
+    frame.to_parquet("in.parquet", row_group_size=3)
+    assert read("in.parquet", most=2)[0] == frame.reset_index().to_dict("records")
+    frame.reset_index(drop=True).to_parquet("in.parquet")
+    assert read("in.parquet")[0] == [{"x": x} for x in "abcde"]
+
+
+def test_nanoseconds_are_kept():
+    rows = [{"took": pandas.Timedelta(10**9 + 1, "ns")}]
+    for name, expected in ("out.parquet", rows), ("out.xlsx", [{"took": "P0DT0H0M1.000000001S"}]):
+        write(name, rows)
+        assert read(name)[0] == expected
+    parquet.write_table(pyarrow.table({"at": pyarrow.array([1001, 1000, None], pyarrow.time64("ns"))}), "in.parquet")
+    assert [row["at"] for row in read("in.parquet")[0]] == ["00:00:00.000001001", time(0, 0, 0, 1), None]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        pyarrow.array([2**62], pyarrow.timestamp("us")),
+        pyarrow.array([[("a", 1), ("a", 2)]], pyarrow.map_(pyarrow.string(), pyarrow.int8())),
+    ],
+)
+def test_a_parquet_value_that_python_cannot_hold_names_its_column(cells):
+    parquet.write_table(pyarrow.table({"odd": cells}), "in.parquet")
+    assert 'the column "odd" has a value that Python cannot hold' in refusal("in.parquet")
+
+
+def test_a_date_before_the_calendar_is_a_bad_row_and_not_a_time():
+    with sheet_of(["born"]) as (book, sheet):
+        for line, (number, code) in enumerate([(-18260, "yyyy-mm-dd"), (-2, "0.00"), (0.5, "hh:mm")], 1):
+            sheet.write_number(line, 0, number, book.add_format({"num_format": code}))
+    items, [message], _ = read("in.xlsx")
+    assert items[1:] == [{"born": -2}, {"born": time(12)}]
+    assert "before the workbook's calendar starts, in A2" in message
 
 
 def test_a_missing_extra_gives_the_command(monkeypatch):

@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow
 
 from fanfold.base.values import preview
+from fanfold.files.cells import has_nanoseconds
 from fanfold.files.errors import Unusable
 
 _SIMPLE = {
@@ -18,7 +19,6 @@ _SIMPLE = {
     float: pyarrow.float64(),
     datetime.date: pyarrow.date32(),
     datetime.time: pyarrow.time64("us"),
-    datetime.timedelta: pyarrow.duration("us"),
 }
 _BASES = (datetime.datetime, datetime.date, datetime.time, datetime.timedelta)
 _DECIMAL_TYPES = {38: pyarrow.decimal128, 76: pyarrow.decimal256}
@@ -54,7 +54,9 @@ class Column:
                     self._has_decimal_without_digits = True
         elif kind is datetime.datetime or kind is datetime.time:
             self._zones.update(value.tzinfo for value in values)
-            self._has_nanoseconds |= any(getattr(value, "nanosecond", 0) for value in values)
+            self._has_nanoseconds |= any(map(has_nanoseconds, values))
+        elif kind is datetime.timedelta:
+            self._has_nanoseconds |= any(map(has_nanoseconds, values))
         elif kind is list:
             self.members[""].add(list(chain.from_iterable(values)))
         elif kind is dict:
@@ -84,8 +86,11 @@ class Column:
             raise _unfit(name, "has only empty objects")
         if kinds == {dict}:
             return pyarrow.struct({key: each.arrow_type(f"{name}.{key}", notes) for key, each in self.members.items()})
+        unit = "ns" if self._has_nanoseconds else "us"
         if kinds == {datetime.datetime}:
-            return pyarrow.timestamp("ns" if self._has_nanoseconds else "us", self._zone(name, notes))
+            return pyarrow.timestamp(unit, self._zone(name, notes))
+        if kinds == {datetime.timedelta}:
+            return pyarrow.duration(unit)
         if self._zones - {None}:
             raise _unfit(name, "has times of day with a zone")
         return _SIMPLE[next(iter(kinds))]

@@ -31,24 +31,48 @@ def measure(path: Path) -> tuple[int, int]:
 
 def rows_from(path: Path, start: int, batch_rows: int) -> Generator[Json, None, None]:
     with _opened(path) as file:
+        indexes = {name: iter(values[start:]) for name, values in _range_indexes(file).items()}
         for group in range(file.num_row_groups):
             if start >= (size := file.metadata.row_group(group).num_rows):
                 start -= size
                 continue
             for batch in file.iter_batches(batch_rows, [group], use_threads=False):
                 if start < len(batch):
-                    names, columns = batch.schema.names, map(_cells, batch.columns)
+                    names, columns = batch.schema.names, map(_cells, batch.schema.names, batch.columns)
                     for cells in islice(zip(*columns, strict=True), start, None):
-                        yield dict(zip(names, cells, strict=True))
+                        row = dict(zip(names, cells, strict=True))
+                        for name, values in indexes.items():
+                            row[name] = next(values)
+                        yield row
                 start = max(start - len(batch), 0)
 
 
-def _cells(column: Any) -> list[Json]:
+def _range_indexes(file: Any) -> dict[str, range]:
+    """pandas keeps an index of evenly spaced numbers, such as the ids 101, 102 and 103, only in the metadata."""
+    schema = file.schema_arrow
+    ranges = {
+        str(index["name"]): range(index["start"], index["stop"], index["step"])
+        for index in (schema.pandas_metadata or {}).get("index_columns", ())
+        if type(index) is dict and index.get("kind") == "range" and index.get("name") not in (None, *schema.names)
+    }
+    # A tool that filters the rows may pass the metadata on unchanged. pandas then ignores it too.
+    return {name: values for name, values in ranges.items() if len(values) == file.metadata.num_rows}
+
+
+def _cells(name: str, column: Any) -> list[Json]:
     kind = column.type
     if pyarrow.types.is_timestamp(kind) and kind.unit == "ns":
         with suppress(pyarrow.ArrowInvalid):  # Real nanoseconds need the Timestamp of pandas.
             column = column.cast(pyarrow.timestamp("us", kind.tz))
-    cells: list[Json] = column.to_pylist(maps_as_pydicts="strict" if pyarrow.types.is_nested(kind) else None)
+    try:
+        cells: list[Json] = column.to_pylist(maps_as_pydicts="strict" if pyarrow.types.is_nested(kind) else None)
+    except (OverflowError, KeyError, ValueError) as error:
+        raise Unusable(
+            f"the column {preview(name)} has a value that Python cannot hold ({error}); export that column as text"
+        ) from None
+    if kind == pyarrow.time64("ns"):  # Arrow drops the nanoseconds, for which Python's `time` has no room.
+        texts = column.cast(pyarrow.string()).to_pylist()
+        cells = [text if text and not text.endswith("000") else cell for cell, text in zip(cells, texts, strict=True)]
     is_plain = pyarrow.types.is_integer(kind) or kind in (pyarrow.string(), pyarrow.large_string(), pyarrow.bool_())
     return cells if is_plain else list(map(carried, cells))
 

@@ -1,7 +1,7 @@
 """Looks through a workbook's XML for what calamine does not tell, or would not survive.
 
 calamine lays a sheet out as one dense block, so a stray cell far from the rest could take all memory. It also gives a
-formula with no stored result as an empty cell, and a time at midnight as a date.
+formula with no stored result as an empty cell, a time at midnight as a date, and a date before 1900 as a time of day.
 """
 
 import posixpath
@@ -23,6 +23,7 @@ _CELL = rb'<(?:\w+:)?c (?=[^>]*?\br="([A-Z]+)(\d+)")([^>]*)(?<!/)>'
 _FILLED = re.compile(_CELL + rb"(?!</)")
 _FORMULA = re.compile(_CELL + rb"\s*<(?:\w+:)?f\b[^>]*(?:/>|>[^<]*<[^>]*>)\s*(?:<(?:\w+:)?v\b[^>]*>([^<]*))?")
 _WHOLE_NUMBER = re.compile(_CELL + rb"(?:<f\b[^>]*(?:/>|>[^<]*</f>))?<(?:\w+:)?v>\d+(?:\.0*)?<")
+_NEGATIVE = re.compile(_CELL + rb"(?:<f\b[^>]*(?:/>|>[^<]*</f>))?<(?:\w+:)?v>-")
 _HAS_FORMULA = re.compile(rb"[<:]f[ >]")
 _STYLE = re.compile(rb'\bs="(\d+)"')
 _HIDDEN_ROW = re.compile(rb'<(?:\w+:)?row [^>]*hidden="(?:1|true)"')
@@ -37,6 +38,8 @@ class Findings:
     uncomputed: dict[int, int] = field(default_factory=dict)
     """For a line, the first formula in it that has no stored result."""
     midnights: set[tuple[int, int]] = field(default_factory=set)
+    negatives: set[tuple[int, int]] = field(default_factory=set)
+    """Only those with a style, which may make them dates."""
     hidden_rows: int = 0
 
 
@@ -88,6 +91,9 @@ class Archive:
             for letters, line, attributes in _WHOLE_NUMBER.findall(text) if timed_styles else ():
                 if (style := _STYLE.search(attributes)) and int(style[1]) in timed_styles:
                     found.midnights.add((int(line), _column(letters)))
+            for letters, line, attributes in _NEGATIVE.findall(text) if b"v>-" in text else ():
+                if _STYLE.search(attributes):
+                    found.negatives.add((int(line), _column(letters)))
             found.hidden_rows += len(_HIDDEN_ROW.findall(text))
         return found
 

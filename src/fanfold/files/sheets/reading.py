@@ -134,6 +134,11 @@ def _fault(line: int, cells: list[Any], found: Findings) -> str | None:
     for column, cell in enumerate(cells):
         if type(cell) is CellError:
             return f"has the error {preview(cell.value)} in {cell_name(line, column)}; mend or clear that cell"
+        if type(cell) is datetime.time and (line, column) in found.negatives:
+            return (
+                f"has a negative time, or a date before the workbook's calendar starts, in {cell_name(line, column)}; "
+                "write it as text"
+            )
     return None
 
 

@@ -12,7 +12,7 @@ import xlsxwriter
 from xlsxwriter.exceptions import FileCreateError
 
 from fanfold.base.values import preview
-from fanfold.files.cells import as_text, row_batches
+from fanfold.files.cells import as_text, has_nanoseconds, row_batches
 from fanfold.files.columns import counted
 from fanfold.files.errors import Unusable
 from fanfold.files.formats import Results
@@ -100,7 +100,7 @@ def _decimal_format(number: Decimal) -> str | None:
 def _time_format(cell: Any) -> str | None:
     """A cell has no time zone, and counts in milliseconds."""
     fraction = getattr(cell, "microsecond", 0) or getattr(cell, "microseconds", 0)
-    if getattr(cell, "tzinfo", None) or fraction % 1000 or getattr(cell, "nanosecond", 0):
+    if getattr(cell, "tzinfo", None) or fraction % 1000 or has_nanoseconds(cell):
         return None
     seconds = "ss.000" if fraction else "ss"
     if isinstance(cell, datetime.datetime):
