@@ -70,6 +70,7 @@ def edit_sheet(pattern, replacement):
 @pytest.mark.parametrize("name", ["out.xlsx", "out.parquet"])
 def test_cells_come_back_as_they_were(name):
     texts = ["007", "=1+1", "1e5", " a\r\nb\t", "\0\x1b", "_x0041_", "<r>x</r>", "https://x.example", "'a", "😀"]
+    texts += ["_x0041_x0042_", "_x0041\0", "<r>a&b</r>", "\uffff"]
     times = [date(2025, 3, 1), datetime(2025, 3, 1), datetime(2025, 3, 1, 1, 2, 3, 4000), time(9, 30), timedelta(2, 5)]
     row = {f"c{n}": cell for n, cell in enumerate([*texts, *times, 3, -(10**14), 0.1 + 0.2, 1e300, True, None])}
     run = write(name, [row, row])

@@ -2,6 +2,7 @@
 
 import datetime
 import math
+import re
 import tempfile
 from decimal import Decimal
 from functools import cache
@@ -10,6 +11,7 @@ from typing import Any, BinaryIO
 
 import xlsxwriter
 from xlsxwriter.exceptions import FileCreateError
+from xlsxwriter.worksheet import Worksheet
 
 from fanfold.base.values import preview
 from fanfold.files.cells import as_text, has_nanoseconds, row_batches
@@ -23,6 +25,7 @@ _FIRST_DAY = datetime.date(1900, 3, 1)
 """Spreadsheets disagree on the days before this."""
 _NARROWEST_COLUMN = 20
 """A date that does not fit its column is shown as ####."""
+_NEEDS_ESCAPE = re.compile(r"_(?=x[0-9a-fA-F]{4})|[\x00-\x08\x0b-\x1f\ufffe\uffff]")
 
 
 class _AllDigits(float):
@@ -30,6 +33,14 @@ class _AllDigits(float):
 
     def __format__(self, _: str) -> str:
         return repr(self).upper()
+
+
+class _ExactWorksheet(Worksheet):  # type: ignore[misc]
+    """XlsxWriter misses an escape that overlaps another, so `_x0041_x0042_` would be read as `_x0041B`."""
+
+    @staticmethod
+    def _escape_control_characters(data: object) -> str:
+        return _NEEDS_ESCAPE.sub(lambda match: f"_x{ord(match[0]):04X}_", str(data))
 
 
 def write_sheet(results: Results, file: BinaryIO) -> None:
@@ -59,7 +70,7 @@ def write_sheet(results: Results, file: BinaryIO) -> None:
 class _Sheet:
     def __init__(self, workbook: Any, title: str | None, names: list[str]) -> None:
         self.as_text, self.first_as_text = 0, ""
-        self._sheet, self._names = workbook.add_worksheet(title), names
+        self._sheet, self._names = workbook.add_worksheet(title, _ExactWorksheet), names
         self._style = cache(lambda code: workbook.add_format({"num_format": code}))
         self._sheet.set_column(0, max(len(names) - 1, 0), _NARROWEST_COLUMN)
         for column, name in enumerate(names):
