@@ -152,6 +152,7 @@ def test_small_tables(save, text, expected):
         ("id,name,,,\n1,Ann,,,\n2,Bob,x,y,z\n3,Cy,4,5,6\n", "`header_line: 1` or `header_line: 3`"),
         ("name,city\nAnn,Oslo\nBob,Rome,x,y,z\nCy,Rome,1,2,3\n", "`header_line: 1` or `header_line: 3`"),
         ("Staff\n\nid,name,,,\n1,Ann,,,\n2,Bob,x,y,z\n3,Cy,4,5,6\n", "cannot tell whether the header"),
+        ("Full name,,\nAnn Lee,,\nBob,Oslo,NO\nCy,Rome,IT\nDi,Bern,CH\n", "`header_line: 1` or `header_line: 3`"),
         ("```csv\nname\nAnn\n```\n", "line 1: is a Markdown fence"),
         ("10.0.0.1\n10.0.0.2\n", 'line 1: "10.0.0.1" looks like data'),
         ("Ann,ann@x.example\nBob,bob@x.example\n", "looks like data"),

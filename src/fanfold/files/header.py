@@ -103,8 +103,9 @@ def _is_below_title(rows: list[Row], index: int, may_be_one_column: bool) -> boo
     is_padded = len(title[0].cells) >= len(rows[index].cells)
     if any(row.fault for row in title) or (not is_padded and (rows[index].is_prose or may_be_one_column)):
         return False
-    # One word that is padded to the table's width may be a header that names only its first column.
-    is_text = all(len(row.filled) == 1 and (" " in row.filled[0] or not is_padded) for row in title)
+    # Padded to the table's width, one word or several lines may be the top of a table that fills only one column.
+    may_be_top = is_padded and (index > 1 or " " not in title[0].filled[0])
+    is_text = not may_be_top and all(len(row.filled) == 1 for row in title)
     return heads_values or (is_text and len(rows) > 2 * index)
 
 
