@@ -3,6 +3,8 @@
 - A page is a step like any other, so a replay gives it back and goes on from its cursor.
 - The listing ends at a cursor that is null, false or empty. A page without items does not end it.
 - A cursor that comes a second time fails the split, since the pages would go round for ever.
+- Where a listing ends depends on `next` and on the limit, so its first page is recorded as resting on them. If they
+  change, a retry lists afresh, rather than go on from a cursor that may have gone stale.
 """
 
 import dataclasses
@@ -46,11 +48,15 @@ class Pages:
             on_chunk(chunk, error and dataclasses.replace(error, message=f"{which}: {error.message}"))
 
         try:
-            step = self._node.nested[PAGES]
-            return ask_step(self._state, step, self._frame, scope, cursor, on_page, suffix=f".{self._count}")
+            step, terms = self._node.nested[PAGES], self._terms_of_ending() if self._count == 1 else ()
+            return ask_step(self._state, step, self._frame, scope, cursor, on_page, f".{self._count}", terms)
         except ExpressionError as problem:
             on_page(None, StepError(EXPRESSION_ERROR, str(problem)))
             return None
+
+    def _terms_of_ending(self) -> list[Json]:
+        written = self._node.settings[PAGES]
+        return [written["next"]] if self._wanted is None else [written["next"], written.get("items"), self._wanted]
 
     def _chunk_of(self, scope: NodeScope) -> Json:
         items, cursor = self._items_of(scope), self._node.evaluate("pages.next", scope)

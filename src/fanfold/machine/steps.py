@@ -1,5 +1,7 @@
 """Works out what a step is asked, for a node of the graph and for a nested step alike."""
 
+from collections.abc import Sequence
+
 from fanfold.base.values import Json
 from fanfold.machine import fingerprints
 from fanfold.machine.effects import Kind
@@ -17,11 +19,15 @@ def ask_step(
     value: Json,
     on_answer: OnAnswer | None = None,
     suffix: str = "",
+    terms: Sequence[Json] = (),
 ) -> OpenRequest:
-    """`value` is what a function without `args` is given. Raises `ExpressionError`."""
+    """Raises `ExpressionError`.
+
+    `value` is what a function without `args` is given. `terms` is what else must be equal for a record to answer it.
+    """
     # What reads `$secret` or `$step` is left as it was written, and the other values that it reads stand in for it.
     argument = node.argument({name: template.evaluate_early(scope) for name, template in node.templates.items()}, value)
     late = [template.late_inputs(scope) for _, template in sorted(node.templates.items()) if template.is_late]
-    fingerprint = fingerprints.of_step(state, node, [argument, *late] if late else argument)
+    fingerprint = fingerprints.of_step(state, node, [argument, *late, *terms] if late or terms else argument)
     kept_scope = scope if node.is_late or node.tuning.computed else None
     return state.ask(Kind.STEP, node, frame, argument, fingerprint, kept_scope, on_answer, suffix)

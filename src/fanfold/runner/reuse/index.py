@@ -16,10 +16,10 @@ from msgspec import Raw
 from fanfold.base.exact import decode_exactly, encode_exactly
 from fanfold.base.pickling import Pickler
 from fanfold.base.values import Json, decode, encode, fingerprint
+from fanfold.document.model import PAGES
 from fanfold.machine.effects import Kind, OpenedItems
 from fanfold.machine.failures import FailureRecord
 from fanfold.machine.fingerprints import FORMAT_1_LENGTH
-from fanfold.machine.pages import FIRST_PAGE
 from fanfold.machine.places import first_seen, new_place
 from fanfold.plan.addresses import items_around
 from fanfold.store.queries import Queries, TryRecord
@@ -170,7 +170,7 @@ class Index:
             return
         if self.has_died:
             execute("DELETE FROM starts WHERE place = ? AND fingerprint = ?", key)
-        if place.endswith(FIRST_PAGE) and not entry.origin:  # The pages are being listed afresh.
+        if entry.node.endswith(f"/{PAGES}") and not entry.origin:  # The listing is under way again.
             execute("DELETE FROM listings WHERE place = ?", (place.rpartition(".")[0],))
         if entry.kind == Kind.READ:
             if event != Event.DONE or not self._note_chunk(place, entry):
@@ -242,8 +242,10 @@ class Index:
         entry.origin, entry.event = record.origin, record.event
         return entry
 
-    def has_ended_listing(self, place: str) -> bool:
-        return self.database.execute("SELECT 1 FROM listings WHERE place = ?", (place,)).fetchone() is not None
+    def is_of_ended_listing(self, page: Record) -> bool:
+        """A page from before the try in which its listing last ended belongs to another listing."""
+        sql = "SELECT 1 FROM listings WHERE place = ? AND try <= ?"
+        return self.database.execute(sql, (page.place.rpartition(".")[0], page.try_number)).fetchone() is not None
 
     def forced_in(self, node_path: str, places: Iterable[str]) -> int | None:
         """Return the latest try that was told to run this again."""

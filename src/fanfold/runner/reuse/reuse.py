@@ -176,9 +176,8 @@ class Reuse:
 
     def _takes_recorded_pages(self, request: Request, record: Record) -> bool:
         """The cursors of a listing that did not end may have expired, and its pages may have shifted since."""
-        if request.address.endswith(FIRST_PAGE):
-            return self._index.has_ended_listing(record.place.rpartition(".")[0])
-        return request.address.rpartition(".")[0] in self._recorded_reads
+        is_in_turn = request.address.endswith(FIRST_PAGE) or request.address.rpartition(".")[0] in self._recorded_reads
+        return is_in_turn and self._index.is_of_ended_listing(record)
 
 
 def _reads_address(request: Request) -> bool:
