@@ -31,7 +31,6 @@ class ItemPlaces:
         self._may_be_vast = self._is_reported and not isinstance(inputs.values, ItemStream)
         """Expressions may have built its items, which are about to be written out."""
         is_fed = isinstance(inputs.values, ItemStream) and node.source is None
-        is_paged_by_key = node.source == PAGES and "key" in node.templates
         self._list = ItemList(
             node,
             frame.counts[node.number].path,
@@ -40,7 +39,7 @@ class ItemPlaces:
             stem=f"{frame.place}{node.id}[",
             key_of=key_function(node, frame.scope(node, value)) if "key" in node.templates else None,
             batch_size=tuning.get("batch"),
-            may_be_endless=is_fed or "range" in tuning or "more" in node.templates or is_paged_by_key,
+            may_be_endless=is_fed or "range" in tuning or "more" in node.templates or _takes_pages_as_they_come(node),
         )
         if state.matcher is None or not self._is_reported:
             return
@@ -88,3 +87,9 @@ class ItemPlaces:
         opened = OpenedItems(items.node_path, items.parent, items.stem, bool(items.batch_size))
         self._state.effects.opened_items[items.address] = opened
         return opened
+
+
+def _takes_pages_as_they_come(node: PlanNode) -> bool:
+    """A listing is read whole only to tell edited items from new ones, and never if a gate may be its only end."""
+    is_ended_by_gate = node.join is not None and node.join.settings.get("rest") == "cancel"
+    return node.source == PAGES and ("key" in node.templates or is_ended_by_gate)
