@@ -39,13 +39,14 @@ class Shop:
         self.processed.append(order)
         return order
 
-    def flow(self, step=None, **each):
-        pages = {"step": python(self.fetch, **(step or {})), "items": "$page.orders", "next": "$page.next"}
-        return mapped(python(self.process), {"pages": pages, **each})
+    def flow(self, step=None, join=None, next="$page.next", **each):
+        pages = {"step": python(self.fetch, **(step or {})), "items": "$page.orders", "next": next}
+        return mapped(python(self.process), {"pages": pages, **each}, join)
 
 
 def tried(flow, store, **options):
-    return run_virtually(outcome(fanfold.arun(flow, store=store, run_id="r", retry=True, **options)))[0]
+    running = fanfold.arun(flow, store=store, run_id="r", retry=True, on_change="keep", **options)
+    return run_virtually(outcome(running))[0]
 
 
 def listing(*pages, items="$page.orders", next="$page.next"):
@@ -125,6 +126,94 @@ def test_a_listing_that_ended_is_reused_until_it_is_rerun(store):
     assert (tried(shop.flow(), store).output, len(shop.fetched)) == (list(range(15)), 5)
     assert (tried(shop.flow(), store, rerun=["each"]).output, len(shop.fetched)) == (list(range(1, 16)), 10)
     assert sorted(shop.processed) == list(range(16))
+
+
+@pytest.mark.parametrize("is_limited", [True, False])
+def test_a_listing_that_was_cut_short_is_made_afresh_to_go_further(store, is_limited):
+    shop = Shop()
+    short = shop.flow(limit=3) if is_limited else shop.flow(next="$page.misspelt")
+    for _ in range(2):
+        assert (tried(short, store).output, shop.fetched) == ([0, 1, 2], [0])
+    shop.first = 3  # The orders that are done have left the list, so the old cursor would pass over three.
+    assert tried(shop.flow(), store).output == list(range(3, 18))
+
+
+def test_pages_of_two_listings_are_never_mixed(store):
+    shop = Shop()
+    shop.broken = {"page 2"}
+    tried(shop.flow(), store)
+    shop.broken, shop.first = set(), 1
+    tried(shop.flow({"args": {"cursor": "{{ $cursor ?? 0 }}"}}), store)
+    shop.first = 2
+    assert tried(shop.flow(), store).output == list(range(2, 17))
+
+
+def test_a_page_that_failed_after_recorded_ones_is_not_given_back(store):
+    shop = Shop()
+    tried(shop.flow({"args": {"cursor": "{{ $cursor }}"}}), store)
+    edited = shop.flow({"args": {"cursor": "{{ $cursor && $cursor + 1 }}"}})
+    shop.pages, shop.broken = 3, {"page 2"}
+    assert tried(edited, store).error.type == "ConnectionError"
+    shop.broken = set()
+    assert tried(edited, store).output == [0, 1, 2, 6, 7, 8]
+
+
+def test_a_listing_that_ended_just_before_a_crash_is_reused(store):
+    shop = Shop(page_seconds=1, item_seconds=5)
+    with crashing(records("each/pages.5"), after=True):
+        tried(shop.flow(), store)
+    run_timed(shop.flow(), store=store, run_id="r")
+    assert (tried(shop.flow(), store).output, shop.fetched) == (list(range(15)), [0, 1, 2, 3, 4])
+
+
+def gated(shop, rest):
+    return shop.flow(join={"type": "gate", "mode": "quorum", "expected_count": 4, "rest": rest}, concurrency=1)
+
+
+def test_a_retry_lists_no_further_than_a_gate_needs(store):
+    shop = Shop(pages=1000, page_seconds=1)
+    for _ in range(2):
+        assert [each["data"] for each in tried(gated(shop, "cancel"), store).output["results"]] == [0, 1, 2, 3]
+    assert (max(shop.fetched) <= 2, shop.processed) == (True, [0, 1, 2, 3])
+
+
+def test_a_page_that_fails_after_a_gate_has_fired_is_tolerated():
+    shop = Shop(page_seconds=1)
+    shop.broken = {"page 3"}
+    run = run_timed(gated(shop, "finish"))[0]
+    assert (run.status, shop.processed) == ("succeeded", list(range(9)))
+
+
+def test_a_mistaken_rerun_is_shown_a_name_that_works(store):
+    shop = Shop(pages=2)
+    tried(shop.flow(), store)
+    with pytest.raises(fanfold.NotFound, match="did you mean 'each/pages'"):
+        tried(shop.flow(), store, rerun=["each/pages.2"])
+    tried(shop.flow(), store, rerun=["each/pages"])
+    assert shop.fetched == [0, 1, 0, 1]
+
+
+def test_a_cursor_that_has_lost_a_secret_is_explained(monkeypatch):
+    async def fetch(cursor, token):
+        if cursor:
+            raise PermissionError("bad token")
+        return {"orders": [], "next": f"/orders?token={token}"}
+
+    monkeypatch.setenv("TOKEN", "open-sesame")
+    step = python(fetch, args={"cursor": "{{ $cursor }}", "token": "{{ $secret.TOKEN }}"})
+    pages = {"step": step, "items": "$page.orders", "next": "$page.next"}
+    message = run_timed(mapped({"type": "transform", "value": 1}, {"pages": pages}))[0].error.message
+    assert '"/orders?token=***" (sent with *** in place of a secret' in message
+
+
+def test_an_item_that_comes_on_two_pages_is_dropped_only_with_more():
+    async def fetch(cursor):
+        return {"orders": [2, 3] if cursor else [1, 2], "next": not cursor}
+
+    each = {"pages": {"step": python(fetch), "items": "$page.orders", "next": "$page.next"}, "key": "$item"}
+    echo = {"type": "transform", "value": "{{ $item }}"}
+    assert run_timed(mapped(echo, each))[0].output == [1, 2, 2, 3]
+    assert run_timed(mapped(echo, each | {"more": "[]"}))[0].output == [1, 2, 3]
 
 
 def test_a_resume_goes_on_from_the_last_cursor(store):

@@ -22,6 +22,9 @@ a loop could write one file."""
 NO_IDENTITY = " False"
 """Stands in a fingerprint for a node that calls no function. Stored runs and their keys rest on this very text."""
 
+MASK = "***"
+"""What stands for a secret in whatever a step gives back."""
+
 PAGES = "pages"
 NESTED_STEPS: dict[str, tuple[str, ...]] = {PAGES: (PAGES, "step")}
 """For each setting that holds a step, where in its node that step is written."""

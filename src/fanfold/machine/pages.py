@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from fanfold.base.exact import as_container
 from fanfold.base.values import Json, decode, encode, fingerprint, kind_of, loosely, preview
-from fanfold.document.model import PAGES
+from fanfold.document.model import MASK, PAGES
 from fanfold.errors import StepError
 from fanfold.expr import ExpressionError
 from fanfold.machine.failures import EXPRESSION_ERROR
@@ -39,6 +39,8 @@ class Pages:
         """Return the request, or None if `on_chunk` has been given an error already."""
         scope, self._count = replace(self._scope, cursor=cursor), self._count + 1
         which = f"page {self._count}" + ("" if cursor is None else f", at the cursor {preview(cursor)}")
+        if self._node.nested[PAGES].is_late and MASK.encode() in encode(cursor):
+            which += f" (sent with {MASK} in place of a secret; have `next` leave that out, and add it in the step)"
 
         def on_page(page: Json, error: StepError | None) -> None:
             try:

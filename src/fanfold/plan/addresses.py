@@ -34,11 +34,12 @@ def node_at(plan: Plan, address: str, totals: Mapping[str, int]) -> PlanNode:
 
 def node_at_path(plan: Plan, path: str, option: str) -> PlanNode:
     """Return the node with this id, or inside a sub-workflow with a path such as `sub/step`."""
-    nodes, node = plan.nodes, None
+    nodes, node, prefix = plan.nodes, None, ""
     for node_id in path.split("/"):
         if (node := nodes.get(node_id)) is None:
-            raise NotFound(f"{option}: there is no node '{path}'; {did_you_mean(node_id, nodes) or 'check its id'}")
-        nodes = node.subplan.nodes if node.subplan else node.nested
+            fix = did_you_mean(prefix + node_id, [prefix + name for name in nodes])
+            raise NotFound(f"{option}: there is no node '{path}'; {fix or 'check its id'}")
+        nodes, prefix = node.subplan.nodes if node.subplan else node.nested, f"{prefix}{node_id}/"
     assert node is not None
     return node
 

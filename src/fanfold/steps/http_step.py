@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from fanfold.base.values import Json
 from fanfold.document import kinds
+from fanfold.document.model import MASK
 from fanfold.document.node_types import StepSettings
 from fanfold.document.settings import optional, required
 from fanfold.plan.model import Plan, PlanNode
-from fanfold.steps.secrets import MASK
 from fanfold.steps.types import BoundStep, StepType, Surroundings
 
 if TYPE_CHECKING:  # aiohttp is slow to import, and checking a workflow does not need it.

@@ -17,9 +17,9 @@ from collections.abc import Iterator
 from fanfold.base.exact import Exact, as_container
 from fanfold.base.text import CUT
 from fanfold.base.values import Json, decode, same
+from fanfold.document.model import MASK
 from fanfold.errors import StepError
 
-MASK = "***"
 RESERVED_PREFIX = "FANFOLD_"
 
 _CUTS = re.compile(re.escape(CUT) + r"\.*")
