@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import threading
+import tracemalloc
 from collections import Counter
 
 import pytest
@@ -214,6 +215,25 @@ def test_an_item_that_comes_on_two_pages_is_dropped_only_with_more():
     echo = {"type": "transform", "value": "{{ $item }}"}
     assert run_timed(mapped(echo, each))[0].output == [1, 2, 2, 3]
     assert run_timed(mapped(echo, each | {"more": "[]"}))[0].output == [1, 2, 3]
+
+
+def test_a_retry_holds_few_large_items_at_a_time(tmp_path):
+    async def fetch(cursor):
+        number = (cursor or 0) + 1
+        return {"orders": [[number, "x" * 500_000]], "next": number < 120 and number}
+
+    async def process(order):
+        return order[0]
+
+    pages = {"step": python(fetch), "items": "$page.orders", "next": "$page.next"}
+    flow = mapped(python(process), {"pages": pages, "concurrency": 2})
+    tried(flow, tmp_path / "runs.db")
+    tracemalloc.start()
+    try:
+        assert tried(flow, tmp_path / "runs.db").output == list(range(1, 121))
+        assert tracemalloc.get_traced_memory()[1] < 90_000_000
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_resume_goes_on_from_the_last_cursor(store):

@@ -156,7 +156,7 @@ class Driver:
             return []
 
     def _give_earlier_records(self, reuse: Reuse) -> None:
-        records, size = 0, 0
+        records, size, loaded_before = 0, 0, reuse.matcher.loaded_bytes
         while True:
             reuse.offer(self._requests)
             self._requests = []
@@ -164,7 +164,8 @@ class Driver:
             is_overdue = self._machine.work_done >= due_at
             if self._remaining == "tasks" or (self._remaining == "opening" and not is_overdue):
                 return
-            self._has_more_to_reuse = records == _RECORDS_A_TURN or size > _RECORDED_BYTES_A_TURN
+            held = size + reuse.matcher.loaded_bytes - loaded_before
+            self._has_more_to_reuse = records == _RECORDS_A_TURN or held > _RECORDED_BYTES_A_TURN
             if self._has_more_to_reuse or (found := reuse.next_answer()) is None:
                 return
             request, entry = found

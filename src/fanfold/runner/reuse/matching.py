@@ -69,6 +69,8 @@ class ItemMatcher:
         self.edits = Edits(index)
         self.aliases: dict[str, list[str]] = {}
         """For an item's place, all its places, in the order in which their records are preferred."""
+        self.loaded_bytes = 0
+        """How much has been read back of the lists that were read whole. An opened item is held until a commit."""
         self._numbers = count()
 
     def match(self, items: ItemList, values: Iterator[Json]) -> Iterator[Json]:
@@ -208,7 +210,7 @@ class _Matching:
 
     def _unmatched(self, start: int = 0) -> Iterator[tuple[int, Json]]:
         sql = "SELECT position, value FROM listed WHERE list = ? AND position >= ? AND place IS NULL ORDER BY position"
-        return ((position, unpack(packed)[0]) for position, packed in self._execute(sql, (self._number, start)))
+        return ((position, self._load(packed)) for position, packed in self._execute(sql, (self._number, start)))
 
     # Matching
 
@@ -355,7 +357,7 @@ class _Matching:
     def _single_items(self) -> Iterator[tuple[Json, bool]]:
         sql = "SELECT place, is_edited, value FROM listed WHERE list = ? ORDER BY position"
         for place, is_edited, packed in self._execute(sql, (self._number,)):
-            yield _bad_item(packed) if place == "" else Matched(unpack(packed)[0], place), is_edited
+            yield _bad_item(packed) if place == "" else Matched(self._load(packed), place), is_edited
 
     def _batches(self) -> Iterator[tuple[Json, bool]]:
         """They come in the order of their first members."""
@@ -370,13 +372,17 @@ class _Matching:
             elif place is not None:
                 members = self._members_of(place)
                 yield (
-                    Matched([unpack(packed)[0] for *_, packed in members], place, [each[0] for each in members]),
+                    Matched([self._load(packed) for *_, packed in members], place, [each[0] for each in members]),
                     False,
                 )
             elif position > loose_until:
                 positions, batch = zip(*islice(loose, self._items.batch_size), strict=True)
                 loose_until = positions[-1]
                 yield Matched(list(batch), None, positions), False
+
+    def _load(self, packed: bytes) -> Json:
+        self._matcher.loaded_bytes += len(packed)
+        return unpack(packed)[0]
 
     def _of_scope(self, sql: str, *parameters: object) -> Iterator[Any]:
         return self._execute(sql.format(self._in_scope), (*self._scopes, *parameters))
