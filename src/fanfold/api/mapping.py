@@ -21,7 +21,7 @@ from fanfold.engine.runs import Run
 from fanfold.engine.streaming import Stream
 from fanfold.errors import Conflict, InputError, WorkflowError
 from fanfold.runner.job import ItemListener
-from fanfold.steps.python.batches import LINES_UP
+from fanfold.steps.batches import LINES_UP
 
 T = TypeVar("T")
 R = TypeVar("R")
