@@ -162,7 +162,8 @@ def test_a_named_pandas_index_is_a_column(ids):
 
 def test_nanoseconds_are_kept():
     rows = [{"took": pandas.Timedelta(10**9 + 1, "ns")}]
-    for name, expected in ("out.parquet", rows), ("out.xlsx", [{"took": "P0DT0H0M1.000000001S"}]):
+    as_text = [{"took": "P0DT0H0M1.000000001S"}]
+    for name, expected in ("out.parquet", rows), ("out.xlsx", as_text), ("out.csv", as_text):
         write(name, rows)
         assert read(name)[0] == expected
     parquet.write_table(pyarrow.table({"at": pyarrow.array([1001, 1000, None], pyarrow.time64("ns"))}), "in.parquet")
@@ -173,6 +174,7 @@ def test_nanoseconds_are_kept():
     "cells",
     [
         pyarrow.array([2**62], pyarrow.timestamp("us")),
+        pyarrow.array([[{"at": 1001}]], pyarrow.list_(pyarrow.struct({"at": pyarrow.time64("ns")}))),
         pyarrow.array([[("a", 1), ("a", 2)]], pyarrow.map_(pyarrow.string(), pyarrow.int8())),
     ],
 )

@@ -221,16 +221,19 @@ def _simpler(value: Any) -> Any:
     return members
 
 
+def _duration_text(span: Any) -> Any:
+    if getattr(span, "nanoseconds", 0):  # That of pandas is finer than Python's.
+        return span.isoformat()
+    return msgspec.to_builtins(datetime.timedelta(span.days, span.seconds, span.microseconds))
+
+
 _CONVERSIONS: list[tuple[Any, Callable[[Any], Any]]] = [
     (enum.Enum, lambda member: member.value),
     (str, str.__str__),
     (int, int),
     (float, float),
     (datetime.date | datetime.time, lambda time: time.isoformat()),
-    (
-        datetime.timedelta,
-        lambda span: msgspec.to_builtins(datetime.timedelta(span.days, span.seconds, span.microseconds)),
-    ),
+    (datetime.timedelta, _duration_text),
     (uuid.UUID | PurePath | decimal.Decimal, str),
     (bytes | bytearray, lambda data: base64.b64encode(data).decode()),
 ]

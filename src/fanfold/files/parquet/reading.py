@@ -65,6 +65,9 @@ def _cells(name: str, column: Any) -> list[Json]:
         with suppress(pyarrow.ArrowInvalid):  # Real nanoseconds need the Timestamp of pandas.
             column = column.cast(pyarrow.timestamp("us", kind.tz))
     try:
+        for member in _members(column):
+            if member.type == pyarrow.time64("ns"):
+                member.cast(pyarrow.time64("us"))  # This raises if nanoseconds would be lost.
         cells: list[Json] = column.to_pylist(maps_as_pydicts="strict" if pyarrow.types.is_nested(kind) else None)
     except (OverflowError, KeyError, ValueError) as error:
         raise Unusable(
@@ -75,6 +78,14 @@ def _cells(name: str, column: Any) -> list[Json]:
         cells = [text if text and not text.endswith("000") else cell for cell, text in zip(cells, texts, strict=True)]
     is_plain = pyarrow.types.is_integer(kind) or kind in (pyarrow.string(), pyarrow.large_string(), pyarrow.bool_())
     return cells if is_plain else list(map(carried, cells))
+
+
+def _members(column: Any) -> Iterator[Any]:
+    """Yield the arrays that a column of lists, maps or objects is made of, at any depth."""
+    if pyarrow.types.is_nested(column.type):
+        for member in column.flatten() if pyarrow.types.is_struct(column.type) else [column.values]:
+            yield member
+            yield from _members(member)
 
 
 @contextmanager
