@@ -71,9 +71,9 @@ PARTS = """
                     raise ValueError("`low` is above `high`")
                 return self
 
-    class Pages(ItemSource):
+    class Leaves(ItemSource):
         class Settings(SourceSettings):
-            pages: kinds.Count = optional("How many pages of two items to read.")
+            leaves: kinds.Count = optional("How many pages of two items to read.")
             trouble: kinds.LiteralText = optional("What happens at the third page.")
 
         def read(self, settings, cursor, most):
@@ -86,7 +86,7 @@ PARTS = """
                 if settings["trouble"] == "raise":
                     raise ConnectionError("page 2 is gone")
                 return Chunk([object()])
-            return Chunk([2 * page, 2 * page + 1], {"page": page + 1} if page + 1 < settings["pages"] else None)
+            return Chunk([2 * page, 2 * page + 1], {"page": page + 1} if page + 1 < settings["leaves"] else None)
 """
 MISFITS = """
     from pydantic import BaseModel
@@ -126,7 +126,7 @@ MISFITS = """
 
 
 def install_parts(folder):
-    install(folder, "parts", PARTS, steps={"echo": "Echo", "plain": "Plain"}, sources={"pages": "Pages"})
+    install(folder, "parts", PARTS, steps={"echo": "Echo", "plain": "Plain"}, sources={"leaves": "Leaves"})
 
 
 def write_each(folder, name, each, collect=""):
@@ -265,7 +265,7 @@ def test_plain_annotations_and_pydantic_validators_give_ordinary_problems(folder
 
 def test_a_source_goes_on_from_its_cursor_after_a_crash(folder):
     install_parts(folder)
-    write_each(folder, "flow.yaml", "pages: 4, trouble: crash")
+    write_each(folder, "flow.yaml", "leaves: 4, trouble: crash")
     assert folder.fanfold("run", "flow.yaml").code == 9
     folder.write("mended", "")
     assert folder.fanfold("resume", "last").json == list(range(8))
@@ -275,8 +275,8 @@ def test_a_source_goes_on_from_its_cursor_after_a_crash(folder):
 def test_what_goes_wrong_in_a_source_or_a_format_fails_its_node(folder):
     install_parts(folder)
     install_from_the_manual(folder)
-    write_each(folder, "raises.yaml", "pages: 4, trouble: raise")
-    write_each(folder, "object.yaml", "pages: 4, trouble: object")
+    write_each(folder, "raises.yaml", "leaves: 4, trouble: raise")
+    write_each(folder, "object.yaml", "leaves: 4, trouble: object")
     write_each(folder, "unreadable.yaml", "file: rubbish.plist")
     write_each(folder, "unwritable.yaml", "items: [null]", "to: out.plist")
     folder.write("rubbish.plist", "rubbish")
@@ -289,7 +289,7 @@ def test_what_goes_wrong_in_a_source_or_a_format_fails_its_node(folder):
         """,
     )
     assert raises == "each: ConnectionError: page 2 is gone"
-    assert not_json.startswith("each: ValueError: what `pages` gave: items[0] ")
+    assert not_json.startswith("each: ValueError: what `leaves` gave: items[0] ")
     assert unreadable.endswith("rubbish.plist: is not a property list; export it again")
     assert unwritable.startswith("all: TypeError: ")
     assert list(folder.path.glob("*out.plist*")) == []
@@ -418,7 +418,7 @@ def test_a_run_whose_plug_ins_are_gone_is_shown_and_goes_on_when_they_are_back(f
         """
         nodes:
           first: {type: echo, text: kept}
-          each: {type: for_each, pages: 3, trouble: crash}
+          each: {type: for_each, leaves: 3, trouble: crash}
           all: {type: collect}
         edges: [first -> each -> all]
         """,

@@ -242,7 +242,9 @@ def test_a_late_result_follows_its_item_to_another_index(tmp_path, release):
         async with fanfold.Engine(tmp_path / "runs.db") as engine:
             await outcome(engine.run(mapped(python(work, timeout=0.01), {"items": ["slow"]}), run_id="r"))
             run = await engine.retry("r", flow=mapped(python(work), {"items": ["new", "slow"]}), wait=False)
-            await until(lambda: run.progress.finishing == 1 and run.progress.nodes[1].waiting == 2)
+            await until(
+                lambda: run.progress.finishing == run.progress.nodes[1].waiting == run.progress.nodes[1].done == 1
+            )
             release.set()
             return (await run).output
 
