@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import shutil
 import tarfile
 from collections import Counter, defaultdict
@@ -65,7 +66,7 @@ def differences(case, now):
         return
     if repeated := {address for address, _, _ in now["calls"]}.intersection(case["recorded"]):
         yield f"repeats the recorded {sorted(repeated)}"
-    keys = {address: key for address, _, key in then["calls"]}
+    keys = {address: key for address, _, key in then["calls"] if not _is_in_a_pass_never_begun(address, case)}
     if rekeyed := [address for address, _, key in now["calls"] if keys.get(address, key) != key]:
         yield f"has other idempotency keys for {rekeyed}"
     calls_now, calls_then = (Counter((address, number) for address, number, _ in it["calls"]) for it in (now, then))
@@ -74,6 +75,14 @@ def differences(case, now):
     for part in ("status", "error", "output", "files"):
         if now[part] != then[part]:
             yield f"has the {part} {now[part]!r:.300} instead of {then[part]!r:.300}"
+
+
+def _is_in_a_pass_never_begun(address, case):
+    """A loop that failed in one pass gave the later ones no keys, so a retry may give them any."""
+    found = re.match(r"(loop\d+)\[(\d+)]/", address) if case["kind"] == "failed" else None
+    if found is None or any(recorded.startswith(found[0]) for recorded in case["recorded"]):
+        return False
+    return any(called.startswith(f"{found[1]}[{int(found[2]) - 1}]/") for called, _, _ in case["outcome"]["calls"])
 
 
 def _rows(path):

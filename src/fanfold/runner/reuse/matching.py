@@ -14,8 +14,6 @@ from collections.abc import Generator, Iterable, Iterator
 from itertools import chain, count, islice
 from typing import Any, NamedTuple
 
-from msgspec.structs import replace
-
 from fanfold.base.values import Json
 from fanfold.document.model import PAGES
 from fanfold.errors import StepError
@@ -142,14 +140,10 @@ class _Matching:
             yield from self._find_mended_rows()
         gone = self._gone() if self._by_key is None else []
         has_gone_calls = self._matcher.edits.note_gone(self._items, gone)
-        # In a run of format 1, an item that was never reached has the key that it would have had then.
-        [(last_reached,)] = self._of_scope("SELECT max(position) FROM items WHERE {}")
         for index, (branch, is_edited) in enumerate(self._batches() if self._is_regrouped else self._single_items()):
             if has_gone_calls and type(branch) is Matched:
                 seen_in = "" if branch.place is None or is_edited else self._seen_in(branch.place)
                 self._matcher.edits.note_present(f"{self._items.address}[{index}]", seen_in, branch.value)
-            if self.tries == [0] and index > last_reached and type(branch) is Matched and branch.place is None:
-                branch = replace(branch, place=new_place(self._items.stem, 0, index))
             yield branch
         self._forget()
         if error is not None:
