@@ -44,3 +44,8 @@ def _check_columns(names: list[Any]) -> None:
     if len(set(names)) < len(names):
         repeated = next(name for name in names if names.count(name) > 1)
         raise NotJson(f"has two columns called '{repeated}', and a row can hold only one; rename the other")
+
+
+def has_nanoseconds(value: object) -> bool:
+    """Only the Timestamp and the Timedelta of pandas can."""
+    return bool(getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0))

@@ -16,7 +16,7 @@ from typing import Any
 import msgspec
 
 from fanfold.base import limits
-from fanfold.base.data_frames import is_arrow_array, is_missing, rows_of
+from fanfold.base.data_frames import has_nanoseconds, is_arrow_array, is_missing, rows_of
 from fanfold.base.shape import TOO_DEEP, NotJson, check_shape
 from fanfold.errors import InputError
 
@@ -222,7 +222,7 @@ def _simpler(value: Any) -> Any:
 
 
 def _duration_text(span: Any) -> Any:
-    if getattr(span, "nanoseconds", 0):  # That of pandas is finer than Python's.
+    if has_nanoseconds(span):
         return span.isoformat()
     return msgspec.to_builtins(datetime.timedelta(span.days, span.seconds, span.microseconds))
 

@@ -138,3 +138,8 @@ class Document:
         line, text = self.locate(location) or (None, None)
         node = str(location[1]) if len(location) > 1 and location[0] == "nodes" else None
         return Problem(message, fix, self.file, line, node, text, is_warning, location)
+
+
+def is_page_step(path: str) -> bool:
+    """Whether a node's id or path is that of the step which fetches a `for_each`'s pages."""
+    return path.endswith(f"/{PAGES}")

@@ -61,13 +61,6 @@ def simplified(value: Any) -> Any:
     return list(map(simplified, members))
 
 
-def has_nanoseconds(cell: Any) -> bool:
-    """Only the Timestamp and the Timedelta of pandas can."""
-    return bool(getattr(cell, "nanosecond", 0) or getattr(cell, "nanoseconds", 0))
-
-
 def as_text(cell: Any) -> str:
-    if has_nanoseconds(cell):
-        return str(cell.isoformat())
     form = shown_form(cell)
     return form if type(form) is str else encode(form).decode()

@@ -178,8 +178,9 @@ class Store(Queries):
         is_input_new = list(map(bytes, self.input(try_key))) != list(map(bytes, new.input))
         sql = "DELETE FROM inbox WHERE run = ? AND (is_used = 1 OR address LIKE ?)"
         self.database.execute(sql, run.number, "%" if is_input_new else "%[%")
+        asked = {wait.address for wait in self.progress(try_key).waits}
         for message in self.messages([run.number]).get(run.number, []):
-            if any(wait.address == message.address for wait in self.progress(try_key).waits):
+            if message.address in asked:
                 self.database.execute("DELETE FROM inbox WHERE run = ? AND address = ?", run.number, message.address)
 
     def _state(self, run: RunRecord) -> tuple[Status, int, int]:

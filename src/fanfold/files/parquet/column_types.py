@@ -8,8 +8,8 @@ from typing import Any
 
 import pyarrow
 
+from fanfold.base.data_frames import has_nanoseconds
 from fanfold.base.values import preview
-from fanfold.files.cells import has_nanoseconds
 from fanfold.files.errors import Unusable
 
 _SIMPLE = {

@@ -13,8 +13,9 @@ import xlsxwriter
 from xlsxwriter.exceptions import FileCreateError
 from xlsxwriter.worksheet import Worksheet
 
+from fanfold.base.data_frames import has_nanoseconds
 from fanfold.base.values import preview
-from fanfold.files.cells import as_text, has_nanoseconds, row_batches
+from fanfold.files.cells import as_text, row_batches
 from fanfold.files.columns import counted
 from fanfold.files.errors import Unusable
 from fanfold.files.formats import Results

@@ -16,7 +16,7 @@ from msgspec import Raw
 from fanfold.base.exact import decode_exactly, encode_exactly
 from fanfold.base.pickling import Pickler
 from fanfold.base.values import Json, decode, encode, fingerprint
-from fanfold.document.model import PAGES
+from fanfold.document.model import is_page_step
 from fanfold.machine.effects import Kind, OpenedItems
 from fanfold.machine.failures import FailureRecord
 from fanfold.machine.fingerprints import FORMAT_1_LENGTH
@@ -170,7 +170,7 @@ class Index:
             return
         if self.has_died:
             execute("DELETE FROM starts WHERE place = ? AND fingerprint = ?", key)
-        if entry.node.endswith(f"/{PAGES}") and not entry.origin:  # The listing is under way again.
+        if is_page_step(entry.node) and not entry.origin:  # The listing is under way again.
             execute("DELETE FROM listings WHERE place = ?", (place.rpartition(".")[0],))
         if entry.kind == Kind.READ:
             if event != Event.DONE or not self._note_chunk(place, entry):

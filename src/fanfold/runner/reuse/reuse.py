@@ -11,7 +11,7 @@
 import heapq
 from collections import Counter
 
-from fanfold.document.model import PAGES
+from fanfold.document.model import is_page_step
 from fanfold.machine.effects import Kind, Request
 from fanfold.machine.pages import FIRST_PAGE
 from fanfold.machine.places import first_seen
@@ -155,7 +155,7 @@ class Reuse:
     def _stands(self, record: Record, request: Request) -> bool:
         if request.kind == Kind.READ and request.argument["cursor"] is not None:
             return request.address in self._recorded_reads
-        if request.node.id.endswith(f"/{PAGES}") and not self._takes_recorded_pages(request, record):
+        if is_page_step(request.node.id) and not self._takes_recorded_pages(request, record):
             return False
         if request.kind in (Kind.READ, Kind.WAIT) and not self._lineage.is_unbroken(request, record):
             return False

@@ -10,7 +10,7 @@ from typing import Any
 from fanfold.base.exact import carry, load
 from fanfold.base.pickling import Pickler
 from fanfold.base.values import Json
-from fanfold.document.model import PAGES
+from fanfold.document.model import PAGES, is_page_step
 from fanfold.expr import ExpressionError
 from fanfold.plan.built import computed
 from fanfold.plan.model import Plan, PlanNode
@@ -42,7 +42,7 @@ def _calling(
         passing = passing_from(node.join if setting == "more" else node, plan)
     else:
         passing = passing_to(node, plan, is_in_file=False)._replace(is_json=False)
-    args, is_of_cursor = node.templates.get("args"), node.id.endswith(f"/{PAGES}")
+    args, is_of_cursor = node.templates.get("args"), is_page_step(node.id)
 
     def evaluate(scope: Any) -> Json:
         """For a `join`, the function is given all the values that its step is."""
