@@ -37,6 +37,10 @@ class Fatal(Exception):
     """Raise this in a step to fail it without any further attempt."""
 
 
+class Stop(Exception):
+    """Raise this in a step to stop the whole run, however much it tolerates. `resume` runs that step again."""
+
+
 @dataclass(eq=False)
 class StepError(Exception):
     """One failed attempt, as the user will read it."""
@@ -48,6 +52,10 @@ class StepError(Exception):
     traceback: str | None = None
     is_retryable: bool = True
     retry_after: float | None = None
+    status: int | None = None
+    """The HTTP status, also of an exception that a client has raised."""
+    classes: Sequence[str] = ()
+    """The class of what a Python function raised, and its bases, each as `module:Name`."""
     exception: BaseException | None = None
     """What a Python function raised."""
 

@@ -24,6 +24,7 @@ _LONGEST_RANGE = 2**62
 _CALL = re.compile(r"[\w-]+(\.[\w-]+)*:\w+(\.\w+)*")
 _TEMPLATE_SCHEMA = {"type": "string", "pattern": r"\{\{"}
 _SCALAR_SCHEMA = {"type": ["string", "number", "boolean"]}
+_AMOUNT_SCHEMA = {"type": "number", "minimum": 0}
 _TEXT_SCHEMA = {"type": "string", "minLength": 1}
 _DURATION_SCHEMAS = (
     {"type": "number", "minimum": 0},
@@ -237,6 +238,12 @@ def _call(value: Json) -> Json:
     return value
 
 
+def _type_name(value: Json) -> Json:
+    if not all(map(str.isidentifier, re.split("[.:]", _literal_text(value)))):
+        raise Unfit(f"{quote(value)} is not the name of an exception", "write it like KeyError or openai.NotFoundError")
+    return value
+
+
 def _argv(value: Json, check_list: Check) -> Json:
     if _is_whole_template(value):
         return value
@@ -373,9 +380,7 @@ PositiveCount = Annotated[Any, *_tuned_count(1), _tuning(partial(quantities.pars
 PassCount = Annotated[Any, *_tuned_count(1), _tuning(quantities.parse_count)]
 Concurrency = Annotated[Any, *_tuned_count(1, CPUS), _tuning(_parse_concurrency)]
 ExpectedCount = Annotated[Any, *_tuned_count(1, "auto"), _tuning(_parse_expected_count)]
-Amount = Annotated[
-    Any, _or_template(_amount), _schema({"type": "number", "minimum": 0}, _TEMPLATE_SCHEMA), _tuning(_parse_amount)
-]
+Amount = Annotated[Any, _or_template(_amount), _schema(_AMOUNT_SCHEMA, _TEMPLATE_SCHEMA), _tuning(_parse_amount)]
 Duration = Annotated[
     Any,
     _or_template(_quantity(quantities.parse_duration)),
@@ -387,6 +392,16 @@ Tolerance = Annotated[
     _or_template(_quantity(quantities.parse_tolerance)),
     _schema(_integer_schema(0), {"type": "string", "pattern": r"%\s*$"}, *_any_case("all"), _TEMPLATE_SCHEMA),
     _tuning(quantities.parse_tolerance),
+]
+
+Key = Annotated[Any, PlainValidator(_expression), _schema(_SCALAR_SCHEMA, **_BARE), Compiled("key")]
+Costs = Annotated[
+    dict[str, Amount],
+    _schema({"type": "object", "additionalProperties": {"anyOf": [_AMOUNT_SCHEMA, _TEMPLATE_SCHEMA]}}),
+    Compiled("costs", _parse_amount),
+]
+TypeNames = Annotated[
+    list[Annotated[Any, PlainValidator(_type_name)]], _schema({"type": "array", "items": _TEXT_SCHEMA})
 ]
 
 FixedConcurrency = Annotated[Any, PlainValidator(_fixed_concurrency), _schema(_integer_schema(1), *_any_case("cpus"))]
@@ -447,7 +462,7 @@ GateMode = Annotated[Any, *_one_of("all", "any", "quorum")]
 GateRest = Annotated[Any, *_one_of("finish", "cancel")]
 Call = Annotated[Any, PlainValidator(_call), _schema({"type": "string", "pattern": "^[^:]+:[^:]+$"})]
 RunIn = Annotated[Any, *_one_of("thread", "process", "ray")]
-LiteralAmount = Annotated[Any, PlainValidator(_amount), _schema({"type": "number", "minimum": 0})]
+LiteralAmount = Annotated[Any, PlainValidator(_amount), _schema(_AMOUNT_SCHEMA)]
 Size = Annotated[
     Any, PlainValidator(_quantity(quantities.parse_size)), _schema({"type": "number", "minimum": 1}, {"type": "string"})
 ]

@@ -28,6 +28,7 @@ MASK = "***"
 PAGES = "pages"
 NESTED_STEPS: dict[str, tuple[str, ...]] = {PAGES: (PAGES, "step")}
 """For each setting that holds a step, where in its node that step is written."""
+CREDENTIALS = "credentials"
 
 UNKNOWN = "unknown"
 """The type of a node whose own was not understood. It keeps its place so that checking can go on."""
@@ -75,8 +76,11 @@ class Policy:
 class Compiled:
     """Says, in a setting's annotation, that the setting may hold expressions, and how they are read."""
 
-    form: Literal["text", "url", "path", "expression", "tuning", "cases", "assignments", "pages"] = "text"
-    """The first three are templates. Tuning is a number or a duration, which is no part of what a step is asked."""
+    form: Literal["text", "url", "path", "expression", "tuning", "key", "costs", "cases", "assignments", "pages"] = (
+        "text"
+    )
+    """The first three are templates. Tuning is a number or a duration, which is no part of what a step is asked.
+    Neither is a key, which is an expression, nor the costs, which are an amount for each pool."""
     parse: Callable[[Any], Any] | None = None
     """Checks and converts the value once its expressions are worked out. It raises `ValueError`."""
 
@@ -113,6 +117,9 @@ class PoolLimits:
     concurrency: int | None = None
     rate: tuple[float, float] | None = None
     """So many units in so many seconds."""
+    budget: float | None = None
+    is_private: bool = False
+    """It belongs to one run, and is not shared with others that use its name."""
 
 
 @dataclass(slots=True)
@@ -125,6 +132,8 @@ class Document:
     concurrency: int | None = None
     timeout: float | None = None
     pools: dict[str, PoolLimits] = field(default_factory=dict)
+    credentials: dict[str, Node] = field(default_factory=dict)
+    """The step that fetches each. Its id is `credentials`, a slash and the name."""
     ship: list[str] = field(default_factory=list)
     layout: dict[str, Any] = field(default_factory=dict)
     rules: int = RULES

@@ -224,8 +224,13 @@ class StepSettings(_Saving):
     timeout: kinds.Duration = optional("How long one attempt may take.")
     retries: kinds.Count = optional("How many more attempts to make after a failure.", 0)
     retry_delay: kinds.Duration = optional("The wait before the first retry; it doubles each time.", "1s")
+    no_retry: kinds.TypeNames = optional("The types of exception after which no more attempts are made.")
     pool: kinds.LiteralText = optional("The pool whose limits this step shares.")
-    cost: kinds.Amount = optional("How many units of the pool's rate one attempt uses.", 1)
+    cost: kinds.Amount = optional("How many units of the pool's rate and budget one attempt uses.", 1)
+    pools: kinds.Costs = optional("Several pools that it draws on at once, each with its cost.")
+    pool_key: kinds.Key = optional("An expression, such as $item.host. Each value has its own allowance of the pool.")
+    cache: kinds.Duration = optional("How long a result stands for all equal calls, in any run.")
+    cache_key: kinds.Key = optional("An expression that tells equal calls, in place of the arguments.")
 
     @classmethod
     def asked_settings(cls) -> list[str]:

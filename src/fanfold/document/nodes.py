@@ -7,7 +7,7 @@ from fanfold.base import limits
 from fanfold.base.values import Json, kind_of, preview
 from fanfold.document.findings import Findings
 from fanfold.document.kinds import is_template
-from fanfold.document.model import NESTED_STEPS, PAGES, UNKNOWN, Location, Node
+from fanfold.document.model import CREDENTIALS, NESTED_STEPS, PAGES, UNKNOWN, Location, Node
 from fanfold.document.node_types import PagesSettings, StepSettings, node_types
 from fanfold.document.registries import ITEM_SOURCES, STEP_TYPES
 from fanfold.document.settings import Settings, compiled_settings, read_settings, setting_names, spellings
@@ -72,7 +72,9 @@ def _read_node(node_id: str, location: Location, node_type: str, body: dict[str,
     node = Node(node_id, node_type, settings, policy, compiled, source, nested, location)
     names = spellings(model)
     given = list(dict.fromkeys(names[key] for key in written if key in names))
-    conflicts = [*_combinations(node, model, given), *_gate_count(node, given), *_pool(node, findings)]
+    conflicts = [*_combinations(node, model, given), *_gate_count(node, given)]
+    if policy.role == "step":
+        conflicts += [*_pools(node, given, findings), *_cache(node, given)]
     for name, message, fix in conflicts:
         findings.add((*location, name), message, fix)
         settings.pop(name, None)
@@ -83,15 +85,21 @@ def _read_nested_steps(node_id: str, settings: dict[str, Json], findings: Findin
     for name, path in NESTED_STEPS.items():
         if path[-1] not in (holder := reduce(lambda value, key: value.get(key, {}), path[:-1], settings)):
             continue
-        location, body = ("nodes", node_id, *path), holder[path[-1]]
-        if (step_type := _read_type(location, body, findings)) == UNKNOWN:
-            continue
-        if node_types()[step_type][1].role != "step":
-            findings.add((*location, "type"), f"`{name}` needs a step, not a {step_type}", f"use {listed(STEP_TYPES)}")
-        elif "save" in body:
-            findings.add((*location, "save"), f"the step of `{name}` cannot write variables", "remove `save`")
-        else:
-            yield name, _read_node(f"{node_id}/{name}", location, step_type, body, findings)
+        if step := read_nested_step(f"{node_id}/{name}", ("nodes", node_id, *path), holder[path[-1]], findings):
+            yield name, step
+
+
+def read_nested_step(step_id: str, location: Location, body: Json, findings: Findings) -> Node | None:
+    name = location[2] if location[0] == "nodes" else location[0]
+    if (step_type := _read_type(location, body, findings)) == UNKNOWN:
+        return None
+    if node_types()[step_type][1].role != "step":
+        findings.add((*location, "type"), f"`{name}` needs a step, not a {step_type}", f"use {listed(STEP_TYPES)}")
+    elif "save" in body:
+        findings.add((*location, "save"), f"the step of `{name}` cannot write variables", "remove `save`")
+    else:
+        return _read_node(step_id, location, step_type, body, findings)
+    return None
 
 
 def _combinations(node: Node, model: type[Settings], given: list[str]) -> Iterator[_Conflict]:
@@ -118,15 +126,29 @@ def _gate_count(node: Node, given: list[str]) -> Iterator[_Conflict]:
         yield "expected_count", message, "remove it, or use mode: quorum"
 
 
-def _pool(node: Node, findings: Findings) -> Iterator[_Conflict]:
-    name, pools = node.settings.get("pool"), findings.document.pools
-    if name is None:
-        return
-    if name not in pools:
-        fix = findings.nearest(name, pools) or "declare it at the top, like pools: {NAME: {rate: 20/s}}"
-        yield "pool", f"there is no pool {quote(name)}", fix
-        return
-    cost, rate = node.settings.get("cost", 1), pools[name].rate
-    if rate and not is_template(cost) and cost > rate[0]:
-        message = f"a cost of {cost:g} never fits pool {quote(name)}, which allows {rate[0]:g} at a time"
-        yield "cost", message, "lower `cost`, or write the rate over a longer time, like 100/10s for 10/s"
+def _pools(node: Node, given: list[str], findings: Findings) -> Iterator[_Conflict]:
+    settings, pools = node.settings, findings.document.pools
+    if "pools" in given:
+        for name in {"pool", "cost"} & {*given}:
+            yield name, f"`pools` and `{name}` cannot be used together", "give each pool its cost, like pools: {api: 1}"
+    elif "pool_key" in given and "pool" not in given:
+        yield "pool_key", "`pool_key` applies only with a pool", "remove it, or add `pool`"
+    drawn = [("pools", "pools", name, cost) for name, cost in settings.get("pools", {}).items()]
+    drawn += [("pool", "cost", settings["pool"], settings.get("cost", 1))] if "pool" in settings else []
+    for pool_setting, cost_setting, name, cost in drawn:
+        if name not in pools:
+            fix = findings.nearest(name, pools) or "declare it at the top, like pools: {NAME: {rate: 20/s}}"
+            yield pool_setting, f"there is no pool {quote(name)}", fix
+        elif (rate := pools[name].rate) and not is_template(cost) and cost > rate[0]:
+            message = f"a cost of {cost:g} never fits pool {quote(name)}, which allows {rate[0]:g} at a time"
+            yield cost_setting, message, "lower the cost, or write the rate over a longer time, like 100/10s for 10/s"
+
+
+def _cache(node: Node, given: list[str]) -> Iterator[_Conflict]:
+    if "cache" not in given:
+        if "cache_key" in given:
+            yield "cache_key", "`cache_key` applies only with `cache`", "remove it, or add, for example, cache: 30d"
+    elif node.location[0] == CREDENTIALS:
+        yield "cache", "a credential is never stored, so it cannot be cached", "remove `cache`"
+    elif "to" in given:
+        yield "cache", "`cache` and `to` cannot be used together, as a cached result writes no file", "remove one"

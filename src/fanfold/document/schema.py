@@ -10,7 +10,7 @@ from typing import Any
 
 from fanfold.base import limits
 from fanfold.document.edges import EdgeSettings
-from fanfold.document.model import PAGES, Policy
+from fanfold.document.model import CREDENTIALS, PAGES, Policy
 from fanfold.document.node_types import PagesSettings, node_types
 from fanfold.document.settings import Settings, spellings
 from fanfold.document.spelling import camel_case
@@ -30,13 +30,14 @@ def workflow_schema() -> dict[str, Any]:
         "minProperties": 1,
         "maxProperties": limits.WORKFLOW_NODES,
     }
-    for heading in ("inputs", "pools", "ship", "edges", "layout"):
+    for heading in ("inputs", "pools", CREDENTIALS, "ship", "edges", "layout"):
         top[heading]["type"] = [top[heading]["type"], "null"]
     top["$schema"] = {"type": "string", "description": "Where an editor finds this schema."}
     definitions = {name: _node_schema(name, *declared) for name, declared in node_types().items()}
     for_each = definitions["for_each"]["properties"]
     for_each[PAGES] = _settings_schema(PagesSettings) | {"description": for_each[PAGES]["description"]}
     step_types = [name for name in definitions if definitions[name]["x-role"] == "step"]
+    top[CREDENTIALS]["additionalProperties"] = {"x-step": True} | _any_node_schema(step_types)
     for definition in definitions.values():
         _describe_nested_steps(definition, step_types)
     return {

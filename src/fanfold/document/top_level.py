@@ -7,8 +7,8 @@ from fanfold.document import kinds
 from fanfold.document.edges import read_edges
 from fanfold.document.findings import Findings
 from fanfold.document.inputs import read_inputs
-from fanfold.document.model import PoolLimits
-from fanfold.document.nodes import read_nodes
+from fanfold.document.model import CREDENTIALS, PoolLimits
+from fanfold.document.nodes import read_nested_step, read_nodes
 from fanfold.document.settings import Settings, optional, read_settings, required
 from fanfold.document.spelling import quote
 
@@ -26,6 +26,7 @@ class WorkflowSettings(Settings):
     )
     timeout: kinds.FixedDuration = optional("How long a run may take.")
     pools: dict[str, Any] = optional("Limits that steps share, by name.")
+    credentials: dict[str, Any] = optional("For each name, the step that fetches what $credential.NAME reads.")
     ship: kinds.Patterns = optional("The files that steps on Ray need besides Python files, as globs like data/*.csv.")
     nodes: dict[str, Any] = required("The nodes, by id.")
     edges: list[Any] = optional("The edges, each like a -> b or {from: a, to: b, when: CONDITION}.")
@@ -33,10 +34,11 @@ class WorkflowSettings(Settings):
 
 
 class PoolSettings(Settings):
-    """Limits on the steps that name this pool, across all runs of one engine."""
+    """Limits on the steps that name this pool, across all the runs on one store."""
 
     concurrency: kinds.FixedConcurrency = optional("The most steps in flight: a number, or cpus.")
     rate: kinds.Rate = optional("The most units in any stretch of time, like 20/s or 100/10s.")
+    budget: kinds.LiteralAmount = optional("The most units that one run may spend.")
 
 
 def read_workflow(data: Json, findings: Findings) -> None:
@@ -56,6 +58,9 @@ def read_workflow(data: Json, findings: Findings) -> None:
     document.inputs = read_inputs(settings.get("inputs", {}), findings)
     for name, pool in settings.get("pools", {}).items():
         document.pools[name] = _read_pool(name, pool, findings)
+    for name, step in settings.get(CREDENTIALS, {}).items():
+        if node := read_nested_step(f"{CREDENTIALS}/{name}", (CREDENTIALS, name), step, findings):
+            document.credentials[name] = node
 
     document.layout = settings.get("layout", {})
     nodes = settings.get("nodes")

@@ -128,7 +128,7 @@ class ActiveRuns:
             return
         status = task.result().status
         logger.info("run %s: %s", run_id, status)
-        for note in active.live.notes_on_reuse():
+        for note in active.live.notes():
             logger.warning("run %s: %s", run_id, note, extra={"is_in_summary": True})
         if status == "succeeded":
             self._launcher.forget(run_id)

@@ -23,7 +23,7 @@ def functions_of(job: Job) -> dict[str, RecordedFunction]:
     """Return what to record of each function that is at hand in this process."""
     recorded = {}
     known: dict[int, Fingerprints] = {}
-    for callers, node in nodes_at_any_depth(job.plan, lambda node: node.type == "python"):
+    for callers, node in nodes_at_any_depth(job.plan, lambda node: node.type == "python" and not node.is_credential):
         if (function := job.steps[node].function) is not None:
             name = call_name(node.settings["call"])
             if name == FOLD and isinstance(reducer := node.settings["args"].get("function"), str):

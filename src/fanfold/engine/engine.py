@@ -81,7 +81,7 @@ class Engine:
             thread.close()
             raise
         self._store = AsyncStore(store, thread)
-        self._services = Services()
+        self._services = Services(self._store)
         self._launcher = Launcher(self._store, self._services, self._resources, self._ray, self._run_in)
         self._opened = ActiveRuns(self._store, self._services, self._launcher)
         if self._recover:

@@ -70,7 +70,7 @@ def _wait(state: State, node: PlanNode, frame: Frame, value: Json) -> None:
 
 
 def _step(state: State, node: PlanNode, frame: Frame, value: Json) -> None:
-    if node.argument_setting is not None and not node.templates and not node.tuning.computed:
+    if node.argument_setting is not None and not node.templates and not node.tuning.computed and not node.is_late:
         state.ask(Kind.STEP, node, frame, value, fingerprints.of_step(state, node, value, node.has_checked_input))
     else:
         ask_step(state, node, frame, frame.scope(node, value), value)

@@ -24,7 +24,8 @@ class NodeScope(Struct):
     cursor: Json = None
     step_value: Json = None
     read_secret: Callable[[str], str] | None = None
-    """The runner sets these last two for each attempt."""
+    credentials: Mapping[str, Json] | None = None
+    """The runner sets these last three for each attempt."""
 
     def item(self) -> Json:
         return self.item_value

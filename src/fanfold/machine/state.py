@@ -49,6 +49,8 @@ class MachineSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Tells the run from any other with its id. It is empty in a run that was begun in store format 1."""
     try_number: int = 0
     """How many tries came before this one. Of those in format 1, the last is 0 and the others are below that."""
+    environment: dict[str, str] = {}
+    """The variables that the workflow reads with `$env`, as they were when the try began."""
 
     @property
     def is_format_1(self) -> bool:

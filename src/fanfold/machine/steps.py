@@ -25,9 +25,15 @@ def ask_step(
 
     `value` is what a function without `args` is given. `terms` is what else must be equal for a record to answer it.
     """
-    # What reads `$secret` or `$step` is left as it was written, and the other values that it reads stand in for it.
+    argument, identity = what_is_asked(node, scope, value, terms)
+    kept_scope = scope if node.is_late or node.tuning.computed else None
+    fingerprint = fingerprints.of_step(state, node, identity)
+    return state.ask(Kind.STEP, node, frame, argument, fingerprint, kept_scope, on_answer, suffix)
+
+
+def what_is_asked(node: PlanNode, scope: NodeScope, value: Json, terms: Sequence[Json] = ()) -> tuple[Json, Json]:
+    """Return a step's argument, and all that its fingerprint is to stand for."""
+    # A late expression is left as it was written, and the other values that it reads stand in for it.
     argument = node.argument({name: template.evaluate_early(scope) for name, template in node.templates.items()}, value)
     late = [template.late_inputs(scope) for _, template in sorted(node.templates.items()) if template.is_late]
-    fingerprint = fingerprints.of_step(state, node, [argument, *late, *terms] if late or terms else argument)
-    kept_scope = scope if node.is_late or node.tuning.computed else None
-    return state.ask(Kind.STEP, node, frame, argument, fingerprint, kept_scope, on_answer, suffix)
+    return argument, [argument, *late, *terms] if late or terms else argument

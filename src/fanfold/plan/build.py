@@ -1,9 +1,10 @@
 """Builds the plan of a document, and finds every problem that its shape and expressions have."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import count
 
-from fanfold.document.model import RESET, Document
+from fanfold.document.model import RESET, Document, Node
 from fanfold.errors import Problem
 from fanfold.plan.dominators import Dominators
 from fanfold.plan.model import Plan, PlanEdge, PlanNode
@@ -38,6 +39,8 @@ def _compile(document: Document, problems: list[Problem]) -> Plan:
         for name, step in node.nested.items():
             compiler.compile_node(step, written.nested[name])
             node.reads += step.reads
+    for name, step in plan.credentials.items():
+        compiler.compile_node(step, document.credentials[name])
     for edge in plan.edges:
         compiler.compile_edge(edge)
     note_reads(plan, problems)
@@ -55,6 +58,8 @@ def _check_shape(plan: Plan, problems: list[Problem]) -> set[str]:
 
 
 def _note_steps(plan: Plan, problems: list[Problem]) -> None:
+    for step in plan.credentials.values():
+        step.region = plan.root
     for node in plan.order:
         for step in node.nested.values():
             step.region = node.region
@@ -86,17 +91,18 @@ def _without(plan: Plan, ids: set[str]) -> Document:
 
 
 def _link(document: Document) -> Plan:
-    nodes = {
-        node.id: PlanNode(node.id, node.type, number, node.settings, node.policy, node.location)
-        for number, node in enumerate(document.nodes.values())
-    }
-    numbers = count(len(nodes))
+    numbers = count()
+
+    def planned(nodes: Mapping[str, Node]) -> dict[str, PlanNode]:
+        return {
+            name: PlanNode(node.id, node.type, next(numbers), node.settings, node.policy, node.location)
+            for name, node in nodes.items()
+        }
+
+    nodes = planned(document.nodes)
     for node in document.nodes.values():
-        for name, step in node.nested.items():
-            nodes[node.id].nested[name] = PlanNode(
-                step.id, step.type, next(numbers), step.settings, step.policy, step.location
-            )
-    plan = Plan(document, nodes, [])
+        nodes[node.id].nested = planned(node.nested)
+    plan = Plan(document, nodes, [], credentials=planned(document.credentials))
     for number, written in enumerate(document.edges):
         source, target = nodes[written.source], nodes[written.target]
         is_reset = written.target_port == RESET

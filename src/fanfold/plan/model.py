@@ -8,7 +8,7 @@ from typing import Any
 
 from fanfold.base.exact import form_of
 from fanfold.base.values import Json
-from fanfold.document.model import ERROR, Document, Location, Policy
+from fanfold.document.model import CREDENTIALS, ERROR, Document, Location, Policy
 from fanfold.expr import ExpressionError, Read, Scope, Template
 
 VariablePath = tuple[str, ...]
@@ -73,10 +73,11 @@ class PlanEdge:
 
 @dataclass(slots=True)
 class Tuning:
-    """A node's numbers and durations. Those that are expressions are worked out as it runs."""
+    """A node's numbers, durations and keys. Those that are expressions are worked out as it runs."""
 
     fixed: dict[str, Any] = field(default_factory=dict)
-    computed: dict[str, tuple[Template, Callable[[Json], Any]]] = field(default_factory=dict)
+    computed: dict[str, tuple[Template, Callable[[Json], Any] | None]] = field(default_factory=dict)
+    """Each with what checks and converts its JSON form. A key has nothing of the kind, and stays exact."""
 
     def __contains__(self, name: str) -> bool:
         return name in self.fixed or name in self.computed
@@ -87,7 +88,8 @@ class Tuning:
         values = dict(self.fixed)
         for name, (template, parse) in self.computed.items():
             try:
-                values[name] = parse(form_of(template.evaluate(scope)))
+                value = template.evaluate(scope)
+                values[name] = parse(form_of(value)) if parse else value
             except ValueError as error:
                 raise ExpressionError(f"{name}: {error}") from None
         return values
@@ -139,7 +141,11 @@ class PlanNode:
     has_checked_input: bool = False
     """Its `$input` is an item or another step's output, so it is known not to be too large or too deep."""
     is_late: bool = False
-    """Its settings read `$secret` or `$step`, so they are worked out again for each attempt."""
+    """Its settings read `$secret`, `$credential` or `$step`, so they are worked out again for each attempt."""
+    pools: dict[str, str] = field(default_factory=dict)
+    """For each pool that it draws on, the name of its cost in `tuning`."""
+    credentials: dict[str, PlanNode] = field(default_factory=dict)
+    """Those that it needs, by name."""
 
     # Splits
     source: str | None = None
@@ -173,6 +179,10 @@ class PlanNode:
     @property
     def is_step(self) -> bool:
         return self.policy.role == "step"
+
+    @property
+    def is_credential(self) -> bool:
+        return self.location[0] == CREDENTIALS
 
     @property
     def is_split(self) -> bool:
@@ -221,10 +231,18 @@ class Plan:
     """The nodes by rank."""
     root: Region = field(default_factory=Region)
     starts: list[PlanNode] = field(default_factory=list)
+    credentials: dict[str, PlanNode] = field(default_factory=dict)
 
     def with_nested_steps(self) -> list[PlanNode]:
-        """The nodes by rank, each followed by the steps that it holds."""
-        return [each for node in self.order for each in (node, *node.nested.values())]
+        """The nodes by rank, each followed by the steps that it holds, and then the workflow's own nested steps."""
+        return [*(each for node in self.order for each in (node, *node.nested.values())), *self.credentials.values()]
+
+    @property
+    def budgets(self) -> dict[str, float]:
+        """For each pool that has one, the least that this workflow and those that it calls declare."""
+        pools = [pool for plan in self.with_subplans() for pool in plan.document.pools.items()]
+        budgets = [(name, limits.budget) for name, limits in pools if limits.budget is not None]
+        return dict(sorted(budgets, key=lambda pair: -pair[1]))
 
     def with_subplans(self) -> list[Plan]:
         """This plan and, once each, all those that it calls at any depth."""

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Collection
-from functools import partial
+from functools import partial, reduce
+from operator import getitem
 from typing import Any
 
 from fanfold.base.fixed_data import digest_of_fixed_data
@@ -13,11 +14,15 @@ from fanfold.errors import Problem
 from fanfold.expr import ExpressionSyntaxError, Template, compile_expression, compile_template
 from fanfold.plan.model import PlanEdge, PlanNode, VariablePath
 
-_BARE_NAME = re.compile(r"\$(input|item|index|var|output|tally|secret|run|step|page|cursor)(\.\w+)*")
+_BARE_NAME = re.compile(r"\$(input|item|index|var|output|tally|secret|env|credential|run|step|page|cursor)(\.\w+)*")
 
 
 def variable_path(dotted: str) -> VariablePath:
     return () if dotted == "." else tuple(dotted.split("."))
+
+
+def _written(node: PlanNode, setting: tuple[str, ...]) -> Json:
+    return reduce(getitem, setting, node.settings)
 
 
 class SettingsCompiler:
@@ -54,6 +59,9 @@ class SettingsCompiler:
         if callable(call := node.settings.get("call")):
             node.fixed_data = digest_of_fixed_data(call).encode()
         node.argument_setting = declared.argument
+        node.pools = {pool: f"pools.{pool}" for pool in node.settings.get("pools", ())}
+        if "pool" in node.settings:
+            node.pools[node.settings["pool"]] = "cost"
         if declared.default_timeout is not None and "timeout" not in node.settings:
             node.tuning.fixed["timeout"] = declared.default_timeout
         asked: list[str] = declared.asked_settings()
@@ -72,9 +80,18 @@ class SettingsCompiler:
                 self._keep(node.templates, f"{name}.{part}", node, compile_expression, name, part)
         elif form == "expression":
             self._keep(node.templates, name, node, compile_expression if type(value) is str else compile_template, name)
+        elif form == "key":
+            found: dict[str, Template] = {}
+            self._keep(found, name, node, compile_expression, name)
+            if found:
+                node.tuning.computed[name] = found[name], None
+        elif form == "costs":
+            assert parse is not None
+            for pool in value:
+                self._compile_tuning(node, parse, name, pool)
         elif form == "tuning":
             assert parse is not None
-            self._compile_tuning(node, name, parse)
+            self._compile_tuning(node, parse, name)
         else:
             form = "text" if form == "path" and self._document.rules == FIRST_RULES else form
             self._keep(node.templates, name, node, partial(compile_template, form=form), name)
@@ -83,21 +100,21 @@ class SettingsCompiler:
                 if node.templates[name].is_constant:
                     self._parse(parse, node, name)
 
-    def _compile_tuning(self, node: PlanNode, name: str, parse: Callable[[Json], Any]) -> None:
+    def _compile_tuning(self, node: PlanNode, parse: Callable[[Json], Any], *setting: str) -> None:
         found: dict[str, Template] = {}
-        self._keep(found, name, node, compile_template, name)
+        self._keep(found, name := ".".join(setting), node, compile_template, *setting)
         if not found:
             return
-        if not found[name].is_constant or "{{" in str(node.settings[name]):
+        if not found[name].is_constant or "{{" in str(_written(node, setting)):
             node.tuning.computed[name] = found[name], parse
-        elif (parsed := self._parse(parse, node, name)) is not None:
+        elif (parsed := self._parse(parse, node, *setting)) is not None:
             node.tuning.fixed[name] = parsed
 
-    def _parse(self, parse: Callable[[Json], Any], node: PlanNode, name: str) -> Any:
+    def _parse(self, parse: Callable[[Json], Any], node: PlanNode, *setting: str) -> Any:
         try:
-            return parse(node.settings[name])
+            return parse(_written(node, setting))
         except ValueError as error:
-            self._problems.append(self._document.problem((*node.location, name), f"{name}: {error}"))
+            self._problems.append(self._document.problem((*node.location, *setting), f"{'.'.join(setting)}: {error}"))
             return None
 
     def _keep(
@@ -108,10 +125,7 @@ class SettingsCompiler:
         compile_: Callable[[Json], Template],
         *setting: str,
     ) -> None:
-        value: Json = node.settings
-        for part in setting:
-            value = value[part]
-        location = (*node.location, *setting)
+        value, location = _written(node, setting), (*node.location, *setting)
         if (template := self._compile(compile_, value, location)) is not None:
             table[key] = template
             node.reads += [(location, read) for read in sorted(template.reads)]

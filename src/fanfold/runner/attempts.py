@@ -20,18 +20,20 @@ from typing import Any, Protocol
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fanfold.base.exact import Encoded, decode_exactly, encode_exactly, encode_form, form_of, load
+from fanfold.base.exact import Encoded, encode_form, form_of, has_exact_parts, load
 from fanfold.base.shape import NotJson
-from fanfold.base.values import decode
+from fanfold.base.values import Json, decode, encode
 from fanfold.errors import StepError
 from fanfold.expr import ExpressionError
 from fanfold.machine.effects import Held, Kind, Request
 from fanfold.machine.failures import EXPRESSION_ERROR, TIMEOUT
 from fanfold.machine.scope import NodeScope
+from fanfold.runner.credentials import Token
 from fanfold.runner.deadline import Deadline
-from fanfold.runner.limiters import Limiter
+from fanfold.runner.pools import Hold
 from fanfold.runner.shelf import unshelved
 from fanfold.runner.threads import Threads
+from fanfold.runner.tickets import Ticket
 from fanfold.steps.current import StepInfo, running_step
 from fanfold.steps.python.function import end_fork, final_error, step_error
 from fanfold.steps.python.interrupts import call_unless_interrupted
@@ -55,6 +57,10 @@ def describe_abandoned(count: int, first_address: str) -> str:
     )
 
 
+def _copy(value: Json) -> Any:
+    return load(value) if has_exact_parts(value) else decode(encode(value))
+
+
 class Host(Protocol):
     loop: asyncio.AbstractEventLoop
     threads: Threads
@@ -71,21 +77,30 @@ class Host(Protocol):
 
 class Attempt(Struct, eq=False):
     host: Host
+    ticket: Ticket
     request: Request
     info: StepInfo
     tuning: dict[str, Any]
     step: BoundStep
-    limiter: Limiter | None
     secrets: Secrets | None
-    """Set if the node's settings read `$secret` or `$step`, and so are worked out for each attempt."""
+    """Set if the run has any."""
     started: float
 
+    hold: Hold | None = None
+    tokens: dict[str, Token] | None = None
+    costs: dict[str, float] | None = None
+    """What it has been charged against the run's budgets."""
+    must_be_recorded: bool = False
+    """It may not start until the run's next commit is on disk."""
     input: bytes = b"null"
     output: Encoded | None = None
     """What its code returned. A thread sets this itself, since it may outlive the loop."""
     error: StepError | None = None
     retry_at: float | None = None
     """When the next attempt is due, by the wall clock, if there is to be one."""
+    has_begun: bool = False
+    was_made: bool = False
+    """It got as far as its call."""
     is_running: bool = False
     """Its code has not returned yet, whatever has been reported."""
     is_in_thread: bool = False
@@ -97,17 +112,20 @@ class Attempt(Struct, eq=False):
     follower: Callable[[], None] | None = None
     """Queues the next attempt, which had to wait for this one's code to return."""
     task: asyncio.Task[None] | None = None
-    _has_spent: bool = False
     _alarm: asyncio.TimerHandle | Deadline | None = None
 
     def late_scope(self, scope: NodeScope) -> NodeScope:
         """Add what is known only now."""
         step = {name: getattr(self.info, name) for name in ("run_id", "address", "attempt", "idempotency_key")}
-        return replace(scope, step_value=step, read_secret=self.secrets and self.secrets.read)
+        credentials = self.tokens and {name: token.value for name, token in self.tokens.items()}
+        return replace(scope, step_value=step, read_secret=self.secrets and self.secrets.read, credentials=credentials)
 
     def start(self) -> None:
+        """Only the first call of this counts."""
+        if self.has_begun:
+            return
         step, host = self.step, self.host
-        self.is_running = True
+        self.is_running = self.has_begun = True
         try:
             if self.is_given_up:
                 raise asyncio.CancelledError
@@ -115,6 +133,7 @@ class Attempt(Struct, eq=False):
         except (asyncio.CancelledError, StepError) as error:
             self._end(None, error)
             return
+        self.was_made = True
         context = host.context.copy()
         context.run(running_step.set, self.info)
         if step.needs_thread:
@@ -122,7 +141,7 @@ class Attempt(Struct, eq=False):
             host.threads.submit(partial(context.run, self._call_in_thread, invoke, argument), self._thread_returned)
         else:
             self.task = asyncio.Task(self._call(invoke, argument), loop=host.loop, context=context)
-        if (self.tuning or self.limiter) and not step.announces_start:
+        if (self.tuning or self.hold) and not step.announces_start:
             self._really_start()
 
     def _own_argument(self) -> tuple[Callable[..., Any], Any]:
@@ -136,10 +155,10 @@ class Attempt(Struct, eq=False):
         encoded, is_json = encode_form(argument)
         self.input = encoded
         try:
-            if scope is not None and node.is_late and node.templates:
-                scope = self.late_scope(scope)
-                settings = {name: template.evaluate(scope) for name, template in node.templates.items()}
-                argument = node.argument(settings, scope.input)
+            if self.tokens:
+                self.info.credentials = {name: _copy(token.value) for name, token in self.tokens.items()}
+            if scope is not None and self.secrets is not None and node.is_late and node.templates:
+                argument = node.argument(self.secrets.evaluate(node, self.late_scope(scope)), argument)
                 encoded, is_json = encode_form(argument)
             if is_json:
                 return step.invoke, decode(encoded) if type(argument) is dict or type(argument) is list else argument
@@ -169,19 +188,14 @@ class Attempt(Struct, eq=False):
 
     def _abandon(self) -> None:
         self.is_running = False
-        self._spend()
         self.host.attempt_abandoned(self)
 
     def fail(self, error: StepError) -> None:
         self.error = error if self.secrets is None else self.secrets.mask_error(error)
 
-    def _spend(self) -> None:
-        if self.limiter is not None and not self._has_spent:
-            self._has_spent = True
-            self.limiter.spend(self.tuning.get("cost", 1))
-
     def _really_start(self) -> None:
-        self._spend()
+        if self.hold is not None:
+            self.hold.start()
         if (seconds := self.tuning.get("timeout")) is not None:
             due = self.host.loop.time() + seconds
             self._alarm = Deadline(due, partial(self._time_out, seconds))
@@ -239,9 +253,8 @@ class Attempt(Struct, eq=False):
         self._end(None, asyncio.CancelledError())
 
     def _masked(self, output: object, secrets: Secrets) -> Encoded:
-        form, pickles = self.step.encode_output(output)
-        value = decode(form) if self.step.pickler is None else decode_exactly(form, pickles, self.step.pickler)
-        return encode_exactly(secrets.mask(value))
+        encoded = self.step.encode_output(output)
+        return encoded if self.request.node.is_credential else secrets.mask_output(encoded, self.step.pickler)
 
     def _end(self, output: Encoded | None, exception: BaseException | None) -> None:
         if len(forks) != self.host.forks:
@@ -257,6 +270,4 @@ class Attempt(Struct, eq=False):
             self.output = output
         elif not self.is_given_up:
             self.fail(step_error(exception))
-        if self.limiter is not None:
-            self._spend()
         self.host.attempt_returned(self)

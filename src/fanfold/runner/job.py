@@ -17,6 +17,7 @@ from fanfold.machine.places import Matcher
 from fanfold.plan.model import Plan, PlanNode
 from fanfold.plan.workflow import Workflow
 from fanfold.runner.shelf import Shelf
+from fanfold.steps.secrets import Secrets
 from fanfold.steps.types import BoundStep
 from fanfold.store.records import Entry, Event, RunSettings
 
@@ -48,9 +49,11 @@ class Job:
     steps: dict[PlanNode, BoundStep]
     writer: Writer
     bound_input: Json = field(init=False)
+    secrets: Secrets = field(init=False)
 
     def __post_init__(self) -> None:
         self.bound_input = bind_input(self.plan.document.inputs, self.input)
+        self.secrets = Secrets(self.plan)
 
     @property
     def plan(self) -> Plan:
@@ -63,6 +66,11 @@ class Job:
     @property
     def slots(self) -> int:
         return concurrency_of(self.plan, self.settings.concurrency)
+
+    @property
+    def budgets(self) -> dict[str, float]:
+        declared, changed = self.plan.budgets, self.settings.changed_budgets
+        return declared | {pool: new for pool, (old, new) in changed.items() if declared.get(pool) == old}
 
     def recorded_output(self, request: Request, entry: Entry) -> Json:
         """Return what an entry from before holds. Raises `Conflict` if today's code cannot load that."""

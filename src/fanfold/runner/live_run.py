@@ -3,6 +3,7 @@
 - The machine may run ahead of the disk, since it does nothing by itself. No request is carried out, no slot is given
   back and no item is streamed until all that led to it is committed. So nothing acts on what a crash could lose.
 - Whatever steps, timers and files have to say waits in `news` until the driver asks for it.
+- A *halt*, by `Stop` or a budget, starts nothing new, and becomes a stop once the steps under way have ended.
 - A stop withdraws every request. The run ends once the work after each `on_partial` is done, or has had its time.
 """
 
@@ -14,7 +15,7 @@ from msgspec.structs import asdict
 
 from fanfold.base.exact import Encoded, encode_exactly
 from fanfold.base.values import Json
-from fanfold.errors import Conflict, StepError
+from fanfold.errors import Conflict, StepError, StoreError
 from fanfold.files.errors import Unusable
 from fanfold.machine.effects import Effects, Item, Kind, OpenedItems, Outcome, Request
 from fanfold.machine.failures import TIMEOUT, FailureRecord
@@ -37,7 +38,7 @@ from fanfold.runner.shelf import Shelf
 from fanfold.runner.timings import Timings
 from fanfold.runner.waits import Waits
 from fanfold.store.askings import new_id
-from fanfold.store.records import Ending, Entry, Event, ItemFile, Message, Progress, Status
+from fanfold.store.records import FROM_CACHE, Ending, Entry, Event, ItemFile, Message, Progress, Status
 from fanfold.store.store import Claim, new_lock_number
 
 _CLEANUP_SECONDS = 30.0
@@ -60,7 +61,7 @@ class LiveRun(World):
         """A later try replaces it before it has done anything, once the earlier ones have been read."""
         self._reuse: Reuse | None = None
         self._recorder = Recorder(claim, job.run_id)
-        self._scheduler = Scheduler(self, job, services)
+        self._scheduler = Scheduler(self, job, services, store, claim)
         self._waits = Waits(lambda request, started, answer: self._report(request, started, lambda: answer))
         self._files = FileRequests(job, services.threads, self._report, self._announce_file)
         self._earlier = EarlierCalls(store, claim)
@@ -81,6 +82,7 @@ class LiveRun(World):
         self._is_catching_up = not claim.is_new_run
         self._histories: dict[str, History] = {}
         self._suspects_a_crash = claim.found == "running" and not claim.is_new_run
+        self._halted_by: FailureRecord | None = None
         self._asked_to_stop: Ending | None = None
         self._ended_as: Ending | None = None
 
@@ -90,6 +92,7 @@ class LiveRun(World):
         """Go on until the run ends or waits, then give the claim up. Raises `StoreError` if a commit fails."""
         store, claim, replay = self._store, self.claim, None
         try:
+            await self._scheduler.open()
             if claim.is_new_run:
                 self._go_live()
             else:
@@ -145,9 +148,10 @@ class LiveRun(World):
     def progress(self) -> Progress:
         scheduler, recorder = self._scheduler, self._recorder
         running = [attempt.request for attempt in scheduler.attempts.values() if attempt.is_running]
+        running = [request for request in running if not request.node.is_credential]
         snapshot = self._machine.snapshot(running)
         snapshot.notes += [describe_abandoned(*abandoned) for abandoned in scheduler.abandoned.values()]
-        snapshot.notes += self.notes_on_reuse()
+        snapshot.notes += self.notes()
         for wait in snapshot.waits:
             wait.id = self._waits.askings.get(wait.address)
         return Progress(
@@ -160,10 +164,14 @@ class LiveRun(World):
             finishing=len(scheduler.finishing) + len(self._earlier.calls),
             driven_seconds=self._waits.driven_seconds,
             is_later_try=self.job.settings.try_number > 0,
+            cache_hits=dict(scheduler.cache.hits),
+            spending=scheduler.allowances.budgets.report(),
+            pauses=[] if self.is_stopping or self.outcome else scheduler.allowances.pauses(),
         )
 
-    def notes_on_reuse(self) -> list[str]:
-        return self._reuse.notes() if self._reuse else []
+    def notes(self) -> list[str]:
+        """What a caller should be told even if it never looks at the run."""
+        return (self._reuse.notes() if self._reuse else []) + self.job.secrets.notes()
 
     # News
 
@@ -177,14 +185,25 @@ class LiveRun(World):
         self._slots_to_release += 1
         self._tell(partial(self._recorder.attempt_succeeded_late, attempt))
 
-    def given_up_attempt_gone(self) -> None:
+    def unrecorded_attempt_gone(self) -> None:
         if self.claim.is_held:
             self._snapshot_later()
         self._wake()
 
-    def attempt_starting(self, attempt: Attempt, is_alone: bool) -> None:
+    def attempt_starting(self, attempt: Attempt, is_alone: bool | None) -> None:
         self._starts.append(attempt.start)
-        self._tell(partial(self._recorder.attempt_starting, attempt, is_alone))
+        self._tell(lambda: None if is_alone is None else self._recorder.attempt_starting(attempt, is_alone))
+
+    def halt(self, reason: FailureRecord) -> None:
+        self._halted_by = self._halted_by or reason
+        self._waits.timers.close()  # No join may time out for want of a step that is not let through.
+        self._tell(lambda: None)
+
+    def break_off(self, error: StoreError) -> None:
+        def raise_it() -> None:
+            raise error
+
+        self._tell(raise_it)
 
     def _announce_file(self, path: str, sha256: str, publish: Callable[[], None]) -> None:
         self._starts.append(publish)
@@ -222,6 +241,8 @@ class LiveRun(World):
         return answer
 
     def replayed(self, request: Request, entry: Entry) -> None:
+        if entry.attempt == FROM_CACHE and not entry.origin:
+            self._scheduler.cache.hits[request.node_path] += 1
         if (path := self._written_path(request, entry)) is not None:
             self.job.writer.remember(self.job.writer.folder / path, request.address)
 
@@ -285,6 +306,10 @@ class LiveRun(World):
         if self._opened_items:
             recorder.add_opened_items(self._opened_items)
             self._opened_items = {}
+        if self._is_halting:
+            requests = []
+            if self._has_come_to_a_halt:
+                self.stop("cancelled", self._halted_by)
         if self._must_begin_stopping:
             self._begin_stopping()
             return False
@@ -314,7 +339,7 @@ class LiveRun(World):
         self._dispatch(requests, now, driven)
         if requests or not is_idle:
             self._snapshot_later()
-        has_more_to_do = self.news or self._snapshot_is_due or self._must_begin_stopping
+        has_more_to_do = self.news or self._snapshot_is_due or self._must_begin_stopping or self._has_come_to_a_halt
         if is_idle and not has_more_to_do and (scheduler.unwinding or not self._ending()):
             self._wakeup = self._loop.create_future()
             await self._wakeup
@@ -339,6 +364,10 @@ class LiveRun(World):
             self._recorder.list_items()
         batch = self._recorder.take_batch()
         batch.ending, batch.last_message = ending, self._last_message
+        cache, budgets = self._scheduler.cache, self._scheduler.allowances.budgets
+        batch.cached, cache.unsaved = cache.unsaved, []
+        if takes_snapshot or budgets.must_be_saved:
+            batch.spending, budgets.must_be_saved = dict(budgets.spent), False
         if takes_snapshot:
             batch.progress = self.progress()
         if late := self._late_entries() if ending else []:
@@ -361,7 +390,11 @@ class LiveRun(World):
             self._snapshot_later()
 
     def _late_entries(self) -> list[tuple[Attempt, Entry]]:
-        return [(attempt, self._recorder.late_entry(attempt)) for attempt in self._scheduler.finishing]
+        return [
+            (attempt, self._recorder.late_entry(attempt))
+            for attempt in self._scheduler.finishing
+            if not attempt.request.node.is_credential
+        ]
 
     def _snapshot_later(self) -> None:
         if self._snapshot_alarm is None:
@@ -445,7 +478,7 @@ class LiveRun(World):
     def _resume_step(self, request: Request, history: History) -> None:
         if history.success is None and self._earlier.hold(request, partial(self._resume_step, request, history)):
             return
-        is_forced = self._reuse is not None and self._reuse.is_forced(request)
+        is_forced = self._scheduler.is_forced(request)
         if (success := history.success or self._earlier.take_result(request, is_forced)) is not None:
             self._tell(partial(self._use_late_success, request, success))
         elif history.was_alone:
@@ -470,10 +503,19 @@ class LiveRun(World):
     def _must_begin_stopping(self) -> bool:
         return self._asked_to_stop is not None and not self.is_stopping and self.outcome is None
 
+    @property
+    def _is_halting(self) -> bool:
+        return self._scheduler.is_halted and self.outcome is None
+
+    @property
+    def _has_come_to_a_halt(self) -> bool:
+        return self._is_halting and not self.news and not self._scheduler.has_steps_under_way
+
     def _begin_stopping(self) -> None:
         self.is_stopping = True
         self._recorder.mark_stop(self._waits.driven_seconds)
         self._machine.stop()
+        self._scheduler.is_halted = False
         if self._deadline is not None:
             self._deadline.cancel()
         self._deadline = self._loop.call_later(_CLEANUP_SECONDS, self._give_up_cleaning)

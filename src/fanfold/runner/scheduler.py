@@ -2,7 +2,8 @@
 
 - An attempt takes one of the run's slots when it starts. It gives that back only once its result is on disk, so that
   a crash repeats no more steps than there are slots.
-- Of the attempts that could start, the one of the earliest item goes first. One that waits for its pool holds no slot.
+- Of the attempts that could start, the one of the earliest item goes first. One that waits for the cache, for a
+  credential or for its pools holds no slot.
 - After a crash, the steps that were in flight are *watched*: their starts are recorded. One that has been seen to start
   before two crashes runs alone, which tells whether it is the cause.
 """
@@ -10,42 +11,41 @@
 from __future__ import annotations
 
 import asyncio
-import bisect
 import contextvars
 import logging
 import math
-import random
-from collections import deque
-from typing import Any, Protocol
+from typing import Protocol
 
-from fanfold.errors import StepError
+from msgspec.structs import replace
+
+from fanfold.base.exact import Encoded, decode_exactly, encode_form
+from fanfold.errors import StepError, StoreError
 from fanfold.expr import ExpressionError
 from fanfold.machine.effects import Request
-from fanfold.machine.failures import EXPRESSION_ERROR
+from fanfold.machine.failures import EXPRESSION_ERROR, FailureRecord
 from fanfold.machine.fingerprints import FORMAT_1_LENGTH
-from fanfold.plan.model import PlanNode
-from fanfold.runner import clock
+from fanfold.runner import clock, retries
+from fanfold.runner.allowances import Allowances
+from fanfold.runner.async_store import AsyncStore
 from fanfold.runner.attempts import Attempt, describe_abandoned, forks
+from fanfold.runner.cache import Cache
+from fanfold.runner.cache_keys import CacheKeys
+from fanfold.runner.credentials import Credentials, is_worth_repeating, note_success
 from fanfold.runner.job import Job
-from fanfold.runner.limiters import Limiter
 from fanfold.runner.reuse.reuse import Reuse
 from fanfold.runner.services import Services
 from fanfold.runner.shelf import unshelved
+from fanfold.runner.tickets import Line, Lines, Ticket
 from fanfold.steps.current import StepInfo
-from fanfold.steps.secrets import Secrets
-from fanfold.steps.types import BoundStep
+from fanfold.store.cache import salt_of
+from fanfold.store.records import FROM_CACHE
+from fanfold.store.store import Claim
 
 _logger = logging.getLogger("fanfold")
 
-_LONGEST_BACKOFF_SECONDS = 3600.0
 _SECONDS_TO_UNWIND = 5.0
 _SECONDS_FOR_UNWANTED_CALLS = 60.0
-
-_Queue = deque[tuple[tuple[int, ...], int, Request, int, dict[str, Any]]]
-"""Each step's item order and request number, by which it is sorted, and its request, attempt number and tuning.
-
-Most steps arrive in order, which makes this cheaper than a heap.
-"""
+_UNAUTHORIZED = 401
 
 
 class Listener(Protocol):
@@ -55,15 +55,20 @@ class Listener(Protocol):
     def attempt_succeeded_late(self, attempt: Attempt) -> None:
         """It had been given up. Call `release` once this is on disk."""
 
-    def given_up_attempt_gone(self) -> None:
-        """An attempt that had been given up has returned, or has been abandoned."""
+    def unrecorded_attempt_gone(self) -> None:
+        """An attempt of which the journal hears nothing more has returned, or has been abandoned."""
 
-    def attempt_starting(self, attempt: Attempt, is_alone: bool) -> None:
-        """Start this watched attempt once it is on disk that it is starting."""
+    def attempt_starting(self, attempt: Attempt, is_alone: bool | None) -> None:
+        """Start it after the next commit. If it is watched, that commit must say so, and whether it runs alone."""
+
+    def halt(self, reason: FailureRecord) -> None:
+        """Stop the run once the steps under way have ended."""
+
+    def break_off(self, error: StoreError) -> None: ...
 
 
 class Scheduler:
-    def __init__(self, listener: Listener, job: Job, services: Services) -> None:
+    def __init__(self, listener: Listener, job: Job, services: Services, store: AsyncStore, claim: Claim) -> None:
         self.loop = asyncio.get_running_loop()
         self.threads = services.threads
         self.context = contextvars.copy_context()
@@ -81,24 +86,36 @@ class Scheduler:
         """The attempts that have been given up, and whose tasks have yet to end."""
         self.abandoned: dict[str, tuple[int, str]] = {}
         """For each node, how many of its attempts were abandoned, and the address of the first."""
-        self._listener, self._job, self._services = listener, job, services
+        self.is_halted = False
+        """No further attempt is let through."""
+        self._listener, self._job, self._services, self._store, self._claim = listener, job, services, store, claim
         self._salt = f"{job.run_id} {job.settings.salt}".strip()
         self._resources = job.attachments.get("resources")
+        self._secrets = job.secrets if job.secrets.is_needed else None
         self._slots, self._taken = job.slots, 0
-        self._is_closed = self._runs_one_alone = False
+        self._is_closed = self._runs_one_alone = self._is_filling = False
         self._backoffs: dict[Request, asyncio.TimerHandle] = {}
-
-        self._equipment: dict[PlanNode, tuple[BoundStep, Limiter | None, Secrets | None]] = {}
-        for node, step in job.steps.items():
-            pool = node.settings.get("pool", step.limits)
-            self._equipment[node] = step, services.limiter(pool) if pool else None, Secrets() if node.is_late else None
-        self._queues: dict[Limiter | None, _Queue] = {limiter: deque() for _, limiter, _ in self._equipment.values()}
-        declared = [pool for plan in job.plan.with_subplans() for pool in plan.document.pools.items()]
-        self._memberships = [(services.limiter(name), limits) for name, limits in declared]
-        for limiter, limits in self._memberships:
-            limiter.join(limits)
+        self._lines = Lines(self.fill_slots)
+        self._plain = {
+            node
+            for node, step in job.steps.items()
+            if not (node.pools or step.limits or node.tuning.computed or "cache" in node.tuning)
+            and not (node.credentials or node.is_credential)
+        }
+        """The steps that need nothing but a slot."""
+        self._credentials = Credentials(job.secrets, self.submit, self.queue, self._fail)
+        self._cache_keys = CacheKeys(job, self._credentials.sources_of)
+        self.cache = Cache(self, job, store, claim, listener.break_off)
+        self.allowances = Allowances(job, services.pools)
         self._watched_attempts = services.loop_watch.attempts if job.steps else {}
         self._watched_attempts[self] = self.attempts
+
+    async def open(self) -> None:
+        store = self._store
+        if self._cache_keys.cached:
+            self._cache_keys.salt = await store.call(salt_of, store.blocking.database)
+        if not self._claim.is_new_run:
+            self.allowances.budgets.spent = await store.call(store.blocking.spending, self._claim.run)
 
     def widen(self, slots: int) -> None:
         """A split that asks for more branches than there are slots gets them, unless the run has a limit of its own."""
@@ -112,45 +129,62 @@ class Scheduler:
         if delay > 0:
             self._backoffs[request] = self.loop.call_later(delay, self._after_backoff, request, number)
             return
-        node, limiter = request.node, self._equipment[request.node][1]
-        tuning = self._tune(request, number) if limiter or node.tuning.computed else node.tuning.fixed
-        if tuning is not None:
-            queue, place = self._queues[limiter], (request.order, request.number, request, number, tuning)
-            if not queue or queue[-1] < place:
-                queue.append(place)
-            else:
-                bisect.insort(queue, place)
+        node = request.node
+        ticket = Ticket(request.order, request.number, request, number, node.tuning.fixed)
+        if node not in self._plain:
+            try:
+                if node.tuning.computed and (scope := unshelved(request)[1]) is not None:
+                    ticket.tuning = node.tuning.evaluate(self._new_attempt(ticket).late_scope(scope))
+                ticket.draws = self.allowances.draws_of(node, ticket.tuning)
+                self._credentials.sources_of(request)
+                if node in self._cache_keys.cached and not self.cache.is_caller(request):
+                    self.cache.submit(ticket, self._cache_keys.key_of(ticket))
+                    return
+            except ExpressionError as error:
+                self._fail(ticket, StepError(EXPRESSION_ERROR, str(error), is_retryable=False))
+                return
+        self._lines.add(ticket)
 
-    def _tune(self, request: Request, number: int) -> dict[str, Any] | None:
-        """Return None if that fails, and with it the step."""
-        attempt = self._new_attempt(request, number, request.node.tuning.fixed)
-        try:
-            if request.node.tuning.computed and (scope := unshelved(request)[1]) is not None:
-                attempt.tuning = request.node.tuning.evaluate(attempt.late_scope(scope))
-            if attempt.limiter and (cost := attempt.tuning.get("cost", 1)) > attempt.limiter.largest_cost:
-                raise ExpressionError(f"cost: {cost:g} is more than the pool's whole rate, so it could never start")
-        except ExpressionError as error:
-            attempt.fail(StepError(EXPRESSION_ERROR, str(error), is_retryable=False))
-            self._listener.attempt_ended(attempt, holds_slot=False)
-            return None
-        return attempt.tuning
-
-    def _new_attempt(self, request: Request, number: int, tuning: dict[str, Any]) -> Attempt:
-        run_id, (step, limiter, secrets) = self._job.run_id, self._equipment[request.node]
-        salt, place = f"{self._salt} on_partial" if request.is_cleanup else self._salt, request.place
-        if self.reuse is not None:
-            place, forced = self.reuse.key_parts(request)
-            salt += forced and f" after {forced}"
-        # A run of store format 1 keeps its keys, which rest on the part of a fingerprint that it had.
-        info = StepInfo(
-            run_id, request.address, number, self._resources, request.fingerprint[:FORMAT_1_LENGTH], salt, place
-        )
-        return Attempt(self, request, info, tuning, step, limiter, secrets, clock.now())
+    def queue(self, ticket: Ticket) -> None:
+        self._lines.add(ticket)
 
     def _after_backoff(self, request: Request, number: int) -> None:
         del self._backoffs[request]
         self.submit(request, number)
         self.fill_slots()
+
+    def is_forced(self, request: Request) -> bool:
+        return self.reuse is not None and self.reuse.is_forced(request)
+
+    def _new_attempt(self, ticket: Ticket) -> Attempt:
+        request = ticket.request
+        salt, place = f"{self._salt} on_partial" if request.is_cleanup else self._salt, request.place
+        if self.reuse is not None and not request.node.is_credential:
+            place, forced = self.reuse.key_parts(request)
+            salt += forced and f" after {forced}"
+        # A run of store format 1 keeps its keys, which rest on the part of a fingerprint that it had.
+        asked, node = request.fingerprint[:FORMAT_1_LENGTH], request.node
+        info = StepInfo(
+            self._job.run_id, request.address, ticket.attempt, self._resources, asked, salt, place, node.pools
+        )
+        if self._secrets is not None:
+            info.holds_secret = self._secrets.are_in
+        return Attempt(self, ticket, request, info, ticket.tuning, self._job.steps[node], self._secrets, clock.now())
+
+    def _fail(self, ticket: Ticket, error: StepError) -> None:
+        """Fail an attempt that cannot be made."""
+        if ticket.request.is_open:
+            attempt = self._new_attempt(ticket)
+            attempt.fail(error)
+            self._report_failure(attempt, holds_slot=False)
+
+    def answer_from_cache(self, ticket: Ticket, output: Encoded) -> None:
+        attempt = self._new_attempt(ticket)
+        attempt.info.attempt, attempt.output = FROM_CACHE, output
+        attempt.input = encode_form(unshelved(ticket.request)[0])[0]
+        self._listener.attempt_ended(attempt, holds_slot=False)
+
+    # Starting
 
     def release(self, slots: int) -> None:
         self._taken -= slots
@@ -158,24 +192,70 @@ class Scheduler:
             self._runs_one_alone = False
 
     def fill_slots(self) -> None:
-        free = 0 if self._is_closed else self._slots - self.held_by_earlier_calls
-        while self._taken < free and not self._runs_one_alone and (queue := self._next_queue()):
-            _, _, request, number, tuning = queue[0]
-            is_alone = self.watched.get(request)
-            if is_alone and self._taken:
-                return
-            queue.popleft()
-            self._taken += 1
-            attempt = self.attempts[request] = self._new_attempt(request, number, tuning)
-            if attempt.limiter is not None:
-                attempt.limiter.enter(tuning.get("cost", 1))
-            if is_alone is None:
-                attempt.start()
-            else:
-                self._runs_one_alone = is_alone
-                self._listener.attempt_starting(attempt, is_alone)
-        if self.finishing and self._taken >= self._slots and any(self._queues.values()):
+        if self._is_filling:  # An attempt that fails at once has called this again.
+            return
+        self._is_filling = True
+        try:
+            free = 0 if self._is_closed else self._slots - self.held_by_earlier_calls
+            while self._taken < free and not (self._runs_one_alone or self.is_halted) and (line := self._lines.first()):
+                if self.watched and self._taken and self.watched.get(line.tickets[0].request):
+                    return
+                if line.tickets[0].request.node in self._plain:
+                    self.start(self._give_slot(line))
+                else:
+                    self._let_through(line)
+        finally:
+            self._is_filling = False
+        if self.finishing and self._taken >= self._slots and self._lines:
             self._lose_patience()
+
+    def _let_through(self, line: Line) -> None:
+        """Start the first step of a line, if its credentials, its budgets and its pools allow."""
+        ticket = line.tickets[0]
+        request, allowances = ticket.request, self.allowances
+        sources = self._credentials.sources_of(request)
+        tokens = {name: source.token for name, source in sources.items() if source.token}
+        if len(tokens) < len(sources):
+            self._credentials.wait_for(sources, self._lines.pop(line))
+        elif reason := allowances.why_unaffordable(ticket, line):
+            if request.is_cleanup:
+                self._fail(self._lines.pop(line), StepError(reason.type, reason.message, is_retryable=False))
+            else:
+                self._halt(reason)
+        elif hold := allowances.take(ticket, line):
+            attempt = self._give_slot(line)
+            attempt.tokens = tokens
+            allowances.charge(attempt, hold)
+            if not self.cache.must_reserve(attempt):
+                self.start(attempt)
+
+    def _give_slot(self, line: Line) -> Attempt:
+        ticket = self._lines.pop(line)
+        self._taken += 1
+        attempt = self.attempts[ticket.request] = self._new_attempt(ticket)
+        if self.watched:
+            self._runs_one_alone = self.watched.get(ticket.request, False)
+        return attempt
+
+    def start(self, attempt: Attempt) -> None:
+        is_alone = self.watched.get(attempt.request)
+        if is_alone is None and not attempt.must_be_recorded:
+            attempt.start()
+        else:
+            self._listener.attempt_starting(attempt, is_alone)
+
+    def take_back(self, attempt: Attempt) -> None:
+        """Free all that an attempt has been given, before it has begun."""
+        attempt.give_up(None)
+        attempt.start()
+
+    def _halt(self, reason: FailureRecord) -> None:
+        self.is_halted = True
+        self._listener.halt(reason)
+
+    @property
+    def has_steps_under_way(self) -> bool:
+        return not all(attempt.is_given_up for attempt in self.attempts.values())
 
     def _lose_patience(self) -> None:
         """Calls that nobody wants, such as the losers of races, must not keep other steps from a slot for ever."""
@@ -183,41 +263,70 @@ class Scheduler:
             if attempt.abandon_at == math.inf:
                 attempt.give_up(_SECONDS_FOR_UNWANTED_CALLS)
 
-    def _next_queue(self) -> _Queue | None:
-        best = None
-        for limiter, queue in self._queues.items():
-            while queue and not queue[0][2].is_open:
-                queue.popleft()
-            if not queue or (best is not None and best[0] < queue[0]):
-                continue
-            if limiter is None or limiter.admits(queue[0][4].get("cost", 1), self.fill_slots):
-                best = queue
-        return best
-
     # Hearing from attempts
 
     def attempt_returned(self, attempt: Attempt) -> None:
-        error = attempt.error
-        if attempt.limiter is not None:
-            attempt.limiter.exit(error.retry_after if error and "pool" in attempt.request.node.settings else None)
-        if not attempt.is_given_up:
-            del self.attempts[attempt.request]
-            if error is None:
-                self._listener.attempt_ended(attempt, holds_slot=True)
-            else:
-                self._report_failure(attempt, error, holds_slot=True)
+        request, error = attempt.request, attempt.error
+        if error is not None and not attempt.is_given_up:
+            retries.judge(error, request.node.settings.get("no_retry", ()))
+        if attempt.is_given_up:
+            self._given_up_attempt_returned(attempt)
+        elif error is None:
+            del self.attempts[request]
+            self._report_success(attempt)
+        else:
+            del self.attempts[request]
+            self._attempt_failed(attempt, error)
+
+    def _report_success(self, attempt: Attempt) -> None:
+        if attempt.request.node in self._plain:
+            self._listener.attempt_ended(attempt, holds_slot=True)
             return
+        note_success(attempt.tokens or {})
+        if attempt.request.node.is_credential:
+            assert attempt.output is not None
+            self._credentials.fetched(attempt.request, decode_exactly(*attempt.output, self._job.workflow.pickler))
+            self._forget(attempt)
+        else:
+            self._listener.attempt_ended(attempt, holds_slot=True)
+            self.cache.succeeded(attempt)
+            self.allowances.settle(attempt)
+
+    def _attempt_failed(self, attempt: Attempt, error: StepError) -> None:
+        request = attempt.request
+        if retries.is_of_type(error, "fanfold.Stop") and not request.is_cleanup:
+            self._halt(FailureRecord("Stop", error.message, address=request.address, item=request.label))
+            self._forget(attempt)
+        elif attempt.tokens and error.status == _UNAUTHORIZED and is_worth_repeating(attempt.ticket, attempt.tokens):
+            self.queue(replace(attempt.ticket, is_repeat=True))
+            self._forget(attempt)
+        else:
+            # The pause comes first, or the next step would get through before it.
+            self.allowances.settle(attempt, error.retry_after)
+            self._report_failure(attempt, holds_slot=True)
+
+    def _forget(self, attempt: Attempt) -> None:
+        """Be done with an attempt that is not recorded."""
+        self.release(1)
+        self.allowances.settle(attempt)
+        self._listener.unrecorded_attempt_gone()
+        self.fill_slots()
+
+    def _given_up_attempt_returned(self, attempt: Attempt) -> None:
         was_in_thread = self._lose_track_of(attempt)
         # What a coroutine returns once it has timed out may be only a part. A thread never learns of its timeout.
         is_whole = not attempt.has_timed_out or (was_in_thread and attempt.follower is None)
-        if attempt.output is not None and is_whole:
+        if attempt.output is not None and is_whole and not attempt.request.node.is_credential:
             self._listener.attempt_succeeded_late(attempt)
+            self.cache.succeeded(attempt)
+            self.allowances.settle(attempt)
         else:
             self._go_on_without(attempt)
 
     def attempt_timed_out(self, attempt: Attempt, error: StepError) -> None:
+        retries.judge(error, attempt.request.node.settings.get("no_retry", ()))
         self._keep_track_of(attempt)
-        self._report_failure(attempt, error, holds_slot=False)
+        self._report_failure(attempt, holds_slot=False)
 
     def attempt_abandoned(self, attempt: Attempt) -> None:
         request = attempt.request
@@ -227,26 +336,28 @@ class Scheduler:
             _logger.warning("run %s: %s", self._job.run_id, describe_abandoned(1, first))
         if attempt.task is not None:
             self._services.abandon(attempt.task)
-        if attempt.limiter is not None:
-            attempt.limiter.exit(None)
         self._lose_track_of(attempt)
         self._go_on_without(attempt)
 
-    def _report_failure(self, attempt: Attempt, error: StepError, holds_slot: bool) -> None:
-        request, number = attempt.request, attempt.info.attempt
-        if not error.is_retryable or number > attempt.tuning.get("retries", 0):
+    def _report_failure(self, attempt: Attempt, holds_slot: bool) -> None:
+        request, number, error = attempt.request, attempt.info.attempt, attempt.error
+        assert error is not None
+        delay = retries.delay_after(error, number, attempt.tuning)
+        if delay is not None:
+            attempt.retry_at = clock.now() + delay
+        if not request.node.is_credential:
             self._listener.attempt_ended(attempt, holds_slot)
-            return
-        base = attempt.tuning.get("retry_delay", 1.0)
-        backoff = min(base * 2 ** min(number - 1, 60), max(base, _LONGEST_BACKOFF_SECONDS))
-        delay = max(backoff * random.uniform(1, 1.25), error.retry_after or 0)
-        attempt.retry_at = clock.now() + delay
-        self._listener.attempt_ended(attempt, holds_slot)
-        if attempt.is_running:
+        if delay is None and request.node.is_credential:
+            self._credentials.failed(request, error)
+        elif delay is None and not attempt.is_running:
+            self.cache.leave(request)
+        elif delay is not None and attempt.is_running:
             due = self.loop.time() + delay
             attempt.follower = lambda: self.submit(request, number + 1, due - self.loop.time())
-        else:
+        elif delay is not None:
             self.submit(request, number + 1, delay)
+        if request.node.is_credential and holds_slot:
+            self._forget(attempt)
 
     # Giving up
 
@@ -259,6 +370,9 @@ class Scheduler:
             if not attempt.is_given_up:
                 attempt.give_up(request.cut_off_after)
             self._keep_track_of(attempt)
+            attempt.start()  # If it had yet to begin, this ends it.
+        else:
+            self.cache.leave(request)
 
     def _keep_track_of(self, given_up: Attempt) -> None:
         if given_up.is_running:
@@ -266,17 +380,18 @@ class Scheduler:
 
     def _lose_track_of(self, given_up: Attempt) -> bool:
         """Return whether it ran in a thread."""
-        self.attempts.pop(given_up.request, None)
+        if self.attempts.get(given_up.request) is given_up:
+            del self.attempts[given_up.request]
         was_in_thread = given_up in self.finishing
         (self.finishing if was_in_thread else self.unwinding).pop(given_up, None)
-        self._listener.given_up_attempt_gone()
         return was_in_thread
 
     def _go_on_without(self, given_up: Attempt) -> None:
-        self.release(1)
         if given_up.follower is not None:
             given_up.follower()
-        self.fill_slots()
+        else:
+            self.cache.leave(given_up.request)
+        self._forget(given_up)
 
     def withdraw_all(self) -> None:
         self._is_closed = True
@@ -285,9 +400,9 @@ class Scheduler:
 
     async def close(self) -> None:
         """Call this after `withdraw_all`. If a commit has failed, cancelled steps still need a moment to clean up."""
-        for limiter, limits in self._memberships:
-            limiter.leave(limits, self.fill_slots)
+        self.cache.close()
         self._watched_attempts.pop(self, None)
         if tasks := [attempt.task for attempt in self.unwinding if attempt.task]:
             for task in (await asyncio.wait(tasks, timeout=_SECONDS_TO_UNWIND))[1]:
                 self._services.abandon(task)
+        await self.allowances.pools.close()

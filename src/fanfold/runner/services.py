@@ -3,34 +3,26 @@
 import asyncio
 from functools import cached_property
 
-from fanfold.document.model import PoolLimits
 from fanfold.document.registries import STEP_TYPES
-from fanfold.runner.limiters import Limiter
+from fanfold.runner.async_store import AsyncStore
 from fanfold.runner.loop_watch import LoopWatch
 from fanfold.runner.loops import leave_behind
+from fanfold.runner.pools import EnginePools
 from fanfold.runner.threads import Threads
 from fanfold.steps.types import StepType
 
 
 class Services:
-    def __init__(self) -> None:
+    def __init__(self, store: AsyncStore) -> None:
         self.threads = Threads("step")
         self._step_types: dict[str, StepType] = {}
-        self._limiters: dict[str | PoolLimits, Limiter] = {}
+        self.pools = EnginePools(store)
         self._abandoned: set[asyncio.Task[None]] = set()
 
     def step_type(self, name: str) -> StepType:
         if name not in self._step_types:
             self._step_types[name] = STEP_TYPES[name]()
         return self._step_types[name]
-
-    def limiter(self, pool: str | PoolLimits) -> Limiter:
-        """Return the limiter of a named pool, or the one for steps whose type gives them these limits."""
-        if pool not in self._limiters:
-            self._limiters[pool] = Limiter()
-            if isinstance(pool, PoolLimits):
-                self._limiters[pool].join(pool)
-        return self._limiters[pool]
 
     def abandon(self, task: asyncio.Task[None]) -> None:
         """Leave a step that ignores its cancellation to go on for as long as the engine does."""
@@ -49,4 +41,5 @@ class Services:
         for name, step_type in self._step_types.items():
             with STEP_TYPES.closing(name):
                 await step_type.close()
+        await self.pools.close()
         self.threads.close()

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -25,7 +26,7 @@ def bind_steps(
         node = node_at_path(run.workflow.plan, path, "fakes")
         if not node.policy.is_recorded:
             raise InputError(f"fakes: '{node.id}' is a {node.type}, and only steps, waits and delays can be faked")
-        steps[node] = _bind_fake(node, fake, run)
+        steps[node] = replace(_bind_fake(node, fake, run), is_fake=True)
     problems = []
     for plan in run.workflow.plan.with_subplans():
         for node in plan.with_nested_steps():

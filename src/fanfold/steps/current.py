@@ -1,11 +1,19 @@
 """Who the running step is."""
 
+import math
+from collections.abc import Callable, Collection, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from decimal import Decimal
 from hashlib import blake2b
+from numbers import Real
 from typing import Any
 
-from fanfold.errors import FanfoldError
+from fanfold.errors import FanfoldError, StepError
+
+
+def _holds_none(text: str) -> bool:
+    return False
 
 
 @dataclass(slots=True)
@@ -21,6 +29,22 @@ class StepInfo:
     _fingerprint: str = field(repr=False)
     _salt: str = field(repr=False)
     _place: str = field(default="", repr=False)
+    _pools: Collection[str] = field(default=(), repr=False)
+    credentials: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """The value of each credential that it needs, by name."""
+    real_costs: dict[str, float] = field(default_factory=dict, repr=False)
+    """What it has told `spend`."""
+    holds_secret: Callable[[str], bool] = field(default=_holds_none, repr=False)
+    """Tells whether a text has any of the run's secrets in it."""
+
+    def spend(self, pool: Any, units: float) -> None:
+        """Replace what this attempt was estimated to cost a pool, given as itself or by name, with the real cost."""
+        if (name := getattr(pool, "name", pool)) not in self._pools:
+            fix = f"name one of {', '.join(self._pools)}" if self._pools else "give the step `pool` or `pools`"
+            raise StepError("ValueError", f"spend: the step has no pool {name!r}; {fix}", is_retryable=False)
+        if isinstance(units, bool) or not isinstance(units, Real | Decimal) or not 0 <= float(units) < math.inf:
+            raise StepError("ValueError", f"spend: {units!r} is not a number of at least 0", is_retryable=False)
+        self.real_costs[name] = float(units)
 
     @property
     def idempotency_key(self) -> str:

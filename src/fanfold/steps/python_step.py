@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fanfold.base.digests import digest_of
+from fanfold.base.function_fingerprints import fingerprints_of
 from fanfold.base.quantities import count_cpus, parse_size
 from fanfold.document import kinds
 from fanfold.document.callables import call_name, fixed_arguments
@@ -59,7 +61,12 @@ class PythonStep(StepType):
         folder, bound = run.workflow.folders[plan], partial(bound_function, node, plan, run.workflow)
         if run_in == "ray":  # The function is not imported here, since only the cluster may have what it needs.
             on_ray, prepare = self._on_ray(node, folder, run)
-            return bound(lambda passing: partial(on_ray, passing), announces_start=True, prepare=prepare)
+            return bound(
+                lambda passing: partial(on_ray, passing),
+                announces_start=True,
+                prepare=prepare,
+                describe_code=partial(_describe_code, call, folder),
+            )
         functions, key = run.workflow.functions, (plan, call if isinstance(call, str) else id(call))
         if key not in functions:
             functions[key] = PythonFunction(call, folder)
@@ -106,7 +113,7 @@ class PythonStep(StepType):
         memory = parse_size(settings["memory"]) if "memory" in settings else None
         sent = ProcessFunction(settings["call"], folder)
         function = Function(sent.call, settings.get("cpus"), settings.get("gpus"), memory)
-        start_matters = "timeout" in settings or "pool" in settings
+        start_matters = "timeout" in settings or bool(node.pools)
         attempt = partial(self._clusters.run, target, function, sent.pickler, start_matters)
         return attempt, partial(self._clusters.join, target)
 
@@ -131,6 +138,13 @@ def bound_function(
         pickler=workflow.pickler,
         **rest,
     )
+
+
+def _describe_code(call: Any, folder: Path) -> str:
+    """Of a function that is only named, all that can be known is the Python files that go to the cluster with it."""
+    from fanfold.steps.ray.shipment import digest_of_code
+
+    return digest_of_code(folder) if isinstance(call, str) else digest_of(repr(fingerprints_of(call)))
 
 
 def _result_annotation(node: PlanNode, folder: Path) -> Any:

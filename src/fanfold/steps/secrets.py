@@ -14,11 +14,14 @@ import os
 import re
 from collections.abc import Iterator
 
-from fanfold.base.exact import Exact, as_container
+from fanfold.base.exact import Encoded, Exact, as_container, decode_exactly, encode_exactly
+from fanfold.base.pickling import Pickler
 from fanfold.base.text import CUT
 from fanfold.base.values import Json, decode, same
 from fanfold.document.model import MASK
 from fanfold.errors import StepError
+from fanfold.machine.scope import NodeScope
+from fanfold.plan.model import Plan, PlanNode
 
 RESERVED_PREFIX = "FANFOLD_"
 
@@ -34,10 +37,35 @@ Spellings = list[tuple[str, ...]]
 
 
 class Secrets:
-    """The secrets that one step node has read."""
+    """The secrets of one run."""
 
-    def __init__(self) -> None:
+    def __init__(self, plan: Plan) -> None:
         self._known: dict[str, _Secret] = {}
+        self.is_needed = any(node.is_late for each in plan.with_subplans() for node in each.with_nested_steps())
+        """Whether the run can have any. If not, nothing else need be called."""
+
+    def evaluate(self, node: PlanNode, scope: NodeScope) -> dict[str, Json]:
+        """Work out a step's settings for one attempt. Raises `ExpressionError`."""
+        return {name: template.evaluate(scope) for name, template in node.templates.items()}
+
+    def hide_credential(self, credential: PlanNode, value: Json) -> None:
+        """From now on, mask the parts of it that the run's steps read."""
+
+    def are_in(self, text: str) -> bool:
+        return bool(self._whole(text))
+
+    def notes(self) -> list[str]:
+        """What the run's summary should say."""
+        return []
+
+    def mask_output(self, output: Encoded, pickler: Pickler | None) -> Encoded:
+        """This may be called from any thread. Raises `StepError` if a secret cannot be hidden."""
+        form, pickles = output
+        return encode_exactly(self.mask(decode(form) if pickler is None else decode_exactly(form, pickles, pickler)))
+
+    def mask_text(self, text: str) -> str:
+        """Hide all secrets, however short, in a message or a log."""
+        return self._masked_quote(text)
 
     def read(self, name: str) -> str:
         if name.upper().startswith(RESERVED_PREFIX):

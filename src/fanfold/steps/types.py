@@ -44,6 +44,7 @@ class BoundStep:
     """It may have to wait for a worker, so `invoke` also takes a function to call when the attempt really starts."""
     can_crash: bool = True
     """It runs code that might kill the engine's process, so it is a suspect if that dies while it runs."""
+    is_fake: bool = False
     limits: PoolLimits | None = None
     """Unless the node has a pool, it shares these with all the engine's steps that have the same."""
     prepare: Callable[[], Awaitable[object]] | None = None
@@ -54,6 +55,8 @@ class BoundStep:
     """Only a Python function has this. It stands in for `invoke` when the argument is more than plain JSON."""
     function: object = None
     """The user's function, if it is at hand in this process."""
+    describe_code: Callable[[], str] | None = None
+    """Gives a digest of the user's code, if that is not."""
     encode_output: Callable[[object], Encoded] = encode_output
     pickler: Pickler | None = None
     """What `encode_output` pickles with, if it keeps more than JSON."""

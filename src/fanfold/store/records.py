@@ -24,6 +24,9 @@ AT_REST = 0
 AT_ONCE = -1
 """The positions of an entry that was made with the machine at rest, and of one that did not wait for the machine."""
 
+FROM_CACHE = 0
+"""The attempt of an entry for which no call was made."""
+
 
 class RecordedFunction(Struct, frozen=True, array_like=True):
     """What a try knows of a step's function, to tell later whether that has changed."""
@@ -53,6 +56,8 @@ class RunSettings(MachineSettings, frozen=True, kw_only=True, omit_defaults=True
     """By the path of their node."""
     kept_changes: dict[str, str] = msgspec.field(default_factory=dict)
     """For each node whose earlier results are kept although its function has changed, what differs."""
+    changed_budgets: dict[str, tuple[float | None, float]] = msgspec.field(default_factory=dict)
+    """For a pool, the budget that the workflow declares, and the one that stands in for it until that is edited."""
 
 
 class Event:
@@ -148,6 +153,22 @@ class Cause(Struct):
     messages_differ: bool = False
 
 
+class Spending(Struct):
+    pool: str
+    spent: float
+    """By all the run's tries."""
+    budget: float | None
+
+
+class Pause(Struct):
+    """A wait that a service has asked for: of a pool, or of a node that has none."""
+
+    until: float
+    pool: str | None = None
+    key: str | None = None
+    node: str | None = None
+
+
 class Progress(Snapshot, Struct):
     """How far a run has got: its machine's snapshot, and what only the runner knows."""
 
@@ -161,6 +182,10 @@ class Progress(Snapshot, Struct):
     """How many calls that were cancelled or timed out are still running in threads."""
     driven_seconds: float = 0
     is_later_try: bool = False
+    cache_hits: dict[str, int] = {}
+    """By node."""
+    spending: list[Spending] = []
+    pauses: list[Pause] = []
 
     def final_totals(self) -> dict[str, int]:
         return {node.node: node.total for node in self.nodes if node.is_total_final and node.total is not None}

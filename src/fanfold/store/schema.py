@@ -88,6 +88,21 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             body BLOB NOT NULL,
             PRIMARY KEY (run, digest)
         )""",
+        "CREATE TABLE spending (run INTEGER PRIMARY KEY, body TEXT NOT NULL)",
+        """CREATE TABLE cache (
+            key TEXT PRIMARY KEY,
+            created DOUBLE PRECISION NOT NULL,
+            expires DOUBLE PRECISION NOT NULL,
+            output BLOB NOT NULL,
+            pickles BLOB NOT NULL
+        )""",
+        """CREATE TABLE cache_calls (
+            key TEXT PRIMARY KEY,
+            run INTEGER NOT NULL,
+            epoch INTEGER NOT NULL,
+            expires DOUBLE PRECISION NOT NULL
+        )""",
+        "CREATE TABLE cache_salt (only_row INTEGER NOT NULL UNIQUE, salt TEXT NOT NULL)",
     ),
 )
 

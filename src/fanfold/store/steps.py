@@ -6,7 +6,7 @@ from typing import Literal
 
 from fanfold.base.values import Json, decode
 from fanfold.machine.effects import Kind
-from fanfold.store.records import Entry, Event
+from fanfold.store.records import FROM_CACHE, Entry, Event
 
 RECORDED_KINDS = (Kind.STEP, Kind.DELAY, Kind.WAIT)
 
@@ -26,6 +26,8 @@ class Step:
     """`{attempt, started, ended, error}` for each that ended. Times are in seconds since 1970."""
     is_reused: bool = False
     """Its result was taken over from an earlier try."""
+    is_cached: bool = False
+    """Its result came from the cache, or from an equal call that was under way."""
 
 
 def gather_steps(entries: Iterable[Entry]) -> dict[str, Step]:
@@ -45,9 +47,11 @@ def gather_steps(entries: Iterable[Entry]) -> dict[str, Step]:
         is_success = entry.event in (Event.DONE, Event.LATE)
         step.input, step.label, step.is_reused = decode(entry.input), entry.label, bool(entry.origin)
         step.output, step.error = (value, None) if is_success else (None, value)
-        step.attempts.append(
-            {"attempt": entry.attempt, "started": entry.started, "ended": entry.ended, "error": step.error}
-        )
+        step.is_cached = entry.attempt == FROM_CACHE
+        if not step.is_cached:
+            step.attempts.append(
+                {"attempt": entry.attempt, "started": entry.started, "ended": entry.ended, "error": step.error}
+            )
         step.status = _STEP_STATUSES[entry.event]
     return steps
 

@@ -15,6 +15,8 @@ from fanfold.base.exact import Encoded, has_pickles
 from fanfold.base.values import decode, encode, same
 from fanfold.errors import Conflict, NotFound, RunBusy, StoreError
 from fanfold.machine.failures import FailureRecord
+from fanfold.store import cache
+from fanfold.store.cache import CachedResult
 from fanfold.store.connection import NoSuchRow
 from fanfold.store.database import Database
 from fanfold.store.large_values import LARGE_BYTES, move_members_out, move_out
@@ -87,6 +89,9 @@ class Batch:
     """The lowest and the highest outermost item that its entries are about. By default, an empty range."""
     items: dict[tuple[str, str], list[ItemGroup]] = field(default_factory=dict)
     """By node and status."""
+    cached: list[CachedResult] = field(default_factory=list)
+    spending: dict[str, float] | None = None
+    """What the run has spent of each pool."""
     progress: Progress | None = None
     ending: Ending | None = None
     finishing: list[FinishingCall] = field(default_factory=list)
@@ -240,6 +245,14 @@ class Store(Queries):
         )
         return claim
 
+    def change_settings(self, claim: Claim, settings: RunSettings) -> None:
+        sql = "UPDATE tries SET setup = ? WHERE key = ?"
+        self.database.write(lambda: self.database.execute(sql, encode(settings).decode(), claim.try_key))
+
+    def spending(self, run: int) -> dict[str, float]:
+        found = self.database.query("SELECT body FROM spending WHERE run = ?", run)
+        return dict(decode(found[0][0])) if found else {}
+
     def supersede(self, try_keys: list[int]) -> None:
         def work() -> None:
             for key in try_keys:
@@ -314,6 +327,11 @@ class Store(Queries):
             changes = "is_used = 1, data = excluded.data, failure = excluded.failure"
             database.insert("inbox", answers, f"ON CONFLICT (run, address) DO UPDATE SET {changes}")
         self._write_files(batch)
+        if batch.cached:
+            cache.save(database, claim.run, batch.cached)
+        if batch.spending:
+            spent = claim.run, encode(batch.spending).decode()
+            database.insert("spending", [spent], "ON CONFLICT (run) DO UPDATE SET body = excluded.body")
         if batch.progress is not None:
             snapshot = claim.try_key, encode(batch.progress).decode()
             database.insert("progress", [snapshot], "ON CONFLICT (try_key) DO UPDATE SET body = excluded.body")
@@ -454,7 +472,7 @@ class Store(Queries):
                     database.execute(f"DELETE FROM {table} WHERE id > ? AND id < ?", *id_range(key))
                 database.execute("DELETE FROM item_files WHERE try_key = ?", key)
                 database.execute("DELETE FROM progress WHERE try_key = ?", key)
-            for table in ("inbox", "finishing", "large_values"):
+            for table in ("inbox", "finishing", "large_values", "spending"):
                 database.execute(f"DELETE FROM {table} WHERE run = ?", run.number)
             database.execute("DELETE FROM runs WHERE number = ?", run.number)
             return True

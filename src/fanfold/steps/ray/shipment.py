@@ -5,6 +5,7 @@ import glob
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from hashlib import blake2b
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
@@ -33,6 +34,13 @@ def find_files(folder: Path, ship: Sequence[str], store: Path | None) -> Shipmen
                 status = path.stat()
                 files[str(path.relative_to(root))] = status.st_mtime_ns, status.st_size
     return Shipment(sorted(files), hash(frozenset(files.items())), sum(size for _, size in files.values()))
+
+
+def digest_of_code(folder: Path) -> str:
+    digest = blake2b()
+    for name in find_files(folder, (), None).files:
+        digest.update(blake2b(os.fsencode(name)).digest() + blake2b((folder / name).read_bytes()).digest())
+    return digest.hexdigest()
 
 
 def _matching(root: Path, pattern: str) -> Iterator[Path]:

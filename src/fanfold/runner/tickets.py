@@ -1,0 +1,94 @@
+"""The steps that wait for their turn, and which of them is next.
+
+Steps that need the same pools stand in one *line*, earliest item first. A line whose first step is held up is set
+aside until it is woken, so it holds up no other and costs nothing meanwhile.
+"""
+
+from __future__ import annotations
+
+import bisect
+import heapq
+from collections import deque
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from msgspec import Struct
+
+from fanfold.machine.effects import Request
+from fanfold.runner.pools import Draw
+
+
+class Ticket(Struct, order=True):
+    """What is known of an attempt before it starts. The first two fields give its place in the line."""
+
+    order: tuple[int, ...]
+    request_number: int
+    request: Request
+    attempt: int
+    tuning: dict[str, Any]
+    draws: tuple[Draw, ...] = ()
+    is_repeat: bool = False
+    """The attempt has been made before, with a credential that was refused."""
+
+
+class Line:
+    def __init__(self, lines: Lines, name: Hashable) -> None:
+        self.name = name
+        self.tickets: deque[Ticket] = deque()
+        """Most arrive in order, which makes this cheaper than a heap."""
+        self.is_set_aside = False
+        self._lines = lines
+
+    def wake(self) -> None:
+        if self.is_set_aside:
+            self.is_set_aside = False
+            self._lines.put_forward(self)
+            self._lines.on_wake()
+
+
+class Lines:
+    def __init__(self, on_wake: Callable[[], None]) -> None:
+        self.on_wake = on_wake
+        self._lines: dict[Hashable, Line] = {}
+        self._fronts: list[tuple[tuple[int, ...], int, int, Line]] = []
+        """A heap of the lines by their first tickets. An entry is void once that ticket is no longer first."""
+
+    def __bool__(self) -> bool:
+        return bool(self._lines)
+
+    def add(self, ticket: Ticket) -> None:
+        name = tuple((draw.pool, draw.key, draw.takes_a_place) for draw in ticket.draws) if ticket.draws else ()
+        if (line := self._lines.get(name)) is None:
+            line = self._lines[name] = Line(self, name)
+        if not line.tickets or line.tickets[-1] < ticket:
+            line.tickets.append(ticket)
+        else:
+            bisect.insort(line.tickets, ticket)
+        if line.tickets[0] is ticket:
+            line.is_set_aside = False  # This one may cost less.
+            self.put_forward(line)
+
+    def first(self) -> Line | None:
+        """Return the line, of those not set aside, whose first ticket is the earliest."""
+        while self._fronts:
+            _, number, _, line = self._fronts[0]
+            if line.is_set_aside or not line.tickets or line.tickets[0].request_number != number:
+                heapq.heappop(self._fronts)
+            elif line.tickets[0].request.is_open:
+                return line
+            else:
+                self.pop(line)
+        return None
+
+    def pop(self, first: Line) -> Ticket:
+        ticket = first.tickets.popleft()
+        heapq.heappop(self._fronts)
+        if first.tickets:
+            self.put_forward(first)
+        else:
+            del self._lines[first.name]
+        return ticket
+
+    def put_forward(self, line: Line) -> None:
+        if line.tickets:
+            heapq.heappush(self._fronts, (line.tickets[0].order, line.tickets[0].request_number, id(line), line))
