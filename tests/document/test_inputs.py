@@ -123,3 +123,33 @@ def test_a_pattern_reads_as_in_javascript():
     inputs = {"x": {"pattern": r"^\u00e9\d$"}}
     assert bind_input(inputs, {"x": "\u00e91"}) == {"x": "\u00e91"}
     assert "does not match" in refusal({"x": "\u00e91\n"}, inputs)
+
+
+SLOW, ENDLESS = "^(a+)+$", "a" * 60 + "!"
+KEYED = {"patternProperties": {SLOW: True}}
+DRAFT_7 = {"$schema": "http://json-schema.org/draft-07/schema#"}
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"propertyNames": {**DRAFT_7, "pattern": SLOW}},
+        {"allOf": [{**DRAFT_7, **KEYED, "additionalProperties": False}]},
+        {**DRAFT_7, "pattern": SLOW, "propertyNames": {"$ref": "#"}},
+        {**KEYED, "unevaluatedProperties": False},
+        {"$defs": {"a": KEYED}, "$ref": "#/$defs/a", "unevaluatedProperties": False},
+        {"anyOf": [KEYED, {"additionalProperties": True, "maxProperties": 0}], "unevaluatedProperties": False},
+        {"if": False, "then": {"additionalProperties": True}, "else": KEYED, "unevaluatedProperties": False},
+        {"dependentSchemas": {"aa": KEYED}, "unevaluatedProperties": False},
+    ],
+)
+def test_no_keyword_hands_a_pattern_to_a_matcher_that_backtracks(schema):
+    document, problems = declare(schema)
+    assert problems == []
+    assert bind_input(document.inputs, {"x": {"aa": 1}}) == {"x": {"aa": 1}}
+    assert "aaaaaaaa" in refusal({"x": {"aa": 1, ENDLESS: 1}}, document.inputs)
+
+
+def test_a_metaschema_cannot_be_referred_to():
+    _, (problem,) = declare({"$ref": DRAFT_7["$schema"]})
+    assert "is not part of this schema" in problem.message

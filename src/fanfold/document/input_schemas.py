@@ -12,7 +12,7 @@ from referencing.jsonschema import DRAFT202012
 from fanfold.base.values import Json, kind_of, preview
 from fanfold.document.findings import Findings
 from fanfold.document.model import Location
-from fanfold.document.patterns import PATTERN_CHECKER, InputValidator
+from fanfold.document.patterns import PATTERN_CHECKER, InputValidator, without_dialects
 from fanfold.document.spelling import clip, dotted, listed, quote
 from fanfold.errors import did_you_mean
 
@@ -45,7 +45,7 @@ def check_declaration(name: str, schema: Json, findings: Findings) -> bool:
 
 def mismatches(schema: Json, value: Json) -> list[Mismatch]:
     # Without a registry of its own, jsonschema would fetch a remote $ref.
-    validator = InputValidator(schema, registry=Registry())
+    validator = InputValidator(without_dialects(schema), registry=Registry())
     try:
         errors = list(islice(validator.iter_errors(value), _MOST_MISMATCHES + 1))
     except RecursionError:
@@ -65,7 +65,7 @@ def _faults(schema: Json) -> Iterator[Mismatch]:
         return
     meta = Draft202012Validator(Draft202012Validator.META_SCHEMA, format_checker=PATTERN_CHECKER)
     faults = [_describe_fault(error) for error in islice(meta.iter_errors(schema), _MOST_MISMATCHES)]
-    faults = faults or list(_broken_references(schema))
+    faults = faults or list(_broken_references(without_dialects(schema)))
     yield from faults
     if not faults and type(schema) is dict:
         if "default" in schema:
