@@ -9,7 +9,8 @@ from fanfold.base.forms import to_json
 from fanfold.base.shape import NotJson, check_shape
 from fanfold.base.values import Json, printable
 from fanfold.document.findings import SETTING_DEPTH, Findings
-from fanfold.document.model import NESTED_STEPS, Document, Location
+from fanfold.document.model import FIRST_RULES, NESTED_STEPS, RULES, Document, Location
+from fanfold.document.spelled_numbers import with_spelled_numbers
 from fanfold.document.spelling import dotted
 from fanfold.document.syntax import read_syntax
 from fanfold.document.top_level import read_workflow
@@ -50,9 +51,9 @@ def decode(content: bytes, file: str) -> str:
         raise _refusal("the file is not UTF-8 text", _SAVE_AS_UTF8, file, line) from None
 
 
-def parse_text(text: str, file: str) -> tuple[Document, list[Problem]]:
+def parse_text(text: str, file: str, rules: int = RULES) -> tuple[Document, list[Problem]]:
     """Read YAML or JSON. Raises `WorkflowError` only if no document can be made of it."""
-    return parse_tree(read_tree(text, file))
+    return parse_tree(read_tree(text, file), rules)
 
 
 def read_tree(text: str, file: str) -> Tree:
@@ -71,8 +72,9 @@ def read_tree(text: str, file: str) -> Tree:
     return tree
 
 
-def parse_tree(tree: Tree) -> tuple[Document, list[Problem]]:
-    read_workflow(tree.root, tree.findings)
+def parse_tree(tree: Tree, rules: int = RULES) -> tuple[Document, list[Problem]]:
+    # A run under the first rules has records of steps whose numbers were respelled, and must ask for those again.
+    read_workflow(tree.root if rules == FIRST_RULES else with_spelled_numbers(tree), tree.findings)
     return tree.findings.document, tree.findings.problems()
 
 

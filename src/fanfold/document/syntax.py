@@ -13,7 +13,7 @@ import yaml
 
 from fanfold.base.forms import to_json
 from fanfold.base.shape import NotJson
-from fanfold.base.values import Json
+from fanfold.base.values import Json, encode
 from fanfold.document.spelling import quote
 from fanfold.document.tree import QUOTE_TEMPLATE, Tree
 
@@ -117,7 +117,7 @@ def _read_json(tree: Tree) -> None:
             _reject_number(tree, token, line)
             tree.scalar(None, 0, line)
         else:
-            tree.scalar(_plain_value(tree, token, line), len(token), line)
+            _read_plain(tree, token, line)
 
 
 def _json_text(tree: Tree, token: str, line: int) -> str:
@@ -184,15 +184,20 @@ def _read_scalar(tree: Tree, event: Any, line: int) -> None:
         return
     if is_plain and not text and not (event.anchor or event.tag):
         tree.check_colon_before(line, event.start_mark.column)
-    tree.scalar(_plain_value(tree, text, line) if is_plain else text, len(text), line, event.anchor)
+    if is_plain:
+        _read_plain(tree, text, line, event.anchor)
+    else:
+        tree.scalar(text, len(text), line, event.anchor)
 
 
-def _plain_value(tree: Tree, text: str, line: int) -> Json:
+def _read_plain(tree: Tree, text: str, line: int, anchor: str | None = None) -> None:
     try:
-        return plain_value(text)
+        value = plain_value(text)
     except ValueError:
         _reject_number(tree, text, line)
-        return None
+        value = None
+    is_respelled = type(value) in (int, float) and encode(value).decode() != text
+    tree.scalar(value, len(text), line, anchor, text if is_respelled else None)
 
 
 def _reject_number(tree: Tree, text: str, line: int) -> None:

@@ -27,6 +27,7 @@ class _Value(NamedTuple):
     size: int
     """Roughly its length if every alias in it were written out."""
     height: int = 0
+    spelling: str | None = None
 
 
 @dataclass(slots=True)
@@ -57,6 +58,8 @@ class Tree:
         self.findings = findings
         self._open: list[_Container] = []
         self._lines_by_id: dict[int, tuple[Json, Any]] = {}
+        self.spellings: dict[int, dict[str | int, str]] = {}
+        """By the id of a list or mapping, the text of each of its numbers that JSON would write another way."""
         self._anchors: dict[str, _Value] = {}
         self._repeated_size = 0
 
@@ -72,18 +75,21 @@ class Tree:
             self._anchors[anchor] = _Value(key, len(key) + _BYTES_PER_VALUE)
         if key in mapping.merged:
             mapping.merged.remove(key)
+            self.spellings.get(id(mapping.data), {}).pop(key, None)
         elif key in mapping.data:
             message = f"{quote(key)} is written twice; the first is on line {mapping.lines[key]}"
             self.findings.add(self._location(), message, "remove or rename one", line=self.line(line))
             mapping.key = None
 
-    def scalar(self, data: Json, size: int, line: int, anchor: str | None = None) -> None:
-        if not anchor and self._open and type((parent := self._open[-1]).data) is list:  # Most of a large file.
+    def scalar(self, data: Json, size: int, line: int, anchor: str | None = None, spelling: str | None = None) -> None:
+        if (
+            not (anchor or spelling) and self._open and type((parent := self._open[-1]).data) is list
+        ):  # Most of a large file.
             parent.size += size + _BYTES_PER_VALUE
             parent.data.append(data)
             parent.lines.append(line)
         else:
-            self._place(_Value(data, size + _BYTES_PER_VALUE), line, anchor)
+            self._place(_Value(data, size + _BYTES_PER_VALUE, spelling=spelling), line, anchor)
 
     def open(self, data: dict[str, Json] | list[Json], line: int, anchor: str | None = None) -> None:
         self._check_depth(1, line)
@@ -184,6 +190,7 @@ class Tree:
         if value.height > parent.height:
             parent.height = value.height
         if type(parent.data) is list:
+            self._note_spelling(parent, len(parent.data), value.spelling)
             parent.data.append(value.data)
             parent.lines.append(line)
         elif parent.wants_key:
@@ -192,9 +199,14 @@ class Tree:
             if parent.is_merging:
                 self._merge(parent, value.data)
             elif parent.key is not None:
+                self._note_spelling(parent, parent.key, value.spelling)
                 parent.data[parent.key] = value.data
                 parent.lines[parent.key] = parent.key_line
             parent.wants_key = True
+
+    def _note_spelling(self, container: _Container, key: str | int, spelling: str | None) -> None:
+        if spelling:
+            self.spellings.setdefault(id(container.data), {})[key] = spelling
 
     def _place_root(self, data: Json, line: int) -> None:
         if self.root is None:
@@ -223,3 +235,4 @@ class Tree:
                 if key not in mapping.data:
                     mapping.data[key], mapping.lines[key] = source[key], lines[key]
                     mapping.merged.add(key)
+                    self._note_spelling(mapping, key, self.spellings.get(id(source), {}).get(key))

@@ -221,7 +221,8 @@ class _Loader:
         key = os.path.abspath(path)
         if key not in self._plans:
             self._texts[key] = self._read(path)
-            self._plans[key] = self._build(*parse_text(self._texts[key], str(path)), path.parent, [*callers, key])
+            document, problems = parse_text(self._texts[key], str(path), self._rules)
+            self._plans[key] = self._build(document, problems, path.parent, [*callers, key])
         return self._plans[key]
 
     def _build(self, document: Document, problems: list[Problem], folder: Path, callers: list[str]) -> Plan:

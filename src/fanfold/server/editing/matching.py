@@ -64,6 +64,20 @@ def restored(old: Json, new: Json, in_order: bool = False) -> Json:
     return new
 
 
+def as_written(written: Json, old: Json, new: Json) -> Json:
+    """`new`, with the numbers of `written` wherever it has kept the text that `old` has for them."""
+    if type(old) is dict and type(new) is dict:
+        sources = {key: key for key in old} | {name: key for key, name in find_renames(old, new).items()}
+        return {
+            key: as_written(written[sources[key]], old[sources[key]], member) if key in sources else member
+            for key, member in new.items()
+        }
+    if type(old) is list and type(new) is list and old != written:
+        pairs = zip(match_members(old, new), new, strict=True)
+        return [member if at is None else as_written(written[at], old[at], member) for at, member in pairs]
+    return written if type(old) is str and old == new else new
+
+
 def match_members(old: Sequence[Json], new: Sequence[Json]) -> list[int | None]:
     """For each new member, the index of the old one that it is or was made from, or None.
 

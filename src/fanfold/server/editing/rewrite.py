@@ -12,10 +12,11 @@ from fanfold.base.values import Json
 from fanfold.document.findings import SETTING_DEPTH
 from fanfold.document.reader import read_tree
 from fanfold.document.settings import spellings
+from fanfold.document.spelled_numbers import with_spelled_numbers
 from fanfold.document.top_level import WorkflowSettings
 from fanfold.document.tree import Tree
 from fanfold.errors import InputError, WorkflowError
-from fanfold.server.editing.matching import same
+from fanfold.server.editing.matching import as_written, same
 from fanfold.server.editing.outline import Outline
 from fanfold.server.editing.splicing import Splicer
 
@@ -38,7 +39,7 @@ def rewrite_tree(text: str, document: dict[str, Json], file: str) -> tuple[str, 
     is_json = file.lower().endswith(".json") or (tree.is_json and bool(before))
     mark = _BYTE_ORDER_MARK if text.startswith(_BYTE_ORDER_MARK) else ""
     reason = ""
-    for candidate in _candidates(tree.text, document, is_json):
+    for candidate in _candidates(tree, before, document, is_json):
         try:
             tree = read_tree(mark + candidate, file)
         except WorkflowError as error:
@@ -53,7 +54,7 @@ def document_of(tree: Tree) -> dict[str, Json] | None:
     """What a text says, unless reading dropped a part of it, as it does a key written twice."""
     if not all(problem.is_warning for problem in tree.findings.problems()):
         return None
-    return {} if tree.root is None else tree.root if type(tree.root) is dict else None
+    return {} if tree.root is None else with_spelled_numbers(tree) if type(tree.root) is dict else None
 
 
 def _in_usual_order(document: dict[str, Json]) -> dict[str, Json]:
@@ -65,7 +66,17 @@ def _in_usual_order(document: dict[str, Json]) -> dict[str, Json]:
     return {key: checked[key] for key in ("$schema", *spellings(WorkflowSettings)) if key in checked} | checked
 
 
-def _candidates(text: str, document: dict[str, Json], is_json: bool) -> Iterator[str]:
+def _candidates(tree: Tree, before: dict[str, Json], document: dict[str, Json], is_json: bool) -> Iterator[str]:
+    """A document has text where a step sends a number as it is spelled, but the splicer sees the number."""
+    if not tree.spellings:
+        yield from _splices(tree.text, document, is_json)
+        return
+    yield from _splices(tree.text, as_written(tree.root, before, document), is_json)
+    # The change needs such a number written anew, or swaps it for an equal one. In quotes, none can be mistaken.
+    yield from _splices(next(_splices(tree.text, before, is_json)), document, is_json)
+
+
+def _splices(text: str, document: dict[str, Json], is_json: bool) -> Iterator[str]:
     outline = Outline(text, is_json)
     # A block scalar can swallow a comment or a blank line that comes to follow it, and text in quotes cannot. So the
     # second try writes no new block scalars, and the third puts the old ones in quotes too.
