@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import inspect
-import math
 import os
 import re
 import sys
@@ -20,6 +19,7 @@ from fanfold.document.callables import real_name
 from fanfold.errors import Fatal, StepError, did_you_mean
 from fanfold.steps.python.arguments import Parameter, Passing
 from fanfold.steps.python.tracebacks import format_traceback, message_of, own_frames
+from fanfold.steps.retry_after import wait_in_exception
 
 _WRONG_ARGUMENTS = re.compile(
     r"\(\) (missing \d+ required|takes .*argument|got an unexpected keyword|got multiple values|got some pos)"
@@ -133,7 +133,7 @@ def step_error(exception: BaseException) -> StepError:
         message or f"{name} was raised without a message",
         traceback=format_traceback(exception),
         is_retryable=is_retryable,
-        retry_after=_retry_after(exception),
+        retry_after=wait_in_exception(exception),
         exception=exception,
     )
 
@@ -164,14 +164,6 @@ def _was_called_wrongly(exception: TypeError, message: str) -> bool:
     return bool(_WRONG_ARGUMENTS.search(message)) and all(
         code.co_flags & _FORWARDS_ARGUMENTS == _FORWARDS_ARGUMENTS for code, _ in own_frames(exception)
     )
-
-
-def _retry_after(exception: BaseException) -> float | None:
-    with contextlib.suppress(Exception):  # It may be a property, and fail.
-        seconds: Any = getattr(exception, "retry_after", None)
-        if isinstance(seconds, int | float) and not isinstance(seconds, bool) and math.isfinite(seconds):
-            return max(0.0, float(seconds))
-    return None
 
 
 def find_function(call: str, folder: Path) -> Callable[..., Any]:
