@@ -105,6 +105,7 @@ def test_to_text():
         ("http://h/{{ $input }}", "%2e%2e", "http://h/%252e%252e"),
         ("http://h/a{{ $input }}", "..", "http://h/a.."),
         ("http://h/?up=/{{ $input }}", "..", "http://h/?up=/.."),
+        ("http://h//a{{ $input }}/?q=/{{ $input }}", "", "http://h//a/?q=/"),
     ],
 )
 def test_data_in_a_url_is_encoded(url, data, answer, scope):

@@ -11,6 +11,7 @@ be recorded. A template that has one is compiled a second time, with the late `{
 import re
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
+from urllib.parse import unquote
 
 from fanfold.base import limits
 from fanfold.base.exact import Exact, form_of
@@ -27,8 +28,9 @@ from fanfold.expr.scope import Read, Scope
 _DOT_SEGMENT = re.compile(r"(?:\.|%2[eE]){1,2}")
 _WAY_UP = re.compile(r"(?<![^/])\.\.(?![^/])")
 
-Form = Literal["text", "url", "path"]
-"""In a URL, what expressions give is percent-encoded. In a path, it cannot lead out of what is written before it."""
+Form = Literal["text", "url", "lax_url", "path"]
+"""In a URL, what expressions give is percent-encoded, and only in a lax one may it leave a segment empty. In a path, it
+cannot lead out of what is written before it."""
 
 _Reader = Callable[[Scope], Json]
 
@@ -188,7 +190,7 @@ class _Builder:
         self.expressions += [piece.expression for piece in pieces if isinstance(piece, _Slot)]
         match pieces:
             case [_Slot(_, expression)] if keeps_type:
-                is_as_given = self.form == "text" or (self.form == "url" and expression.is_literal)
+                is_as_given = self.form == "text" or (self.form != "path" and expression.is_literal)
                 return expression.evaluate if is_as_given else _whole(expression, self.form)
         return _joined(pieces, self.form)
 
@@ -227,14 +229,16 @@ def _joined(pieces: Sequence[str | _Slot], form: Form) -> _Reader:
         texts, length = written.copy(), literal_length
         for position, expression in slots:
             # What stands at the very start of a URL is its scheme and host, which must not be encoded.
-            texts[position] = _text_of(expression, scope, is_encoded=form == "url" and position > 0)
+            texts[position] = _text_of(expression, scope, is_encoded=form in ("url", "lax_url") and position > 0)
             length += len(texts[position])
             if length > limits.EXPRESSION_BYTES:
                 raise explain("".join(written), frozenset(), too_large())
         if form != "text":
-            check = _check_in_url if form == "url" else _check_in_path
             for position, expression in slots:
-                check(expression, texts, position)
+                if form == "path":
+                    _check_in_path(expression, texts, position)
+                else:
+                    _check_in_url(expression, texts, position, may_be_empty=form == "lax_url")
         return "".join(texts)
 
     return build
@@ -249,15 +253,22 @@ def _text_of(expression: Expression, scope: Scope, is_encoded: bool) -> str:
         raise explain(expression.source, expression.reads, failure) from None
 
 
-def _check_in_url(expression: Expression, texts: list[str], position: int) -> None:
-    """Refuse data that makes a segment `.` or `..`. Encoding does not help, as servers read `%2E%2E` as `..` too."""
-    if position == 0 or texts[position] not in ("", ".", ".."):
+def _check_in_url(expression: Expression, texts: list[str], position: int, may_be_empty: bool) -> None:
+    """Refuse data that makes a segment blank, `.` or `..`. Encoding does not help: servers read `%2E` as `.` too."""
+    given = unquote(texts[position])
+    if position == 0 or given.strip() not in ("", ".", ".."):
         return
     before, after = "".join(texts[:position]), "".join(texts[position:])
+    if "?" in before or "#" in before:
+        return
     segment = before.rpartition("/")[2] + re.split("[/?#]", after, maxsplit=1)[0]
-    if "?" not in before and "#" not in before and _DOT_SEGMENT.fullmatch(segment):
+    if _DOT_SEGMENT.fullmatch(segment):
         reason = "{} would make . or .. a part of the URL's path, which leads elsewhere"
-        raise explain(expression.source, expression.reads, EvaluationError(reason, texts[position]))
+        raise explain(expression.source, expression.reads, EvaluationError(reason, given))
+    if not (may_be_empty or unquote(segment).strip()):
+        reason = "{} would leave a part of the URL's path empty, which leads elsewhere"
+        fix = "leave out the items that have no value here, or give it a default with ||"
+        raise explain(expression.source, expression.reads, EvaluationError(reason, given, fix=fix))
 
 
 def _whole(expression: Expression, form: Form) -> _Reader:
