@@ -5,13 +5,18 @@ import contextlib
 import gzip
 import itertools
 import json
+import os
+import ssl
+import subprocess
 import threading
 import time
+import zlib
 from email.utils import formatdate
 
 import pytest
 from support.http_server import Reply, refusing_url, serve
 
+import fanfold
 from fanfold.base import limits
 from fanfold.errors import StepError
 from fanfold.files.writer import Writer
@@ -20,6 +25,13 @@ from fanfold.steps.http.client import HttpClient
 from fanfold.steps.secrets import Secrets
 
 JSON = {"Content-Type": "application/json"}
+
+
+@pytest.fixture(autouse=True)
+def no_proxies(monkeypatch):
+    for name in list(os.environ):
+        if name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
 
 
 def with_client(use):
@@ -168,8 +180,15 @@ def test_bad_urls(failure, url):
         (Reply(status=204), None),
         (Reply("[1]"), "[1]"),
         (Reply(b"\xe9", headers={"Content-Type": "text/html; charset=iso-8859-1"}), "é"),
+        (Reply('"é"'.encode(), headers={"Content-Type": "application/json; charset=iso-8859-1"}), "é"),
         (Reply(gzip.compress(b"[1]"), headers={**JSON, "Content-Encoding": "gzip"}), [1]),
+        (Reply(gzip.compress(b"a") + gzip.compress(b"b") + bytes(9), headers={"Content-Encoding": "GZIP"}), "ab"),
+        (Reply(zlib.compress(b"a" * 2**17), headers={"Content-Encoding": "deflate"}), "a" * 2**17),
+        (Reply(zlib.compress(b"a" * 65537, wbits=-15), headers={"Content-Encoding": "deflate"}), "a" * 65537),
+        (Reply(b"", headers={"Content-Encoding": "gzip"}), None),
+        (Reply(b"a", headers={"Content-Encoding": "utf-8"}), "a"),
     ],
+    ids=lambda value: str(value)[:20],
 )
 def test_bodies(fetch, reply, expected):
     with serve(lambda request: reply) as server:
@@ -185,6 +204,8 @@ def test_bodies(fetch, reply, expected):
         (Reply(b"[" * 100_000, headers=JSON), "more than 200 deep"),
         (Reply(b"\x89PNG"), "save it to a file with `to`"),
         (Reply(b"plain", headers={"Content-Encoding": "gzip"}), "cannot be decompressed"),
+        (Reply(b"a", headers={"Content-Encoding": "br"}), "ask for gzip or deflate"),
+        (Reply(b'"\xe9"', headers={"Content-Type": "application/json; charset=iso-8859-1"}), "not text in utf-8"),
         (Reply(headers={"Content-Length": limits.OUTPUT_BYTES + 1}), "64 MB"),
         (Reply(itertools.repeat(bytes(limits.MB))), "64 MB"),
     ],
@@ -249,7 +270,7 @@ def test_a_cancelled_download_leaves_no_file(tmp_path, writer):
 
 @pytest.mark.parametrize(
     ("status", "is_retryable"),
-    [(302, False), (400, False), (404, False), (408, True), (429, True), (503, True)],
+    [(302, False), (400, False), (404, False), (409, False), (408, True), (429, True), (503, True)],
 )
 def test_statuses(failure, status, is_retryable):
     with serve(lambda request: Reply("why " * 10_000, status)) as server:
@@ -283,10 +304,21 @@ def test_a_post_is_not_sent_again_when_the_connection_drops(failure):
     assert len(server.requests) == 1
 
 
-def test_a_get_is_sent_once_more_when_the_connection_drops(failure):
+@pytest.mark.parametrize("method", ["GET", "DELETE"])
+def test_a_request_that_a_new_connection_drops_is_not_sent_again(failure, method):
     with serve(lambda request: None) as server:
-        assert "lost its connection" in failure(server.url).message
-    assert len(server.requests) == 2
+        error = failure(server.url, method=method)
+    assert "lost its connection" in error.message and error.is_retryable
+    assert len(server.requests) == 1
+
+
+def test_a_connection_that_was_closed_while_idle_fails_no_get(writer):
+    async def twice(client):
+        return [await client.request({"url": server.url}, writer) for _ in range(2)]
+
+    replies = iter([Reply("first"), None, Reply("second")])
+    with serve(lambda request: next(replies)) as server:
+        assert with_client(twice) == ["first", "second"]
 
 
 @pytest.mark.parametrize("headers", [{"X-Many": ["1"] * 300}, {"X-Long": "a" * 70_000}], ids=["many", "long"])
@@ -352,3 +384,158 @@ def test_a_secret_cut_in_a_quoted_body_is_hidden(failure, monkeypatch):
     with serve(lambda request: Reply(body, 403)) as server:
         error = secrets.mask_error(failure(server.url, query={"key": secrets.read("TOKEN")}))
     assert error.message == f'GET {server.url}/?key=***... answered 403 Forbidden: {{"bad key": "***...'
+
+
+@pytest.mark.parametrize(
+    ("encoding", "body"),
+    [
+        ("gzip", b""),
+        ("gzip", gzip.compress(b"rows")[:-1]),
+        ("gzip", gzip.compress(b"rows") + gzip.compress(b"more")[:12]),
+        ("deflate", zlib.compress(b"rows")[:-1]),
+    ],
+    ids=["nothing", "trailer", "second member", "deflate"],
+)
+def test_a_compressed_body_that_is_cut_short_replaces_no_file(failure, tmp_path, encoding, body):
+    (tmp_path / "rows").write_text("good")
+    with serve(lambda request: Reply(iter([body]), headers={"Content-Encoding": encoding})) as server:
+        errors = [failure(server.url), failure(server.url, to="rows")]
+    assert all("cut short" in error.message and error.is_retryable for error in errors)
+    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"rows": "good"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "keys"),
+    [
+        ({}, None),
+        ({"method": "PUT", "json": 1}, None),
+        ({"method": "patch"}, [StepInfo("run", "fetch", 1, None, "", "").idempotency_key]),
+        ({"json": 1, "headers": {"idempotency-KEY": "mine"}}, ["mine"]),
+        ({"json": 1, "headers": {"idempotency-key": None}}, None),
+    ],
+)
+def test_which_requests_have_a_key_and_so_retry_a_conflict(failure, settings, keys):
+    with serve(lambda request: Reply(status=409)) as server:
+        assert failure(server.url, **settings).is_retryable == bool(keys)
+    assert server.requests[0].headers.get_all("Idempotency-Key") == keys
+
+
+def test_each_item_has_one_key_for_all_its_attempts(tmp_path):
+    replies = iter([Reply(status=409), Reply(1), Reply(2)])
+    with serve(lambda request: next(replies)) as server:
+        nodes = {
+            "each": {"type": "for_each", "items": [0, 0], "concurrency": 1},
+            "post": {"type": "http", "url": server.url, "json": 1, "retries": 1, "retry_delay": 0},
+            "all": {"type": "collect"},
+        }
+        flow = fanfold.load({"nodes": nodes, "edges": ["each -> post -> all"]})
+        assert fanfold.run(flow, store=tmp_path / "runs.db").output == [1, 2]
+    first, again, other = (request.headers["Idempotency-Key"] for request in server.requests)
+    assert first == again != other
+
+
+@pytest.mark.parametrize(("status", "key"), [(303, None), (307, "mine")])
+def test_the_key_goes_where_the_body_does(fetch, status, key):
+    with (
+        serve(lambda request: Reply()) as other,
+        serve(lambda request: Reply(status=status, headers={"Location": other.url})) as home,
+    ):
+        fetch(home.url, json=1, headers={"Idempotency-Key": "mine"})
+    assert other.requests[0].headers["Idempotency-Key"] == key
+
+
+@pytest.mark.parametrize(("status", "location"), [(301, "/new"), (302, "/orders/")])
+def test_a_post_that_has_moved_does_not_become_a_get(failure, status, location):
+    with serve(lambda request: Reply(status=status, headers={"Location": location})) as server:
+        error = failure(server.url + "/orders", json=1)
+    assert f"to {server.url}{location}, which would turn it into a GET" in error.message
+    assert len(server.requests) == 1 and not error.is_retryable
+
+
+def test_a_secret_in_the_body_stays_in_its_origin(tmp_path, monkeypatch):
+    def respond(request):
+        return Reply(status=308, headers={"Location": "/next" if request.path == "/" else other.url})
+
+    monkeypatch.setenv("KEY", 'open "sesame"')
+    with serve(lambda request: Reply()) as other, serve(respond) as home:
+        flow = fanfold.load({"nodes": {"post": {"type": "http", "url": home.url, "json": ["{{ $secret.KEY }}"]}}})
+        with pytest.raises(fanfold.RunFailed, match="a secret in its body to another origin"):
+            fanfold.run(flow, store=tmp_path / "runs.db")
+    assert (len(home.requests), other.requests) == (2, [])
+
+
+def test_a_redirect_does_not_leave_https(failure, tmp_path, monkeypatch):
+    pem = tmp_path / "server.pem"
+    options = "-x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(["openssl", "req", *options.split(), "-keyout", pem, "-out", pem], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(pem)
+    # aiohttp reads SSL_CERT_FILE only when it is imported.
+    monkeypatch.setattr("aiohttp.connector._SSL_CONTEXT_VERIFIED", ssl.create_default_context(cafile=pem))
+    with (
+        serve(lambda request: Reply()) as plain,
+        serve(lambda request: Reply(status=302, headers={"Location": plain.url, "Connection": "close"}), tls) as home,
+    ):
+        assert "not encrypted" in failure(home.url).message
+    assert plain.requests == []
+
+
+@pytest.mark.parametrize(
+    ("variable", "exceptions", "host", "expected"),
+    [
+        ("HTTP_PROXY", "", "127.0.0.1", "proxy"),
+        ("all_proxy", "host, 127.0.0.1:1", "127.0.0.1", "proxy"),
+        ("http_proxy", "host", "localhost", "proxy"),
+        ("HTTPS_PROXY", "", "127.0.0.1", "direct"),
+        ("HTTP_PROXY", "*", "127.0.0.1", "direct"),
+        ("HTTP_PROXY", "::1, 127.0.0.0/8", "127.0.0.1", "direct"),
+        ("HTTP_PROXY", "a,.LOCALHOST", "localhost", "direct"),
+    ],
+)
+def test_the_proxy_variables(fetch, monkeypatch, variable, exceptions, host, expected):
+    with serve(lambda request: Reply("proxy")) as proxy, serve(lambda request: Reply("direct")) as server:
+        monkeypatch.setenv(variable, proxy.url.removeprefix("http://"))
+        monkeypatch.setenv("NO_PROXY", exceptions)
+        assert fetch(f"http://{host}:{server.server_port}") == expected
+
+
+def test_each_hop_chooses_its_proxy_and_only_that_gets_a_login(fetch, monkeypatch, tmp_path):
+    (tmp_path / "netrc").write_text("default login me password mine")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    with (
+        serve(lambda request: Reply()) as server,
+        serve(lambda request: Reply(status=302, headers={"Location": server.url})) as proxy,
+        refusing_url() as url,
+    ):
+        monkeypatch.setenv("HTTP_PROXY", proxy.url.replace("//", "//me:hunter%32@"))
+        monkeypatch.setenv("NO_PROXY", f"127.0.0.1:{server.server_port}")
+        fetch(url + "/a")
+    seen = [
+        (request.target, request.headers["Proxy-Authorization"], request.headers["Authorization"])
+        for request in proxy.requests + server.requests
+    ]
+    assert seen == [(url + "/a", "Basic bWU6aHVudGVyMg==", None), ("/", None, None)]
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_a_proxys_password_is_in_no_error(failure, monkeypatch, scheme):
+    with serve(lambda request: Reply("hunter2 is wrong", 407)) as proxy, refusing_url() as closed:
+        for written, expected in [
+            (proxy.url.replace("//", "//me:hunter2@"), "check the user and password"),
+            (closed.replace("//", "//me:hunter2@"), "cannot be reached (Connection refused)"),
+            (closed.replace("http://", "socks5://me:hunter2@"), "ALL_PROXY is not the URL of an HTTP proxy"),
+            (closed.replace("//", "//localhost:1/hunter2@"), "percent-encoded"),
+        ]:
+            monkeypatch.setenv("ALL_PROXY", written)
+            message = failure(closed.replace("http", scheme)).message
+            assert expected in message and "hunter" not in message
+    assert [request.headers["Proxy-Authorization"] for request in proxy.requests] == ["Basic bWU6aHVudGVyMg=="]
+
+
+@pytest.mark.parametrize(("path", "data"), [("{{ $input }}", ""), ("{{ $input }}/b", " \t"), ("{{ $input }}?q", "")])
+def test_data_cannot_leave_a_segment_empty(tmp_path, path, data):
+    with serve(lambda request: Reply()) as server:
+        flow = fanfold.load({"nodes": {"get": {"type": "http", "url": f"{server.url}/a/{path}"}}})
+        with pytest.raises(fanfold.RunFailed, match="a part of the URL's path empty"):
+            fanfold.run(flow, data, store=tmp_path / "runs.db")
+    assert server.requests == []

@@ -55,7 +55,7 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             self._send(reply)
 
-    do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_OPTIONS = _answer
+    do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_OPTIONS = do_CONNECT = _answer
 
     def _send(self, reply):
         body, headers = reply.body, {}
@@ -96,9 +96,12 @@ class Server(ThreadingHTTPServer):
 
 
 @contextlib.contextmanager
-def serve(respond):
-    """Answer each `Request` with `respond(request)`: a `Reply`, or None to hang up."""
+def serve(respond, tls=None):
+    """Answer each `Request` with `respond(request)`: a `Reply`, or None to hang up. `tls` is an `SSLContext`."""
     with Server(respond) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+            server.url = server.url.replace("http:", "https:")
         thread = threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.005})
         thread.start()
         try:

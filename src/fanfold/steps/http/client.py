@@ -5,13 +5,9 @@ import contextlib
 import io
 import logging
 import os
-import re
 from collections.abc import Awaitable, Callable, Iterator
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 
 import aiohttp
-from aiohttp.http_exceptions import ContentEncodingError
 
 from fanfold.base import limits
 from fanfold.base.shape import NotJson
@@ -22,16 +18,20 @@ from fanfold.files.atomic import Replacement, remove_stray_parts
 from fanfold.files.errors import Unusable
 from fanfold.files.writer import Writer
 from fanfold.steps.current import running_step
+from fanfold.steps.http.bodies import BadCompression, CutShort, pieces_of
 from fanfold.steps.http.connections import Connector
+from fanfold.steps.http.proxies import Proxies
 from fanfold.steps.http.request import HttpRequest, build_request
+from fanfold.steps.retry_after import wait_in_headers
 from fanfold.steps.settings import BadSetting, optional_path, value_or
 
 _REDIRECTS = frozenset({301, 302, 303, 307, 308})
 _MOST_REDIRECTS = 20
 _QUOTE_LENGTH = 1000
 _LONGEST_HEADER = 64 * 1024
-_SECONDS = re.compile(r"\d{1,11}(\.\d+)?")
 _SAVE_IT = "save it to a file with `to`"
+_PROXY_LOGIN = "check the user and password in HTTP_PROXY, HTTPS_PROXY or ALL_PROXY"
+_AVOID_PROXY = "check the proxy variables, or add the host to NO_PROXY"
 
 _TakeBody = Callable[[HttpRequest, aiohttp.ClientResponse], Awaitable[Json]]
 
@@ -41,6 +41,7 @@ class HttpClient:
 
     def __init__(self) -> None:
         self._session: aiohttp.ClientSession | None = None
+        self._proxies = Proxies()
 
     async def request(self, settings: dict[str, Json], writer: Writer) -> Json:
         """Make one attempt, and return the step's output or raise `StepError`."""
@@ -72,6 +73,9 @@ class HttpClient:
                     return _full(response, body) if is_full else body
         except BadSetting as error:
             raise _failure(str(error)) from None
+        except BadCompression as error:
+            message = f"the response to {request} cannot be decompressed: {error}"
+            raise _failure(message, is_retryable=isinstance(error, CutShort)) from None
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise _transport_error(request, error) from None
         raise _failure(f"{request} was reached after more than {_MOST_REDIRECTS} redirects; they may be a loop")
@@ -83,17 +87,25 @@ class HttpClient:
 
     async def _send(self, request: HttpRequest) -> aiohttp.ClientResponse:
         if self._session is None:
+            connector = Connector()
             self._session = aiohttp.ClientSession(
-                connector=Connector(),
+                connector=connector,
+                middlewares=[connector.limit_resending],
+                auto_decompress=False,
                 cookie_jar=aiohttp.DummyCookieJar(),
                 timeout=aiohttp.ClientTimeout(),
                 max_field_size=_LONGEST_HEADER,
             )
         body = request.body
+        proxy, proxy_login = self._proxies.choose(request.url) or (None, {})
+        # A proxy reads a plain request itself. An encrypted one goes through it to the server, which must get no login.
+        is_tunnelled = request.url.scheme == "https"
         return await self._session.request(
             request.method,
             request.url,
-            headers=request.all_headers(),
+            headers=request.all_headers() | ({} if is_tunnelled else proxy_login),
+            proxy=proxy,
+            proxy_headers=proxy_login if is_tunnelled else None,
             # aiohttp sends a stream in pieces, where a large `bytes` would hold up the loop.
             data=io.BytesIO(body) if body and len(body) >= limits.MB else body,
             # Its own redirects would carry the workflow's headers to other origins.
@@ -110,21 +122,25 @@ async def _read(request: HttpRequest, response: aiohttp.ClientResponse) -> Json:
         raise _unusable(request, response, f"is larger than {SIZE_LIMIT}; {_SAVE_IT}")
     if not body:
         return None
-    charset = response.charset or "utf-8"
+    is_json = response.content_type.endswith(("/json", "+json"))
+    charset = "utf-8" if is_json else response.charset or "utf-8"  # JSON has no other, and its label is often wrong.
     try:
         text = body.decode(charset)
     except (UnicodeError, LookupError):
         raise _unusable(request, response, f"is not text in {charset}; {_SAVE_IT}") from None
     try:
-        return parse_json(text) if response.content_type.endswith(("/json", "+json")) else text
+        return parse_json(text) if is_json else text
     except NotJson as error:
         raise _unusable(request, response, error.reason) from None
 
 
 async def _read_past(size: int, response: aiohttp.ClientResponse, body: bytearray) -> None:
     """Add to `body` until the response ends or there is more than `size`."""
-    while len(body) <= size and (chunk := await response.content.readany()):
-        body += chunk
+    async with contextlib.aclosing(pieces_of(response)) as pieces:
+        async for piece in pieces:
+            body += piece
+            if len(body) > size:
+                return
 
 
 class _Download:
@@ -142,8 +158,9 @@ class _Download:
     async def save(self, request: HttpRequest, response: aiohttp.ClientResponse) -> Json:
         with self._reporting():
             self._replacement = replacement = Replacement(self._path)
-            async for chunk in response.content.iter_any():
-                replacement.file.write(chunk)
+            async with contextlib.aclosing(pieces_of(response)) as pieces:
+                async for piece in pieces:
+                    replacement.file.write(piece)
             await asyncio.to_thread(replacement.sync)
             return {"path": self._to, "bytes": replacement.file.tell()}
 
@@ -187,25 +204,22 @@ def _unusable(request: HttpRequest, response: aiohttp.ClientResponse, reason: st
 
 async def _status_error(request: HttpRequest, response: aiohttp.ClientResponse) -> StepError:
     body = bytearray()
-    with contextlib.suppress(aiohttp.ClientError):  # The status says more than a broken body does.
+    with contextlib.suppress(aiohttp.ClientError, BadCompression):  # The status says more than a broken body does.
         await _read_past(4 * _QUOTE_LENGTH, response, body)  # A character has up to four bytes.
-    quote = start_of(body.decode(errors="replace"), _QUOTE_LENGTH).strip()
     status = response.status
+    # A proxy's page may quote the login that it refused.
+    quote = _PROXY_LOGIN if status == 407 else start_of(body.decode(errors="replace"), _QUOTE_LENGTH).strip()
     headline = f"{request} answered {status} {response.reason or ''}".rstrip()
-    error = _failure(f"{headline}: {quote}" if quote else headline, is_retryable=status in (408, 429) or status >= 500)
+    # With a key, 409 says that an earlier attempt is still being worked on.
+    is_retryable = _may_pass(status) or (status == 409 and request.has_key)
+    error = _failure(f"{headline}: {quote}" if quote else headline, is_retryable=is_retryable)
     error.details["status"] = status
-    error.retry_after = _retry_after(response.headers.get("Retry-After", "").strip())
+    error.retry_after = wait_in_headers(response.headers)
     return error
 
 
-def _retry_after(header: str) -> float | None:
-    if _SECONDS.fullmatch(header):
-        return float(header)
-    try:
-        moment = parsedate_to_datetime(header)
-    except (ValueError, OverflowError):
-        return None
-    return max(0.0, (moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.now(UTC)).total_seconds())
+def _may_pass(status: int) -> bool:
+    return status in (408, 429) or status >= 500
 
 
 def _transport_error(request: HttpRequest, error: Exception) -> StepError:
@@ -216,10 +230,14 @@ def _transport_error(request: HttpRequest, error: Exception) -> StepError:
         )
     if isinstance(error, aiohttp.ClientConnectorError):
         cause = error.os_error
-        reason = os.strerror(cause.errno) if isinstance(cause, ConnectionError) and cause.errno else cause
+        reason = os.strerror(cause.errno) if isinstance(cause, ConnectionError) and cause.errno else str(cause)
+        if isinstance(error, aiohttp.ClientProxyConnectionError):
+            reason = f"the proxy {error.host}:{error.port} cannot be reached ({reason}); {_AVOID_PROXY}"
         return _failure(f"{request} could not connect: {reason}", is_retryable=True)
-    if isinstance(error.__cause__, ContentEncodingError):
-        return _failure(f"the response to {request} cannot be decompressed: {error.__cause__.message}")
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        fix = _PROXY_LOGIN if error.status == 407 else _AVOID_PROXY
+        message = f"{request} could not connect: the proxy answered {error.status}; {fix}"
+        return _failure(message, is_retryable=_may_pass(error.status))
     if isinstance(error, aiohttp.ClientResponseError):
         if error.message.startswith(("Too many headers", "Got more than")):  # aiohttp has no class for these.
             return _failure(f"the response to {request} has too many headers, or one that is too long")

@@ -1,4 +1,4 @@
-"""Keeps the number of open connections in step with the concurrency, however many hosts there are."""
+"""Looks after idle connections: how many are kept, and what happens when one turns out to be closed."""
 
 from functools import partial
 from typing import Any
@@ -17,11 +17,33 @@ class Connector(aiohttp.TCPConnector):
         self._busy = self._most_busy = 0
         self._idle: dict[ResponseHandler, None] = {}
         """The one that has been idle the longest comes first."""
+        self._on_old_connections: set[aiohttp.ClientRequest] = set()
 
-    async def connect(self, *arguments: Any, **options: Any) -> aiohttp.connector.Connection:
-        connection = await super().connect(*arguments, **options)
+    async def limit_resending(
+        self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        """A middleware. aiohttp sends an idempotent request again whenever its connection drops before an answer.
+
+        That is right for a connection that the server may have closed for being idle. On a new one the server has
+        seen the request, so the error is changed to one that aiohttp passes on.
+        """
+        try:
+            return await send(request)
+        except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+            if request in self._on_old_connections or isinstance(error, aiohttp.ClientConnectorError):
+                raise
+            raise aiohttp.ClientConnectionError from error
+        finally:
+            self._on_old_connections.discard(request)
+
+    async def connect(
+        self, req: aiohttp.ClientRequest, *arguments: Any, **options: Any
+    ) -> aiohttp.connector.Connection:
+        connection = await super().connect(req, *arguments, **options)
         assert connection.protocol is not None
-        self._idle.pop(connection.protocol, None)
+        if connection.protocol in self._idle:
+            self._on_old_connections.add(req)
+            del self._idle[connection.protocol]
         self._busy += 1
         self._most_busy = max(self._most_busy, self._busy)
         connection.add_callback(partial(self._became_idle, connection.protocol))

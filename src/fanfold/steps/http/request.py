@@ -9,6 +9,8 @@ from yarl import URL
 
 from fanfold.base.text import start_of
 from fanfold.base.values import Json, encode, kind_of
+from fanfold.steps.current import running_step
+from fanfold.steps.http.bodies import ACCEPTED_ENCODINGS
 from fanfold.steps.settings import BadSetting, as_text, value_or
 
 _URL = re.compile(r"(https?://)(?:([^/?#]*)@)?([^/?#\s\\]+)((?:[/?][^#]*)?)(?:#.*)?", re.I | re.S)
@@ -17,6 +19,7 @@ _PASSWORD = re.compile(r":(?!//).*@", re.S)
 _TOKEN = re.compile(r"[A-Za-z0-9!#$%&'*+\-.^_`|~]+")
 _NOT_IN_A_HEADER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
 _FORM = "application/x-www-form-urlencoded"
+_KEY = "idempotency-key"
 
 
 @dataclass(slots=True)
@@ -32,21 +35,46 @@ class HttpRequest:
     def __str__(self) -> str:
         return f"{self.method} {start_of(str(self.url), 300)}"
 
+    @property
+    def has_key(self) -> bool:
+        return bool(_header(self.headers, _KEY))
+
     def all_headers(self) -> dict[str, str]:
-        if self.content_type is None or _header(self.headers, "content-type") is not None:
-            return self.headers
-        return {**self.headers, "Content-Type": self.content_type}
+        defaults = {"Accept-Encoding": ACCEPTED_ENCODINGS, "Content-Type": self.content_type}
+        absent = {name: value for name, value in defaults.items() if value and _header(self.headers, name) is None}
+        return self.headers | absent
 
     def redirected(self, status: int, location: str) -> "HttpRequest":
         try:
-            url, login = _parse_url(urljoin(str(self.url), location))
+            url, login = parse_url(urljoin(str(self.url), location))
         except (BadSetting, ValueError):
             raise BadSetting(f"{self} was redirected to {_shown(location)}, not an http(s) URL") from None
+        redirect = f"{self} was redirected by a {status} to {start_of(str(url), 300)}"
+        if (self.url.scheme, url.scheme) == ("https", "http"):
+            raise BadSetting(f"{redirect}, which is not encrypted; if that is safe, write that address in `url`")
+        if self.method == "POST" and (status == 301 or (status == 302 and _is_respelling(self.url, url))):
+            raise BadSetting(f"{redirect}, which would turn it into a GET with no body; write that address in `url`")
         is_same_origin = (url.scheme, url.host, url.port) == (self.url.scheme, self.url.host, self.url.port)
-        headers = _with_login(self.headers if is_same_origin else {}, login)
-        if (status == 303 and self.method != "HEAD") or (status in (301, 302) and self.method == "POST"):
-            return HttpRequest("GET", url, {n: v for n, v in headers.items() if n.lower() != "content-type"})
+        holds_secret = running_step.get().holds_secret
+        # The key goes wherever the body does, since that is where a repeat would do harm.
+        kept = {n: v for n, v in self.headers.items() if is_same_origin or (n.lower() == _KEY and not holds_secret(v))}
+        headers = _with_login(kept, login)
+        if (status == 303 and self.method != "HEAD") or (status == 302 and self.method == "POST"):
+            return HttpRequest(
+                "GET", url, {n: v for n, v in headers.items() if n.lower() not in ("content-type", _KEY)}
+            )
+        if self.body and not is_same_origin and holds_secret(self.body.decode()):
+            raise BadSetting(
+                f"{redirect}, which would take a secret in its body to another origin; "
+                "if you trust that address, write it in `url`"
+            )
         return replace(self, url=url, headers=headers)
+
+
+def _is_respelling(old: URL, new: URL) -> bool:
+    """A 302 mostly means "done, see there". One that only adds https, www or a final slash means "not done"."""
+    places = {((url.host or "").removeprefix("www."), url.path.rstrip("/"), url.query_string) for url in (old, new)}
+    return len(places) == 1 and (old.scheme, old.host, old.path) != (new.scheme, new.host, new.path)
 
 
 def build_request(settings: dict[str, Json]) -> HttpRequest:
@@ -54,16 +82,19 @@ def build_request(settings: dict[str, Json]) -> HttpRequest:
     written_url = settings.get("url")
     if not isinstance(written_url, str):
         raise BadSetting(f"`url` must be text, but it is {kind_of(written_url)}")
-    url, login = _parse_url(written_url, _encode_fields(value_or(settings, "query", {}), "query"))
-    headers = _with_login(_headers(value_or(settings, "headers", {})), login)
+    url, login = parse_url(written_url, _encode_fields(value_or(settings, "query", {}), "query"))
+    written_headers = value_or(settings, "headers", {})
+    headers = _with_login(_headers(written_headers), login)
     body, content_type = _body(settings, headers)
     method = value_or(settings, "method", "GET" if body is None else "POST")
     if not _TOKEN.fullmatch(method):
         raise BadSetting(f"`method` must be a word such as GET or POST, not {start_of(method, 80)!r}")
+    if method.upper() in ("POST", "PATCH") and _KEY not in map(str.lower, written_headers):
+        headers["Idempotency-Key"] = running_step.get().idempotency_key
     return HttpRequest(method.upper(), url, headers, body, content_type)
 
 
-def _parse_url(text: str, query: str = "") -> tuple[URL, str | None]:
+def parse_url(text: str, query: str = "") -> tuple[URL, str | None]:
     """Return the URL and, apart from it, its `user:password`."""
     if not (match := _URL.fullmatch(text.strip())):
         raise BadSetting(f"`url` must be http:// or https:// and then a host, but it is {_shown(text)}")
@@ -111,14 +142,19 @@ def _headers(written: dict[str, Json]) -> dict[str, str]:
 
 
 def _header(headers: dict[str, str], name: str) -> str | None:
-    return next((value for key, value in headers.items() if key.lower() == name), None)
+    return next((value for key, value in headers.items() if key.lower() == name.lower()), None)
 
 
 def _with_login(headers: dict[str, str], login: str | None) -> dict[str, str]:
     if not login or _header(headers, "authorization") is not None:
         return headers
+    return {**headers, "Authorization": basic_login(login)}
+
+
+def basic_login(login: str) -> str:
+    """Return the value of the header that says a URL's `user:password`."""
     credentials = unquote_to_bytes(login if ":" in login else f"{login}:")
-    return {**headers, "Authorization": f"Basic {base64.b64encode(credentials).decode()}"}
+    return f"Basic {base64.b64encode(credentials).decode()}"
 
 
 def _body(settings: dict[str, Json], headers: dict[str, str]) -> tuple[bytes | None, str | None]:
