@@ -11,8 +11,10 @@ from fanfold.document.model import FIRST_RULES, NO_IDENTITY, PAGES, Compiled, Do
 from fanfold.document.registries import ITEM_SOURCES, STEP_TYPES
 from fanfold.errors import Problem
 from fanfold.expr import ExpressionSyntaxError, Template, compile_expression, compile_template
+from fanfold.expr.template import Form
 from fanfold.plan.model import PlanEdge, PlanNode, VariablePath
 
+_FIRST_FORMS: dict[str, Form] = {"text": "text", "path": "text", "url": "lax_url"}
 _BARE_NAME = re.compile(r"\$(input|item|index|var|output|tally|secret|run|step|page|cursor)(\.\w+)*")
 
 
@@ -76,8 +78,8 @@ class SettingsCompiler:
             assert parse is not None
             self._compile_tuning(node, name, parse)
         else:
-            form = "text" if form == "path" and self._document.rules == FIRST_RULES else form
-            self._keep(node.templates, name, node, partial(compile_template, form=form), name)
+            as_read = _FIRST_FORMS[form] if self._document.rules == FIRST_RULES else form
+            self._keep(node.templates, name, node, partial(compile_template, form=as_read), name)
             if parse is not None and name in node.templates:
                 node.checks[name] = parse
                 if node.templates[name].is_constant:
