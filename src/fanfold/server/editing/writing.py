@@ -4,14 +4,15 @@ import json
 import re
 from dataclasses import dataclass
 
-from fanfold.base.values import Json
+from fanfold.base.values import Json, encode
 from fanfold.document.model import Location
-from fanfold.document.syntax import reads_as_text
+from fanfold.document.syntax import JSON_TOKEN, reads_as_text
 from fanfold.server.editing.outline import BLOCK, BLOCK_SCALARS, Outline
 
 _WIDTH = 120
 _NEVER_PLAIN = re.compile(r"""^[ ?:,\[\]{}#&*!|>'"%@`]|^-( |$)|^---|^\.\.\.|^<<$|: | #|[: ]$""")
 _NOT_PLAIN_IN_FLOW = re.compile(r"[,\[\]{}?:]")
+_POWER = re.compile(r"[-.0-9]+e")
 _FOLDING_POINT = re.compile(r"(.{60,120}?\S) (?=\S)")
 
 
@@ -45,7 +46,7 @@ class Writer:
     def inline(self, value: Json, place: Place, style: str | None = None) -> str:
         """A value in flow style. `style` is that of the scalar that it replaces."""
         if self._is_json and place.spreads and place.indent is not None and not _is_position(value, place.location):
-            return json.dumps(value, ensure_ascii=False, indent=self._step).replace("\n", self._newline + place.indent)
+            return _as_json(value, self._step).replace("\n", self._newline + place.indent)
         if type(value) in (dict, list):
             return self._flow(value)
         return self._scalar(value, place.is_in_flow, style)
@@ -99,7 +100,7 @@ class Writer:
 
     def _scalar(self, value: Json, is_in_flow: bool, style: str | None) -> str:
         if self._is_json or type(value) is not str:
-            return json.dumps(value, ensure_ascii=False)
+            return _as_json(value)
         if value.isprintable() and style != '"':
             if style != "'" and _can_be_plain(value, is_in_flow) and (style == "" or "{{" not in value):
                 return value
@@ -119,6 +120,12 @@ class Writer:
         lines = _FOLDING_POINT.sub("\\1\n", re.sub(r"\n+", "\\g<0>\n", body)) if folds else body
         header = (">" if folds else "|") + ("-" if body == text else "")
         return header, "".join((line and indent + line) + self._newline for line in lines.split("\n"))
+
+
+def _as_json(value: Json, indent: str | None = None) -> str:
+    """Spell an exponent as a step sends it. Python's `1e+20` would be read back as a spelling that someone chose."""
+    text = json.dumps(value, ensure_ascii=False, indent=indent)
+    return JSON_TOKEN.sub(lambda token: encode(float(token[0])).decode() if _POWER.match(token[0]) else token[0], text)
 
 
 def _can_be_plain(text: str, is_in_flow: bool) -> bool:
