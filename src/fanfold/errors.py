@@ -48,6 +48,8 @@ class StepError(Exception):
     traceback: str | None = None
     is_retryable: bool = True
     retry_after: float | None = None
+    status: int | None = None
+    """The HTTP status behind the failure, even of a Python step. It is not recorded."""
     exception: BaseException | None = None
     """What a Python function raised."""
 

@@ -11,6 +11,8 @@ import pytest
 import requests
 from support.http_server import Reply, serve
 
+from fanfold.errors import StepError
+from fanfold.steps.processes.messages import ERROR, check_reply, encode_error
 from fanfold.steps.python.function import step_error
 
 
@@ -51,8 +53,10 @@ def test_the_exceptions_of_libraries(call, monkeypatch):
     reply = Reply(status=429, headers={"Retry-After": "7"})
     with serve(lambda request: reply) as server, pytest.raises(Exception, match="429") as caught:
         call(server.url)
-    error = step_error(caught.value)
-    assert (error.retry_after, error.details) == (7, {})
+    with pytest.raises(StepError) as from_a_worker:
+        check_reply(ERROR, encode_error(step_error(caught.value)))
+    error = from_a_worker.value
+    assert (error.retry_after, error.status, error.details) == (7, 429, {})
 
 
 @pytest.mark.parametrize(

@@ -213,7 +213,7 @@ async def _status_error(request: HttpRequest, response: aiohttp.ClientResponse) 
     # With a key, 409 says that an earlier attempt is still being worked on.
     is_retryable = _may_pass(status) or (status == 409 and request.has_key)
     error = _failure(f"{headline}: {quote}" if quote else headline, is_retryable=is_retryable)
-    error.details["status"] = status
+    error.status = error.details["status"] = status
     error.retry_after = wait_in_headers(response.headers)
     return error
 

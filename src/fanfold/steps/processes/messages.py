@@ -90,6 +90,7 @@ def encode_error(error: StepError, pickler: Pickler | None = None) -> bytes:
         error.traceback,
         error.is_retryable,
         error.retry_after,
+        error.status,
     ]
     exception = b""
     if pickler is not None and error.exception is not None:

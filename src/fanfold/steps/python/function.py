@@ -19,7 +19,7 @@ from fanfold.document.callables import real_name
 from fanfold.errors import Fatal, StepError, did_you_mean
 from fanfold.steps.python.arguments import Parameter, Passing
 from fanfold.steps.python.tracebacks import format_traceback, message_of, own_frames
-from fanfold.steps.retry_after import wait_in_exception
+from fanfold.steps.retry_after import status_in_exception, wait_in_exception
 
 _WRONG_ARGUMENTS = re.compile(
     r"\(\) (missing \d+ required|takes .*argument|got an unexpected keyword|got multiple values|got some pos)"
@@ -134,6 +134,7 @@ def step_error(exception: BaseException) -> StepError:
         traceback=format_traceback(exception),
         is_retryable=is_retryable,
         retry_after=wait_in_exception(exception),
+        status=status_in_exception(exception),
         exception=exception,
     )
 
