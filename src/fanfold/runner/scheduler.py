@@ -145,6 +145,8 @@ class Scheduler:
         info = StepInfo(
             run_id, request.address, number, self._resources, request.fingerprint[:FORMAT_1_LENGTH], salt, place
         )
+        if secrets is not None:
+            info._mask = secrets.mask
         return Attempt(self, request, info, tuning, step, limiter, secrets, clock.now())
 
     def _after_backoff(self, request: Request, number: int) -> None:

@@ -1,5 +1,6 @@
 """Who the running step is."""
 
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from hashlib import blake2b
@@ -21,6 +22,10 @@ class StepInfo:
     _fingerprint: str = field(repr=False)
     _salt: str = field(repr=False)
     _place: str = field(default="", repr=False)
+    _mask: Callable[[str], object] = field(default=str, repr=False)
+
+    def holds_secret(self, text: str) -> bool:
+        return self._mask(text) != text
 
     @property
     def idempotency_key(self) -> str:
