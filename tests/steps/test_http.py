@@ -474,7 +474,7 @@ def test_a_redirect_does_not_leave_https(failure, tmp_path, monkeypatch):
     monkeypatch.setattr("aiohttp.connector._SSL_CONTEXT_VERIFIED", ssl.create_default_context(cafile=pem))
     with (
         serve(lambda request: Reply()) as plain,
-        serve(lambda request: Reply(status=302, headers={"Location": plain.url, "Connection": "close"}), tls) as home,
+        serve(lambda request: Reply(status=302, headers={"Location": plain.url}), tls) as home,
     ):
         assert "not encrypted" in failure(home.url).message
     assert plain.requests == []
