@@ -53,7 +53,7 @@ class StepError(Exception):
     is_retryable: bool = True
     retry_after: float | None = None
     status: int | None = None
-    """The HTTP status, also of an exception that a client has raised."""
+    """The HTTP status behind the failure, even of a Python step. It is not recorded."""
     classes: Sequence[str] = ()
     """The class of what a Python function raised, and its bases, each as `module:Name`."""
     exception: BaseException | None = None
