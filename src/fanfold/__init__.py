@@ -10,15 +10,15 @@ if TYPE_CHECKING:
     from fanfold.api.mapping import amap, map, stream
     from fanfold.api.shortcuts import arun, run
     from fanfold.engine.engine import Engine
-    from fanfold.engine.runs import Run, RunFailed
+    from fanfold.engine.runs import Run, RunFailed, Stopped
     from fanfold.engine.streaming import Stream
-    from fanfold.errors import Conflict, FanfoldError, Fatal, InputError, NotFound, RunBusy, StoreError, WorkflowError
+    from fanfold.errors import Conflict, FanfoldError, Fatal, InputError, NotFound, RunBusy, Stop, StoreError, WorkflowError
     from fanfold.machine.effects import Item
     from fanfold.plan.workflow import Workflow, load
     from fanfold.steps.current import current_step
 else:
     # Each name is imported on first use, as the processes that fanfold starts need few of them and must start quickly.
-    _ERRORS = ("Conflict", "FanfoldError", "Fatal", "InputError", "NotFound", "RunBusy", "StoreError", "WorkflowError")
+    _ERRORS = ("Conflict", "FanfoldError", "Fatal", "InputError", "NotFound", "RunBusy", "Stop", "StoreError", "WorkflowError")
     _MODULES = {
         **dict.fromkeys(_ERRORS, "errors"),
         "current_step": "steps.current",
@@ -35,6 +35,7 @@ else:
         "Item": "machine.effects",
         "Run": "engine.runs",
         "RunFailed": "engine.runs",
+        "Stopped": "engine.runs",
         "Workflow": "plan.workflow",
         "arun": "api.shortcuts",
         "load": "plan.workflow",
@@ -69,6 +70,8 @@ __all__ = [
     "Run",
     "RunBusy",
     "RunFailed",
+    "Stop",
+    "Stopped",
     "StoreError",
     "Stream",
     "Workflow",

@@ -55,7 +55,7 @@ class StepError(Exception):
     status: int | None = None
     """The HTTP status behind the failure, even of a Python step. It is not recorded."""
     classes: Sequence[str] = ()
-    """The class of what a Python function raised, and its bases, each as `module:Name`."""
+    """The classes of what a Python function raised, with their bases, each as `module:Name`."""
     exception: BaseException | None = None
     """What a Python function raised."""
 

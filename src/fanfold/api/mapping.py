@@ -10,7 +10,7 @@ from fanfold.api.building import FUNCTION_SETTINGS, Draft
 from fanfold.api.feeding import Feeder
 from fanfold.api.flow.compiler import item_setting
 from fanfold.api.flow.functions import check_function, step_name, with_functions_checked
-from fanfold.api.flow.options import Batched, Batching, CallOptions, ItemOptions, limits_of, settings_of, ship_patterns
+from fanfold.api.flow.options import Batched, Batching, CallOptions, ItemOptions, Pool, settings_of
 from fanfold.api.outcomes import Lineup, Outcomes
 from fanfold.engine.active_runs import logger
 from fanfold.engine.bridge import Bridge
@@ -158,15 +158,12 @@ def _draft(name: str, function: Any, given: dict[str, Any], keeps_results: bool)
     def of_items(*names: str) -> dict[str, Any]:
         return {name: item_setting(name, value) for name, value in chosen(*names).items()}
 
-    if "pool" in given and "rate" in given:
-        raise InputError("rate and pool cannot be used together; give the rate to the Pool")
-    pools = {name: chosen("rate")} if "rate" in given else {}
-    if "pool" in given:
-        limits = limits_of(given["pool"])
-        pools[given["pool"].name] = limits
-    step = chosen("retries", "retry_delay", "timeout", "run_in", "cpus", "gpus", "memory", "cost")
-    if pools:
-        (step["pool"],) = pools
+    draft, step = Draft(builder_nodes=["results"]), chosen(*CallOptions.__annotations__)
+    if "rate" in given:
+        if step.keys() & {"pool", "pools"}:
+            raise InputError("rate and pool cannot be used together; give the rate to the Pool")
+        step["pool"], draft.private_pools = Pool(name, rate=given["rate"]), [name]
+    node = draft.python_node({"call": function, **step})
     if keeps_results:
         join = {"type": "collect", **of_items("flatten")}
     elif "errors_to" in given:  # A gate cannot write failures, so use a join that can, and that keeps no results.
@@ -174,19 +171,18 @@ def _draft(name: str, function: Any, given: dict[str, Any], keeps_results: bool)
     else:
         join = {"type": "gate", "collect_results": False}
     step_id = f"{name}_step" if name in ("each", "results") else name
-    mapping = {
+    draft.mapping = {
         "name": name,
         **chosen("concurrency"),
-        "pools": pools,
-        **({"ship": ship_patterns(given["ship"])} if "ship" in given else {}),
+        **draft.declarations,
         "nodes": {
             "each": {"type": "for_each", **of_items("limit", "batch", "key", "label", "more")},
-            step_id: {"type": "python", "call": function, **step},
+            step_id: node,
             "results": join | of_items("tolerate", "fail_fast", "errors_to"),
         },
         "edges": [f"each -> {step_id} -> results"],
     }
-    return Draft(mapping, builder_nodes=["results"])
+    return draft
 
 
 class _Mapping:

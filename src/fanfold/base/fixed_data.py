@@ -50,6 +50,11 @@ def digest_of_data(value: object, *, only_immutable: bool = False) -> str:
     return _Data(only_immutable).digest(value)
 
 
+def is_pool(value: object) -> bool:
+    """A function may name its `Pool`, to spend of it. Only the name counts, since new limits change no result."""
+    return type(value).__name__ == "Pool" and type(value).__module__.startswith("fanfold.")
+
+
 def attributes_of(value: object) -> dict[str, Any]:
     """Return what an object keeps in its `__dict__` and its slots, less what a `cached_property` has put there."""
     found: dict[str, Any] = {}
@@ -95,6 +100,8 @@ class _Data:
     def _content(self, value: Any) -> object:
         """Return something that `digest_of` can take in place of the value, or None if it is no data."""
         kind = type(value)
+        if is_pool(value):
+            return value.name
         if issubclass(kind, Enum):
             return value._name_, self.digest(value._value_)
         if issubclass(kind, tuple):

@@ -19,7 +19,7 @@ from typing import Any
 import msgspec
 
 from fanfold.base.digests import digest_of
-from fanfold.base.fixed_data import ADAPTED, attributes_of, digest_of_data, name_of
+from fanfold.base.fixed_data import ADAPTED, attributes_of, digest_of_data, is_pool, name_of
 from fanfold.base.loaded_source import Namespace, Source, Syntax, defaults_of, source_of
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
@@ -190,7 +190,8 @@ class _Walk:
         for name in syntax.names:
             if name in namespace and not name.startswith("__") and self._is_new(id(namespace), name):
                 value = namespace[name]
-                if not issubclass(type(value), type) and (constant := source.constant(name, namespace)):
+                is_constant = not issubclass(type(value), type) and not is_pool(value)
+                if is_constant and (constant := source.constant(name, namespace)):
                     # Negated, since `_variable` may make an entry for the same name under the id itself.
                     self.source[name, -id(namespace)] = constant.digest
                     self._globals(constant, source, namespace)

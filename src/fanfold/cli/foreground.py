@@ -22,7 +22,7 @@ from fanfold.cli.summary import closing_summary, next_steps
 from fanfold.cli.supervisor import Supervisor
 from fanfold.engine.engine import Engine
 from fanfold.engine.options import RunIn
-from fanfold.engine.runs import Run, RunFailed, outcome_report, output_form
+from fanfold.engine.runs import Run, RunEnded, outcome_report, output_form
 from fanfold.errors import StoreError
 from fanfold.machine.effects import Item
 from fanfold.runner.job import ItemListener
@@ -76,7 +76,7 @@ class Foreground:
         """Print how the run has ended, and return the exit status."""
         is_kept = resolve_location(self._store) is not None
         say(closing_summary(run, started and time.monotonic() - started, self._store, is_kept))
-        advice = next_steps(run.id, run.status, run.progress, self._store) if is_kept else []
+        advice = next_steps(run.id, run.status, run.progress, self._store, run.error) if is_kept else []
         self._supervisor.last_words = "".join(f"{inert(line)}\n" for line in advice)
         if self._as_json:
             print_json(outcome_report(run), self.output)
@@ -92,7 +92,7 @@ class Foreground:
                 return False
             self._stop_on_signal(run)
             try:
-                with show_progress(run), contextlib.suppress(RunFailed):
+                with show_progress(run), contextlib.suppress(RunEnded):
                     await run
             except StoreError as error:
                 say(f"error: {error}")

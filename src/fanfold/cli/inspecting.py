@@ -8,12 +8,13 @@ from typing import Annotated, cast, get_args
 import msgspec
 import typer
 
+from fanfold.store import cache
 from fanfold.base.quantities import parse_duration
 from fanfold.base.values import Json, encode
 from fanfold.cli.console import counted, print_json, print_text, say, table
 from fanfold.cli.options import JsonOption, RunArgument, StoreOption, open_existing, open_for_run
 from fanfold.cli.progress import node_table
-from fanfold.cli.summary import cause_lines, error_lines, losses, next_steps, wait_lines
+from fanfold.cli.summary import cause_lines, error_lines, losses, next_steps, usage_lines, wait_lines
 from fanfold.engine.pace import share_ended, span
 from fanfold.errors import InputError
 from fanfold.machine.failures import FailureRecord
@@ -82,7 +83,7 @@ def prune(
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Remove old runs that have succeeded. A run that is being driven is never removed.
+    """Remove old runs that have succeeded, and what has expired in the cache. A run that is being driven is never removed.
 
     Example: fanfold prune --older-than 30d
     """
@@ -90,16 +91,18 @@ def prune(
         before = clock.now() - parse_duration(older_than)
     except ValueError as error:
         raise InputError(f"--older-than: {error}") from None
-    removed, old = [], []
+    removed, old, expired = [], [], 0
     if opened := open_existing(store):
         with contextlib.closing(opened):
             old = [record for record in opened.runs() if record.updated <= before and record.status != "running"]
             wanted = (record for record in old if unfinished or record.status == "succeeded")
             removed = [record.id for record in wanted if dry_run or opened.remove(record)]
-            if removed and not dry_run:
+            expired = cache.drop_expired(opened.database, clock.now(), dry_run)
+            if (removed or expired) and not dry_run:
                 opened.tidy()
     kept = len(old) - len(removed)
     also = f"; kept {kept:,} that can still continue (--unfinished removes those too)" if kept else ""
+    also = f" and {counted(expired, 'expired result')} from the cache{also}" if expired else also
     say(f"{'would remove' if dry_run else 'removed'} {counted(len(removed), 'run')}{also}")
     if as_json:
         print_json({"removed": removed})
@@ -114,13 +117,13 @@ def _run_lines(report: Json, error: FailureRecord | None, store: str | None) -> 
         ["; ".join([heading, *losses(progress)]), timing],
         [f"try {number}: {_try_text(each)}" for number, each in enumerate(tries, 1)] if len(tries) > 1 else [],
         node_table(progress.nodes, share_ended) if progress.nodes else [],
-        error_lines(error) if error else [],
+        error_lines(error, report["status"]) if error else [],
         cause_lines(progress.causes),
-        progress.notes,
+        progress.notes + usage_lines(progress),
         _join_lines(progress),
         wait_lines(progress),
         [f"result: {report['output_preview']}"] if report["status"] == "succeeded" else [],
-        next_steps(report["id"], report["status"], progress, store),
+        next_steps(report["id"], report["status"], progress, store, error),
     ]
     return ["\n\n".join("\n".join(section) for section in sections if section)]
 
@@ -153,20 +156,20 @@ def _join_counts(join: JoinProgress) -> str:
 def _step_lines(report: Json) -> list[str]:
     label = f" (item {report['label']})" if report["label"] else ""
     reused = ", reused from an earlier try" if report["is_reused"] else ""
-    lines = [f"{report['address']}{label} of run {report['id']}: {report['status']}{reused}"]
+    cached = ", from the cache" if report["is_cached"] else ""
+    lines = [f"{report['address']}{label} of run {report['id']}: {report['status']}{reused or cached}"]
     lines += [report["message"]] if report.get("message") else []
     lines += [
         f"earlier try: {_attempt_text(attempt)}" for step in report["earlier_tries"] for attempt in step["attempts"]
     ]
-    lines += (
-        [f"input: {_formatted(report['input'])}", *map(_attempt_text, report["attempts"])] if report["attempts"] else []
-    )
+    if is_recorded := report["attempts"] or cached:
+        lines += [f"input: {_formatted(report['input'])}", *map(_attempt_text, report["attempts"])]
     if error := report["error"]:
         lines += [
             "error:",
             textwrap.indent(error.get("traceback") or f"{error['type']}: {error['message']}", "  ").rstrip(),
         ]
-    elif report["attempts"]:
+    elif is_recorded:
         lines.append(f"output: {_formatted(report['output'])}")
     return lines
 

@@ -36,6 +36,9 @@ InputFileOption = Annotated[str | None, typer.Option(metavar="PATH", help="A JSO
 SetOption = Annotated[
     list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Set one key of the input. Repeatable.")
 ]
+BudgetOption = Annotated[
+    list[str] | None, typer.Option(metavar="POOL=N", help="Give a pool another budget for this run. Repeatable.")
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 StreamOption = Annotated[
     bool, typer.Option("--stream", help="Print a JSON line for each outermost item as it ends, not the result.")
@@ -77,6 +80,17 @@ def parse_json(text: str | bytes, source: str) -> Json:
         raise InputError(f"{source} is nested more than {limits.VALUE_DEPTH} deep, which is the limit") from None
     except ValueError:
         raise InputError(f"{source} holds an integer of more than 4,000 digits; make it text") from None
+
+
+def read_budget(given: list[str] | None) -> dict[str, float]:
+    budget = {}
+    for text in given or ():
+        pool, _, units = text.rpartition("=")
+        try:
+            budget[pool] = float(units if pool else "")
+        except ValueError:
+            raise InputError(f"--budget {text} is not a pool and a number; write it like --budget tokens=50000") from None
+    return budget
 
 
 def read_input(

@@ -6,12 +6,14 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from fanfold.cli.console import say, table
-from fanfold.engine.pace import REDRAW_SECONDS, Pace, every
+from fanfold.cli.console import inert, say, table
+from fanfold.cli.summary import usage_lines
+from fanfold.engine.pace import REDRAW_SECONDS, Pace, describe_pauses, every
 from fanfold.engine.runs import Run
 from fanfold.machine.snapshots import NodeProgress
 
 _LINE_SECONDS = 5.0
+_MOST_USAGE_LINES = 5
 
 
 @contextlib.contextmanager
@@ -30,8 +32,10 @@ def show_progress(run: Run[Any]) -> Iterator[None]:
     console = Console(stderr=True)
 
     def redraw() -> None:
-        nodes = run.progress.nodes
-        lines = node_table(_those_that_fit(nodes, max(console.height - 4, 3)), pace.describe)
+        progress = run.progress
+        usage = usage_lines(progress)[-_MOST_USAGE_LINES:]
+        lines = node_table(_those_that_fit(progress.nodes, max(console.height - 4 - len(usage), 3)), pace.describe)
+        lines += map(inert, usage)
         text = Text("\n", no_wrap=True, overflow="crop").join(Text(line) for line in lines)
         text.stylize("dim", 0, len(lines[0]))
         live.update(text, refresh=True)
@@ -69,11 +73,13 @@ def _line_printer(run: Run[Any], pace: Pace) -> Callable[[], None]:
 
     def print_line() -> None:
         nonlocal previous
-        nodes = run.progress.nodes
-        if nodes != previous:
+        progress = run.progress
+        nodes, pauses = progress.nodes, describe_pauses(progress)[:_MOST_USAGE_LINES]
+        if (nodes, progress.pauses) != previous:
             busy = [node for node in nodes if node.running or node.waiting or node.failed][:8]
-            say("; ".join(f"{node.node}: {pace.describe(node, with_bar=False) or _counts(node)}" for node in busy))
-        previous = nodes
+            counts = [f"{node.node}: {pace.describe(node, with_bar=False) or _counts(node)}" for node in busy]
+            say("; ".join(counts + pauses))
+        previous = nodes, progress.pauses
 
     return print_line
 

@@ -11,6 +11,7 @@ from fanfold.base.exact import load as load_value
 from fanfold.cli.console import counted, print_json, say
 from fanfold.cli.foreground import Foreground
 from fanfold.cli.options import (
+    BudgetOption,
     FlowArgument,
     InputFileOption,
     InputOption,
@@ -24,6 +25,7 @@ from fanfold.cli.options import (
     command_line,
     open_for_run,
     parse_json,
+    read_budget,
     read_input,
 )
 from fanfold.cli.supervisor import Supervisor
@@ -69,6 +71,7 @@ def run(
 
 def resume(
     run: RunArgument,
+    budget: BudgetOption = None,
     stream: StreamOption = False,
     store: StoreOption = None,
     ray: RayOption = None,
@@ -80,7 +83,8 @@ def resume(
     Example: fanfold resume last
     """
     run_id, foreground = _foreground_for(run, store, as_json, ray, run_in)
-    foreground.drive(lambda engine: engine.resume(run_id, wait=False, on_items=foreground.stream() if stream else None))
+    on_items = foreground.stream() if stream else None
+    foreground.drive(lambda engine: engine.resume(run_id, budget=read_budget(budget), wait=False, on_items=on_items))
 
 
 def retry(
@@ -93,6 +97,7 @@ def retry(
     input: InputOption = None,
     input_file: InputFileOption = None,
     settings: SetOption = None,
+    budget: BudgetOption = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be reused and run.")] = False,
     stream: StreamOption = False,
     store: StoreOption = None,
@@ -118,6 +123,7 @@ def retry(
                 rerun=rerun or (),
                 handled=handled,
                 input=value,
+                budget=read_budget(budget),
                 wait=False,
                 on_items=foreground.stream() if stream else None,
             )

@@ -3,9 +3,10 @@
 import textwrap
 from typing import Any
 
+from fanfold.runner.budgets import BUDGET_SPENT
 from fanfold.cli.console import counted
 from fanfold.cli.options import command_line
-from fanfold.engine.pace import span
+from fanfold.engine.pace import describe_pauses, span
 from fanfold.engine.runs import Run
 from fanfold.machine.failures import FailureRecord
 from fanfold.machine.snapshots import WaitProgress
@@ -19,20 +20,20 @@ _LONGEST_QUOTE = 300
 
 def closing_summary(run: Run[Any], seconds: float | None, store: str | None, is_kept: bool) -> str:
     progress = run.progress
-    lines = error_lines(run.error) if run.error else []
+    lines = error_lines(run.error, run.status) if run.error else []
     causes = progress.causes
     if not (
         run.error and len(causes) == 1 and causes[0].count == 1 and causes[0].examples[0].address == run.error.address
     ):
         lines += cause_lines(causes, _CAUSES_IN_A_SUMMARY, _EXAMPLES_IN_A_SUMMARY)
-    lines += progress.notes
+    lines += progress.notes + usage_lines(progress)
     if run.status == "waiting":
         lines += wait_lines(progress, _WAITS_IN_A_SUMMARY)
     verb = run.status if run.status in FINAL else f"is {run.status}"
     took = "" if seconds is None else f" {'in' if run.status == 'succeeded' else 'after'} {span(seconds)}"
     lines.append("; ".join([f"run {run.id} {verb}{took}", *losses(progress)]))
     if is_kept:
-        lines += next_steps(run.id, run.status, progress, store)
+        lines += next_steps(run.id, run.status, progress, store, run.error)
     elif run.status != "succeeded":
         lines.append("nothing was recorded, so it cannot be continued; run it without `--store none` for that")
     return "\n".join(lines)
@@ -51,7 +52,10 @@ def losses(progress: Progress) -> list[str]:
     ]
 
 
-def next_steps(run_id: str, status: str, progress: Progress, store: str | None) -> list[str]:
+def next_steps(run_id: str, status: str, progress: Progress, store: str | None, error: FailureRecord | None) -> list[str]:
+    if status == "cancelled" and error and error.type == BUDGET_SPENT:
+        pool = next(each.pool for each in progress.spending if error.message.startswith(f"pool '{each.pool}'"))
+        return [f"to continue: {command_line(store, 'resume', run_id, '--budget', f'{pool}=N')}"]
     if status == "waiting" and progress.waits:
         wait = _id_if_needed(progress.waits[0], progress) or progress.waits[0].address
         return [f"to continue: {command_line(store, 'signal', run_id, wait)} --data JSON"]
@@ -61,8 +65,18 @@ def next_steps(run_id: str, status: str, progress: Progress, store: str | None) 
     return [] if status == "running" else [f"to continue: {command_line(store, verb, run_id)}"]
 
 
-def error_lines(error: FailureRecord) -> list[str]:
+def usage_lines(progress: Progress) -> list[str]:
+    lines = [f"cache: {counted(count, 'hit')} for {node}" for node, count in progress.cache_hits.items()]
+    for each in progress.spending:
+        if each.budget is not None:
+            lines.append(f"pool {each.pool}: {each.spent:,.12g} spent of a budget of {each.budget:,.12g}")
+    return lines + describe_pauses(progress)
+
+
+def error_lines(error: FailureRecord, status: str) -> list[str]:
     place = _place(Example(error.address, error.item)) if error.address else "the run"
+    if status == "cancelled":
+        return [f"stopped at {place}: {error.message}"]
     body = f"{error.type}: {error.message}"
     if error.traceback:
         says_it_all = error.message in error.traceback or error.traceback.rstrip().endswith(f"\n{error.type}")

@@ -239,7 +239,7 @@ def _call(value: Json) -> Json:
 
 
 def _type_name(value: Json) -> Json:
-    if not all(map(str.isidentifier, re.split("[.:]", _literal_text(value)))):
+    if not re.fullmatch(r"([^:]+[.:])?\w+", _literal_text(value)):
         raise Unfit(f"{quote(value)} is not the name of an exception", "write it like KeyError or openai.NotFoundError")
     return value
 

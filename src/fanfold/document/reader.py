@@ -9,7 +9,7 @@ from fanfold.base.forms import to_json
 from fanfold.base.shape import NotJson, check_shape
 from fanfold.base.values import Json, printable
 from fanfold.document.findings import SETTING_DEPTH, Findings
-from fanfold.document.model import FIRST_RULES, NESTED_STEPS, RULES, Document, Location
+from fanfold.document.model import CREDENTIALS, FIRST_RULES, NESTED_STEPS, RULES, Document, Location
 from fanfold.document.spelled_numbers import with_spelled_numbers
 from fanfold.document.spelling import dotted
 from fanfold.document.syntax import read_syntax
@@ -93,7 +93,7 @@ def _copy(value: object, location: Location, findings: Findings) -> Json:
             return _copy_mapping(value, location, findings)
         if isinstance(value, list | tuple):
             return [_copy(member, (*location, index), findings) for index, member in enumerate(value)]
-    elif location[0] == "nodes" and location[-1] == "call" and callable(value):
+    elif location[0] in ("nodes", CREDENTIALS) and location[-1] == "call" and callable(value):
         return value
     try:
         check_shape(value)

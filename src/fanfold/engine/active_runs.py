@@ -15,7 +15,7 @@ from weakref import WeakValueDictionary
 from msgspec import Raw
 
 from fanfold.engine.launch import Launcher
-from fanfold.engine.runs import NO_RESULT, Run, RunFailed
+from fanfold.engine.runs import NO_RESULT, Run, raise_if_unsuccessful
 from fanfold.errors import NotFound
 from fanfold.runner.async_store import AsyncStore
 from fanfold.runner.job import Job
@@ -157,8 +157,7 @@ class ActiveRuns:
         progress, outcome = active.live.final_progress or active.live.progress(), active.live.outcome
         run.status, run.error, run._result = ending.status, ending.error, (ending.output or b"null", ending.pickles)
         run._progress, run._settle = lambda: progress, self._follow
-        if run.status == "failed":
-            raise _failure(run, outcome.exception if outcome else None)
+        raise_if_unsuccessful(run, outcome.exception if outcome else None)
 
     async def _follow(self, run: Run[Any]) -> None:
         """Bring up to date a run that is driven elsewhere, or not at all."""
@@ -170,9 +169,7 @@ class ActiveRuns:
                 vars(run).update(vars(latest), _workflow=run._workflow)
                 break
             await asyncio.sleep(_POLL_SECONDS)
-        if run.status == "failed":
-            raise _failure(run, None)
-        return None
+        return raise_if_unsuccessful(run)
 
     def _entries(self, run_id: str, try_key: int) -> Iterator[Entry]:
         with contextlib.ExitStack() as stack:
@@ -183,13 +180,3 @@ class ActiveRuns:
             if store.get(run_id) is None:
                 raise NotFound(f"run {run_id} is no longer in the store")
             yield from store.all_entries(try_key)
-
-
-def _failure(run: Run[Any], cause: BaseException | None) -> RunFailed:
-    failure = RunFailed(run)
-    failure.__cause__ = cause
-    if (
-        getattr(cause, "__traceback__", None) is None and run.error and run.error.traceback
-    ):  # It was raised in another process.
-        failure.add_note(run.error.traceback)
-    return failure

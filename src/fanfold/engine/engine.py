@@ -12,6 +12,7 @@ from typing import Any, Self, TypeVar, Unpack, overload
 
 from msgspec import Raw
 
+from fanfold.engine.budgets import Budget, check_budget, with_budgets
 from fanfold.base.forms import checked_json
 from fanfold.base.values import encode, printable
 from fanfold.engine.active_runs import ActiveRuns
@@ -19,7 +20,7 @@ from fanfold.engine.bridge import Bridge
 from fanfold.engine.launch import Launcher, checked_run_in
 from fanfold.engine.options import RetryChanges, RunIn, Runnable, RunOptions, StoreLocation
 from fanfold.engine.recovery import Recovery
-from fanfold.engine.runs import Run, RunFailed
+from fanfold.engine.runs import Run, RunEnded
 from fanfold.engine.streaming import Stream, stream_results
 from fanfold.errors import Conflict, FanfoldError, InputError, NotFound, RunBusy, check_options
 from fanfold.plan.addresses import node_at
@@ -110,7 +111,7 @@ class Engine:
     @overload
     async def run(self, flow: Runnable, input: Any = None, **options: Unpack[RunOptions]) -> Run[Any]: ...
     async def run(self, flow: Runnable, input: Any = None, **options: Unpack[RunOptions]) -> Run[Any]:
-        """Run a workflow until it ends or waits. Raises `RunFailed` if it fails.
+        """Run a workflow until it ends or waits. Raises `RunFailed` if it fails, and `Stopped` if it stops itself.
 
         Cancelling the task that awaits this cancels the run.
         """
@@ -137,12 +138,18 @@ class Engine:
         return stream_results(perform)
 
     async def resume(
-        self, run: RunName, *, flow: Runnable | None = None, wait: bool = True, **attachments: Unpack[Attachments]
+        self, run: RunName, *, flow: Runnable | None = None, budget: Budget | None = None, wait: bool = True, **attachments: Unpack[Attachments]
     ) -> Run[Any]:
-        """Go on with a run, repeating no recorded step. `flow` supplies functions that cannot be imported."""
+        """Go on with a run, repeating no recorded step. `flow` supplies functions that cannot be imported.
+
+        `budget` gives pools, by name, another budget for this run.
+        """
         check_options(attachments, Attachments)
         record, workflow = await self._find(run), await self._load(flow)
-        return await self._active.see_through(self._active.launch(self._resume(record, workflow, attachments)), wait)
+        if budget:
+            check_budget(budget, (await self._launcher.recorded_workflow(record)).plan)
+        launch = self._active.launch(self._resume(record, workflow, attachments, budget=budget))
+        return await self._active.see_through(launch, wait)
 
     async def retry(
         self,
@@ -152,19 +159,23 @@ class Engine:
         handled: bool = False,
         input: Any = None,
         flow: Runnable | None = None,
+        budget: Budget | None = None,
         wait: bool = True,
         **attachments: Unpack[Attachments],
     ) -> Run[Any]:
         """Go through a run again with its workflow file as it is now, or with `flow`, reusing recorded successes.
 
         `rerun` names nodes, items or steps to run again regardless. With `handled`, so do failures that were handled.
-        `input` takes the place of the run's.
+        `input` takes the place of the run's, and `budget` is as for `resume`.
         """
         record, active = await self._find(run), self._active
         check_options(attachments, Attachments)
         job = await self._launcher.prepare_retry(
             record, await self._load(flow), attachments, RetryChanges(rerun, handled, input)
         )
+        if budget:
+            check_budget(budget, job.plan)
+            job.settings = with_budgets(job.settings, job.plan, budget)
 
         async def begin() -> Run[Any]:
             async with active.claiming(record.id):
@@ -228,7 +239,7 @@ class Engine:
                 while record.status not in (*FINAL, "cancelled"):
                     with contextlib.suppress(Conflict):  # It has ended meanwhile.
                         await asyncio.shield(self._active.launch(self._post(record, Message(0, "", clock.now()))))
-                    with contextlib.suppress(RunFailed, Conflict):
+                    with contextlib.suppress(RunEnded, Conflict):
                         await (await self.get(record.id))
                     record = await self._find(record.id)
         except TimeoutError:
@@ -277,13 +288,15 @@ class Engine:
         return await self._resume(created, workflow, options, job.settings)
 
     async def _resume(
-        self, record: RunRecord, workflow: Workflow | None, given: Attachments, asked: RunSettings | None = None
+        self, record: RunRecord, workflow: Workflow | None, given: Attachments, asked: RunSettings | None = None, budget: Budget | None = None
     ) -> Run[Any]:
         active, launcher = self._active, self._launcher
         async with active.claiming(record.id):
+            if budget and active.live_run(record.id):
+                raise RunBusy(f"run {record.id} is under way; stop it before it is given another budget")
             if not active.live_run(record.id):
                 if claim := await self._store.call(self._store.blocking.claim, record, clock.now()):
-                    return active.begin(await launcher.resumed(record, claim, workflow, given, asked), claim)
+                    return active.begin(await launcher.resumed(record, claim, workflow, given, asked, budget), claim)
                 if given.get("on_items") is not None:
                     await replay_items(
                         await launcher.recorded_job(record, workflow, given), self._store, record.number, record.try_key

@@ -8,6 +8,8 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from fanfold.runner import clock
+from fanfold.store.records import Progress
 from fanfold.engine.runs import Run
 from fanfold.machine.snapshots import NodeProgress
 
@@ -31,6 +33,15 @@ def share_ended(node: NodeProgress) -> str:
 
 def count_ended(node: NodeProgress) -> int:
     return node.done + node.failed + node.skipped
+
+
+def describe_pauses(progress: Progress) -> list[str]:
+    lines = []
+    for pause in progress.pauses:
+        if (seconds := pause.until - clock.now()) > 0:
+            subject = pause.node or f"pool {pause.pool}" + (f" ({pause.key})" if pause.key else "")
+            lines.append(f"{subject} is paused for {span(seconds)}, as its service asks")
+    return lines
 
 
 class Pace:
@@ -84,8 +95,10 @@ def progress_bar(run: Run[Any], name: str) -> Iterator[None]:
 
     def redraw(end: str = "") -> None:
         nonlocal width
-        items = run.progress.nodes[0]
+        items = (progress := run.progress).nodes[0]
         line = f"{name}: {pace.describe(items) or 'no items'}{f', {items.failed:,} failed' if items.failed else ''}"
+        hits = sum(progress.cache_hits.values())
+        line = "; ".join([line + (f", {hits:,} from the cache" if hits else ""), *describe_pauses(progress)[:1]])
         print(f"\r{line:<{width}}", end=end, file=sys.stderr, flush=True)
         width = len(line)
 

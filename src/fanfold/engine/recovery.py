@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from fanfold.engine.active_runs import logger
-from fanfold.engine.runs import Run, RunFailed
+from fanfold.engine.runs import Run, RunEnded
 from fanfold.errors import RunBusy, StoreError
 from fanfold.runner.async_store import AsyncStore
 from fanfold.store.queries import RunRecord
@@ -63,7 +63,7 @@ class Recovery:
     async def _follow(self, record: RunRecord, run: Run[Any]) -> None:
         """A run whose replay is refused is left interrupted again, and must not be taken up for ever."""
         try:
-            with contextlib.suppress(RunFailed, StoreError):
+            with contextlib.suppress(RunEnded, StoreError):
                 await run
         except Exception:
             self._beyond_reach[record.try_key] = math.inf

@@ -82,8 +82,7 @@ def _detached(
     id: str, status: Status, output: Any, error: FailureRecord | None, progress: Progress, entries: list[Entry]
 ) -> Run[Any]:
     async def settle(run: Run[Any]) -> None:
-        if run.status == "failed":
-            raise RunFailed(run)
+        raise_if_unsuccessful(run)
         if run.status == "running":
             raise Conflict(f"this is a copy of run {id}, and cannot follow it; await `engine.get({id!r})`")
 
@@ -92,19 +91,42 @@ def _detached(
     return run
 
 
-class RunFailed(FanfoldError):
-    """A run has failed. `run` is that run, and `__cause__` the step's own exception, if it was raised here."""
+class RunEnded(FanfoldError):
+    """A run has ended with an error. `run` is that run."""
+
+    _verb = "ended"
 
     def __init__(self, run: Run[Any]) -> None:
         error = run.error
         assert error is not None
         place = f" at {error.address}" if error.address else ""
         item = f" (item {error.item})" if error.item else ""
-        super().__init__(f"run {run.id} failed{place}{item}: {error.type}: {error.message}")
+        super().__init__(f"run {run.id} {self._verb}{place}{item}: {error.type}: {error.message}")
         self.run = run
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.run,), vars(self)
+
+
+class RunFailed(RunEnded):
+    """A run has failed. `run` is that run, and `__cause__` the step's own exception, if it was raised here."""
+
+    _verb = "failed"
+
+
+class Stopped(RunEnded):
+    """A step has raised `Stop`, or a budget is spent. `run` is that run, which is cancelled and can go on."""
+
+    _verb = "was stopped"
+
+
+def raise_if_unsuccessful(run: Run[Any], cause: BaseException | None = None) -> None:
+    if run.error is None or run.status not in ("failed", "cancelled"):
+        return
+    error = Stopped(run) if run.status == "cancelled" else RunFailed(run)
+    if getattr(cause, "__traceback__", None) is None and run.error.traceback:  # It was raised in another process.
+        error.add_note(run.error.traceback)
+    raise error from cause
 
 
 def outcome_report(run: Run[Any]) -> Json:

@@ -5,6 +5,7 @@ by ones that keep values exact. That unpickles and imports nothing, since those 
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 
 from msgspec import Struct
@@ -42,6 +43,9 @@ class Built(Struct, frozen=True, omit_defaults=True):
     """For each `branch` and `loop`, the expression whose value decides it."""
     functions: dict[str, dict[str, str]] = {}
     """For each node, the name of the function that works out each of its settings, if any do."""
+    credentials: dict[str, list[str]] = {}
+    """For each step, those that it is to find in `current_step()`."""
+    private_pools: list[str] = []
 
     @property
     def digests(self) -> dict[str, str]:
@@ -56,6 +60,11 @@ class Built(Struct, frozen=True, omit_defaults=True):
                 templates, value = plan.nodes[node_id].templates, cache(partial(_exact, *constant.exact, pickler))
                 name = "args" if "args" in templates else "value"
                 templates[name] = computed(partial(_with_constant, templates.get("args"), value))
+        for step in plan.with_nested_steps():
+            for name in self.credentials.get(step.id, ()):
+                step.credentials[name], step.is_late = plan.credentials[name], True
+        for name in self.private_pools:
+            plan.document.pools[name] = replace(plan.document.pools[name], is_private=True)
         for node_id in self.tuples:
             templates = plan.nodes[node_id].templates
             templates["value"] = computed(partial(_as_tuple, templates["value"], pickler))

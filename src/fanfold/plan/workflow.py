@@ -42,10 +42,27 @@ class Definition(Struct, frozen=True):
     built: Built | None = None
 
     def says_the_same_as(self, other: "Definition") -> bool:
-        """0.1.0 recorded no `built`, so for its runs the mapping alone decides."""
+        """Budgets may differ. 0.1.0 recorded no `built`, so for its runs the mapping alone decides."""
         if self.built and other.built and self.built.digests != other.built.digests:
             return False
-        return self.mapping == other.mapping and list(self.files.values()) == list(other.files.values())
+        if len(self.files) != len(other.files) or _without_budgets(self.mapping) != _without_budgets(other.mapping):
+            return False
+        pairs = zip(self.files.items(), other.files.items(), strict=True)
+        return all(own[1] == others[1] or _meaning(*own) == _meaning(*others) for own, others in pairs)
+
+
+def _meaning(path: str, text: str) -> bytes:
+    from fanfold.document.reader import read_tree
+    from fanfold.document.spelled_numbers import with_spelled_numbers
+
+    return encode(_without_budgets(with_spelled_numbers(read_tree(text, path))))
+
+
+def _without_budgets(mapping: Json) -> Json:
+    if not mapping or not mapping.get("pools"):
+        return mapping
+    pools = {name: {key: pool[key] for key in pool if key != "budget"} for name, pool in mapping["pools"].items()}
+    return mapping | {"pools": pools}
 
 
 @dataclass(eq=False)
@@ -164,7 +181,7 @@ def _with_call_names(settings: Any, depth: int = 0) -> Any:
     """The deepest function is that of a nested step."""
     if callable(settings):
         return call_name(settings)
-    if not isinstance(settings, Mapping) or depth > 3:
+    if not isinstance(settings, Mapping) or depth > 4:
         return settings
     return {key: _with_call_names(value, depth + 1) for key, value in settings.items()}
 
@@ -195,7 +212,7 @@ class _Loader:
         definition = Definition(
             str(folder),
             self._texts,
-            mapping=to_json({**mapping, "nodes": _with_call_names(mapping["nodes"])}, depth=-5),
+            mapping=to_json(_with_call_names(mapping), depth=-5),
             is_portable=all(map(is_importable, calls)),
             rules=self._rules,
         )

@@ -70,7 +70,8 @@ class Job:
     @property
     def budgets(self) -> dict[str, float]:
         declared, changed = self.plan.budgets, self.settings.changed_budgets
-        return declared | {pool: new for pool, (old, new) in changed.items() if declared.get(pool) == old}
+        budgets = declared | {pool: new for pool, (old, new) in changed.items() if declared.get(pool) == old}
+        return {pool: units for pool, units in budgets.items() if units is not None}
 
     def recorded_output(self, request: Request, entry: Entry) -> Json:
         """Return what an entry from before holds. Raises `Conflict` if today's code cannot load that."""

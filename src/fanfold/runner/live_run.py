@@ -110,7 +110,7 @@ class LiveRun(World):
             return self._ended_as
         except Conflict:
             if self._is_catching_up:
-                await store.leave(claim, Ending(claim.found))
+                await store.leave(claim, claim.as_found)
             raise
         finally:
             store.stop_listening(claim.run, self)

@@ -10,7 +10,7 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, ConfigDict, Field
 
 from fanfold.base.forms import checked_json
-from fanfold.engine.runs import Run, RunFailed, outcome_report
+from fanfold.engine.runs import Run, RunEnded, outcome_report
 from fanfold.errors import RunBusy
 from fanfold.server.access import Role
 from fanfold.server.context import Context, Served, needs
@@ -35,7 +35,11 @@ class NewRun(Fields):
     sample: bool = Field(False, description="Keep the start of each node's latest output, for `/outputs`.")
 
 
-class Retry(Fields):
+class Resume(Fields):
+    budget: dict[str, float] = Field({}, description="Another budget for each of these pools.")
+
+
+class Retry(Resume):
     rerun: list[str] = Field([], description="Nodes, or addresses like `each[17]`, to run again where they succeeded.")
     handled: bool = Field(False, description="Also run again the failures that were handled.")
     input: Any = Field(None, description="Takes the place of the run's input.")
@@ -80,9 +84,9 @@ async def cancel_run(served: Context, id: str, wait: Wait = False) -> Response:
 
 
 @router.post("/{id}/resume", response_model=Outcome)
-async def resume_run(served: Context, id: str, wait: Wait = False) -> Response:
+async def resume_run(served: Context, id: str, resume: Annotated[Resume | None, Body()] = None, wait: Wait = False) -> Response:
     """Go on with a run as it was recorded."""
-    return await _outcome(served, await served.engine.resume(id, wait=False), wait)
+    return await _outcome(served, await served.engine.resume(id, budget=resume.budget if resume else None, wait=False), wait)
 
 
 @router.post("/{id}/retry", response_model=Outcome | RetryPlan)
@@ -90,11 +94,11 @@ async def retry_run(
     served: Context, id: str, retry: Annotated[Retry | None, Body()] = None, wait: Wait = False
 ) -> Response:
     """Go through a run again with its workflow file and code as they are now, reusing the steps that succeeded."""
-    retry = retry or Retry(rerun=[], handled=False, input=None, dry_run=False)
+    retry = retry or Retry.model_validate({})
     value = checked_json(retry.input, "the input")
     if retry.dry_run:
         return json_response(await served.engine.plan_retry(id, rerun=retry.rerun, handled=retry.handled, input=value))
-    run = await served.engine.retry(id, rerun=retry.rerun, handled=retry.handled, input=value, wait=False)
+    run = await served.engine.retry(id, rerun=retry.rerun, handled=retry.handled, input=value, budget=retry.budget, wait=False)
     return await _outcome(served, run, wait)
 
 
@@ -107,7 +111,7 @@ async def signal_run(served: Context, id: str, signal: Signal, wait: Wait = Fals
 
 async def _outcome(served: Served, run: Run[Any], wait: bool, status_if_running: int = 200) -> Response:
     if wait:
-        with contextlib.suppress(RunFailed):
+        with contextlib.suppress(RunEnded):
             await _wait_for(served, run.id, run)
     return json_response(outcome_report(run), status_if_running if run.status == "running" else 200)
 

@@ -52,6 +52,27 @@ class StepInfo:
         identity = f"{self._salt}\n{self._place}\n{self._fingerprint}"
         return blake2b(identity.encode(), digest_size=16).hexdigest()
 
+    def for_worker(self) -> tuple[Any, ...]:
+        """Return the arguments of a `StepInWorker`."""
+        return self.run_id, self.address, self.attempt, self.idempotency_key, [*self._pools], self.credentials
+
+
+class StepInWorker(StepInfo):
+    def __init__(self, run_id: str, address: str, attempt: int, key: str, pools: list[str], credentials: Any) -> None:
+        self.run_id, self.address, self.attempt = run_id, address, attempt
+        self._key, self._pools, self.credentials, self.real_costs = key, pools, credentials, {}
+
+    @property
+    def idempotency_key(self) -> str:
+        return self._key
+
+    @property
+    def resources(self) -> Any:
+        raise FanfoldError(
+            "current_step().resources cannot be read with `run_in: process` or `ray`, as resources stay in the "
+            "engine's process; make what the step needs in its own module, or use `run_in: thread`"
+        )
+
 
 running_step: ContextVar[StepInfo] = ContextVar("fanfold_step")
 

@@ -100,12 +100,12 @@ def save(database: Database, run: int, results: Iterable[CachedResult]) -> None:
     _release(database, run, latest)
 
 
-def drop_expired(database: Database, now: float) -> int:
-    """Return how many results have gone."""
+def drop_expired(database: Database, now: float, is_dry_run: bool) -> int:
+    """Return how many results have expired."""
 
     def work() -> int:
         [(count,)] = database.query("SELECT count(*) FROM cache WHERE expires <= ?", now)
-        for table in ("cache", "cache_calls"):
+        for table in () if is_dry_run else ("cache", "cache_calls"):
             database.execute(f"DELETE FROM {table} WHERE expires <= ?", now)
         return int(count)
 

@@ -56,7 +56,7 @@ class RunSettings(MachineSettings, frozen=True, kw_only=True, omit_defaults=True
     """By the path of their node."""
     kept_changes: dict[str, str] = msgspec.field(default_factory=dict)
     """For each node whose earlier results are kept although its function has changed, what differs."""
-    changed_budgets: dict[str, tuple[float | None, float]] = msgspec.field(default_factory=dict)
+    changed_budgets: dict[str, tuple[float | None, float | None]] = msgspec.field(default_factory=dict)
     """For a pool, the budget that the workflow declares, and the one that stands in for it until that is edited."""
 
 

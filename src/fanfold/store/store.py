@@ -60,6 +60,12 @@ class Claim:
     """The status that was stored. For a run that existed, `running` means that its process died."""
     is_new_run: bool = False
     is_held: bool = True
+    found_error: FailureRecord | None = None
+    """Why the run had stopped itself."""
+
+    @property
+    def as_found(self) -> Ending:
+        return Ending(self.found, error=self.found_error)
 
 
 @dataclass(slots=True)
@@ -172,6 +178,9 @@ class Store(Queries):
         self.database.execute("DELETE FROM inbox WHERE run = ? AND address = ''", run.number)
         claim = Claim(run.number, epoch + 1, try_key, status)
         if new is None:
+            if status == "cancelled":
+                claim.found_error = self.tries(run.number)[-1].error
+                self.database.execute("UPDATE tries SET error = 'null' WHERE key = ?", try_key)
             return claim
         self._drop_signals(run, try_key, new)
         self.database.execute("UPDATE tries SET status = 'interrupted' WHERE key = ? AND status = 'running'", try_key)

@@ -36,10 +36,9 @@ def compile_flow(result: Operation, name: str | None) -> Draft:
     compiler = _Compiler(result)
     compiler.block(result, None)
     steps = [node_id for node_id, node in compiler.nodes.items() if node["type"] == "python"]
-    top_level = {"pools": compiler.pools, "ship": list(compiler.ship)}
     compiler.draft.mapping = {
         "name": name or (steps[-1] if steps else "flow"),
-        **{key: value for key, value in top_level.items() if value},
+        **compiler.draft.declarations,
         "nodes": compiler.nodes,
         "edges": compiler.edges,
     }
@@ -76,8 +75,6 @@ class _Compiler:
         self.draft = Draft()
         self.nodes: dict[str, dict[str, Any]] = {}
         self.edges: list[Any] = []
-        self.pools: dict[str, Json] = {}
-        self.ship: dict[str, None] = {}
         self._values: dict[Operation, str] = {}
         """The expression that reads each operation's value."""
         self._ports: dict[Operation, _Port] = {}
@@ -190,27 +187,14 @@ class _Compiler:
         self.draft.tuples.append(node_id)
         return node_id
 
-    def _python_node(self, settings: dict[str, Any]) -> dict[str, Any]:
-        node = {"type": "python", **settings}
-        self.ship |= dict.fromkeys(ship_patterns(node.pop("ship", ())))
-        if (pool := node.get("pool")) is not None:
-            node["pool"] = self._declare(pool)
-        return node
-
     def _add_step(self, operation: Operation, source: _Port) -> str:
-        node = self._python_node(operation.settings)
+        node = self.draft.python_node(operation.settings)
         if len(operation.inputs) == 1:
             source = self._carrying(operation.inputs[0], source)
         else:
             node["call"], names = by_keyword(node["call"], len(operation.inputs))
             node["args"] = dict(zip(names, map(self._template, operation.inputs), strict=True))
         return self._add(operation.name, node, source, id=operation.id)
-
-    def _declare(self, pool: Any) -> str:
-        limits = limits_of(pool)
-        if self.pools.setdefault(pool.name, limits) != limits:
-            raise InputError(f"two different pools are named '{pool.name}'; share one, or give each its own name")
-        return str(pool.name)
 
     def _add_reduce(self, operation: Operation, source: _Port) -> str:
         function, initial = operation.settings["function"], operation.settings["initial"]
@@ -234,7 +218,7 @@ class _Compiler:
     def _item_settings(self, settings: dict[str, Any]) -> dict[str, Any]:
         def written(name: str, value: Any) -> Any:
             if name == "pages":
-                return {"step": self._python_node(value), "items": "$page[0]", "next": "$page[1]"}
+                return {"step": self.draft.python_node(value), "items": "$page[0]", "next": "$page[1]"}
             return self._template(value) if isinstance(value, Operation) else item_setting(name, value)
 
         return {name: written(name, value) for name, value in settings.items()}

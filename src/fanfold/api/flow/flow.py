@@ -32,6 +32,7 @@ from fanfold.api.flow.options import (
     FileOptions,
     FilePath,
     FlowMapOptions,
+    Limits,
     PlainEachOptions,
     PlainFlowMapOptions,
     RaceOptions,
@@ -223,7 +224,7 @@ class Flow(WorkflowBuilder[T]):
         given = list_of(item) if "batch" in settings else item
         settings = with_functions_checked(with_functions_checked(settings, [item], "key"), [given], "label")
         each_item = _body(body, given, "each")
-        _share_limits(each_item, {name: settings.pop(name) for name in ("pool", "cost") if name in settings})
+        _share_limits(each_item, {name: settings.pop(name) for name in Limits.__annotations__ if name in settings})
         inputs = [] if source.kind == "items" else [source]
         settings = with_functions_checked(settings, [each_item.result.hint], "more")
         if to is not None:
@@ -418,11 +419,11 @@ def _hint_of_any(operations: Sequence[Operation]) -> Any:
 
 
 def _share_limits(body: Body, limits: dict[str, Any]) -> None:
-    """Give a pool and a cost to the steps of a body that have no pool of their own."""
+    """Give pools and costs to the steps of a body that have no pool of their own."""
     for operation in body.operations if limits else ():
-        if operation.kind == "step" and "pool" not in operation.settings:
+        if operation.kind == "step" and not {"pool", "pools"} & operation.settings.keys():
             hints = [each.hint for each in operation.inputs]
-            operation.settings = with_functions_checked(limits, hints, "cost") | operation.settings
+            operation.settings = with_functions_checked(limits, hints, "cost", "pool_key") | operation.settings
         for inner in operation.bodies:
             _share_limits(inner, limits)
 

@@ -4,7 +4,7 @@ import inspect
 import re
 import types
 import typing
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import Any
 
@@ -45,15 +45,20 @@ def check_function(function: object, count: int, user: str) -> None:
 
 
 def with_functions_checked(settings: dict[str, Any], hints: Sequence[Any], *names: str) -> dict[str, Any]:
-    """Check those of the settings `names` that are functions of values with these hints. A `for_each`'s must be."""
-    checked = dict(settings)
-    for name in names:
-        if name in settings and (callable(function := settings[name]) or name in FUNCTION_SETTINGS["for_each"]):
-            check_function(settings[name], len(hints), name)
-            if inspect.iscoroutinefunction(function):
-                raise InputError(f"{name} takes a plain function, not an async one; do the slow work in a step")
-            checked[name] = annotated(function, hints)
-    return checked
+    """Check those settings that are functions of values with these hints. Keys, and a `for_each`'s, must be."""
+
+    def checked(name: str, value: Any) -> Any:
+        if not callable(value) and name not in (*FUNCTION_SETTINGS["for_each"], "pool_key", "cache_key"):
+            return value
+        check_function(value, len(hints), name)
+        if inspect.iscoroutinefunction(value):
+            raise InputError(f"{name} takes a plain function, not an async one; do the slow work in a step")
+        return annotated(value, hints)
+
+    changed = {name: checked(name, settings[name]) for name in names if name in settings}
+    if "cost" in names and isinstance(costs := settings.get("pools"), Mapping):
+        changed["pools"] = {pool: checked("pools", cost) for pool, cost in costs.items()}
+    return settings | changed
 
 
 def parameter_hint(function: Any) -> Any:

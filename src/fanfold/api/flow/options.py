@@ -1,11 +1,12 @@
 """The options that a `Flow`'s methods take, and the types that they hand to the caller's functions."""
 
 import os
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Literal, TypedDict, TypeVar
 
+from fanfold.steps.python.function import class_name
 from fanfold.errors import InputError, check_options
 
 T = TypeVar("T")
@@ -19,25 +20,38 @@ FilePath = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class Pool:
-    """Limits that the steps given this pool share, across all runs of one engine. `rate` is like "20/s"."""
+    """Limits that the steps given this pool share, across all the runs on one store. `rate` is like "20/s"."""
 
     name: str
     concurrency: int | None = None
     rate: str | None = None
+    budget: float | None = None
+    """The most units that one run may spend."""
 
 
-class _Limits(TypedDict, total=False):
+class Limits(TypedDict, total=False):
     pool: Pool
     cost: float | Callable[..., float]
+    pools: Mapping[Pool, float | Callable[..., float]]
+    """Several pools, each with its cost."""
+    pool_key: Callable[..., object]
+    """Each value that it gives has its own allowance of the pools."""
 
 
-class CallOptions(_Limits, total=False):
+class CallOptions(Limits, total=False):
     """Those that say how a function is called."""
 
     timeout: Duration | Callable[..., Duration]
     """For each attempt."""
     retries: int | Callable[..., int]
     retry_delay: Duration
+    no_retry: type[BaseException] | Sequence[type[BaseException] | str]
+    cache: Duration
+    """How long a result stands for all equal calls, in any run."""
+    cache_key: Callable[..., object]
+    """Gives what tells equal calls, in place of the arguments."""
+    credentials: Mapping[str, Callable[[], object]]
+    """For each name in `current_step().credentials`, what fetches it: at first, and again after a 401."""
     run_in: Literal["thread", "process", "ray"]
     cpus: float
     gpus: float
@@ -72,7 +86,7 @@ class StepOptions(CallOptions, total=False):
     id: str
 
 
-class PlainEachOptions(ItemOptions, _Limits, total=False):
+class PlainEachOptions(ItemOptions, Limits, total=False):
     id: str
     timeout: Duration
 
@@ -143,7 +157,21 @@ def settings_of(options: Any, known: type) -> dict[str, Any]:
 def limits_of(pool: Any) -> dict[str, Any]:
     if not hasattr(pool, "rate"):
         raise InputError(f'pool takes a Pool, such as fanfold.Pool("api", rate="20/s"), not {pool!r}')
-    return {name: getattr(pool, name) for name in ("concurrency", "rate") if getattr(pool, name) is not None}
+    return {name: getattr(pool, name) for name in ("concurrency", "rate", "budget") if getattr(pool, name) is not None}
+
+
+def checked_mapping(given: Any, name: str, example: str) -> Mapping[Any, Any]:
+    if not isinstance(given, Mapping):
+        raise InputError(f"{name} takes a dict, such as {example}, not {given!r}")
+    return given
+
+
+def exception_names(given: Any) -> list[str]:
+    kinds = given if isinstance(given, list | tuple | set) else [given]
+    for kind in kinds:
+        if not isinstance(kind, str) and not (isinstance(kind, type) and issubclass(kind, BaseException)):
+            raise InputError(f"no_retry: {kind!r} is not an exception class or the name of one")
+    return sorted(kind if isinstance(kind, str) else class_name(kind) for kind in kinds)
 
 
 def as_setting(value: Any) -> Any:

@@ -24,6 +24,8 @@ def as_yaml(draft: Draft) -> str:
             raise InputError(error.describe(f"the fixed value of '{node_id}'")) from None
     mapping, nodes = draft.mapping, draft.copy_of_nodes()
     for node_id, node in with_nested_steps(nodes):
+        if "credentials" in node:
+            raise InputError(f"'{node_id}' takes credentials, which a workflow file passes in `args` with $credential")
         if "call" in node and not is_importable(node["call"]):
             raise InputError(
                 f"the function of '{node_id}' cannot be imported by name, so a workflow file cannot call it; "

@@ -16,7 +16,7 @@ from fanfold.base.exact import Encoded, Exact, decode_exactly
 from fanfold.base.pickling import Pickler
 from fanfold.base.values import decode, encode, printable
 from fanfold.errors import StepError
-from fanfold.steps.current import running_step
+from fanfold.steps.current import StepInfo, StepInWorker, running_step
 from fanfold.steps.python.arguments import Passing
 from fanfold.steps.python.function import final_error
 
@@ -68,21 +68,20 @@ def unpack(received: bytearray) -> Iterator[tuple[bytes, int, bytes]]:
 def encode_call(function: int, pickler: Pickler, passing: Passing, argument: Any) -> bytes:
     """Encode a call for the running step. The function's number comes first, so that a relay need load no more."""
     step = running_step.get()
-    identity = step.run_id, step.address, step.attempt, step.idempotency_key
-    return _FUNCTION_NUMBER.pack(function) + pickler.dumps((argument, tuple(passing), identity), for_worker=True)
+    return _FUNCTION_NUMBER.pack(function) + pickler.dumps((argument, tuple(passing), step.for_worker()), for_worker=True)
 
 
 def function_of(call: bytes) -> int:
     return int(_FUNCTION_NUMBER.unpack_from(call)[0])
 
 
-def decode_call(call: bytes, pickler: Pickler) -> tuple[Any, Passing, tuple[str, str, int, str]]:
+def decode_call(call: bytes, pickler: Pickler) -> tuple[Any, Passing, StepInWorker]:
     """Return the argument, how to pass it, and who the step is."""
     argument, passing, identity = pickler.loads(call[_FUNCTION_NUMBER.size :])
-    return argument, Passing(*passing), identity
+    return argument, Passing(*passing), StepInWorker(*identity)
 
 
-def encode_error(error: StepError, pickler: Pickler | None = None) -> bytes:
+def encode_error(error: StepError, pickler: Pickler | None = None, step: StepInfo | None = None) -> bytes:
     fields = [
         error.type,
         printable(error.message),
@@ -91,22 +90,36 @@ def encode_error(error: StepError, pickler: Pickler | None = None) -> bytes:
         error.is_retryable,
         error.retry_after,
         error.status,
+        error.classes,
     ]
     exception = b""
     if pickler is not None and error.exception is not None:
         with contextlib.suppress(Exception):  # The error says all that matters without it.
             exception = pickler.dumps(error.exception)
-    return encode(fields) + _BETWEEN + exception
+    return _BETWEEN.join((_encode_report(step), encode(fields), exception))
 
 
-def encode_result(output: Encoded) -> bytes:
-    return _BETWEEN.join(output)
+def encode_result(output: Encoded, step: StepInfo) -> bytes:
+    return _BETWEEN.join((_encode_report(step), *output))
+
+
+def _encode_report(step: StepInfo | None) -> bytes:
+    """What a step has said about itself goes in front of its result or its error."""
+    return encode(step.real_costs) if step and step.real_costs else b""
+
+
+def _take_report(body: bytes) -> list[bytes]:
+    """Return the two parts that follow it."""
+    report, *rest = body.split(_BETWEEN, 2)
+    if report:
+        running_step.get().real_costs |= decode(report)
+    return rest
 
 
 def check_reply(kind: bytes, body: bytes, pickler: Pickler | None = None) -> None:
     """Raise the `StepError` in a reply, if there is one."""
     if kind == ERROR:
-        fields, _, exception = body.partition(_BETWEEN)
+        fields, exception = _take_report(body)
         error = StepError(*decode(fields))
         if pickler is not None and exception:
             with contextlib.suppress(Exception):  # Its class may be one that only the worker has.
@@ -117,7 +130,7 @@ def check_reply(kind: bytes, body: bytes, pickler: Pickler | None = None) -> Non
 def decode_result(kind: bytes, body: bytes, pickler: Pickler, passing: Passing) -> Any:
     """Return what the function returned, or raise the `StepError`."""
     check_reply(kind, body, pickler)
-    form, _, pickles = body.partition(_BETWEEN)
+    form, pickles = _take_report(body)
     value = decode_exactly(form, Raw(pickles), pickler)
     try:
         return value.load() if type(value) is Exact else value

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from fanfold.base.importing import forget_if_edited
 from fanfold.base.pickling import Pickler
-from fanfold.errors import FanfoldError
+from fanfold.errors import StepError
 from fanfold.steps.current import StepInfo, running_step
 from fanfold.steps.processes import messages
 from fanfold.steps.python.function import PythonFunction, end_fork, step_error
@@ -48,7 +48,7 @@ def _answer(functions: "Functions", kind: bytes, number: int, body: bytes) -> by
         functions.load(number, load.call, load.folder)
         return messages.pack(messages.OUTPUT, number, b"null")
     except BaseException as exception:
-        return messages.pack(messages.ERROR, number, messages.encode_error(step_error(exception), functions.pickler))
+        return messages.pack(messages.ERROR, number, functions.encode_error(step_error(exception)))
 
 
 class Functions:
@@ -57,7 +57,8 @@ class Functions:
     def __init__(self) -> None:
         self.loaded: dict[int, tuple[PythonFunction, Pickler]] = {}
         self.pickler: Pickler | None = None
-        """That of the latest call."""
+        self._step: StepInfo | None = None
+        """Both are those of the latest call."""
         self.cleanup = contextlib.ExitStack()
 
     def load(self, number: int, call: str | bytes, folder: str, engine_folder: str | None = None) -> None:
@@ -83,14 +84,21 @@ class Functions:
 
     def _call(self, body: bytes) -> bytes:
         function, self.pickler = self.loaded[messages.function_of(body)]
-        argument, passing, identity = messages.decode_call(body, self.pickler)
-        running_step.set(_StepInWorker(*identity))
+        argument, passing, step = messages.decode_call(body, self.pickler)
+        running_step.set(step)
+        self._step = step
         output = function.invoke(argument, passing)
         if inspect.isawaitable(output):
             output, exception = self._loop.run_until_complete(_outcome(output))
             if exception is not None:
                 raise exception
-        return messages.encode_result(encode_output(output, self.pickler, passing.is_in_file))
+        reply = messages.encode_result(encode_output(output, self.pickler, passing.is_in_file), step)
+        self._step = None
+        return reply
+
+    def encode_error(self, error: StepError) -> bytes:
+        step, self._step = self._step, None
+        return messages.encode_error(error, self.pickler, step)
 
     @cached_property
     def _loop(self) -> "asyncio.AbstractEventLoop":
@@ -118,22 +126,3 @@ def _adopt_surroundings(load: messages.Load) -> None:
     for stream, encoding in zip((sys.stdout, sys.stderr), load.encodings, strict=True):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding=encoding, errors="backslashreplace")
-
-
-class _StepInWorker(StepInfo):
-    def __init__(self, run_id: str, address: str, attempt: int, idempotency_key: str) -> None:
-        self.run_id = run_id
-        self.address = address
-        self.attempt = attempt
-        self._idempotency_key = idempotency_key
-
-    @property
-    def idempotency_key(self) -> str:
-        return self._idempotency_key
-
-    @property
-    def resources(self) -> Any:
-        raise FanfoldError(
-            "current_step().resources cannot be read with `run_in: process` or `ray`, as resources stay in the "
-            "engine's process; make what the step needs in its own module, or use `run_in: thread`"
-        )

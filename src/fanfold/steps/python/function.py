@@ -12,11 +12,12 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
+from fanfold.base.fixed_data import name_of
 from fanfold.base.forms import is_record, members_of, shown_form
 from fanfold.base.importing import import_beside
 from fanfold.base.values import Json, kind_of
 from fanfold.document.callables import real_name
-from fanfold.errors import Fatal, StepError, did_you_mean
+from fanfold.errors import Fatal, StepError, Stop, did_you_mean
 from fanfold.steps.python.arguments import Parameter, Passing
 from fanfold.steps.python.tracebacks import format_traceback, message_of, own_frames
 from fanfold.steps.retry_after import status_in_exception, wait_in_exception
@@ -119,11 +120,13 @@ def step_error(exception: BaseException) -> StepError:
     name = type(exception).__name__
     message = message_of(exception)
     is_retryable = not isinstance(exception, Fatal)
+    classes = [name for each in _members(exception) for name in map(class_name, type(each).__mro__)]
     if isinstance(exception, SystemExit):
         message = f"the code called sys.exit({message}); return a value or raise an exception instead"
     elif isinstance(exception, BaseExceptionGroup):
         first = exception.exceptions[0]
         message += f"; the first is {type(first).__name__}: {message_of(first)}"
+        message = next((message_of(each) for each in _members(exception) if isinstance(each, Stop)), message)
         is_retryable = exception.subgroup(Fatal) is None
     elif isinstance(exception, TypeError) and _was_called_wrongly(exception, message):
         message += f". {_HOW_TO_PASS_ARGUMENTS}"
@@ -135,8 +138,20 @@ def step_error(exception: BaseException) -> StepError:
         is_retryable=is_retryable,
         retry_after=wait_in_exception(exception),
         status=status_in_exception(exception),
+        classes=list(dict.fromkeys(classes)),
         exception=exception,
     )
+
+
+def class_name(kind: type) -> str:
+    """Return `module:Name`, which is the same for a script's class as for that of the module."""
+    return f"{name_of(kind).removesuffix(f'.{kind.__qualname__}')}:{kind.__name__}"
+
+
+def _members(exception: BaseException) -> Iterator[BaseException]:
+    yield exception
+    for member in exception.exceptions if isinstance(exception, BaseExceptionGroup) else ():
+        yield from _members(member)
 
 
 def end_fork(exception: BaseException | None) -> NoReturn:

@@ -32,7 +32,7 @@ def perform(definition: bytes, call: bytes) -> bytes:
         # Name the files where their author has them.
         error.message = error.message.replace(_shipped_folder(), engine_folder)
         error.traceback = error.traceback and error.traceback.replace(_shipped_folder(), engine_folder)
-        kind, body = messages.ERROR, messages.encode_error(error, _functions.pickler)
+        kind, body = messages.ERROR, _functions.encode_error(error)
     return kind + (b" " if _bytes_printed() == printed_before else PRINTED) + body
 
 
