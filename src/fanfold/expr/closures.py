@@ -62,11 +62,21 @@ def variable(name: str) -> Closure:
 def _no_variable(name: str, variables: dict[str, Json]) -> EvaluationError:
     if name in ("True", "False", "None"):
         fix = "write true, false or null"
-    elif name in ("input", "item", "index", "acc", "var", "output", "run", "secret"):
+    elif name in ("input", "item", "index", "acc", "var", "output", "run", "secret", "credential", "env"):
         fix = f"did you mean '${name}'?"
     else:
         fix = suggest(name, variables) or f"put text in quotes, or write $var.{name} if it may be missing"
     return EvaluationError(f"there is no variable '{name}'", fix=fix)
+
+
+def environment_variable(name: str, may_be_unset: bool) -> Closure:
+    def read(evaluation: Evaluation) -> Json:
+        if (value := evaluation.scope.env(name)) is None and not may_be_unset:
+            fix = "set it, or give a default after ??"
+            raise EvaluationError(f"the environment variable {name} was not set when this try began", fix=fix)
+        return value
+
+    return read
 
 
 def unary(apply: Callable[[Evaluation, Json], Json], operand: Closure) -> Closure:

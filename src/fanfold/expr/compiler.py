@@ -29,7 +29,7 @@ ROOTS: dict[str, Closure] = {
     "run": lambda evaluation: evaluation.scope.run(),
     "step": lambda evaluation: evaluation.scope.step(),
 }
-NAMED_ROOTS = ("output", "tally", "secret")
+NAMED_ROOTS = ("output", "tally", "secret", "credential", "env")
 """These are followed by a literal name, so that what they read is known before the run."""
 
 _DOLLAR_NAMES = [f"${root}" for root in (*ROOTS, *NAMED_ROOTS)]
@@ -96,7 +96,8 @@ class Compiler:
                 left = self.compile(first)
                 return closures.binary(left, [(BINARY[symbol], self.compile(right)) for symbol, right in rest])
             case ast.Logical(symbol, operands):
-                return closures.logical(symbol, list(map(self.compile, operands)))
+                leading = map(self.compile if symbol == "&&" else self._compile_with_default, operands[:-1])
+                return closures.logical(symbol, [*leading, self.compile(operands[-1])])
             case ast.Conditional(test, then, otherwise):
                 return closures.conditional(self.compile(test), self.compile(then), self.compile(otherwise))
             case ast.Text(parts):
@@ -116,6 +117,15 @@ class Compiler:
                 raise Mistake("... cannot be used here", node.at)
             case ast.Hole():
                 raise Mistake("a value is missing before this comma", node.at)
+
+    def _compile_with_default(self, node: ast.Node) -> Closure:
+        """Before `??` or `||`, a variable of the environment may be unset."""
+        match ast.ungrouped(node):
+            case ast.Chain(ast.Name("$env"), (link,)) if "$env" not in self._parameters and _literal_path([link]):
+                (name,) = _literal_path([link])
+                self.compile(node)
+                return closures.environment_variable(name, may_be_unset=True)
+        return self.compile(node)
 
     def _list(self, items: Sequence[ast.Node]) -> Closure:
         self._cost += _CONTAINER_COST
@@ -191,6 +201,8 @@ class Compiler:
         if not path:
             fix = f'write {name}.NAME, or {name}["NAME"] if the name has a hyphen'
             raise Mistake(f"{name} must be followed by a literal name", node.at, fix)
+        if root == "env":
+            return closures.environment_variable(path[0], may_be_unset=len(links) > 1 and links[1].is_optional), 1
         return (lambda evaluation: getattr(evaluation.scope, root)(path[0])), 1
 
     def _global(self, node: ast.Name, links: Sequence[ast.Link]) -> Closure:

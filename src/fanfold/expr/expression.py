@@ -44,7 +44,7 @@ def explain(source: str, reads: frozenset[Read], failure: BaseException) -> Expr
         case _:
             error = EvaluationError(str(failure))
     # A secret that was cut short or changed would not be recognised, and so not masked, later on.
-    reason = error.describe(hide_values=any(read.root == "secret" for read in reads))
+    reason = error.describe(hide_values=any(read.is_secret for read in reads))
     return ExpressionError(f"cannot evaluate {quoted(source)}: {reason}")
 
 

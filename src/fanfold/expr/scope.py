@@ -40,6 +40,10 @@ class Scope(Protocol):
 
     def secret(self, name: str) -> str: ...
 
+    def credential(self, name: str) -> Json: ...
+
+    def env(self, name: str) -> str | None: ...
+
     def step(self) -> Json: ...
 
 
@@ -52,4 +56,8 @@ class Read(NamedTuple):
     @property
     def is_late(self) -> bool:
         """Whether the value is known only when an attempt starts."""
-        return self.root in ("secret", "step")
+        return self.is_secret or self.root == "step"
+
+    @property
+    def is_secret(self) -> bool:
+        return self.root in ("secret", "credential")

@@ -3,8 +3,8 @@
 A value is compiled to one function of the scope. The parts of it that hold no `{{ }}` are never copied: every result
 shares them.
 
-An expression that reads `$secret` or `$step` is *late*: its value is known only when an attempt starts, and must never
-be recorded. A template that has one is compiled a second time, with the late `{{ }}` left as text, for
+An expression that reads `$secret`, `$credential` or `$step` is *late*: its value is known only when an attempt starts,
+and must never be recorded. A template that has one is compiled a second time, with the late `{{ }}` left as text, for
 `evaluate_early`.
 """
 
@@ -53,13 +53,13 @@ class Template:
         )
         """Whether it is a literal, so that `evaluate` neither looks at its scope nor fails."""
         self.is_late: bool = any(read.is_late for read in self.reads)
-        """Whether it reads `$secret` or `$step`, which must never be recorded."""
+        """Whether it has a late expression."""
         self._early = without_late
         late_reads = {read for expression in expressions if expression.is_late for read in expression.reads}
         self._late_reads = sorted(read for read in late_reads if not read.is_late)
 
     def evaluate_early(self, scope: Scope) -> Json:
-        """Evaluate, but leave each `{{ }}` that reads `$secret` or `$step` as it was written."""
+        """Evaluate, but leave each late `{{ }}` as it was written."""
         return self._early(scope)
 
     def late_inputs(self, scope: Scope) -> list[Json]:
@@ -72,7 +72,7 @@ def _value_at(scope: Scope, read: Read) -> Json:
     path = list(read.path)
     try:
         if read.root in NAMED_ROOTS:
-            value = (scope.output if read.root == "output" else scope.tally)(path.pop(0))
+            value = getattr(scope, read.root)(path.pop(0))
         else:
             value = ROOTS[read.root](Evaluation(scope))
         for key in path:
@@ -210,7 +210,7 @@ def _with_keys(entries: Sequence[tuple[_Reader, _Reader]], written: Sequence[str
             name = key(scope)
             if name in built:
                 first, second = written[list(built).index(name)], written[len(built)]
-                shown = "the same" if "$secret" in first + second else f"both {preview(name)}"
+                shown = "the same" if re.search(r"\$(secret|credential)", first + second) else f"both {preview(name)}"
                 raise ExpressionError(f"the keys {quoted(first)} and {quoted(second)} are {shown}")
             built[name] = member(scope)
         return built

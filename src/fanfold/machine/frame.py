@@ -80,6 +80,7 @@ class WorkflowCall:
     """The value of `$run`."""
     columns: dict[str, str]
     """All the calls of a run share these. See `expr.Scope.columns`."""
+    environment: dict[str, str]
     caller: Frame | None = None
     output: Json = None
     output_node: PlanNode | None = None
@@ -172,10 +173,10 @@ class Frame(Struct, eq=False):
 
     def scope(self, node: PlanNode, value: Json) -> NodeScope:
         """Return what a node's expressions see here and now, with `value` as `$input`."""
-        item = self.item_frame()
+        item, call = self.item_frame(), self.call
         upstream = {key: self._look_up(node, key) for key in node.upstream_reads} if node.upstream_reads else _NOTHING
         return NodeScope(
-            value, self.variables.values, item.item, item.number, self.call.run, upstream, self.call.columns
+            value, self.variables.values, item.item, item.number, call.run, upstream, call.columns, call.environment
         )
 
     def _look_up(self, reader: PlanNode, key: tuple[str, str]) -> Json:

@@ -19,6 +19,7 @@ class NodeScope(Struct):
     upstream: Mapping[tuple[str, str], Json]
     """Those outputs and tallies that the node reads, under keys such as `("output", "fetch")`."""
     columns: Mapping[str, str]
+    environment: Mapping[str, str]
     acc: Json = None
     page: Json = None
     cursor: Json = None
@@ -46,6 +47,14 @@ class NodeScope(Struct):
         if self.step_value is None:
             raise ExpressionError("$step is known only while a step runs")
         return self.step_value
+
+    def env(self, name: str) -> str | None:
+        return self.environment.get(name)
+
+    def credential(self, name: str) -> Json:
+        if self.credentials is None:
+            raise ExpressionError(f"$credential.{name} is known only while a step runs")
+        return self.credentials[name]
 
     def secret(self, name: str) -> str:
         if self.read_secret is None:

@@ -24,7 +24,8 @@ from fanfold.plan.model import Plan, PlanNode
 class MainWorkflow:
     def __init__(self, state: State, plan: Plan, value: Json) -> None:
         self._state = state
-        self.frame = _new_frame(self, WorkflowCall(PlanCounts(plan), {"id": state.run_id, "input": value}, {}), "", "")
+        call = WorkflowCall(PlanCounts(plan), {"id": state.run_id, "input": value}, {}, state.settings.environment)
+        self.frame = _new_frame(self, call, "", "")
         _begin(state, self.frame)
 
     def frame_failed(self, frame: Frame, failure: PendingFailure) -> None:
@@ -51,7 +52,9 @@ class SubWorkflow(Work):
         self._state, self._caller = state, caller
         self._address = caller.prefix + node.id
         run = {"id": state.run_id, "input": value}
-        call = WorkflowCall(caller.call.counts.called_by(node), run, caller.call.columns, caller)
+        call = WorkflowCall(
+            caller.call.counts.called_by(node), run, caller.call.columns, caller.call.environment, caller
+        )
         self._frame = _new_frame(self, call, f"{self._address}/", f"{caller.place}{node.id}/")
         caller.counts[node.number].open += 1
         caller.work[self] = None

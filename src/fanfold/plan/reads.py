@@ -1,12 +1,17 @@
 """Checks that every `$name` in an expression means something where it stands."""
 
+from collections.abc import Collection
+
 from fanfold.document.model import ERROR, PAGES, UNKNOWN, Location
 from fanfold.errors import Problem, did_you_mean
 from fanfold.expr import Read
 from fanfold.plan.model import Plan, PlanNode, Region
 from fanfold.plan.order import ancestors
 
+RESERVED_PREFIX = "FANFOLD_"
+
 _Fault = tuple[str, str]
+_READABLE_IN_CREDENTIALS = ("secret", "env", "step", "credential", "run", "input", "var")
 
 
 def note_reads(plan: Plan, problems: list[Problem]) -> None:
@@ -14,29 +19,35 @@ def note_reads(plan: Plan, problems: list[Problem]) -> None:
     for edge in plan.edges:
         if edge.when is not None:
             edge.source.reads += [((*edge.location, "when"), read) for read in sorted(edge.when.reads)]
-    for node in plan.nodes.values():
+    for node in (*plan.nodes.values(), *plan.credentials.values()):
         node.reads = list(dict.fromkeys(node.reads))
         faults = [(location, _judge_name(plan, node, location, read)) for location, read in node.reads]
         problems += dict.fromkeys(plan.document.problem(location, *fault) for location, fault in faults if fault)
 
 
 def _judge_name(plan: Plan, node: PlanNode, location: Location, read: Read) -> _Fault | None:
-    in_step_settings = (node.is_step or node.type == UNKNOWN) and location[0] == "nodes"
-    in_nested_step = any(location[: len(step.location)] == step.location for step in node.nested.values())
+    if node.is_credential and read.root not in _READABLE_IN_CREDENTIALS:
+        return (
+            f"a credential is shared by all the steps that need it, so it cannot read ${read.root}",
+            "read $input, which is the workflow's input here, or $secret or $env",
+        )
+    reader = next((step for step in node.nested.values() if location[: len(step.location)] == step.location), node)
+    in_nested_step = reader is not node
+    in_step_settings = (node.is_step or node.type == UNKNOWN) and location[0] != "edges"
     in_pages = location[0] == "nodes" and location[2] == PAGES
     if (read.root == "cursor" and not in_pages) or (read.root == "page" and (in_nested_step or not in_pages)):
         where = "`pages`" if read.root == "cursor" else "the `items` and `next` of `pages`"
         return f"${read.root} can be read only in {where}", f"for a variable, write $var.{read.root}"
-    if read.root in ("secret", "step") and not in_nested_step and not in_step_settings:
+    if read.is_late and not in_nested_step and not in_step_settings:
         return (
             f"${read.root} can be read only in the settings of a step, such as a python, http or command node",
             "move the expression into the step that needs it",
         )
-    if read.root == "secret" and read.path[0].startswith("FANFOLD_"):
-        return (
-            "fanfold's own FANFOLD_* variables cannot be read as secrets",
-            "use a variable with another name",
-        )
+    if read.root in ("secret", "env") and read.path[0].upper().startswith(RESERVED_PREFIX):
+        how = "as secrets" if read.root == "secret" else "with $env"
+        return f"fanfold's own FANFOLD_* variables cannot be read {how}", "use a variable with another name"
+    if read.root == "credential":
+        return _judge_credential(plan, reader, str(location[len(reader.location)]), read.path[0])
     if read.root == "acc" and location[-1] != "step":
         return "$acc can be read only in the `step` of a reduce", "read $input, or a variable"
     if read.root not in ("output", "tally"):
@@ -44,14 +55,33 @@ def _judge_name(plan: Plan, node: PlanNode, location: Location, read: Read) -> _
     name = read.path[0]
     named = plan.nodes.get(name)
     if named is None:
-        hyphenated = next((other for other in plan.nodes if other.startswith(f"{name}-")), None)
-        fix = f'write ${read.root}["{hyphenated}"]' if hyphenated else did_you_mean(name, plan.nodes)
+        fix = _near_name(read.root, name, plan.nodes)
         return f"${read.root}.{name} names no node", fix or "name a node that comes before this one"
     if read.root == "tally" and not named.is_join and named.type != UNKNOWN:
         return f"$tally.{name} names a {named.type}, and only a join has a tally", "name the join instead"
     named.is_read = True
     node.upstream_reads.add((read.root, name))
     return None
+
+
+def _judge_credential(plan: Plan, step: PlanNode, setting: str, name: str) -> _Fault | None:
+    credential = plan.credentials.get(name)
+    if credential is None:
+        fix = _near_name("credential", name, plan.credentials) or "declare it under `credentials`, at the top level"
+        return f"$credential.{name} names no credential", fix
+    if step.is_step and setting not in step.templates:
+        message = f"`{setting}` is worked out before any credential is fetched, so it cannot read $credential"
+        return message, "read it only in what the step is asked, such as its `headers` or `args`"
+    if step.is_credential and credential.number >= step.number:
+        fix = "read $secret instead" if credential is step else f"move '{name}' above '{step.location[1]}'"
+        return f"a credential can read only those that are declared before it, and '{name}' is not", fix
+    step.credentials[name] = credential
+    return None
+
+
+def _near_name(root: str, name: str, names: Collection[str]) -> str | None:
+    hyphenated = next((other for other in names if other.startswith(f"{name}-")), None)
+    return f'write ${root}["{hyphenated}"]' if hyphenated else did_you_mean(name, names)
 
 
 def check_reads_in_place(plan: Plan, problems: list[Problem]) -> None:
