@@ -12,13 +12,33 @@ if TYPE_CHECKING:
     from fanfold.engine.engine import Engine
     from fanfold.engine.runs import Run, RunFailed, Stopped
     from fanfold.engine.streaming import Stream
-    from fanfold.errors import Conflict, FanfoldError, Fatal, InputError, NotFound, RunBusy, Stop, StoreError, WorkflowError
+    from fanfold.errors import (
+        Conflict,
+        FanfoldError,
+        Fatal,
+        InputError,
+        NotFound,
+        RunBusy,
+        Stop,
+        StoreError,
+        WorkflowError,
+    )
     from fanfold.machine.effects import Item
     from fanfold.plan.workflow import Workflow, load
     from fanfold.steps.current import current_step
 else:
     # Each name is imported on first use, as the processes that fanfold starts need few of them and must start quickly.
-    _ERRORS = ("Conflict", "FanfoldError", "Fatal", "InputError", "NotFound", "RunBusy", "Stop", "StoreError", "WorkflowError")
+    _ERRORS = (
+        "Conflict",
+        "FanfoldError",
+        "Fatal",
+        "InputError",
+        "NotFound",
+        "RunBusy",
+        "Stop",
+        "StoreError",
+        "WorkflowError",
+    )
     _MODULES = {
         **dict.fromkeys(_ERRORS, "errors"),
         "current_step": "steps.current",

@@ -22,10 +22,10 @@ def mapped(step, each=None, gather=None, **top_level):
 
 
 async def outcome(running):
-    """The run, whether or not it failed."""
+    """The run, however it has ended."""
     try:
         return await running
-    except fanfold.RunFailed as failure:
+    except (fanfold.RunFailed, fanfold.Stopped) as failure:
         return failure.run
 
 

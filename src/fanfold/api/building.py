@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fanfold.api.flow.options import checked_mapping, exception_names, limits_of, ship_patterns
-from fanfold.errors import InputError
 from fanfold.base.exact import carry
 from fanfold.base.exact import load as load_value
 from fanfold.base.values import Json
 from fanfold.document.callables import call_name, is_importable
 from fanfold.document.model import CREDENTIALS, PAGES
+from fanfold.errors import InputError
 from fanfold.plan.built import Built, Constant
 from fanfold.plan.workflow import Workflow, load, with_built
 
@@ -76,7 +76,7 @@ class Draft:
 
     @property
     def functions(self) -> dict[tuple[str, str], Any]:
-        found = {}
+        found: dict[tuple[str, str], Any] = {}
         for node_id, node in with_nested_steps(self.mapping["nodes"]):
             settings = {name: node.get(name) for name in FUNCTION_SETTINGS.get(node["type"], ())}
             settings |= {f"pools.{pool}": cost for pool, cost in node.get("pools", {}).items()}
@@ -109,7 +109,9 @@ class Draft:
             node_id: Constant.of(carry(load_value(value), workflow.pickler))
             for node_id, value in self.constants.items()
         }
-        built = Built(self.builder_nodes, constants, self.tuples, self.conditions, names, credentials, self.private_pools)
+        built = Built(
+            self.builder_nodes, constants, self.tuples, self.conditions, names, credentials, self.private_pools
+        )
         # Like the script's functions, its classes cannot be imported by another process.
         needs_script = any(each.exact and b"__main__" in each.exact[0] for each in constants.values())
         return with_built(workflow, built, not needs_script and all(map(is_importable, functions.values())))

@@ -8,7 +8,6 @@ from typing import Annotated, cast, get_args
 import msgspec
 import typer
 
-from fanfold.store import cache
 from fanfold.base.quantities import parse_duration
 from fanfold.base.values import Json, encode
 from fanfold.cli.console import counted, print_json, print_text, say, table
@@ -20,6 +19,7 @@ from fanfold.errors import InputError
 from fanfold.machine.failures import FailureRecord
 from fanfold.machine.snapshots import JoinProgress
 from fanfold.runner import clock
+from fanfold.store import cache
 from fanfold.store.records import Progress, Status
 from fanfold.store.reports import run_heading, run_report, step_report
 
@@ -83,7 +83,7 @@ def prune(
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Remove old runs that have succeeded, and what has expired in the cache. A run that is being driven is never removed.
+    """Remove old runs that have succeeded, and cached results that have expired. A run under way is never removed.
 
     Example: fanfold prune --older-than 30d
     """

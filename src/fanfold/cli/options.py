@@ -89,7 +89,9 @@ def read_budget(given: list[str] | None) -> dict[str, float]:
         try:
             budget[pool] = float(units if pool else "")
         except ValueError:
-            raise InputError(f"--budget {text} is not a pool and a number; write it like --budget tokens=50000") from None
+            raise InputError(
+                f"--budget {text} is not a pool and a number; write it like --budget tokens=50000"
+            ) from None
     return budget
 
 

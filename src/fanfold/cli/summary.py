@@ -3,13 +3,13 @@
 import textwrap
 from typing import Any
 
-from fanfold.runner.budgets import BUDGET_SPENT
 from fanfold.cli.console import counted
 from fanfold.cli.options import command_line
 from fanfold.engine.pace import describe_pauses, span
 from fanfold.engine.runs import Run
 from fanfold.machine.failures import FailureRecord
 from fanfold.machine.snapshots import WaitProgress
+from fanfold.runner.budgets import BUDGET_SPENT
 from fanfold.store.records import FINAL, Cause, Example, Progress
 
 _CAUSES_IN_A_SUMMARY = 5
@@ -52,7 +52,9 @@ def losses(progress: Progress) -> list[str]:
     ]
 
 
-def next_steps(run_id: str, status: str, progress: Progress, store: str | None, error: FailureRecord | None) -> list[str]:
+def next_steps(
+    run_id: str, status: str, progress: Progress, store: str | None, error: FailureRecord | None
+) -> list[str]:
     if status == "cancelled" and error and error.type == BUDGET_SPENT:
         pool = next(each.pool for each in progress.spending if error.message.startswith(f"pool '{each.pool}'"))
         return [f"to continue: {command_line(store, 'resume', run_id, '--budget', f'{pool}=N')}"]

@@ -12,11 +12,11 @@ from typing import Any, Self, TypeVar, Unpack, overload
 
 from msgspec import Raw
 
-from fanfold.engine.budgets import Budget, check_budget, with_budgets
 from fanfold.base.forms import checked_json
 from fanfold.base.values import encode, printable
 from fanfold.engine.active_runs import ActiveRuns
 from fanfold.engine.bridge import Bridge
+from fanfold.engine.budgets import Budget, check_budget, with_budgets
 from fanfold.engine.launch import Launcher, checked_run_in
 from fanfold.engine.options import RetryChanges, RunIn, Runnable, RunOptions, StoreLocation
 from fanfold.engine.recovery import Recovery
@@ -138,7 +138,13 @@ class Engine:
         return stream_results(perform)
 
     async def resume(
-        self, run: RunName, *, flow: Runnable | None = None, budget: Budget | None = None, wait: bool = True, **attachments: Unpack[Attachments]
+        self,
+        run: RunName,
+        *,
+        flow: Runnable | None = None,
+        budget: Budget | None = None,
+        wait: bool = True,
+        **attachments: Unpack[Attachments],
     ) -> Run[Any]:
         """Go on with a run, repeating no recorded step. `flow` supplies functions that cannot be imported.
 
@@ -288,7 +294,12 @@ class Engine:
         return await self._resume(created, workflow, options, job.settings)
 
     async def _resume(
-        self, record: RunRecord, workflow: Workflow | None, given: Attachments, asked: RunSettings | None = None, budget: Budget | None = None
+        self,
+        record: RunRecord,
+        workflow: Workflow | None,
+        given: Attachments,
+        asked: RunSettings | None = None,
+        budget: Budget | None = None,
     ) -> Run[Any]:
         active, launcher = self._active, self._launcher
         async with active.claiming(record.id):

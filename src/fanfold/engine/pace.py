@@ -8,10 +8,10 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from fanfold.runner import clock
-from fanfold.store.records import Progress
 from fanfold.engine.runs import Run
 from fanfold.machine.snapshots import NodeProgress
+from fanfold.runner import clock
+from fanfold.store.records import Progress
 
 REDRAW_SECONDS = 0.2
 _PACE_SECONDS = 15.0

@@ -84,9 +84,13 @@ async def cancel_run(served: Context, id: str, wait: Wait = False) -> Response:
 
 
 @router.post("/{id}/resume", response_model=Outcome)
-async def resume_run(served: Context, id: str, resume: Annotated[Resume | None, Body()] = None, wait: Wait = False) -> Response:
+async def resume_run(
+    served: Context, id: str, resume: Annotated[Resume | None, Body()] = None, wait: Wait = False
+) -> Response:
     """Go on with a run as it was recorded."""
-    return await _outcome(served, await served.engine.resume(id, budget=resume.budget if resume else None, wait=False), wait)
+    return await _outcome(
+        served, await served.engine.resume(id, budget=resume.budget if resume else None, wait=False), wait
+    )
 
 
 @router.post("/{id}/retry", response_model=Outcome | RetryPlan)
@@ -98,7 +102,9 @@ async def retry_run(
     value = checked_json(retry.input, "the input")
     if retry.dry_run:
         return json_response(await served.engine.plan_retry(id, rerun=retry.rerun, handled=retry.handled, input=value))
-    run = await served.engine.retry(id, rerun=retry.rerun, handled=retry.handled, input=value, budget=retry.budget, wait=False)
+    run = await served.engine.retry(
+        id, rerun=retry.rerun, handled=retry.handled, input=value, budget=retry.budget, wait=False
+    )
     return await _outcome(served, run, wait)
 
 

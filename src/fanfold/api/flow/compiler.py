@@ -14,7 +14,6 @@ from fanfold.api.building import FUNCTION_SETTINGS, Draft
 from fanfold.api.flow.folding import fold
 from fanfold.api.flow.functions import by_keyword
 from fanfold.api.flow.operations import Body, Operation, in_order
-from fanfold.api.flow.options import limits_of, ship_patterns
 from fanfold.base.forms import checked_json
 from fanfold.base.values import Json, decode, encode
 from fanfold.document.callables import call_name, is_importable

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Literal, TypedDict, TypeVar
 
-from fanfold.steps.python.function import class_name
 from fanfold.errors import InputError, check_options
+from fanfold.steps.python.function import class_name
 
 T = TypeVar("T")
 R = TypeVar("R")

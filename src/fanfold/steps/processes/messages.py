@@ -68,7 +68,9 @@ def unpack(received: bytearray) -> Iterator[tuple[bytes, int, bytes]]:
 def encode_call(function: int, pickler: Pickler, passing: Passing, argument: Any) -> bytes:
     """Encode a call for the running step. The function's number comes first, so that a relay need load no more."""
     step = running_step.get()
-    return _FUNCTION_NUMBER.pack(function) + pickler.dumps((argument, tuple(passing), step.for_worker()), for_worker=True)
+    return _FUNCTION_NUMBER.pack(function) + pickler.dumps(
+        (argument, tuple(passing), step.for_worker()), for_worker=True
+    )
 
 
 def function_of(call: bytes) -> int:
