@@ -60,6 +60,7 @@ class PlanCounts:
 
     def all_nodes(self) -> Iterator[NodeCounts]:
         for node in self.plan.with_nested_steps():
-            yield self.nodes[node.number]
+            if not node.is_credential:
+                yield self.nodes[node.number]
             if node in self._called:
                 yield from self._called[node].all_nodes()
