@@ -36,6 +36,9 @@ class PlainScope:
             raise ExpressionError(f"the environment variable {name} is not set")
         return self.secrets[name]
 
+    def hide(self, texts):
+        pass
+
     def step(self):
         return {"attempt": 2}
 

@@ -11,10 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support.command_line import is_alive
 
+import fanfold
 from fanfold.errors import StepError
 from fanfold.steps.command import CommandStep
 from fanfold.steps.processes.child import watch_exit
-from fanfold.steps.secrets import Secrets
 
 FAMILY = """
 import os, subprocess
@@ -134,12 +134,13 @@ def test_a_command_that_fails(failure, script, code, message):
     assert (error.details, error.is_retryable) == ({"exit_code": code}, True)
 
 
-def test_only_the_end_of_standard_error_is_quoted_and_a_secret_cut_there_is_hidden(failure, monkeypatch):
+def test_only_the_end_of_standard_error_is_quoted_and_a_secret_cut_there_is_hidden(monkeypatch):
     monkeypatch.setenv("TOKEN", "".join(map(str, range(1500))))
-    secrets = Secrets()
-    error = failure(["sh", "-c", "cat >&2; exit 1"], stdin="x" * 10**6 + secrets.read("TOKEN") + " is wrong")
-    assert len(error.message) < 5000
-    assert secrets.mask_error(error).message == "'sh' exited with code 1: ...*** is wrong"
+    stdin = "{{ 'x'.repeat(1e6) }}{{ $secret.TOKEN }} is wrong"
+    step = {"type": "command", "argv": ["sh", "-c", "cat >&2; exit 1"], "stdin": stdin}
+    with pytest.raises(fanfold.RunFailed) as caught:
+        fanfold.run({"nodes": {"say": step}}, store="none")
+    assert caught.value.run.error.message == "'sh' exited with code 1: ...*** is wrong"
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 Source text goes through `scanner` and `parser` to a syntax tree, which `compiler` turns into `closures`. They run on an
 `evaluation`, which holds the scope and the budget. `template` finds the `{{ }}` in a value. `looking`
-gives the JSON form of a value that is not plain JSON.
+gives the JSON form of a value that is not plain JSON. `tracing` finds what was made from a secret.
 
 Members are looked up by key and functions in tables, so no expression can reach a Python attribute.
 """
@@ -11,6 +11,7 @@ from fanfold.expr.errors import ExpressionError, ExpressionSyntaxError
 from fanfold.expr.operators import is_truthy
 from fanfold.expr.scope import Read, Scope
 from fanfold.expr.template import Form, Template, compile_expression, compile_template, to_text
+from fanfold.expr.tracing import texts_in
 
 __all__ = [
     "ExpressionError",
@@ -22,5 +23,6 @@ __all__ = [
     "compile_expression",
     "compile_template",
     "is_truthy",
+    "texts_in",
     "to_text",
 ]

@@ -69,6 +69,10 @@ def _no_variable(name: str, variables: dict[str, Json]) -> EvaluationError:
     return EvaluationError(f"there is no variable '{name}'", fix=fix)
 
 
+def named(root: str, name: str) -> Closure:
+    return lambda evaluation: getattr(evaluation.scope, root)(name)
+
+
 def environment_variable(name: str, may_be_unset: bool) -> Closure:
     def read(evaluation: Evaluation) -> Json:
         if (value := evaluation.scope.env(name)) is None and not may_be_unset:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from fanfold.base import limits
-from fanfold.expr import closures, functions, hints, sorting
+from fanfold.expr import closures, functions, hints, sorting, tracing
 from fanfold.expr import syntax as ast
 from fanfold.expr.errors import EvaluationError, Mistake, suggest
 from fanfold.expr.evaluation import Closure
@@ -51,7 +51,8 @@ def too_nested() -> Mistake:
 class Compiler:
     """Compiles one expression. Its public attributes then describe that expression."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_traced: bool = False) -> None:
+        self._is_traced = is_traced
         self.reads: set[Read] = set()
         self.members: set[str] = set()
         self.can_multiply = False
@@ -67,7 +68,7 @@ class Compiler:
         self._enter()
         closure = self._compile(node)
         self._depth -= 1
-        return closure
+        return tracing.part(closure, _makes_text(node)) if self._is_traced else closure
 
     def _enter(self) -> None:
         self._cost += 1
@@ -156,7 +157,10 @@ class Compiler:
         for position, link in enumerate(links[used:], used):
             key = _literal_text(link.key) if link.arguments is None else None
             on_null = None if link.is_optional else partial(_null_owner, base, links, position)
-            compiled.append((key, self._link(link), on_null))
+            access = self._link(link)
+            if self._is_traced:
+                access = tracing.link(access, is_call=link.arguments is not None)
+            compiled.append((key, access, on_null))
         match compiled:
             case []:
                 return owner
@@ -203,7 +207,8 @@ class Compiler:
             raise Mistake(f"{name} must be followed by a literal name", node.at, fix)
         if root == "env":
             return closures.environment_variable(path[0], may_be_unset=len(links) > 1 and links[1].is_optional), 1
-        return (lambda evaluation: getattr(evaluation.scope, root)(path[0])), 1
+        read = closures.named(root, path[0])
+        return tracing.source(read) if self._is_traced and Read(root, path).is_secret else read, 1
 
     def _global(self, node: ast.Name, links: Sequence[ast.Link]) -> Closure:
         member = _literal_text(links[0].key) if links else None
@@ -221,7 +226,8 @@ class Compiler:
         if name not in FUNCTIONS or name in self._parameters:
             raise hints.unknown_function(name, at)
         self.can_multiply |= name == "JSON.parse"
-        return closures.call(name, FUNCTIONS[name], self._arguments(name, [FUNCTIONS[name]], arguments, at))
+        call = closures.call(name, FUNCTIONS[name], self._arguments(name, [FUNCTIONS[name]], arguments, at))
+        return tracing.part(call, makes_text=True) if self._is_traced else call
 
     def _arguments(
         self, name: str, candidates: Sequence[functions.Builtin], arguments: Sequence[ast.Node], at: int
@@ -258,7 +264,8 @@ class Compiler:
         name = _spelled(node.base, node.links) if isinstance(node, ast.Chain) else _spelled(node, ())
         if name in FUNCTIONS and name not in CALLBACK_POSITIONS and name.split(".")[0] not in self._parameters:
             self.can_multiply = True
-            return closures.builtin_callback(name, FUNCTIONS[name])
+            builtin = closures.builtin_callback(name, FUNCTIONS[name])
+            return tracing.builtin_callback(builtin) if self._is_traced else builtin
         if user in _TAKE_TEXT_OR_CALLBACK:
             return self.compile(node)
         raise Mistake(f"{user} needs a function", at, "give it an arrow function, such as x => x.id")
@@ -323,6 +330,12 @@ class Compiler:
                 raise _bad_parameter(at)
             binders.append((key, self._pattern(entry[1], names, at)))
         return binders
+
+
+def _makes_text(node: ast.Node) -> bool:
+    """Calls do too, and are traced where they are compiled. A list may spread a text into its characters."""
+    has_spread = isinstance(node, ast.List) and any(isinstance(item, ast.Spread) for item in node.items)
+    return has_spread or isinstance(node, ast.Binary | ast.Text)
 
 
 def _bad_parameter(at: int) -> Mistake:

@@ -79,6 +79,9 @@ class Evaluation(msgspec.Struct, gc=False):
     """The current values of the arrow functions' parameters, by the slots that the compiler gave them."""
     searched: tuple[Json, int] = (None, 0)
     """The list that was last searched, and how many of its first items are known not to be an `Exact`."""
+    pieces: dict[str, set[str]] = None  # type: ignore[assignment]
+    """For each text so far that holds any, its secret pieces. Only `tracing` sets this and the next."""
+    operands: list[Json] = None  # type: ignore[assignment]
 
     def work(self, operations: int) -> None:
         self.operations += operations

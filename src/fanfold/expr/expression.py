@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from fanfold.base import limits
 from fanfold.base.values import Json
-from fanfold.expr import scanner, utf16
+from fanfold.expr import scanner, tracing, utf16
 from fanfold.expr import syntax as ast
 from fanfold.expr.compiler import Compiler, too_nested
 from fanfold.expr.errors import EvaluationError, ExpressionError, Mistake, quoted
@@ -59,6 +59,8 @@ def compile_source(source: str) -> Expression:
             raise scanner.too_long(0)
         tree = parse(source)
         body = compiler.compile(tree)
+        if any(read.is_secret for read in compiler.reads):
+            body = tracing.traced(Compiler(is_traced=True).compile(tree))
     except Mistake as mistake:
         raise mistake.located_in(source) from None
     except RecursionError:

@@ -1,6 +1,6 @@
 """What an expression can read, and the record of what it does read."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Protocol
 
 from fanfold.base.values import Json
@@ -45,6 +45,9 @@ class Scope(Protocol):
     def env(self, name: str) -> str | None: ...
 
     def step(self) -> Json: ...
+
+    def hide(self, texts: Iterable[str]) -> None:
+        """Is told which texts in an expression's value are secrets, or were made from them."""
 
 
 class Read(NamedTuple):

@@ -3,6 +3,7 @@
 - A page is a step like any other, so a replay gives it back and goes on from its cursor.
 - The listing ends at a cursor that is null, false or empty. A page without items does not end it.
 - A cursor that comes a second time fails the split, since the pages would go round for ever.
+- So does one in which a secret has been masked.
 - Where a listing ends depends on `next` and on the limit, so its first page is recorded as resting on them. If they
   change, a retry lists afresh, rather than go on from a cursor that may have gone stale.
 """
@@ -39,8 +40,6 @@ class Pages:
         """Return the request, or None if `on_chunk` has been given an error already."""
         scope, self._count = replace(self._scope, cursor=cursor), self._count + 1
         which = f"page {self._count}" + ("" if cursor is None else f", at the cursor {preview(cursor)}")
-        if self._node.nested[PAGES].is_late and MASK.encode() in encode(cursor):
-            which += f" (sent with {MASK} in place of a secret; have `next` leave that out, and add it in the step)"
 
         def on_page(page: Json, error: StepError | None) -> None:
             try:
@@ -50,11 +49,26 @@ class Pages:
             on_chunk(chunk, error and dataclasses.replace(error, message=f"{which}: {error.message}"))
 
         try:
+            self._refuse_if_masked(cursor)
             step, terms = self._node.nested[PAGES], self._terms_of_ending() if self._count == 1 else ()
             return ask_step(self._state, step, self._frame, scope, cursor, on_page, f".{self._count}", terms)
         except ExpressionError as problem:
             on_page(None, StepError(EXPRESSION_ERROR, str(problem)))
             return None
+
+    def _refuse_if_masked(self, cursor: Json) -> None:
+        """A service may answer such a cursor with an empty page, which would pass for the end of the list."""
+        # A step that mentions the mask puts the secret back itself.
+        if MASK.encode() not in encode(cursor) or MASK in str(self._node.nested[PAGES].settings):
+            return
+        *_, outermost = self._frame.outwards()
+        nodes = [node for plan in outermost.call.counts.plan.with_subplans() for node in plan.with_nested_steps()]
+        has_secrets = any(node.credentials or any(read.is_secret for _, read in node.reads) for node in nodes)
+        if has_secrets or f":{MASK}@".encode() in encode(cursor):
+            raise ExpressionError(
+                f"the cursor has {MASK} in place of a secret; have `next` leave that out, and add it in the step, "
+                "or read what is no secret, such as a base URL, with $env"
+            )
 
     def _terms_of_ending(self) -> list[Json]:
         written = self._node.settings[PAGES]

@@ -1,6 +1,6 @@
 """What a node's expressions can read."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from msgspec import Struct
 
@@ -26,7 +26,8 @@ class NodeScope(Struct):
     step_value: Json = None
     read_secret: Callable[[str], str] | None = None
     credentials: Mapping[str, Json] | None = None
-    """The runner sets these last three for each attempt."""
+    hide_texts: Callable[[Iterable[str]], None] | None = None
+    """The runner sets these last four for each attempt."""
 
     def item(self) -> Json:
         return self.item_value
@@ -55,6 +56,10 @@ class NodeScope(Struct):
         if self.credentials is None:
             raise ExpressionError(f"$credential.{name} is known only while a step runs")
         return self.credentials[name]
+
+    def hide(self, texts: Iterable[str]) -> None:
+        if self.hide_texts is not None:
+            self.hide_texts(texts)
 
     def secret(self, name: str) -> str:
         if self.read_secret is None:

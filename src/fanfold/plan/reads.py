@@ -1,6 +1,6 @@
 """Checks that every `$name` in an expression means something where it stands."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from fanfold.document.model import ERROR, PAGES, UNKNOWN, Location
 from fanfold.errors import Problem, did_you_mean
@@ -82,6 +82,28 @@ def _judge_credential(plan: Plan, step: PlanNode, setting: str, name: str) -> _F
 def _near_name(root: str, name: str, names: Collection[str]) -> str | None:
     hyphenated = next((other for other in names if other.startswith(f"{name}-")), None)
     return f'write ${root}["{hyphenated}"]' if hyphenated else did_you_mean(name, names)
+
+
+def names_read(plan: Plan, root: str) -> list[str]:
+    """The names that follow `$secret` or `$env` anywhere in a workflow and those that it calls."""
+    return sorted({read.path[0] for _, _, read in _all_reads(plan) if read.root == root})
+
+
+def check_environment_reads(plan: Plan, problems: list[Problem]) -> None:
+    """Call this once a plan has its sub-workflows."""
+    secrets = names_read(plan, "secret")
+    for reader, location, read in _all_reads(plan):
+        if read.root == "env" and (name := read.path[0]) in secrets:
+            message = f"{name} is also read as $secret.{name}, and what $env reads is stored with the run"
+            problem = reader.document.problem(location, message, f"write either $secret.{name} or $env.{name} in both")
+            if problem not in problems:
+                problems.append(problem)
+
+
+def _all_reads(plan: Plan) -> Iterator[tuple[Plan, Location, Read]]:
+    for each in plan.with_subplans():
+        for node in each.with_nested_steps():
+            yield from ((each, location, read) for location, read in node.reads)
 
 
 def check_reads_in_place(plan: Plan, problems: list[Problem]) -> None:

@@ -16,6 +16,7 @@ from fanfold.server.access import Tokens
 from fanfold.server.app import make_app
 from fanfold.server.context import Readers, Served
 from fanfold.server.folder import WorkflowFolder
+from fanfold.steps.processes.child import inherited_environment
 from fanfold.store.location import resolve_location
 
 _SECONDS_FOR_REQUESTS = 35
@@ -65,6 +66,9 @@ async def serve(
             raise InputError(f"'{name}' is not a host; give only a name or an address, such as flows.example.com")
     tokens = Tokens(os.environ)
     served = Served(Engine(store, recover=True, ray=ray, run_in=run_in), WorkflowFolder(folder))
+    # Python steps run in this process, and the programs that they start would inherit the tokens and the store's URL.
+    for name in os.environ.keys() - inherited_environment().keys():
+        del os.environ[name]
     config = uvicorn.Config(
         make_app(served, tokens, [host, *allowed_hosts]),
         lifespan="off",

@@ -13,7 +13,7 @@ import threading
 from typing import IO
 
 from fanfold.base import limits
-from fanfold.steps.secrets import RESERVED_PREFIX
+from fanfold.plan.reads import RESERVED_PREFIX
 
 STDERR_BYTES = 32 * 1024
 CHUNK_BYTES = limits.MB
