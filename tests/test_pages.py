@@ -204,7 +204,7 @@ def test_a_cursor_that_has_lost_a_secret_is_explained(monkeypatch):
     step = python(fetch, args={"cursor": "{{ $cursor }}", "token": "{{ $secret.TOKEN }}"})
     pages = {"step": step, "items": "$page.orders", "next": "$page.next"}
     message = run_timed(mapped({"type": "transform", "value": 1}, {"pages": pages}))[0].error.message
-    assert '"/orders?token=***" (sent with *** in place of a secret' in message
+    assert '"/orders?token=***": the cursor has *** in place of a secret' in message
 
 
 def test_an_item_that_comes_on_two_pages_is_dropped_only_with_more():

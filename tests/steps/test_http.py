@@ -379,7 +379,7 @@ def test_connections_are_not_capped(writer):
 
 def test_a_secret_cut_in_a_quoted_body_is_hidden(failure, monkeypatch):
     monkeypatch.setenv("TOKEN", "é/" + "Zq" * 1000)
-    secrets = Secrets()
+    secrets = Secrets(fanfold.load({"nodes": {"end": {"type": "end"}}}).plan)
     body = json.dumps({"bad key": secrets.read("TOKEN")})
     with serve(lambda request: Reply(body, 403)) as server:
         error = secrets.mask_error(failure(server.url, query={"key": secrets.read("TOKEN")}))

@@ -64,25 +64,16 @@ class Login(pydantic.BaseModel):
     token: pydantic.SecretStr
 
 
-@pytest.mark.parametrize("secret", ["sk-0123456789abcdef", "swordfish"])
-def test_a_secret_is_hidden_in_a_python_value_and_the_rest_is_kept(secret, monkeypatch, tmp_path):
-    def call(token):
-        return Reply(Decimal("1.10"), ({f"Bearer {token}"}, b"\xff"))
-
-    monkeypatch.setenv("TOKEN", secret)
-    run = fanfold.run(chain(call=python(call, args={"token": "{{ $secret.TOKEN }}"})), store=tmp_path / "store.db")
-    assert run.output == {"total": Decimal("1.10"), "echo": [["Bearer ***"], b"\xff"]}
-    assert not any(secret.encode() in file.read_bytes() for file in tmp_path.glob("store.db*"))
-
-
-def test_a_secret_that_only_the_pickle_shows_is_not_recorded(monkeypatch):
-    def output_of(function):
-        return fanfold.run(chain(call=python(function, args={"token": "{{ $secret.TOKEN }}"})), store="none").output
-
+@pytest.mark.parametrize(
+    "holder", [lambda token: Reply(Decimal(1), {f"Bearer {token}"}), lambda token: [Login(token=token)], str.encode]
+)
+def test_a_secret_in_a_python_value_fails_its_step(holder, monkeypatch, tmp_path):
     monkeypatch.setenv("TOKEN", "sk-0123456789abcdef")
-    assert output_of(lambda token: [Login(token=token)]) == [{"token": "**********"}]
-    with pytest.raises(fanfold.RunFailed, match="has a secret in a value of type bytes"):
-        output_of(lambda token: Reply(Decimal(1), token.encode()))
+    step = python(lambda token: holder(token), args={"token": "{{ $secret.TOKEN }}"}, retries=2)
+    with pytest.raises(fanfold.RunFailed, match="has a secret in a value of type") as caught:
+        fanfold.run(chain(call=step), store=tmp_path / "store.db")
+    assert len(caught.value.run.steps["call"].attempts) == 1
+    assert not any(b"sk-0123456789abcdef" in file.read_bytes() for file in tmp_path.glob("store.db*"))
 
 
 GENERIC = """

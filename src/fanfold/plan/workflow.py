@@ -23,6 +23,7 @@ from fanfold.plan.build import build_plan
 from fanfold.plan.built import Built
 from fanfold.plan.mermaid import to_mermaid
 from fanfold.plan.model import Plan, PlanNode
+from fanfold.plan.reads import check_environment_reads
 
 T = TypeVar("T", covariant=True)
 
@@ -234,6 +235,7 @@ class _Loader:
         for node in plan.nodes.values():
             if node.type == "workflow" and "file" in node.settings:
                 self._attach_subplan(plan, node, folder / node.settings["file"], callers)
+        check_environment_reads(plan, self._problems)
         return plan
 
     def _attach_subplan(self, plan: Plan, node: PlanNode, path: Path, callers: list[str]) -> None:

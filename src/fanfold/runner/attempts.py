@@ -11,7 +11,7 @@ import asyncio
 import contextvars
 import math
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from inspect import isawaitable
 from types import CoroutineType
@@ -37,7 +37,7 @@ from fanfold.runner.tickets import Ticket
 from fanfold.steps.current import StepInfo, running_step
 from fanfold.steps.python.function import end_fork, final_error, step_error
 from fanfold.steps.python.interrupts import call_unless_interrupted
-from fanfold.steps.secrets import Secrets
+from fanfold.steps.secrets import Kept, Secrets, without_url_passwords
 from fanfold.steps.types import BoundStep
 
 LEAST_SECONDS_TO_ABANDON = 10.0
@@ -88,6 +88,8 @@ class Attempt(Struct, eq=False):
 
     hold: Hold | None = None
     tokens: dict[str, Token] | None = None
+    kept_secrets: Sequence[Kept] = ()
+    """Keeps the texts that were made for it from being forgotten while it may still give them back."""
     costs: dict[str, float] | None = None
     """What it has been charged against the run's budgets."""
     must_be_recorded: bool = False
@@ -153,13 +155,17 @@ class Attempt(Struct, eq=False):
         elif scope is not None and request.kind != Kind.STEP:  # A wait or a delay that is faked.
             argument = scope.input
         encoded, is_json = encode_form(argument)
-        self.input = encoded
+        self.input = without_url_passwords(encoded)
         try:
             if self.tokens:
                 self.info.credentials = {name: _copy(token.value) for name, token in self.tokens.items()}
-            if scope is not None and self.secrets is not None and node.is_late and node.templates:
-                argument = node.argument(self.secrets.evaluate(node, self.late_scope(scope)), argument)
-                encoded, is_json = encode_form(argument)
+            if self.secrets is not None:
+                kept: list[Kept] = []
+                self.kept_secrets = kept
+                if scope is not None and node.is_late and node.templates:
+                    argument = node.argument(self.secrets.evaluate(node, self.late_scope(scope), kept), argument)
+                    encoded, is_json = encode_form(argument)
+                self.secrets.hide_login(node, argument, kept)
             if is_json:
                 return step.invoke, decode(encoded) if type(argument) is dict or type(argument) is list else argument
             if step.invoke_exactly is None:
@@ -254,7 +260,9 @@ class Attempt(Struct, eq=False):
 
     def _masked(self, output: object, secrets: Secrets) -> Encoded:
         encoded = self.step.encode_output(output)
-        return encoded if self.request.node.is_credential else secrets.mask_output(encoded, self.step.pickler)
+        if self.request.node.is_credential:
+            return encoded
+        return secrets.mask_output(encoded, self.step.pickler, self.kept_secrets)
 
     def _end(self, output: Encoded | None, exception: BaseException | None) -> None:
         if len(forks) != self.host.forks:

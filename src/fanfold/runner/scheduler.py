@@ -37,6 +37,7 @@ from fanfold.runner.services import Services
 from fanfold.runner.shelf import unshelved
 from fanfold.runner.tickets import Line, Lines, Ticket
 from fanfold.steps.current import StepInfo
+from fanfold.steps.secrets import without_url_passwords
 from fanfold.store.cache import salt_of
 from fanfold.store.records import FROM_CACHE
 from fanfold.store.store import Claim
@@ -181,7 +182,7 @@ class Scheduler:
     def answer_from_cache(self, ticket: Ticket, output: Encoded) -> None:
         attempt = self._new_attempt(ticket)
         attempt.info.attempt, attempt.output = FROM_CACHE, output
-        attempt.input = encode_form(unshelved(ticket.request)[0])[0]
+        attempt.input = without_url_passwords(encode_form(unshelved(ticket.request)[0])[0])
         self._listener.attempt_ended(attempt, holds_slot=False)
 
     # Starting
