@@ -217,7 +217,9 @@ def test_one_tenant_never_gets_the_answer_of_another(settings, top, monkeypatch)
 def test_an_equal_cache_key_does_not_join_different_requests():
     with serve(lambda request: Reply(request.path)) as server:
         steps = {name: {"type": "http", "url": f"{server.url}/{name}", "cache": "1d", "cache_key": 1} for name in "ab"}
-        assert fanfold.run({"nodes": {**steps, "all": {"type": "join"}}, "edges": ["a, b -> all"]}).output["branches"] == {
+        assert fanfold.run({"nodes": {**steps, "all": {"type": "join"}}, "edges": ["a, b -> all"]}).output[
+            "branches"
+        ] == {
             "a": "/a",
             "b": "/b",
         }

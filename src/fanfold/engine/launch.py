@@ -17,6 +17,7 @@ from fanfold.base.exact import CannotCarry, carry, decode_exactly, encode_exactl
 from fanfold.base.importing import forget_if_edited
 from fanfold.base.quantities import count_cpus, parse_count
 from fanfold.base.values import Json, decode, encode, same
+from fanfold.engine.budgets import Budget, declared_anew, with_budgets
 from fanfold.engine.changes import functions_of, judge_changes
 from fanfold.engine.options import OnChange, RetryChanges, RunIn, RunOptions
 from fanfold.engine.reruns import checked_rerun
@@ -33,7 +34,7 @@ from fanfold.runner.services import Services
 from fanfold.steps.binding import bind_steps
 from fanfold.steps.types import Surroundings
 from fanfold.store.queries import LAST, RunRecord, TryRecord
-from fanfold.store.records import FINAL, Ending, RunSettings
+from fanfold.store.records import FINAL, RunSettings
 from fanfold.store.store import Claim, NewTry
 
 _RUN_ID = re.compile(r"\w[\w.:@=+-]{0,199}")
@@ -161,7 +162,7 @@ class Launcher:
             raise Conflict(f"{exists}, and a partial has other arguments; retry=True takes the change, or {another}")
         self._check_item_files(record, latest)
         # No command can go on with functions that cannot be imported, so running the script again must.
-        if record.status == "cancelled" and definition.is_portable:
+        if record.status == "cancelled" and definition.is_portable and latest.error is None:
             raise Conflict(f"{exists} and was cancelled; `fanfold resume {record.id}` continues it, or {another}")
 
     def _has_input(self, latest: TryRecord, job: Job) -> bool:
@@ -203,14 +204,35 @@ class Launcher:
         return job
 
     async def resumed(
-        self, record: RunRecord, claim: Claim, workflow: Workflow | None, given: Attachments, asked: RunSettings | None
+        self,
+        record: RunRecord,
+        claim: Claim,
+        workflow: Workflow | None,
+        given: Attachments,
+        asked: RunSettings | None,
+        budget: Budget | None = None,
     ) -> Job:
         """Make the job for a run that has been claimed. If that cannot be done, leave the run as it was."""
         try:
-            return await _prepare_steps(await self.recorded_job(record, workflow, given, asked))
+            job = await _prepare_steps(await self.recorded_job(record, workflow, given, asked))
+            if budget or (workflow and any(plan.document.pools for plan in job.plan.with_subplans())):
+                await self._change_budgets(record, claim, job, budget or {}, is_declared_anew=workflow is not None)
+            return job
         except Exception:
-            await self._store.leave(claim, Ending(claim.found))
+            await self._store.leave(claim, claim.as_found)
             raise
+
+    async def _change_budgets(
+        self, record: RunRecord, claim: Claim, job: Job, budget: Budget, is_declared_anew: bool
+    ) -> None:
+        latest, definition = await self._latest_try(record)
+        recorded = restore(definition).plan
+        settings = with_budgets(
+            latest.settings, recorded, {**(declared_anew(recorded, job.plan) if is_declared_anew else {}), **budget}
+        )
+        if settings != latest.settings:
+            await self._store.call(self._store.blocking.change_settings, claim, settings)
+        job.settings = with_budgets(replace(job.settings, changed_budgets=settings.changed_budgets), job.plan, budget)
 
     async def prepare_retry(
         self, record: RunRecord, workflow: Workflow | None, given: Attachments, changes: RetryChanges

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field, replace
 
 from msgspec import structs
 
+from fanfold.base.exact import as_container
 from fanfold.base.values import Json, fingerprint
 from fanfold.errors import StepError
 from fanfold.machine.effects import Kind, Request
@@ -74,7 +75,7 @@ class Credentials:
 
     def _source(self, node: PlanNode, reader: NodeScope) -> Source:
         given = reader.run_value["input"]
-        variables = given if type(given) is dict else {}
+        variables = members if type(members := as_container(given)) is dict else {}
         scope = structs.replace(reader, input=given, variables=variables, item_value=None, upstream={})
         argument, identity = what_is_asked(node, scope, None)
         asked = fingerprint(identity, node.identity + node.fixed_data)
