@@ -4,6 +4,7 @@
 in snake_case, and their camelCase spellings are in `patternProperties`, so a form shows each once. Its
 `x-role` says whether it is a step, a split, a join or any other node, and `x-recorded` whether runs keep its output.
 Only one of its `x-rivals` may be given. A setting marked `x-step` holds a step, written like a node.
+One marked `x-asked` is part of what a step is asked, so it may read `$credential`.
 """
 
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 from fanfold.base import limits
 from fanfold.document.edges import EdgeSettings
 from fanfold.document.model import CREDENTIALS, PAGES, Policy
-from fanfold.document.node_types import PagesSettings, node_types
+from fanfold.document.node_types import PagesSettings, StepSettings, node_types
 from fanfold.document.settings import Settings, spellings
 from fanfold.document.spelling import camel_case
 from fanfold.document.top_level import PoolSettings, WorkflowSettings
@@ -82,6 +83,9 @@ def _node_schema(name: str, model: type[Settings], policy: Policy) -> dict[str, 
         for spelling, setting in spellings(model).items()
         if spelling != setting
     }
+    if issubclass(model, StepSettings):
+        for setting in model.asked_settings():
+            schema["properties"][setting]["x-asked"] = True
     if model.rivals:
         schema["x-rivals"] = list(model.rivals)
     return {"title": name, "x-role": policy.role, "x-recorded": policy.is_recorded, **schema}

@@ -11,8 +11,12 @@ export interface Problem {
   is_warning: boolean;
   /** Counted from 1. Null if it is about the whole file, or lies in a sub-workflow, whose path is then in `message`. */
   line: number | null;
+  /** The top-level key that it lies under. */
+  heading: string | null;
+  /** The name of the node, pool or credential that it is about. */
+  entry: string | null;
   node: string | null;
-  /** The setting of `node` that it is about. */
+  /** The setting of `entry` that it is about. */
   setting: string | null;
   /** The keys that lead on from `setting`, in snake_case: `["step", "url"]` in `pages`. */
   inside: string[];

@@ -103,6 +103,23 @@ export interface OpenJoin {
   waiting_for: string[];
 }
 
+/** What all of a run's tries have spent of a pool. POST /api/runs/{id}/resume takes `{budget: {POOL: N}}`. */
+export interface Spending {
+  pool: string;
+  spent: number;
+  budget: number | null;
+}
+
+/** A wait that a service has asked for: of a pool, or of a node that has none. */
+export interface Pause {
+  /** Seconds since 1970. */
+  until: number;
+  pool: string | null;
+  /** The value of `pool_key`, if only that part of the pool is paused. */
+  key: string | null;
+  node: string | null;
+}
+
 /**
  * GET /api/runs/{id}. With `?output=false`, `output` is null.
  * GET /api/runs/{id}/events sends the same, without `output`, as a `run` event whenever it changes,
@@ -132,6 +149,10 @@ export interface RunReport extends RunHeading, Outcome {
   tolerated: number;
   skipped_items: number;
   driven_seconds: number;
+  /** By node. */
+  cache_hits: Record<string, number>;
+  spending: Spending[];
+  pauses: Pause[];
 }
 
 export interface GraphNode {
@@ -187,6 +208,7 @@ export interface StepRow extends Place {
   /** Seconds since 1970. */
   started: number;
   ended: number;
+  /** 0 if the result came from the cache. */
   attempt: number;
   is_reused: boolean;
   input_preview: string;
@@ -210,6 +232,7 @@ export interface StepRecord {
   error: StepError | null;
   attempts: { attempt: number; started: string; ended: string; error: StepError | null }[];
   is_reused: boolean;
+  is_cached: boolean;
 }
 
 /** GET /api/runs/{id}/step?address. It also answers for any other node that failed there. */

@@ -1,4 +1,4 @@
-// A box for code, which completes `$` and `$output.`. It serves both the file's text and a setting's value.
+// A box for code, which completes `$` names and their members. It serves both the file's text and a setting's value.
 
 import { autocompletion, type CompletionContext } from "@codemirror/autocomplete";
 import { standardKeymap } from "@codemirror/commands";
@@ -56,10 +56,16 @@ export function Code(props: Props) {
   );
   const currentText = useEffectEvent(() => text);
   const complete = useEffectEvent((context: CompletionContext) => {
-    const typed = context.matchBefore(/\$output\.[\w-]*/);
+    const typed = context.matchBefore(/\$(output|credential|env)\.[\w-]*/);
     if (!typed) return completeName(context, props.readable);
-    const dot = typed.from + "$output".length;
-    const options = props.readable(context).nodes.map((id, place) => ({
+    const [owner = "", begun] = typed.text.split(".");
+    const dot = typed.from + owner.length;
+    const { nodes, credentials, variables } = props.readable(context);
+    // The variable that is being typed is in the workflow too, and is no suggestion.
+    const members = { $output: nodes, $credential: credentials, $env: variables.filter((name) => name !== begun) }[
+      owner
+    ]!;
+    const options = members.map((id, place) => ({
       label: id,
       boost: -Math.min(place, 99),
       apply(editor: EditorView, _option: unknown, _from: number, to: number) {

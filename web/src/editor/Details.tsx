@@ -4,8 +4,9 @@ import { ArrowDown, ArrowUp, Copy, Trash2 } from "lucide-react";
 import { memo } from "react";
 import type { Problem, WorkflowDocument } from "../api/editing";
 import type { Actions } from "./actions";
+import { Entries } from "./Entries";
 import { Fields, withoutField } from "./Fields";
-import { asMapping, nodesOf, typeOf, withKey } from "./model/document";
+import { asMapping, isMapping, nodesOf, typeOf, withKey } from "./model/document";
 import type { Drawing } from "./model/drawing";
 import { setCondition, swapWires, type Wire, wiresOf } from "./model/edges";
 import { partOf, type Schema, schemaOfType } from "./model/schema";
@@ -22,6 +23,8 @@ interface Props {
   selection: string[];
   /** By the id of a node or an edge. */
   problems: Map<string, Problem[]>;
+  /** Those that are about no node and no edge. */
+  otherProblems: Problem[];
   outputs: Map<string, string>;
   actions: Actions;
   isReadOnly: boolean;
@@ -65,23 +68,29 @@ function Buttons({ actions, canCopy }: { actions: Actions; canCopy?: boolean }) 
   );
 }
 
-function WorkflowDetails({ document, schema, actions, isReadOnly }: Props) {
+function WorkflowDetails(props: Props) {
+  const { document, schema, otherProblems, actions, isReadOnly } = props;
   const settings = Object.entries(schema.properties ?? {}).filter(([name]) => !DRAWN.includes(name));
   return (
     <>
       <p className="quiet">These are the workflow’s settings. Select a node or an edge to see its own.</p>
-      {settings.map(([name, setting]) => (
-        <Setting
-          key={name}
-          name={name}
-          schema={setting}
-          value={document[name]}
-          onChange={(value) => actions.edit((before) => withKey(before, name, value), name)}
-          readable={() => NO_SCOPE}
-          problems={[]}
-          isReadOnly={isReadOnly}
-        />
-      ))}
+      {settings.map(([name, setting]) => {
+        const problems = otherProblems.filter(({ heading }) => heading === name);
+        if ((name === "pools" || name === "credentials") && isMapping(document[name] ?? {}))
+          return <Entries key={name} {...props} heading={name} setting={setting} problems={problems} />;
+        return (
+          <Setting
+            key={name}
+            name={name}
+            schema={setting}
+            value={document[name]}
+            onChange={(value) => actions.edit((before) => withKey(before, name, value), name)}
+            readable={() => NO_SCOPE}
+            problems={problems}
+            isReadOnly={isReadOnly}
+          />
+        );
+      })}
     </>
   );
 }
@@ -92,7 +101,14 @@ function NodeDetails(props: Props & { id: string }) {
   const type = typeOf(node);
   const form = schemaOfType(schema, type);
   const { description, "x-role": role } = form;
-  const fields = { ...props, path: [], form, settings: node, problems: problems.get(id) ?? [] };
+  const fields = {
+    ...props,
+    heading: "nodes" as const,
+    path: [],
+    form,
+    settings: node,
+    problems: problems.get(id) ?? [],
+  };
   const leaving = drawing.wires.filter((wire) => wire.source === id && wire.sourcePort !== "error");
   const entering = drawing.wires.filter((wire) => wire.target === id && wire.targetPort === "arrive");
   return (

@@ -24,7 +24,7 @@ import { useScene } from "./useScene";
 export function Editor({ buffer, schema }: { buffer: Buffer; schema: Schema }) {
   const state = useSyncExternalStore(buffer.subscribe, () => buffer.state);
   const [trial, setTrial] = useState(NO_TRIAL);
-  const { drawing, positions, selection, select, located, nodes, edges, actions } = useScene(
+  const { drawing, positions, selection, select, located, otherProblems, nodes, edges, actions } = useScene(
     buffer,
     state,
     schema,
@@ -150,6 +150,7 @@ export function Editor({ buffer, schema }: { buffer: Buffer; schema: Schema }) {
             joins={state.joins}
             selection={selection}
             problems={located}
+            otherProblems={otherProblems}
             outputs={trial.outputs}
             actions={actions}
             isReadOnly={isReadOnly}

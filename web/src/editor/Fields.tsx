@@ -1,19 +1,20 @@
-// The form for a node's settings, and for the settings inside one, such as a nested step's.
+// The form for the settings of a node, pool or credential, and for the settings inside one, such as a nested step's.
 
 import { Plus, X } from "lucide-react";
 import type { Problem } from "../api/editing";
 import type { Json } from "../api/types";
 import type { Actions } from "./actions";
 import { setSetting } from "./model/changes";
-import { asMapping, isMapping, keyOf, type Mapping, snakeCase, typeOf } from "./model/document";
+import { asMapping, type Heading, isMapping, keyOf, type Mapping, snakeCase, typeOf } from "./model/document";
 import { choicesOf, formOf, isGroup, type Schema, schemaOfType } from "./model/schema";
 import { scopeOfSetting, type Surroundings } from "./model/scope";
 import { ProblemNotes } from "./Problems";
 import { Setting } from "./Setting";
 
 interface Props extends Surroundings {
+  heading: Heading;
   id: string;
-  /** The settings that lead from the node to these. */
+  /** The settings that lead from the entry `id` to these. */
   path: string[];
   form: Schema;
   settings: Mapping;
@@ -28,13 +29,18 @@ const WIDELY_SHARED = 3;
 
 const fieldOf = ({ setting, inside }: Problem, path: string[]) => [setting, ...inside][path.length] ?? "";
 
-function namesOf({ schema, path, form, settings }: Props) {
+/** One panel shows all the pools and credentials, so their fields are told apart by their whole paths. */
+const labelOf = ({ heading, id }: Props, path: string[]) =>
+  (heading === "nodes" ? path : [heading, id, ...path]).join(".");
+
+function namesOf({ schema, heading, path, form, settings }: Props) {
   const { properties = {}, required = [], "x-role": role } = form;
   if (!role) return Object.keys(properties);
   const sharers = (name: string) => Object.values(schema.$defs ?? {}).filter((each) => each.properties?.[name]).length;
   const order = (name: string) => (required.includes(name) ? 0 : Math.max(sharers(name), WIDELY_SHARED - 1));
-  // A nested step cannot write variables, so its `save` is there only to be cleared.
-  const hidden = path.length && !("save" in settings) ? ["type", "save"] : ["type"];
+  // A nested step cannot write variables, nor a credential be cached, so those settings are there only to be cleared.
+  const barred = heading === "credentials" ? ["save", "cache", "cache_key"] : path.length ? ["save"] : [];
+  const hidden = ["type", ...barred.filter((name) => !(keyOf(settings, name) in settings))];
   return Object.keys(properties)
     .filter((name) => !hidden.includes(name))
     .toSorted((one, other) => order(one) - order(other));
@@ -47,7 +53,7 @@ export function withoutField(props: Props) {
 }
 
 export function Fields(props: Props) {
-  const { id, form, settings, actions, isReadOnly } = props;
+  const { heading, id, form, settings, actions, isReadOnly } = props;
   return namesOf(props).map((name) => {
     const [path, setting, value] = [[...props.path, name], form.properties![name]!, settings[keyOf(settings, name)]];
     const problems = props.problems.filter((problem) => fieldOf(problem, props.path) === name);
@@ -57,11 +63,11 @@ export function Fields(props: Props) {
     return (
       <Setting
         key={name}
-        name={path.join(".")}
+        name={labelOf(props, path)}
         schema={setting}
         value={value}
-        onChange={(changed) => actions.edit(setSetting(id, path, changed), [id, ...path].join("."))}
-        readable={() => scopeOfSetting(props, id, path)}
+        onChange={(changed) => actions.edit(setSetting(heading, id, path, changed), [heading, id, ...path].join("."))}
+        readable={() => scopeOfSetting(props, heading, id, path)}
         problems={problems}
         isRequired={isRequired}
         isReadOnly={isReadOnly}
@@ -73,14 +79,14 @@ export function Fields(props: Props) {
 /** A setting that holds settings. Unless it is required, its form is folded away until it is used. */
 function Group(props: { holder: Props; name: string; problems: Problem[]; isRequired: boolean }) {
   const { holder, name, problems, isRequired } = props;
-  const { id, schema, actions } = holder;
+  const { heading, id, schema, actions } = holder;
   const setting = holder.form.properties![name]!;
   const value = holder.settings[keyOf(holder.settings, name)];
   const path = [...holder.path, name];
-  const label = path.join(".");
+  const label = labelOf(holder, path);
   const fields = { ...holder, path, problems, form: formOf(schema, setting, value), settings: asMapping(value) };
   const isOpen = isRequired || value !== undefined;
-  const set = (changed: Json | undefined) => actions.edit(setSetting(id, path, changed));
+  const set = (changed: Json | undefined) => actions.edit(setSetting(heading, id, path, changed));
 
   const allRivals = holder.form["x-rivals"] ?? [];
   const rivals = allRivals.filter(
@@ -88,8 +94,8 @@ function Group(props: { holder: Props; name: string; problems: Problem[]; isRequ
   );
   function takeUp() {
     const changes = [
-      ...rivals.map((rival) => setSetting(id, [...holder.path, rival], undefined)),
-      setSetting(id, path, {}),
+      ...rivals.map((rival) => setSetting(heading, id, [...holder.path, rival], undefined)),
+      setSetting(heading, id, path, {}),
     ];
     actions.edit((document) => changes.reduce((changed, change) => change(changed), document));
   }
@@ -129,7 +135,7 @@ function Group(props: { holder: Props; name: string; problems: Problem[]; isRequ
   );
 }
 
-function StepType(props: {
+export function StepType(props: {
   label: string;
   schema: Schema;
   setting: Schema;

@@ -158,7 +158,7 @@ function MappingControl(props: ControlProps) {
   );
 }
 
-function AddButton({ name, onClick }: { name: string; onClick: () => void }) {
+export function AddButton({ name, onClick }: { name: string; onClick: () => void }) {
   return (
     <button className="add" aria-label={`Add to ${name}`} onClick={onClick}>
       <Plus /> Add

@@ -41,9 +41,10 @@ export function TextPane({ buffer, state, drawing, schema, reveal }: Props) {
   function readable(context: CompletionContext): Scope {
     const ids = drawing.cards.map((card) => card.id);
     const [heading, id = "", ...path] = keysAt(context);
-    if (heading !== "nodes" || !ids.includes(id)) return { ...NO_SCOPE, nodes: ids };
+    const isKnown = heading === "credentials" || (heading === "nodes" && ids.includes(id));
+    if (!isKnown) return { ...NO_SCOPE, nodes: ids };
     const { document, joins } = state;
-    return scopeOfSetting({ document, drawing, schema, joins }, id, path.map(snakeCase));
+    return scopeOfSetting({ document, drawing, schema, joins }, heading, id, path.map(snakeCase));
   }
   return (
     <Code

@@ -6,7 +6,7 @@ import { runPath } from "../api/client";
 import type { Outputs } from "../api/editing";
 import { useAnswer } from "../api/queries";
 import type { Json } from "../api/types";
-import { stateOf } from "../run/progress";
+import { isHalted, stateOf } from "../run/progress";
 import { useLiveRun } from "../run/useLiveRun";
 import { runUrl } from "../run/view";
 import { StartForm } from "../runs/StartForm";
@@ -61,7 +61,8 @@ function Report({ id, onTrial, onClear }: { id: string; onTrial: Props["onTrial"
         </button>
       </div>
       <Problem error={error} />
-      {run?.error && (
+      {run?.error && isHalted(run) && <p className="notice">Stopped: {run.error.message}</p>}
+      {run?.error && !isHalted(run) && (
         <p className="problem">{[run.error.address, run.error.type, run.error.message].filter(Boolean).join(": ")}</p>
       )}
       {run?.status === "succeeded" && <pre>{run.output_preview}</pre>}

@@ -26,6 +26,7 @@ export function useScene(
   }, [chosen, drawing, positions]);
 
   const located = useMemo(() => locate(problems, drawing), [problems, drawing]);
+  const otherProblems = useMemo(() => problems.filter(({ node, edge }) => node === null && edge === null), [problems]);
   const nodes = useMemo(
     () => nodesFor(drawing, positions, located, joins, trial),
     [drawing, positions, located, joins, trial],
@@ -35,5 +36,5 @@ export function useScene(
     () => actionsFor({ buffer, schema, drawing, positions, selection, select }),
     [buffer, schema, drawing, positions, selection],
   );
-  return { drawing, positions, selection, select, located, nodes, edges, actions };
+  return { drawing, positions, selection, select, located, otherProblems, nodes, edges, actions };
 }

@@ -3,6 +3,7 @@
 import { Link } from "wouter";
 import type { GraphNode, NodeProgress } from "../api/types";
 import { hasItems, useIsRecorded } from "../graph/nodeKinds";
+import { count } from "../ui/format";
 import { JsonView } from "../ui/JsonView";
 import { Section } from "../ui/Section";
 import { StateBadge } from "../ui/State";
@@ -12,7 +13,8 @@ import { Counts } from "./Counts";
 import { ItemBar } from "./ItemBar";
 import { ItemList } from "./ItemList";
 import { Joins } from "./Joins";
-import { pagesOf, stateOf } from "./progress";
+import { hitsOf, pagesOf, stateOf } from "./progress";
+import { Pauses } from "./Services";
 import { FailureList, RunningList, StepList } from "./StepLists";
 import { Waits } from "./Waits";
 
@@ -24,6 +26,7 @@ export function NodePanel({ path, definition }: { path: string; definition: Grap
   const node = run.nodes.find((each) => each.node === path);
   if (!node) return <p className="empty">This run has no counts for such a node.</p>;
   const pages = pagesOf(node, run);
+  const hits = hitsOf(path, run);
   const inner = run.nodes.filter((each) => each !== pages && each.node.startsWith(`${path}/`));
   return (
     <>
@@ -39,7 +42,9 @@ export function NodePanel({ path, definition }: { path: string; definition: Grap
         {definition?.description && <p>{definition.description}</p>}
         {hasItems(node.type) && <ItemBar node={node} />}
         <Counts node={node} />
+        {hits > 0 && <p className="quiet">{count(hits)} from the cache</p>}
       </div>
+      <Pauses pauses={run.pauses.filter((pause) => pause.node === path)} />
       <Waits waits={run.waits.filter(({ address }) => pathOf(address) === path)} />
       <Joins joins={run.joins.filter(({ address }) => pathOf(address) === path)} />
       {!view.status && <Causes causes={run.causes.filter((cause) => cause.node === path)} />}

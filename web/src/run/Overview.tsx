@@ -13,6 +13,8 @@ import { Causes } from "./Causes";
 import { useRun } from "./context";
 import { ErrorView } from "./ErrorView";
 import { Joins } from "./Joins";
+import { isHalted } from "./progress";
+import { Budgets, CacheHits, Pauses } from "./Services";
 import { RunningSteps } from "./StepLists";
 import { Waits } from "./Waits";
 
@@ -27,14 +29,19 @@ export function Overview() {
   return (
     <>
       <Waits waits={run.waits} total={run.open_waits} />
+      <Pauses pauses={run.pauses} />
       {run.finishing > 0 && (
         <Section title={`${counted(run.finishing, "step")} still finishing`}>
           <p>A function in a thread cannot be stopped. What it returns is recorded, and it is not started twice.</p>
         </Section>
       )}
       {run.error && (
-        <Section title="Why it ended">
-          <ErrorView error={{ ...run.error, traceback: run.traceback ?? undefined }} />
+        <Section title={isHalted(run) ? "Why it stopped" : "Why it ended"}>
+          {isHalted(run) ? (
+            <p className="notice message">{run.error.message}</p>
+          ) : (
+            <ErrorView error={{ ...run.error, traceback: run.traceback ?? undefined }} />
+          )}
           {run.error.address && (
             <p className="quiet">
               at <Link href={panel({ step: run.error.address })}>{run.error.address}</Link>
@@ -43,6 +50,8 @@ export function Overview() {
         </Section>
       )}
       <Causes causes={run.causes} />
+      <Budgets spending={run.spending} />
+      <CacheHits />
       {run.status === "succeeded" && <Result />}
       <Joins joins={run.joins} total={run.open_joins} />
       <RunningSteps addresses={run.running} />

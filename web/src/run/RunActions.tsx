@@ -2,13 +2,14 @@
 
 import { useQuery } from "@tanstack/react-query";
 import { Ban, Play, RotateCw } from "lucide-react";
-import { useState } from "react";
+import { type SubmitEvent, useState } from "react";
 import { runPath, send } from "../api/client";
 import { useMayOperate } from "../api/queries";
 import type { RetryPlan } from "../api/types";
-import { counted } from "../ui/format";
+import { counted, units } from "../ui/format";
 import { Problem } from "../ui/Problem";
 import { useAction, useRun } from "./context";
+import { spentPool } from "./progress";
 
 export function RunActions() {
   const { run } = useRun();
@@ -39,13 +40,33 @@ function Cancel() {
 
 function Resume() {
   const resume = useAction("resume");
+  const spent = spentPool(useRun().run);
+  const [budget, setBudget] = useState("");
+  function submit(event: SubmitEvent) {
+    event.preventDefault();
+    resume.mutate(() => (spent ? { budget: { [spent.pool]: Number(budget) } } : {}));
+  }
   return (
-    <>
+    <form className="actions" onSubmit={submit}>
       <Problem error={resume.error} />
-      <button className="primary" disabled={resume.isPending} onClick={() => resume.mutate(() => ({}))}>
+      {spent && (
+        <label className="row">
+          New budget for {spent.pool}
+          <input
+            type="number"
+            required
+            min={spent.budget ?? 0}
+            step="any"
+            placeholder={`more than ${units(spent.budget ?? 0)}`}
+            value={budget}
+            onChange={(event) => setBudget(event.target.value)}
+          />
+        </label>
+      )}
+      <button className="primary" disabled={resume.isPending}>
         <Play /> Resume
       </button>
-    </>
+    </form>
   );
 }
 

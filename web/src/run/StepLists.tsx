@@ -9,6 +9,7 @@ import { Paged } from "../ui/Paged";
 import { Section } from "../ui/Section";
 import { type State, StateIcon } from "../ui/State";
 import { useRun } from "./context";
+import { isCached } from "./progress";
 
 const MOST_RUNNING = 8;
 
@@ -20,6 +21,11 @@ interface ListProps {
 /** Inside an item the label is known already, so a row goes by what follows the item's address. */
 function nameOf({ address, item }: Place, { under }: Query) {
   return under ? address.slice(String(under).length + 1) : (item ?? address);
+}
+
+function remarkOn(step: StepRow) {
+  if (step.is_reused) return "reused";
+  return isCached(step) ? "cached" : duration(step.ended - step.started);
 }
 
 export function StepList({ filter, empty }: ListProps) {
@@ -34,7 +40,7 @@ export function StepList({ filter, empty }: ListProps) {
               address={step.address}
               state={step.status}
               name={nameOf(step, filter)}
-              remark={step.is_reused ? "reused" : duration(step.ended - step.started)}
+              remark={remarkOn(step)}
               detail={step.item || filter.under ? step.preview : `${step.input_preview} → ${step.preview}`}
             />
           ))}

@@ -42,6 +42,7 @@ function Record({ step }: { step: StepRecord }) {
           <StateBadge state={step.status} />
           <strong>{step.label}</strong>
           {step.is_reused && <span className="quiet">reused from an earlier try</span>}
+          {step.is_cached && <span className="quiet">from the cache, so no call was made</span>}
         </p>
       </div>
       {step.error && (
@@ -49,7 +50,7 @@ function Record({ step }: { step: StepRecord }) {
           <ErrorView error={step.error} />
         </Section>
       )}
-      {(step.attempts.length > 0 || step.input !== null) && (
+      {(step.attempts.length > 0 || step.is_cached || step.input !== null) && (
         <Section title="Input">
           <JsonView value={step.input} name="input" />
         </Section>

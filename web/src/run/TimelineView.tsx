@@ -9,6 +9,7 @@ import { Problem } from "../ui/Problem";
 import type { State } from "../ui/State";
 import { Chart, type Lane, lengthOf, type Span } from "./Chart";
 import { useRun } from "./context";
+import { isCached } from "./progress";
 
 const MOST_SLOWEST = 8;
 
@@ -41,6 +42,10 @@ function Charts({ timeline }: { timeline: Timeline }) {
     name: step.item ? `${step.node} · ${step.item}` : step.address,
     isSlowest: steps.length > 1 && step.address === longest.address,
   });
+  const stepLanes = steps.map((step) => {
+    const lane = stepLane(step);
+    return isCached(step) ? { ...lane, name: `${lane.name} (cached)`, isSlowest: false } : lane;
+  });
   const nodeLanes = inOrder(timeline.spans).map((span) => ({
     ...span,
     href: panel({ node: span.node }),
@@ -53,7 +58,7 @@ function Charts({ timeline }: { timeline: Timeline }) {
       {slowest.length > 0 && <Chart title="Slowest steps" lanes={slowest.map(stepLane)} extent={whole} />}
       <Chart
         title={timeline.is_complete ? "Steps" : `The first ${counted(steps.length, "step")}`}
-        lanes={steps.map(stepLane)}
+        lanes={stepLanes}
         extent={extentOf(steps)}
       />
     </>

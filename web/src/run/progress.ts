@@ -1,6 +1,6 @@
 // Reads the state of nodes and edges from a run's counts.
 
-import type { Graph, NodeProgress, RunReport } from "../api/types";
+import type { Graph, NodeProgress, RunReport, StepRow } from "../api/types";
 import { hasItems } from "../graph/nodeKinds";
 import type { State } from "../ui/State";
 import { finishedOf } from "./pace";
@@ -8,6 +8,22 @@ import { finishedOf } from "./pace";
 /** The counts of the step that fetches a for_each's pages, if it has one. */
 export const pagesOf = (node: NodeProgress, run: RunReport) =>
   hasItems(node.type) ? run.nodes.find((each) => each.node === `${node.node}/pages`) : undefined;
+
+export const isCached = (step: StepRow) => step.attempt === 0;
+
+/** A node may be named like a member that every object has. */
+export const hitsOf = (node: string, { cache_hits }: RunReport) =>
+  Object.hasOwn(cache_hits, node) ? cache_hits[node]! : 0;
+
+/** Whether a step or a budget has stopped the run, which is then no failure. */
+export const isHalted = ({ status, error }: RunReport) =>
+  status === "cancelled" && (error?.type === "Stop" || error?.type === "BudgetSpent");
+
+/** The pool whose budget has stopped the run. Only the error's message names it. */
+export function spentPool({ error, spending }: RunReport) {
+  if (error?.type !== "BudgetSpent") return undefined;
+  return spending.find(({ pool }) => error.message.startsWith(`pool '${pool}' `));
+}
 
 export function stateOf(node: NodeProgress | undefined, run: RunReport): State {
   if (!node) return "unreached";

@@ -2,6 +2,9 @@
 
 export const count = (number: number) => number.toLocaleString("en-US");
 
+/** A cost may be a small fraction, which `count` would round to nothing. */
+export const units = (number: number) => number.toLocaleString("en-US", { maximumSignificantDigits: 12 });
+
 export const counted = (number: number, noun: string) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
 export function duration(seconds: number) {

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from fanfold.base.values import Json, printable
-from fanfold.document.model import Location
+from fanfold.document.model import CREDENTIALS, Location
 from fanfold.document.reader import decode, parse_tree, read_tree
 from fanfold.document.settings import spellings
 from fanfold.document.spelling import snake_case
@@ -98,13 +98,16 @@ def _placed(problem: Problem, path: Path, callers: dict[str | None, Location]) -
         parts = (f"{file}:{line}" if line else file, problem.node and f"node '{problem.node}'", message)
         message, line, location = ": ".join(filter(None, parts)), None, callers.get(problem.file, ())
     heading, member, setting = (*location, None, None, None)[:3]
+    has_entries = heading in ("nodes", "pools", CREDENTIALS)
     return {
         "message": printable(message),
         "fix": problem.fix,
         "is_warning": problem.is_warning,
         "line": line,
+        "heading": printable(heading) if type(heading) is str else None,
+        "entry": member if has_entries and type(member) is str else None,
         "node": member if heading == "nodes" and type(member) is str else None,
-        "setting": snake_case(setting) if heading == "nodes" and type(setting) is str else None,
-        "inside": [snake_case(str(key)) for key in location[3:]] if heading == "nodes" else [],
+        "setting": snake_case(setting) if has_entries and type(setting) is str else None,
+        "inside": [snake_case(str(key)) for key in location[3:]] if has_entries else [],
         "edge": member if heading == "edges" and type(member) is int else None,
     }

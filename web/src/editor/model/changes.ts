@@ -1,12 +1,12 @@
-// What can be done to a document's nodes.
+// What can be done to a document's nodes, pools and credentials.
 
 import type { XYPosition } from "@xyflow/react";
 import type { Json } from "../../api/types";
 import { asList, asMapping, type Change, isMapping, keyOf, type Mapping, nodesOf, renameKey } from "./document";
-import { snakeCase, typeOf, withKey } from "./document";
+import { type Heading, snakeCase, typeOf, withKey } from "./document";
 import { nodeOf, portOf, replaceWires, respellEnds, wiresOf, withEdges } from "./edges";
 import { namedPorts } from "./ports";
-import { renamer } from "./references";
+import { memberRenamer, renamer } from "./references";
 import { formOf, isExpression, isGroup, partOf, type Schema, schemaOfType } from "./schema";
 
 export type Positions = Map<string, XYPosition>;
@@ -47,13 +47,14 @@ function withSetting(settings: Mapping, [name, ...rest]: string[], value: Json |
 }
 
 /** `path` leads through the settings that hold this one. Edges follow a port that is renamed. */
-export function setSetting(id: string, path: string[], value: Json | undefined): Change {
+export function setSetting(heading: Heading, id: string, path: string[], value: Json | undefined): Change {
   return (document) => {
-    const nodes = nodesOf(document);
-    if (!Object.hasOwn(nodes, id)) return document;
-    const before = asMapping(nodes[id]);
+    const entries = asMapping(document[heading]);
+    if (!Object.hasOwn(entries, id)) return document;
+    const before = asMapping(entries[id]);
     const after = withSetting(before, path, value);
-    const changed = { ...document, nodes: { ...nodes, [id]: after } };
+    const changed = { ...document, [heading]: { ...entries, [id]: after } };
+    if (heading !== "nodes") return changed;
     const lost = namedPorts(before).filter((port) => !namedPorts(after).includes(port));
     const gained = namedPorts(after).filter((port) => !namedPorts(before).includes(port));
     if (lost.length !== 1 || gained.length !== 1) return changed;
@@ -83,6 +84,47 @@ export function rename(from: string, to: string, schema: Schema): Change {
       ...(isMapping(document.layout) && { layout: renameKey(document.layout, from, to) }),
     };
   };
+}
+
+/** Undefined removes the entry, and with the last one its heading. */
+export function setEntry(heading: Heading, name: string, value: Json | undefined): Change {
+  return (document) => {
+    const entries = withKey(asMapping(document[heading]), name, value);
+    return withKey(document, heading, Object.keys(entries).length ? entries : undefined);
+  };
+}
+
+/** The steps that read the credential, or draw on the pool, follow it. */
+export function renameEntry(heading: Exclude<Heading, "nodes">, from: string, to: string, schema: Schema): Change {
+  const follow = memberRenamer(["$credential"], from, to);
+  const followIn = (node: Json) =>
+    heading === "pools" ? followPool(node, from, to, schema) : followInNode(node, follow, schema);
+  return (document) => {
+    const changed = { ...document, [heading]: renameKey(asMapping(document[heading]), from, to) };
+    for (const holder of ["nodes", "credentials"]) {
+      const nodes = changed[holder];
+      if (isMapping(nodes))
+        changed[holder] = Object.fromEntries(Object.entries(nodes).map(([id, node]) => [id, followIn(node)]));
+    }
+    return changed;
+  };
+}
+
+function followPool(
+  node: Json,
+  from: string,
+  to: string,
+  schema: Schema,
+  form = schemaOfType(schema, typeOf(node)),
+): Json {
+  if (!isMapping(node)) return node;
+  const settings = Object.entries(node).map(([key, value]) => {
+    const setting = form.properties?.[snakeCase(key)] ?? {};
+    if (isGroup(setting)) return [key, followPool(value, from, to, schema, formOf(schema, setting, value))];
+    if (key === "pools" && isMapping(value)) return [key, renameKey(value, from, to)];
+    return [key, key === "pool" && value === from ? to : value];
+  });
+  return Object.fromEntries(settings);
 }
 
 function followInNode(

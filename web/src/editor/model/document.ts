@@ -7,6 +7,9 @@ export type Mapping = Record<string, Json>;
 /** Makes a new document. It may be applied again, to a document that has changed meanwhile. */
 export type Change = (document: WorkflowDocument) => WorkflowDocument;
 
+/** The top-level keys under which each name has settings of its own. */
+export type Heading = "nodes" | "pools" | "credentials";
+
 export const NAME = /^[\p{L}\p{N}_-]+$/u;
 
 // A number too long for a double is read as an object with no prototype.

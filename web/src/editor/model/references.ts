@@ -1,4 +1,4 @@
-// Renames a node where expressions and templates read it, and nowhere else in users' text.
+// Renames a node or a credential where expressions and templates read it, and nowhere else in users' text.
 
 import type { Json } from "../../api/types";
 import { isMapping } from "./document";
@@ -12,7 +12,10 @@ export const member = (name: string) => (/^[A-Za-z_]\w*$/.test(name) ? `.${name}
 /** `joins` are the `join` nodes whose `branches` hold the node's result under its id. */
 export function renamer(from: string, to: string, joins: string[]) {
   const holders = joins.length ? ["$input", ...joins.map((join) => `$output${member(join)}`)] : [];
-  const owners = [...holders.map((holder) => `${holder}.branches`), "$output", "$tally"];
+  return memberRenamer([...holders.map((holder) => `${holder}.branches`), "$output", "$tally"], from, to);
+}
+
+export function memberRenamer(owners: string[], from: string, to: string) {
   const anyOwner = owners.map((owner) => owner.replace(/[$.[\]]/g, "\\$&")).join("|");
   const reference = new RegExp(`(?<![\\w$])(${anyOwner})${MEMBER}`, "uy");
 

@@ -16,6 +16,7 @@ export interface Schema {
   properties?: Record<string, Schema>;
   additionalProperties?: Schema | boolean;
   $defs?: Record<string, Schema>;
+  "x-asked"?: boolean;
   "x-expression"?: boolean;
   "x-role"?: "step" | "split" | "join" | "node";
   "x-recorded"?: boolean;
