@@ -54,7 +54,7 @@ function Entry(props: Props & { name: string; names: string[] }) {
   const label = `${heading}.${name}`;
   const set = (value: Json | undefined) => actions.edit(setEntry(heading, name, value));
   return (
-    <div className="field" role="group" aria-label={`Setting ${label}`}>
+    <div className="field named-settings" role="group" aria-label={`Setting ${label}`}>
       <div className="entry">
         <NameInput
           label={`${heading} name ${names.indexOf(name) + 1}`}
