@@ -95,7 +95,9 @@ class _Place:
 
 class _Grower:
     def __init__(self, dice, steps, races, open_ended):
-        self.dice, self.steps, self.races, self.open_ended = dice, steps, races, open_ended
+        self.dice, self.races, self.open_ended = dice, races, open_ended
+        # Each look-up makes a new bound method, and a run would take the same fingerprints again for each of those.
+        self.step_function = steps.step
         self.nodes, self.edges, self.features = {}, [], set()
         self.size = dice.choice([6, 12, 20, 30])
         self.risk = dice.choice([0.02, 0.1, 0.2, 0.35])
@@ -157,7 +159,7 @@ class _Grower:
             args["tally"] = f"{{{{ $tally.{joins[-1]} }}}}"
         for node in place.upstream[-4:]:
             args[node] = f"{{{{ $output.{node} }}}}"
-        return self.add("python", tails, call=self.steps.step, args=args, **settings)
+        return self.add("python", tails, call=self.step_function, args=args, **settings)
 
     def maybe_when(self, source, number="$input.n", nullable="$input.maybe"):
         if self.chance(0.12, "condition"):
@@ -413,7 +415,7 @@ class _Grower:
         args = {"risk": self.risk / 2, "cursor": "{{ $cursor }}", "input": "{{ $input }}"}
         if place.item_depth:
             args["item"] = "{{ [$item, $index] }}"
-        step = {"type": "python", "call": self.steps.step, "args": args}
+        step = {"type": "python", "call": self.step_function, "args": args}
         if self.races and self.chance(0.1):
             step["timeout"] = self.dice.uniform(0.5, 1)
         return {"step": step, "items": "$page.items", "next": self.dice.choice(NEXT_CURSORS)}
