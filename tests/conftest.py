@@ -6,6 +6,13 @@ from support import postgres
 from support.command_line import Folder
 
 
+def pytest_configure():
+    # The machine's proxy must not get the requests for a test's own servers, from here or from any child process.
+    # No test needs it: the one that installs a package does so offline.
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        del os.environ[name]
+
+
 @pytest.fixture
 def folder(tmp_path):
     with contextlib.closing(Folder(tmp_path)) as made:
