@@ -4,6 +4,7 @@ import os
 import pytest
 from support import postgres
 from support.command_line import Folder
+from support.forked_stores import forked_stores
 
 
 def pytest_configure():
@@ -17,6 +18,13 @@ def pytest_configure():
 def folder(tmp_path):
     with contextlib.closing(Folder(tmp_path)) as made:
         yield made
+
+
+@pytest.fixture(scope="module")
+def quick_stores():
+    """For a module that opens stores by the hundred in its own process."""
+    with forked_stores():
+        yield
 
 
 @pytest.fixture(scope="session")
