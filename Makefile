@@ -1,5 +1,6 @@
 PYTHON ?= python3
 PYTHONS ?= $(CURDIR)/.venv/bin/python
+WORKERS ?= auto
 BIN := .venv/bin
 
 .PHONY: setup extras demo test lint check-install bench page
@@ -21,8 +22,10 @@ extras: .venv/extras
 demo: setup
 	$(BIN)/fanfold run examples/stdlib_report/flow.yaml
 
+# The tests start fanfold thousands of times, and under PYTHONDONTWRITEBYTECODE each start would compile it anew.
 test: setup
-	$(BIN)/python -m pytest -q -rs -n auto --dist loadgroup
+	$(BIN)/python -m compileall -q src
+	$(BIN)/python -m pytest -q -rs -n $(WORKERS) --dist loadgroup
 
 lint: extras
 	$(BIN)/ruff check .
