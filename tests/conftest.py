@@ -14,6 +14,15 @@ def pytest_configure():
         del os.environ[name]
 
 
+@pytest.hookimpl(wrapper=True, optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One worker more than there are cores, which uses the time that the others spend waiting.
+
+    More would add little, and would starve the tests that run on real clocks.
+    """
+    return (yield) + 1
+
+
 @pytest.fixture
 def folder(tmp_path):
     with contextlib.closing(Folder(tmp_path)) as made:

@@ -9,6 +9,8 @@ from playwright.sync_api import expect
 from support.plugins import install_example, install_from_the_manual
 from support.serving import TOKENS, Server
 
+pytestmark = pytest.mark.xdist_group("browser")
+
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*/*.yaml"))
 PRICES = """\
     # Prices an order.

@@ -4,8 +4,11 @@ import re
 import subprocess
 import sys
 
+import pytest
 from playwright.sync_api import expect
 from support.serving import TOKENS, Server
+
+pytestmark = pytest.mark.xdist_group("browser")
 
 SCRIPT = """
     import fanfold

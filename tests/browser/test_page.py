@@ -7,6 +7,8 @@ import pytest
 from playwright.sync_api import expect
 from support.serving import TOKENS, Server
 
+pytestmark = pytest.mark.xdist_group("browser")
+
 STEPS = """
     import asyncio
     from pathlib import Path

@@ -13,6 +13,8 @@ import fanfold
 from fanfold.store.location import resolve_location
 from fanfold.store.store import Store
 
+pytestmark = pytest.mark.xdist_group("waiting")
+
 END_SESSIONS = """
     SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity
     WHERE datname = current_database() AND application_name LIKE 'fanfold %'

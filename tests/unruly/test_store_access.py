@@ -16,6 +16,8 @@ import fanfold
 from fanfold.store.location import resolve_location
 from fanfold.store.store import Store
 
+pytestmark = pytest.mark.xdist_group("waiting")
+
 STEPS = """
     import os, pathlib, signal, time
 

@@ -17,6 +17,8 @@ import fanfold
 from fanfold.store.location import resolve_location
 from fanfold.store.store import Store
 
+pytestmark = pytest.mark.xdist_group("waiting")
+
 STEPS = """
     import concurrent.futures, os, time
 
