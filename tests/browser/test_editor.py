@@ -283,7 +283,7 @@ def test_pages_are_set_up_in_the_form_and_follow_renames_and_copies(editor, fold
         expect(page.get_by_role("listbox").get_by_role("option")).to_have_text(names)
         box.press("Escape")
 
-    everywhere = ["$input", "$output", "$var", "$run", "$tally"]
+    everywhere = ["$input", "$output", "$var", "$run", "$tally", "$env"]
     editor.node("double").click()
     expect_offers(editor.field("value"), "{{ $i", ["$item", "$index", "$input"])
     editor.field("value").fill("{{ $item * 2 }}")

@@ -71,6 +71,8 @@ def test_an_editor_can_build_its_forms_from_it():
         "items",
         "label",
         "key",
+        "pool_key",
+        "cache_key",
         "more",
         "while",
         "step",
