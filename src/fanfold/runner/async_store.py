@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar
 
 from fanfold.errors import StoreError
 from fanfold.runner import clock
-from fanfold.runner.threads import Threads, settle
+from fanfold.runner.threads import Callback, Threads, settle
 from fanfold.store.records import Ending, Message
 from fanfold.store.store import Batch, Claim, Store
 
@@ -40,6 +40,9 @@ class AsyncStore:
 
     def call(self, function: Callable[..., T], *arguments: object) -> asyncio.Future[T]:
         return self._thread.call(partial(function, *arguments))
+
+    def submit(self, function: Callable[[], object], callback: Callback) -> None:
+        self._thread.submit(function, callback)
 
     def commit(self, batch: Batch) -> asyncio.Future[bool]:
         """Resolves, once the batch is on disk, to whether it ended the run."""

@@ -103,6 +103,22 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             expires DOUBLE PRECISION NOT NULL
         )""",
         "CREATE TABLE cache_salt (only_row INTEGER NOT NULL UNIQUE, salt TEXT NOT NULL)",
+        "CREATE TABLE pool_version (version INTEGER NOT NULL)",
+        "INSERT INTO pool_version VALUES (0)",
+        """CREATE TABLE pool_holders (
+            holder INTEGER PRIMARY KEY,
+            expires DOUBLE PRECISION NOT NULL,
+            limits BLOB NOT NULL
+        )""",
+        # An account does not expire while any engine has a lease of it, or waits for one.
+        """CREATE TABLE pool_accounts (
+            name TEXT PRIMARY KEY,
+            version INTEGER NOT NULL,
+            expires DOUBLE PRECISION,
+            body BLOB NOT NULL
+        )""",
+        "CREATE INDEX pool_accounts_by_version ON pool_accounts (version)",
+        "CREATE INDEX pool_accounts_by_expiry ON pool_accounts (expires)",
     ),
 )
 
