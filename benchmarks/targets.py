@@ -59,6 +59,10 @@ def _tenfold(work: str) -> tuple[Case, Case]:
     return Case(FANFOLD, work, 100_000), Case(FANFOLD, work, 10_000)
 
 
+def _pooled(work: str) -> tuple[Case, Case]:
+    return Case(FANFOLD, work, 100_000), Case(FANFOLD, "map", 100_000)
+
+
 def _scaling(row: str, title: str, work: str) -> Iterator[Target]:
     for figure, name in (("seconds", "time"), ("stored", "bytes stored")):
         yield Target(f"scale-{row}", f"100,000 items ÷ 10,000, {title}: {name}", _tenfold(work), 12, 10, figure)
@@ -89,6 +93,8 @@ TARGETS = (
     *_scaling("nested", "nested", "nested"),
     *_scaling("results", "1 KB results", "large_results"),
     *_scaling("variable", "10 MB variable", "large_variable"),
+    Target("pool", "Map of 100,000 in a pool with a rate ÷ in none", _pooled("pool_rate"), 1.1),
+    Target("pool", "The same with a concurrency", _pooled("pool_places"), 1.1),
     Target("waits", "10,000 waits of 50 ms: time ÷ the floor's", _against(FLOOR, *WAITS), 1.15, 1.05),
     Target("fork-join", "Fork and join of three: time ÷ the floor's", _against(FLOOR, *FORK_JOIN), 4, 2),
     Target("chain", "Chain of 1,000: time ÷ the floor's", _against(FLOOR, *CHAIN), 2.5, 1.3),

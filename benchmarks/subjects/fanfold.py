@@ -83,6 +83,10 @@ class Subject:
     def _map(self, step: Shape, size: int, **settings: Any) -> Work:
         return self._work(in_a_row(each=for_each(**settings), step=step, results=_COLLECT), list(range(size)))
 
+    def _pooled(self, limits: Shape, size: int) -> Work:
+        shape = in_a_row(each=for_each(), step=python(steps.double_async, pool="api"), results=_COLLECT)
+        return self._work(shape | {"pools": {"api": limits}}, list(range(size)))
+
     def _nested(self, size: int) -> Work:
         step = python(steps.double_async)
         shape = in_a_row(outer=for_each(), inner=for_each(), step=step, row=_COLLECT, rows=_COLLECT)
@@ -127,6 +131,8 @@ class Subject:
             request = {"type": "http", "url": url + "/double/{{ $item }}"}
             builders: harness.Builders = {
                 "map": partial(self._map, python(steps.double_async)),
+                "pool_rate": partial(self._pooled, {"rate": "10000000/s"}),
+                "pool_places": partial(self._pooled, {"concurrency": 64}),
                 "waits": partial(self._map, python(steps.wait_and_double_async), concurrency=AT_ONCE),
                 "threads": partial(self._map, python(steps.double)),
                 "http": partial(self._map, request, concurrency=AT_ONCE),

@@ -1,9 +1,11 @@
 """What one run's steps draw on its pools, and whether they may: the shared limits, and the run's own budgets."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from fanfold.base.values import Json, encode, fingerprint
+from fanfold.errors import StoreError
 from fanfold.expr import ExpressionError
 from fanfold.machine.failures import FailureRecord
 from fanfold.plan.model import PlanNode
@@ -20,7 +22,9 @@ _MOST_PAUSES_LISTED = 20
 
 
 class Allowances:
-    def __init__(self, job: Job, pools: EnginePools) -> None:
+    def __init__(
+        self, job: Job, pools: EnginePools, on_failure: Callable[[StoreError], None] = lambda error: None
+    ) -> None:
         declared = [pool for plan in job.plan.with_subplans() for pool in plan.document.pools.items()]
         own = f" of run {job.run_id} {job.settings.salt}"
         self._shared_names = {name: name + own * limits.is_private for name, limits in declared}
@@ -28,13 +32,22 @@ class Allowances:
         for name, limits in declared:
             self._largest_costs[name] = min(self._largest_costs[name], limits.rate[0] if limits.rate else math.inf)
         self._steps = job.steps
+        self._fixed_draws: dict[PlanNode, tuple[Draw, ...]] = {}
+        self._fixed_costs = {node: _costs_of(node, node.tuning.fixed) for node in job.steps if not node.tuning.computed}
         self._waits_asked_for: dict[str, float] = {}
         """By node: until when a service has asked one of its steps to wait, where there is no pool to pause."""
-        self.pools = pools.join([(self._shared_names[name], limits) for name, limits in declared])
+        self.pools = pools.join([(self._shared_names[name], limits) for name, limits in declared], on_failure)
         self.budgets = Budgets(job.budgets)
 
     def draws_of(self, node: PlanNode, tuning: dict[str, Any]) -> tuple[Draw, ...]:
         """Raises `ExpressionError`."""
+        if (draws := self._fixed_draws.get(node)) is None:
+            draws = self._work_out_draws(node, tuning)
+            if not node.tuning.computed:
+                self._fixed_draws[node] = draws
+        return draws
+
+    def _work_out_draws(self, node: PlanNode, tuning: dict[str, Any]) -> tuple[Draw, ...]:
         if not node.pools:
             return (Draw(limits, "", 1),) if (limits := self._steps[node].limits) else ()
         key = _key_of(node, tuning["pool_key"]) if "pool_key" in tuning else ""
@@ -49,7 +62,9 @@ class Allowances:
 
     def why_unaffordable(self, ticket: Ticket, line: Line) -> FailureRecord | None:
         """Say why the run cannot go on, if a budget is spent. If that is not yet certain, set the line aside."""
-        costs = _costs_of(ticket) if self.budgets.budgets else {}
+        if not self.budgets.budgets:
+            return None
+        costs = _costs_of(ticket.request.node, ticket.tuning)
         if (pool := self.budgets.too_small_for(costs)) is None:
             return None
         line.is_set_aside = self.budgets.may_grow(pool, line.wake)
@@ -62,8 +77,10 @@ class Allowances:
         return hold
 
     def charge(self, attempt: Attempt, hold: Hold) -> None:
-        attempt.hold, attempt.costs = hold, _costs_of(attempt.ticket)
-        attempt.must_be_recorded = self.budgets.charge(attempt.costs)
+        node = attempt.request.node
+        attempt.hold = hold
+        attempt.costs = costs = self._fixed_costs.get(node) or _costs_of(node, attempt.tuning)
+        attempt.must_be_recorded = self.budgets.charge(costs)
 
     def settle(self, attempt: Attempt, pause: float | None = None) -> None:
         """The attempt's code has returned. Only the first call of this counts."""
@@ -76,7 +93,9 @@ class Allowances:
         real_costs = attempt.info.real_costs if attempt.was_made else dict.fromkeys(costs, 0.0)
         if attempt.was_made:
             hold.start()
-        shared: dict[Pool, float] = {self._shared_names[pool]: cost for pool, cost in real_costs.items()}
+        shared: dict[Pool, float] = {}
+        if real_costs:
+            shared = {self._shared_names[pool]: cost for pool, cost in real_costs.items()}
         hold.end(shared, pause)
         self.budgets.settle(costs, real_costs)
 
@@ -87,10 +106,9 @@ class Allowances:
         return [pause for pause in pauses if pause.until > clock.now()][:_MOST_PAUSES_LISTED]
 
 
-def _costs_of(ticket: Ticket) -> dict[str, float]:
+def _costs_of(node: PlanNode, tuning: dict[str, Any]) -> dict[str, float]:
     """Return what counts against budgets."""
-    node = ticket.request.node
-    return {} if node.is_credential else {pool: ticket.tuning.get(name, 1) for pool, name in node.pools.items()}
+    return {} if node.is_credential else {pool: tuning.get(name, 1) for pool, name in node.pools.items()}
 
 
 def _key_of(node: PlanNode, value: Json) -> str:

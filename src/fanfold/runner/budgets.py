@@ -4,7 +4,6 @@ An attempt's estimate counts from the moment it is let through. Under a budget t
 so a crash cannot make a run forget what it has spent.
 """
 
-from collections import Counter
 from collections.abc import Callable, Mapping
 
 from fanfold.machine.failures import FailureRecord
@@ -19,7 +18,7 @@ class Budgets:
         self.budgets = budgets
         self.spent: dict[str, float] = {}
         self.must_be_saved = False
-        self._under_way: Counter[str] = Counter()
+        self._under_way: dict[str, int] = dict.fromkeys(budgets, 0)
         self._waiters: dict[Callable[[], None], None] = {}
 
     def too_small_for(self, costs: Mapping[str, float]) -> str | None:
@@ -37,16 +36,18 @@ class Budgets:
 
     def charge(self, costs: Mapping[str, float]) -> bool:
         """Return whether the attempt has to wait until this is saved."""
+        is_budgeted = False
         for pool, cost in costs.items():
             self.spent[pool] = self.spent.get(pool, 0) + cost
-            self._under_way[pool] += 1
-        is_budgeted = not self.budgets.keys().isdisjoint(costs)
-        self.must_be_saved |= is_budgeted
+            if pool in self.budgets:
+                self._under_way[pool] += 1
+                is_budgeted = self.must_be_saved = True
         return is_budgeted
 
     def settle(self, costs: Mapping[str, float], real_costs: Mapping[str, float]) -> None:
-        for pool, cost in costs.items():
-            self._under_way[pool] -= 1
+        for pool, cost in costs.items() if self.budgets or real_costs else ():
+            if pool in self.budgets:
+                self._under_way[pool] -= 1
             if pool in real_costs:
                 self.spent[pool] = max(0.0, self.spent[pool] + real_costs[pool] - cost)
                 self.must_be_saved |= pool in self.budgets

@@ -52,12 +52,18 @@ class Lines:
         self._lines: dict[Hashable, Line] = {}
         self._fronts: list[tuple[tuple[int, ...], int, int, Line]] = []
         """A heap of the lines by their first tickets. An entry is void once that ticket is no longer first."""
+        self._last_draws: tuple[Draw, ...] = ()
+        self._last_name: Hashable = ()
+        """Most tickets have the very draws of the one before, so the name of their line is known."""
 
     def __bool__(self) -> bool:
         return bool(self._lines)
 
     def add(self, ticket: Ticket) -> None:
-        name = tuple((draw.pool, draw.key, draw.takes_a_place) for draw in ticket.draws) if ticket.draws else ()
+        if ticket.draws is not self._last_draws:
+            self._last_draws = ticket.draws
+            self._last_name = tuple([(draw.pool, draw.key, draw.takes_a_place) for draw in ticket.draws])
+        name = self._last_name
         if (line := self._lines.get(name)) is None:
             line = self._lines[name] = Line(self, name)
         if not line.tickets or line.tickets[-1] < ticket:

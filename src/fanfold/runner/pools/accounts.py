@@ -22,6 +22,8 @@ Name = tuple[Pool, str]
 """A pool and a key."""
 Declaration = tuple[str, int | None, tuple[float, float] | None]
 """A pool's name, concurrency and rate."""
+Turn = tuple[float, int]
+"""Since when a demand has waited, and its engine, which settles a tie."""
 
 _MARGIN = 1.02
 """A step reaches its server a little after it is let through, and not always equally late."""
@@ -113,17 +115,17 @@ class Account(Struct, array_like=True):
             return math.inf
         return limits.concurrency - sum(lease.places for lease in self.leases.values())
 
-    def wanted(self, until: float = math.inf) -> Amount:
-        amounts = [want.amount for want in self.wants if want.since <= until]
+    def wanted(self, until: Turn = (math.inf, 0)) -> Amount:
+        amounts = [want.amount for want in self.wants if (want.since, want.holder) <= until]
         return Amount(sum(each.units for each in amounts), sum(each.places for each in amounts))
 
-    def free_at(self, cost: float, since: float, limits: Limits, now: float) -> float:
+    def free_at(self, cost: float, turn: Turn, limits: Limits, now: float) -> float:
         """Return when a cost will fit, if all that is on lease or kept for older demands is spent now."""
         if cost > limits.largest_cost:
             return math.inf
         free_at = max(now, self.paused_until)
         for units, seconds in limits.rates if cost else ():
-            total = cost + self.wanted(since).units + sum(lease.units for lease in self.leases.values())
+            total = cost + self.wanted(turn).units + sum(lease.units for lease in self.leases.values())
             for time, spent in [(now, 0.0), *sorted(self.spent.values(), reverse=True)]:
                 total += spent
                 if total > units * _ROUNDING:
@@ -223,9 +225,10 @@ def _enter(report: Report, holder: int, account: Account, limits: Limits, now: f
 
 def _serve(parts: list[tuple[Account, Limits, Amount]], holder: int, since: float, now: float) -> float:
     """Grant a demand or queue it, and return how long it has to wait."""
-    wait = max(account.free_at(lack.units, since, limits, now) for account, limits, lack in parts) - now
+    turn = since, holder
+    wait = max(account.free_at(lack.units, turn, limits, now) for account, limits, lack in parts) - now
     if not wait and all(
-        not lack.places or account.free_places(limits) > account.wanted(since).places for account, limits, lack in parts
+        not lack.places or account.free_places(limits) > account.wanted(turn).places for account, limits, lack in parts
     ):
         for account, _, lack in parts:
             account.leases[holder].units += lack.units
