@@ -118,14 +118,15 @@ def test_random_draws_keep_every_limit(path, seed, is_private):
                 assert not [call for call in calls if paused.end + 0.06 < call.start < paused.end + 0.3 - 1e-5]
 
 
-@pytest.mark.parametrize(("units", "seconds", "counts"), [(5, 2, (12, 2, 2)), (500, 0.5, (2700, 150, 150))])
+@pytest.mark.parametrize(("units", "seconds", "counts"), [(5, 2, (11, 2, 2)), (500, 0.5, (2700, 150, 150))])
 def test_engines_with_unequal_work_use_nearly_all_of_a_rate(path, units, seconds, counts):
     service = Service()
     flow = service.flow({"a": {"rate": f"{units}/{seconds}s", "concurrency": 40}})
     side_by_side(path, *((flow, [{"seconds": 0.01}] * count) for count in counts))
     assert most_units(service.calls, seconds) <= units
     assert most_at_once(service.calls) <= 40
-    assert service.calls[-1].start <= (sum(counts) - 1) // units * seconds / 0.9
+    after_the_first_burst = service.calls[-1].start - service.calls[units - 1].start
+    assert (sum(counts) - units) / after_the_first_burst >= 0.9 * units / seconds
 
 
 @pytest.mark.parametrize("is_private", [False, True])

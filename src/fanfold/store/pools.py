@@ -35,7 +35,7 @@ class PoolTables:
     def now(self) -> float:
         """The machines that share a server may disagree about the time, so all go by the server's."""
         if isinstance(self._database.location, PostgresUrl):
-            return float(self._database.query("SELECT extract(epoch FROM clock_timestamp())")[0][0])
+            return float(self._database.query("SELECT date_part('epoch', clock_timestamp())")[0][0])
         return self._wall_clock()
 
     def holders(self) -> dict[int, tuple[float, bytes]]:

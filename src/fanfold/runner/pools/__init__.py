@@ -49,7 +49,7 @@ class Hold(Struct, eq=False):
         for lease, _, takes_a_place in self._taken:
             lease.holds -= 1
             lease.running -= takes_a_place
-            if takes_a_place and lease.running + lease.places >= lease.terms.quota:
+            if takes_a_place and lease.running + lease.places + 1 > lease.terms.quota:
                 broker.mark(lease, is_urgent=True)  # It is another's turn to have this place.
             else:
                 lease.places += takes_a_place
@@ -146,9 +146,7 @@ class EnginePools:
         self._named = Broker(MemoryLedger() if store.blocking.database.location is None else StoreLedger(store))
         self._local = Broker(MemoryLedger())
 
-    def join(
-        self, declared: Sequence[tuple[str, PoolLimits]], on_failure: Callable[[StoreError], None] = lambda error: None
-    ) -> Pools:
+    def join(self, declared: Sequence[tuple[str, PoolLimits]], on_failure: Callable[[StoreError], None]) -> Pools:
         """Make a run's limits hold. One name may come twice, from a workflow and its sub-workflow.
 
         `on_failure` is called if the run waits for a pool, and the store cannot be used.
