@@ -22,9 +22,7 @@ _MOST_PAUSES_LISTED = 20
 
 
 class Allowances:
-    def __init__(
-        self, job: Job, pools: EnginePools, on_failure: Callable[[StoreError], None] = lambda error: None
-    ) -> None:
+    def __init__(self, job: Job, pools: EnginePools, on_failure: Callable[[StoreError], None]) -> None:
         declared = [pool for plan in job.plan.with_subplans() for pool in plan.document.pools.items()]
         own = f" of run {job.run_id} {job.settings.salt}"
         self._shared_names = {name: name + own * limits.is_private for name, limits in declared}

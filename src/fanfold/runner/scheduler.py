@@ -103,10 +103,17 @@ class Scheduler:
             and not (node.credentials or node.is_credential)
         }
         """The steps that need nothing but a slot."""
+        self._only_pooled = {
+            node
+            for node in job.steps
+            if not (node in self._plain or node.tuning.computed or "cache" in node.tuning)
+            and not (node.credentials or node.is_credential or job.budgets)
+        }
+        """The steps that need only a slot and their pools, at fixed costs."""
         self._credentials = Credentials(job.secrets, self.submit, self.queue, self._fail)
         self._cache_keys = CacheKeys(job, self._credentials.sources_of)
         self.cache = Cache(self, job, store, claim, listener.break_off)
-        self.allowances = Allowances(job, services.pools)
+        self.allowances = Allowances(job, services.pools, listener.break_off)
         self._watched_attempts = services.loop_watch.attempts if job.steps else {}
         self._watched_attempts[self] = self.attempts
 
@@ -136,7 +143,8 @@ class Scheduler:
                 if node.tuning.computed and (scope := unshelved(request)[1]) is not None:
                     ticket.tuning = node.tuning.evaluate(self._new_attempt(ticket).late_scope(scope))
                 ticket.draws = self.allowances.draws_of(node, ticket.tuning)
-                self._credentials.sources_of(request)
+                if node.credentials:
+                    self._credentials.sources_of(request)
                 if node in self._cache_keys.cached and not self.cache.is_caller(request):
                     self.cache.submit(ticket, self._cache_keys.key_of(ticket))
                     return
@@ -200,10 +208,15 @@ class Scheduler:
             while self._taken < free and not (self._runs_one_alone or self.is_halted) and (line := self._lines.first()):
                 if self.watched and self._taken and self.watched.get(line.tickets[0].request):
                     return
-                if line.tickets[0].request.node in self._plain:
+                node = line.tickets[0].request.node
+                if node in self._plain:
                     self.start(self._give_slot(line))
-                else:
+                elif node not in self._only_pooled:
                     self._let_through(line)
+                elif hold := self.allowances.take(line.tickets[0], line):
+                    attempt = self._give_slot(line)
+                    self.allowances.charge(attempt, hold)
+                    self.start(attempt)
         finally:
             self._is_filling = False
         if self.finishing and self._taken >= self._slots and self._lines:
@@ -281,6 +294,10 @@ class Scheduler:
     def _report_success(self, attempt: Attempt) -> None:
         if attempt.request.node in self._plain:
             self._listener.attempt_ended(attempt, holds_slot=True)
+            return
+        if attempt.request.node in self._only_pooled:
+            self._listener.attempt_ended(attempt, holds_slot=True)
+            self.allowances.settle(attempt)
             return
         note_success(attempt.tokens or {})
         if attempt.request.node.is_credential:
