@@ -136,6 +136,7 @@ class PlanNode:
     """A `Flow` or a `map` made it to carry values between what the user wrote, so reports leave it out."""
 
     # Steps
+    is_credential: bool = field(init=False)
     argument_setting: str | None = None
     """The one setting that is its argument, if its type has one."""
     has_checked_input: bool = False
@@ -173,16 +174,15 @@ class PlanNode:
     gates_before: dict[str, list[PlanNode]] = field(default_factory=dict)
     """For each node that this one reads, the gates of plain edges that decide whether it is seen."""
 
+    def __post_init__(self) -> None:
+        self.is_credential = self.location[0] == CREDENTIALS
+
     def __repr__(self) -> str:
         return f"<{self.type} {self.id}>"
 
     @property
     def is_step(self) -> bool:
         return self.policy.role == "step"
-
-    @property
-    def is_credential(self) -> bool:
-        return self.location[0] == CREDENTIALS
 
     @property
     def is_split(self) -> bool:

@@ -1,5 +1,6 @@
 """What one run's steps draw on its pools, and whether they may: the shared limits, and the run's own budgets."""
 
+import contextlib
 import math
 from collections.abc import Callable
 from typing import Any
@@ -13,9 +14,9 @@ from fanfold.runner import clock
 from fanfold.runner.attempts import Attempt
 from fanfold.runner.budgets import Budgets
 from fanfold.runner.job import Job
-from fanfold.runner.pools import Draw, EnginePools, Hold, Pool
+from fanfold.runner.pools import Draw, EnginePools
 from fanfold.runner.tickets import Line, Ticket
-from fanfold.store.records import Pause
+from fanfold.store.records import Pause, Spending
 
 _LONGEST_KEY = 100
 _MOST_PAUSES_LISTED = 20
@@ -30,22 +31,22 @@ class Allowances:
         for name, limits in declared:
             self._largest_costs[name] = min(self._largest_costs[name], limits.rate[0] if limits.rate else math.inf)
         self._steps = job.steps
-        self._fixed_draws: dict[PlanNode, tuple[Draw, ...]] = {}
-        self._fixed_costs = {node: _costs_of(node, node.tuning.fixed) for node in job.steps if not node.tuning.computed}
+        self.simple_attempts = dict.fromkeys((node for node, step in job.steps.items() if node.pools or step.limits), 0)
+        """How many of each step have been let through with no charge, which `spent` makes up for."""
         self._waits_asked_for: dict[str, float] = {}
         """By node: until when a service has asked one of its steps to wait, where there is no pool to pause."""
         self.pools = pools.join([(self._shared_names[name], limits) for name, limits in declared], on_failure)
         self.budgets = Budgets(job.budgets)
 
+    def fixed_draws(self, node: PlanNode) -> tuple[Draw, ...] | None:
+        """Return those of a step that has no budget and always draws the same."""
+        is_fixed = not node.tuning.computed and self.budgets.budgets.keys().isdisjoint(node.pools)
+        with contextlib.suppress(ExpressionError):  # Each of its attempts will report it.
+            return self.draws_of(node, node.tuning.fixed) if is_fixed else None
+        return None
+
     def draws_of(self, node: PlanNode, tuning: dict[str, Any]) -> tuple[Draw, ...]:
         """Raises `ExpressionError`."""
-        if (draws := self._fixed_draws.get(node)) is None:
-            draws = self._work_out_draws(node, tuning)
-            if not node.tuning.computed:
-                self._fixed_draws[node] = draws
-        return draws
-
-    def _work_out_draws(self, node: PlanNode, tuning: dict[str, Any]) -> tuple[Draw, ...]:
         if not node.pools:
             return (Draw(limits, "", 1),) if (limits := self._steps[node].limits) else ()
         key = _key_of(node, tuning["pool_key"]) if "pool_key" in tuning else ""
@@ -68,33 +69,35 @@ class Allowances:
         line.is_set_aside = self.budgets.may_grow(pool, line.wake)
         return None if line.is_set_aside else self.budgets.reason_to_stop(pool, costs[pool], ticket.request.address)
 
-    def take(self, ticket: Ticket, line: Line) -> Hold | None:
-        """With None, the line has been set aside."""
-        hold = None if line.is_set_aside else self.pools.take(ticket.draws, line.wake)
-        line.is_set_aside = hold is None
-        return hold
+    def charge(self, attempt: Attempt) -> None:
+        attempt.costs = _costs_of(attempt.request.node, attempt.tuning)
+        attempt.must_be_recorded = self.budgets.charge(attempt.costs)
 
-    def charge(self, attempt: Attempt, hold: Hold) -> None:
-        node = attempt.request.node
-        attempt.hold = hold
-        attempt.costs = costs = self._fixed_costs.get(node) or _costs_of(node, attempt.tuning)
-        attempt.must_be_recorded = self.budgets.charge(costs)
+    @property
+    def spent(self) -> dict[str, float]:
+        for node, count in self.simple_attempts.items():
+            if count:
+                self.budgets.charge({pool: cost * count for pool, cost in _costs_of(node, node.tuning.fixed).items()})
+                self.simple_attempts[node] = 0
+        return dict(self.budgets.spent)
+
+    def report(self) -> list[Spending]:
+        spent, budgets = self.spent, self.budgets.budgets
+        return [Spending(pool, round(spent.get(pool, 0), 9), budgets.get(pool)) for pool in budgets | spent]
 
     def settle(self, attempt: Attempt, pause: float | None = None) -> None:
         """The attempt's code has returned. Only the first call of this counts."""
         if pause and not attempt.request.node.pools and attempt.info.attempt <= attempt.tuning.get("retries", 0):
             path = attempt.request.node_path
             self._waits_asked_for[path] = max(clock.now() + pause, self._waits_asked_for.get(path, 0))
-        hold, costs, attempt.hold = attempt.hold, attempt.costs, None
-        if hold is None or costs is None:
+        hold, attempt.hold = attempt.hold, None
+        if hold is None:
             return
+        costs = attempt.costs or _costs_of(attempt.request.node, attempt.tuning)
         real_costs = attempt.info.real_costs if attempt.was_made else dict.fromkeys(costs, 0.0)
         if attempt.was_made:
             hold.start()
-        shared: dict[Pool, float] = {}
-        if real_costs:
-            shared = {self._shared_names[pool]: cost for pool, cost in real_costs.items()}
-        hold.end(shared, pause)
+        hold.end({self._shared_names[pool]: cost for pool, cost in real_costs.items()}, pause)
         self.budgets.settle(costs, real_costs)
 
     def pauses(self) -> list[Pause]:

@@ -143,7 +143,7 @@ class Attempt(Struct, eq=False):
             host.threads.submit(partial(context.run, self._call_in_thread, invoke, argument), self._thread_returned)
         else:
             self.task = asyncio.Task(self._call(invoke, argument), loop=host.loop, context=context)
-        if (self.tuning or self.hold) and not step.announces_start:
+        if (self.tuning or (self.hold and self.hold.tallies is None)) and not step.announces_start:
             self._really_start()
 
     def _own_argument(self) -> tuple[Callable[..., Any], Any]:

@@ -7,7 +7,6 @@ so a crash cannot make a run forget what it has spent.
 from collections.abc import Callable, Mapping
 
 from fanfold.machine.failures import FailureRecord
-from fanfold.store.records import Spending
 
 BUDGET_SPENT = "BudgetSpent"
 _ROUNDING = 1 + 1e-9
@@ -45,11 +44,11 @@ class Budgets:
         return is_budgeted
 
     def settle(self, costs: Mapping[str, float], real_costs: Mapping[str, float]) -> None:
-        for pool, cost in costs.items() if self.budgets or real_costs else ():
+        for pool, cost in costs.items():
             if pool in self.budgets:
                 self._under_way[pool] -= 1
             if pool in real_costs:
-                self.spent[pool] = max(0.0, self.spent[pool] + real_costs[pool] - cost)
+                self.spent[pool] = self.spent.get(pool, 0) + real_costs[pool] - cost
                 self.must_be_saved |= pool in self.budgets
         if self._waiters:
             waiters, self._waiters = self._waiters, {}
@@ -62,7 +61,3 @@ class Budgets:
             f"and this step needs {cost:,.12g}; raise the budget to go on"
         )
         return FailureRecord(BUDGET_SPENT, message, address=address)
-
-    def report(self) -> list[Spending]:
-        pools = {**self.budgets, **self.spent}
-        return [Spending(pool, round(self.spent.get(pool, 0), 9), self.budgets.get(pool)) for pool in pools]

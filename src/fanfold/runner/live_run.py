@@ -165,7 +165,7 @@ class LiveRun(World):
             driven_seconds=self._waits.driven_seconds,
             is_later_try=self.job.settings.try_number > 0,
             cache_hits=dict(scheduler.cache.hits),
-            spending=scheduler.allowances.budgets.report(),
+            spending=scheduler.allowances.report(),
             pauses=[] if self.is_stopping or self.outcome else scheduler.allowances.pauses(),
         )
 
@@ -367,7 +367,7 @@ class LiveRun(World):
         cache, budgets = self._scheduler.cache, self._scheduler.allowances.budgets
         batch.cached, cache.unsaved = cache.unsaved, []
         if takes_snapshot or budgets.must_be_saved:
-            batch.spending, budgets.must_be_saved = dict(budgets.spent), False
+            batch.spending, budgets.must_be_saved = self._scheduler.allowances.spent, False
         if takes_snapshot:
             batch.progress = self.progress()
         if late := self._late_entries() if ending else []:

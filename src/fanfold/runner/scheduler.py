@@ -14,6 +14,7 @@ import asyncio
 import contextvars
 import logging
 import math
+from itertools import islice
 from typing import Protocol
 
 from msgspec.structs import replace
@@ -97,24 +98,17 @@ class Scheduler:
         self._is_closed = self._runs_one_alone = self._is_filling = False
         self._backoffs: dict[Request, asyncio.TimerHandle] = {}
         self._lines = Lines(self.fill_slots)
-        self._plain = {
-            node
-            for node, step in job.steps.items()
-            if not (node.pools or step.limits or node.tuning.computed or "cache" in node.tuning)
-            and not (node.credentials or node.is_credential)
-        }
-        """The steps that need nothing but a slot."""
-        self._only_pooled = {
-            node
-            for node in job.steps
-            if not (node in self._plain or node.tuning.computed or "cache" in node.tuning)
-            and not (node.credentials or node.is_credential or job.budgets)
-        }
-        """The steps that need only a slot and their pools, at fixed costs."""
         self._credentials = Credentials(job.secrets, self.submit, self.queue, self._fail)
         self._cache_keys = CacheKeys(job, self._credentials.sources_of)
         self.cache = Cache(self, job, store, claim, listener.break_off)
         self.allowances = Allowances(job, services.pools, listener.break_off)
+        self._simple = {
+            node: draws
+            for node in job.steps
+            if not (node.credentials or node.is_credential or "cache" in node.tuning)
+            and (draws := self.allowances.fixed_draws(node)) is not None
+        }
+        """See `Ticket.is_simple`. They are most steps, and take a shorter way."""
         self._watched_attempts = services.loop_watch.attempts if job.steps else {}
         self._watched_attempts[self] = self.attempts
 
@@ -138,21 +132,24 @@ class Scheduler:
             self._backoffs[request] = self.loop.call_later(delay, self._after_backoff, request, number)
             return
         node = request.node
+        if (draws := self._simple.get(node)) is not None:
+            self._lines.add(Ticket(request.order, request.number, request, number, node.tuning.fixed, draws, True))
+            return
         ticket = Ticket(request.order, request.number, request, number, node.tuning.fixed)
-        if node not in self._plain:
-            try:
-                if node.tuning.computed and (scope := unshelved(request)[1]) is not None:
-                    ticket.tuning = node.tuning.evaluate(self._new_attempt(ticket).late_scope(scope))
-                ticket.draws = self.allowances.draws_of(node, ticket.tuning)
-                if node.credentials:
-                    self._credentials.sources_of(request)
-                if node in self._cache_keys.cached and not self.cache.is_caller(request):
-                    self.cache.submit(ticket, self._cache_keys.key_of(ticket))
-                    return
-            except ExpressionError as error:
-                self._fail(ticket, StepError(EXPRESSION_ERROR, str(error), is_retryable=False))
-                return
-        self._lines.add(ticket)
+        try:
+            if node.tuning.computed and (scope := unshelved(request)[1]) is not None:
+                ticket.tuning = node.tuning.evaluate(self._new_attempt(ticket).late_scope(scope))
+            ticket.draws = self.allowances.draws_of(node, ticket.tuning)
+            self._credentials.sources_of(request)
+            is_cached = node in self._cache_keys.cached and not self.cache.is_caller(request)
+            key = self._cache_keys.key_of(ticket) if is_cached else None
+        except ExpressionError as error:
+            self._fail(ticket, StepError(EXPRESSION_ERROR, str(error), is_retryable=False))
+            return
+        if key is None:
+            self._lines.add(ticket)
+        else:
+            self.cache.submit(ticket, key)
 
     def queue(self, ticket: Ticket) -> None:
         self._lines.add(ticket)
@@ -206,22 +203,50 @@ class Scheduler:
         self._is_filling = True
         try:
             free = 0 if self._is_closed else self._slots - self.held_by_earlier_calls
-            while self._taken < free and not (self._runs_one_alone or self.is_halted) and (line := self._lines.first()):
-                if self.watched and self._taken and self.watched.get(line.tickets[0].request):
+            while self._taken < free and not (self._runs_one_alone or self.is_halted):
+                if (line := self._lines.take_first()) is None:
+                    break
+                has_moved = self._serve(line, free)
+                self._lines.put_forward(line)
+                if not has_moved:
                     return
-                node = line.tickets[0].request.node
-                if node in self._plain:
-                    self.start(self._give_slot(line))
-                elif node not in self._only_pooled:
-                    self._let_through(line)
-                elif hold := self.allowances.take(line.tickets[0], line):
-                    attempt = self._give_slot(line)
-                    self.allowances.charge(attempt, hold)
-                    self.start(attempt)
         finally:
             self._is_filling = False
         if self.finishing and self._taken >= self._slots and self._lines:
             self._lose_patience()
+
+    def _serve(self, line: Line, free: int) -> bool:
+        """Deal with the first step of a line. Return False if it has to run alone, and all must wait for that."""
+        first = line.tickets[0]
+        if not first.request.is_open:
+            line.tickets.popleft()
+        elif first.is_simple and not self.watched:
+            self._start_simple_steps(line, 1 if self._lines.fronts else free - self._taken)
+        elif self._taken and self.watched.get(first.request):
+            return False
+        else:
+            self._let_through(line)
+        return True
+
+    def _start_simple_steps(self, line: Line, most: int) -> None:
+        """Start the first steps of a line that are all of one node, since their pools can be taken in one go."""
+        tickets, hold, count = line.tickets, None, 0
+        node, draws = tickets[0].request.node, tickets[0].draws
+        for ticket in islice(tickets, 1 if self._job.steps[node].announces_start else most):
+            if ticket.request.node is not node or not ticket.request.is_open:
+                break
+            count += 1
+        if draws:
+            if (hold := self.allowances.pools.take(draws, line.wake, count)) is None:
+                line.is_set_aside = True
+                return
+            count = hold.count
+            self.allowances.simple_attempts[node] += count
+        self._taken += count
+        for ticket in [tickets.popleft() for _ in range(count)]:
+            attempt = self.attempts[ticket.request] = self._new_attempt(ticket)
+            attempt.hold = hold
+            attempt.start()
 
     def _let_through(self, line: Line) -> None:
         """Start the first step of a line, if its credentials, its budgets and its pools allow."""
@@ -230,26 +255,22 @@ class Scheduler:
         sources = self._credentials.sources_of(request)
         tokens = {name: source.token for name, source in sources.items() if source.token}
         if len(tokens) < len(sources):
-            self._credentials.wait_for(sources, self._lines.pop(line))
+            self._credentials.wait_for(sources, line.tickets.popleft())
         elif reason := allowances.why_unaffordable(ticket, line):
             if request.is_cleanup:
-                self._fail(self._lines.pop(line), StepError(reason.type, reason.message, is_retryable=False))
+                self._fail(line.tickets.popleft(), StepError(reason.type, reason.message, is_retryable=False))
             else:
                 self._halt(reason)
-        elif hold := allowances.take(ticket, line):
-            attempt = self._give_slot(line)
-            attempt.tokens = tokens
-            allowances.charge(attempt, hold)
+        elif line.is_set_aside or (hold := allowances.pools.take(ticket.draws, line.wake)) is None:
+            line.is_set_aside = True
+        else:
+            self._taken += 1
+            self._runs_one_alone = self.watched.get(request, False)
+            attempt = self.attempts[request] = self._new_attempt(line.tickets.popleft())
+            attempt.hold, attempt.tokens = hold, tokens
+            allowances.charge(attempt)
             if not self.cache.must_reserve(attempt):
                 self.start(attempt)
-
-    def _give_slot(self, line: Line) -> Attempt:
-        ticket = self._lines.pop(line)
-        self._taken += 1
-        attempt = self.attempts[ticket.request] = self._new_attempt(ticket)
-        if self.watched:
-            self._runs_one_alone = self.watched.get(ticket.request, False)
-        return attempt
 
     def start(self, attempt: Attempt) -> None:
         is_alone = self.watched.get(attempt.request)
@@ -280,26 +301,23 @@ class Scheduler:
     # Hearing from attempts
 
     def attempt_returned(self, attempt: Attempt) -> None:
-        request, error = attempt.request, attempt.error
-        if error is not None and not attempt.is_given_up:
-            retries.judge(error, request.node.settings.get("no_retry", ()))
         if attempt.is_given_up:
             self._given_up_attempt_returned(attempt)
-        elif error is None:
-            del self.attempts[request]
+            return
+        del self.attempts[attempt.request]
+        if attempt.error is not None:
+            self._attempt_failed(attempt, attempt.error)
+        elif attempt.costs is not None:
             self._report_success(attempt)
-        else:
-            del self.attempts[request]
-            self._attempt_failed(attempt, error)
+        else:  # It has taken the shorter way.
+            self._listener.attempt_ended(attempt, holds_slot=True)
+            if (hold := attempt.hold) is not None:
+                if attempt.info.real_costs or attempt.step.announces_start:
+                    self.allowances.settle(attempt)
+                else:
+                    hold.end()
 
     def _report_success(self, attempt: Attempt) -> None:
-        if attempt.request.node in self._plain:
-            self._listener.attempt_ended(attempt, holds_slot=True)
-            return
-        if attempt.request.node in self._only_pooled:
-            self._listener.attempt_ended(attempt, holds_slot=True)
-            self.allowances.settle(attempt)
-            return
         note_success(attempt.tokens or {})
         if attempt.request.node.is_credential:
             assert attempt.output is not None
@@ -312,6 +330,7 @@ class Scheduler:
 
     def _attempt_failed(self, attempt: Attempt, error: StepError) -> None:
         request = attempt.request
+        retries.judge(error, request.node.settings.get("no_retry", ()))
         if retries.is_of_type(error, "fanfold.Stop") and not request.is_cleanup:
             self._halt(FailureRecord("Stop", error.message, address=request.address, item=request.label))
             self._forget(attempt)

@@ -18,7 +18,7 @@ from fanfold.machine.effects import Request
 from fanfold.runner.pools import Draw
 
 
-class Ticket(Struct, order=True):
+class Ticket(Struct, order=True, gc=False):
     """What is known of an attempt before it starts. The first two fields give its place in the line."""
 
     order: tuple[int, ...]
@@ -27,6 +27,8 @@ class Ticket(Struct, order=True):
     attempt: int
     tuning: dict[str, Any]
     draws: tuple[Draw, ...] = ()
+    is_simple: bool = False
+    """It needs nothing but a slot and its draws, of which none has a budget."""
     is_repeat: bool = False
     """The attempt has been made before, with a credential that was refused."""
 
@@ -50,11 +52,11 @@ class Lines:
     def __init__(self, on_wake: Callable[[], None]) -> None:
         self.on_wake = on_wake
         self._lines: dict[Hashable, Line] = {}
-        self._fronts: list[tuple[tuple[int, ...], int, int, Line]] = []
+        self.fronts: list[tuple[tuple[int, ...], int, int, Line]] = []
         """A heap of the lines by their first tickets. An entry is void once that ticket is no longer first."""
         self._last_draws: tuple[Draw, ...] = ()
-        self._last_name: Hashable = ()
-        """Most tickets have the very draws of the one before, so the name of their line is known."""
+        self._last_line: Line | None = None
+        """Most tickets have the very draws of the one before, so their line is known."""
 
     def __bool__(self) -> bool:
         return bool(self._lines)
@@ -62,39 +64,30 @@ class Lines:
     def add(self, ticket: Ticket) -> None:
         if ticket.draws is not self._last_draws:
             self._last_draws = ticket.draws
-            self._last_name = tuple([(draw.pool, draw.key, draw.takes_a_place) for draw in ticket.draws])
-        name = self._last_name
-        if (line := self._lines.get(name)) is None:
-            line = self._lines[name] = Line(self, name)
-        if not line.tickets or line.tickets[-1] < ticket:
-            line.tickets.append(ticket)
+            self._last_line = None
+        if (line := self._last_line) is None or not line.tickets:
+            name = tuple([(draw.pool, draw.key, draw.takes_a_place) for draw in ticket.draws])
+            line = self._last_line = self._lines.get(name) or self._lines.setdefault(name, Line(self, name))
+        tickets = line.tickets
+        if not tickets or tickets[-1] < ticket:
+            tickets.append(ticket)
         else:
-            bisect.insort(line.tickets, ticket)
-        if line.tickets[0] is ticket:
+            bisect.insort(tickets, ticket)
+        if tickets[0] is ticket:
             line.is_set_aside = False  # This one may cost less.
             self.put_forward(line)
 
-    def first(self) -> Line | None:
-        """Return the line, of those not set aside, whose first ticket is the earliest."""
-        while self._fronts:
-            _, number, _, line = self._fronts[0]
-            if line.is_set_aside or not line.tickets or line.tickets[0].request_number != number:
-                heapq.heappop(self._fronts)
-            elif line.tickets[0].request.is_open:
+    def take_first(self) -> Line | None:
+        """Return the line, of those not set aside, whose first ticket is earliest. Give it back to `put_forward`."""
+        while self.fronts:
+            _, number, _, line = heapq.heappop(self.fronts)
+            if not line.is_set_aside and line.tickets and line.tickets[0].request_number == number:
                 return line
-            else:
-                self.pop(line)
         return None
 
-    def pop(self, first: Line) -> Ticket:
-        ticket = first.tickets.popleft()
-        heapq.heappop(self._fronts)
-        if first.tickets:
-            self.put_forward(first)
-        else:
-            del self._lines[first.name]
-        return ticket
-
     def put_forward(self, line: Line) -> None:
-        if line.tickets:
-            heapq.heappush(self._fronts, (line.tickets[0].order, line.tickets[0].request_number, id(line), line))
+        if not line.tickets:
+            if self._lines.get(line.name) is line:
+                del self._lines[line.name]
+        elif not line.is_set_aside:
+            heapq.heappush(self.fronts, (line.tickets[0].order, line.tickets[0].request_number, id(line), line))

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable, Collection, Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass, field
 from decimal import Decimal
 from hashlib import blake2b
 from numbers import Real
 from typing import Any
+
+from msgspec import Struct
 
 from fanfold.errors import FanfoldError, StepError
 
@@ -16,26 +17,38 @@ def _holds_none(text: str) -> bool:
     return False
 
 
-@dataclass(slots=True)
-class StepInfo:
+class StepInfo(Struct, eq=False):
     """The step that is running."""
 
     run_id: str
     address: str
     attempt: int
     """Counted from 1."""
-    resources: Any = field(repr=False)
-    """Whatever the run was given as `resources`."""
-    _fingerprint: str = field(repr=False)
-    _salt: str = field(repr=False)
-    _place: str = field(default="", repr=False)
-    _pools: Collection[str] = field(default=(), repr=False)
-    credentials: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    _resources: Any
+    _fingerprint: str
+    _salt: str
+    _place: str = ""
+    _pools: Collection[str] = ()
+    credentials: Mapping[str, Any] = {}
     """The value of each credential that it needs, by name."""
-    real_costs: dict[str, float] = field(default_factory=dict, repr=False)
+    _is_in_worker: bool = False
+    real_costs: dict[str, float] = {}
     """What it has told `spend`."""
-    holds_secret: Callable[[str], bool] = field(default=_holds_none, repr=False)
+    holds_secret: Callable[[str], bool] = _holds_none
     """Tells whether a text has any of the run's secrets in it."""
+
+    def __repr__(self) -> str:
+        return f"StepInfo(run_id={self.run_id!r}, address={self.address!r}, attempt={self.attempt})"
+
+    @property
+    def resources(self) -> Any:
+        """Whatever the run was given as `resources`."""
+        if self._is_in_worker:
+            raise FanfoldError(
+                "current_step().resources cannot be read with `run_in: process` or `ray`, as resources stay in the "
+                "engine's process; make what the step needs in its own module, or use `run_in: thread`"
+            )
+        return self._resources
 
     def spend(self, pool: Any, units: float) -> None:
         """Replace what this attempt was estimated to cost a pool, given as itself or by name, with the real cost."""
@@ -53,25 +66,9 @@ class StepInfo:
         return blake2b(identity.encode(), digest_size=16).hexdigest()
 
     def for_worker(self) -> tuple[Any, ...]:
-        """Return the arguments of a `StepInWorker`."""
-        return self.run_id, self.address, self.attempt, self.idempotency_key, [*self._pools], self.credentials
-
-
-class StepInWorker(StepInfo):
-    def __init__(self, run_id: str, address: str, attempt: int, key: str, pools: list[str], credentials: Any) -> None:
-        self.run_id, self.address, self.attempt = run_id, address, attempt
-        self._key, self._pools, self.credentials, self.real_costs = key, pools, credentials, {}
-
-    @property
-    def idempotency_key(self) -> str:
-        return self._key
-
-    @property
-    def resources(self) -> Any:
-        raise FanfoldError(
-            "current_step().resources cannot be read with `run_in: process` or `ray`, as resources stay in the "
-            "engine's process; make what the step needs in its own module, or use `run_in: thread`"
-        )
+        """Return the arguments from which another process makes its own."""
+        key_parts = self._fingerprint, self._salt, self._place
+        return self.run_id, self.address, self.attempt, None, *key_parts, [*self._pools], self.credentials, True
 
 
 running_step: ContextVar[StepInfo] = ContextVar("fanfold_step")

@@ -20,51 +20,60 @@ from fanfold.runner.pools.ledgers import MemoryLedger, StoreLedger
 __all__ = ["Draw", "EnginePools", "Hold", "Pool", "Pools"]
 
 
-class Hold(Struct, eq=False):
-    """What an attempt has of its pools, from when it is let through until its code has returned."""
+class Hold(Struct, eq=False, gc=False):
+    """What an attempt has of its pools, from when it is let through until its code has returned.
+
+    Several that start together may share one. Each of them then ends it.
+    """
 
     _pools: "Pools"
     _broker: Broker
     _taken: list[tuple[Lease, float, bool]]
     """With each lease, the cost and whether it takes a place."""
-    _tallies: list[Tally] | None = None
+    count: int
+    """How many attempts it is for."""
+    tallies: list[Tally] | None = None
+    """Where its units are counted, once it has started."""
 
     def start(self) -> None:
         """The call is being made now, so its units count from now. Only the first call of this counts."""
-        if self._tallies is None:
-            self._tallies = tallies = []
+        if self.tallies is None:
+            self.tallies = tallies = []
             now = self._broker.loop.time()
             for lease, cost, _ in self._taken:
                 tally = lease.tally if now <= lease.tally.closes else self._broker.open_tally(lease, now)
                 tally.time = now
-                tally.units += cost
-                lease.held -= cost
+                tally.units += cost * self.count
+                lease.held -= cost * self.count
                 tallies.append(tally)
 
-    def end(self, real_costs: Mapping[Pool, float], pause: float | None) -> None:
+    def end(self, real_costs: Mapping[Pool, float] | None = None, pause: float | None = None) -> None:
         """If it has not started, it has spent nothing. `pause` is how long its named pools let nobody through."""
         broker = self._broker
-        if real_costs or pause or self._tallies is None:
-            self._correct(real_costs, pause)
+        if real_costs or pause or self.tallies is None:
+            self._correct(real_costs or {}, pause)
+        is_wanted = False
         for lease, _, takes_a_place in self._taken:
+            is_wanted = is_wanted or bool(lease.demands)
             lease.holds -= 1
             lease.running -= takes_a_place
             if takes_a_place and lease.running + lease.places + 1 > lease.terms.quota:
                 broker.mark(lease, is_urgent=True)  # It is another's turn to have this place.
             else:
                 lease.places += takes_a_place
-        for lease, _, _ in self._taken:
+        for lease, _, _ in self._taken if is_wanted else ():
             if lease.demands and lease.places:
                 broker.wake(lease.demands)
 
     def _correct(self, real_costs: Mapping[Pool, float], pause: float | None) -> None:
+        self.count -= self.tallies is None
         for index, (lease, cost, _) in enumerate(self._taken):
             pool, key = lease.name
-            if self._tallies is None:
+            if self.tallies is None:
                 lease.held -= cost
             elif excess := real_costs.get(pool, cost) - cost:
-                self._tallies[index].units += excess
-                lease.unreported[self._tallies[index]] = None
+                self.tallies[index].units += excess
+                lease.unreported[self.tallies[index]] = None
                 lease.units -= max(0.0, excess)
             if pause and isinstance(pool, str):
                 lease.pause(pause, self._broker.loop.time())
@@ -91,8 +100,8 @@ class Pools:
         named.on_failure[self] = on_failure
         named.declare(self._declarations)
 
-    def take(self, draws: Sequence[Draw], waiter: Waiter) -> Hold | None:
-        """Take all or none. With None, `waiter` is called once, later, when that may have changed.
+    def take(self, draws: Sequence[Draw], waiter: Waiter, most: int = 1) -> Hold | None:
+        """Take all or none, for up to `most` attempts. With None, `waiter` is called once that may have changed.
 
         Either all the pools are names, or none is.
         """
@@ -104,19 +113,21 @@ class Pools:
                 broker.wait(draws, waiter, self)
                 return None
             taken.append((lease, cost, takes_a_place))
+            if most > 1:
+                most = int(min(most, lease.units / cost if cost else most, lease.places if takes_a_place else most))
         if taken and (broker.loop.time() > broker.trusted_until or clock.now() > broker.trusted_until_by_the_wall):
             broker.wait(draws, waiter, self)
             return None
         for lease, cost, takes_a_place in taken:
-            lease.units -= cost
-            lease.held += cost
-            lease.places -= takes_a_place
-            lease.running += takes_a_place
-            lease.holds += 1
+            lease.units -= cost * most
+            lease.held += cost * most
+            lease.places -= takes_a_place * most
+            lease.running += takes_a_place * most
+            lease.holds += most
             lease.is_in_use = True
         if broker.demands:
             broker.withdraw(waiter)
-        return Hold(self, broker, taken)
+        return Hold(self, broker, taken, most)
 
     def note_pause(self, pool: str, key: str, until: float) -> None:
         self._pauses[pool, key] = until

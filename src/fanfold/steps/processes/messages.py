@@ -16,7 +16,7 @@ from fanfold.base.exact import Encoded, Exact, decode_exactly
 from fanfold.base.pickling import Pickler
 from fanfold.base.values import decode, encode, printable
 from fanfold.errors import StepError
-from fanfold.steps.current import StepInfo, StepInWorker, running_step
+from fanfold.steps.current import StepInfo, running_step
 from fanfold.steps.python.arguments import Passing
 from fanfold.steps.python.function import final_error
 
@@ -77,10 +77,10 @@ def function_of(call: bytes) -> int:
     return int(_FUNCTION_NUMBER.unpack_from(call)[0])
 
 
-def decode_call(call: bytes, pickler: Pickler) -> tuple[Any, Passing, StepInWorker]:
+def decode_call(call: bytes, pickler: Pickler) -> tuple[Any, Passing, StepInfo]:
     """Return the argument, how to pass it, and who the step is."""
     argument, passing, identity = pickler.loads(call[_FUNCTION_NUMBER.size :])
-    return argument, Passing(*passing), StepInWorker(*identity)
+    return argument, Passing(*passing), StepInfo(*identity)
 
 
 def encode_error(error: StepError, pickler: Pickler | None = None, step: StepInfo | None = None) -> bytes:
