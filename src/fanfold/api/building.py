@@ -3,14 +3,16 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import getitem
 from typing import Any
 
-from fanfold.api.flow.options import checked_mapping, exception_names, limits_of, ship_patterns
+from fanfold.api.options import checked_mapping, exception_names, limits_of, ship_patterns
 from fanfold.base.exact import carry
 from fanfold.base.exact import load as load_value
 from fanfold.base.values import Json
 from fanfold.document.callables import call_name, is_importable
-from fanfold.document.model import CREDENTIALS, PAGES
+from fanfold.document.model import CREDENTIALS, NESTED_STEPS, ON_FAILURE, UNDO
 from fanfold.errors import InputError
 from fanfold.plan.built import Built, Constant
 from fanfold.plan.workflow import Workflow, load, with_built
@@ -24,11 +26,18 @@ FUNCTION_SETTINGS = {
 """For each type of node, the settings that may be functions of its value."""
 
 
-def with_nested_steps(nodes: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
-    for node_id, node in nodes.items():
+def with_nested_steps(mapping: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    for node_id, node in mapping["nodes"].items():
         yield node_id, node
-        if PAGES in node:
-            yield f"{node_id}/{PAGES}", node[PAGES]["step"]
+        for name, path in NESTED_STEPS.items():
+            if name in node:
+                yield f"{node_id}/{name}", reduce(getitem, path, node)
+    if ON_FAILURE in mapping:
+        yield ON_FAILURE, mapping[ON_FAILURE]
+
+
+def _copy(value: Any) -> Any:
+    return {key: _copy(member) for key, member in value.items()} if type(value) is dict else value
 
 
 @dataclass
@@ -54,6 +63,8 @@ class Draft:
         if "pools" in node:
             costs = checked_mapping(node["pools"], "pools", "{requests: 1, tokens: len}")
             node["pools"] = {self._declare_pool(pool): cost for pool, cost in costs.items()}
+        if UNDO in node:
+            node[UNDO] = self.python_node(node[UNDO])
         if "no_retry" in node:
             node["no_retry"] = exception_names(node["no_retry"])
         for name, function in checked_mapping(node.get("credentials", {}), "credentials", '{"crm": log_in}').items():
@@ -77,23 +88,20 @@ class Draft:
     @property
     def functions(self) -> dict[tuple[str, str], Any]:
         found: dict[tuple[str, str], Any] = {}
-        for node_id, node in with_nested_steps(self.mapping["nodes"]):
+        for node_id, node in with_nested_steps(self.mapping):
             settings = {name: node.get(name) for name in FUNCTION_SETTINGS.get(node["type"], ())}
             settings |= {f"pools.{pool}": cost for pool, cost in node.get("pools", {}).items()}
             found |= {(node_id, name): value for name, value in settings.items() if callable(value)}
         return found
 
-    def copy_of_nodes(self) -> dict[str, Any]:
-        """Their settings, and those of the steps that they hold, can be replaced. Functions are not copied."""
-        nodes = {node_id: dict(node) for node_id, node in self.mapping["nodes"].items()}
-        for node in nodes.values():
-            if PAGES in node:
-                node[PAGES] = node[PAGES] | {"step": dict(node[PAGES]["step"])}
-        return nodes
+    def copy_of_mapping(self) -> dict[str, Any]:
+        """The settings of its steps can be replaced. Functions are not copied."""
+        mapping: dict[str, Any] = _copy(self.mapping)
+        return mapping
 
     def load(self) -> Workflow:
-        functions, nodes = self.functions, self.copy_of_nodes()
-        by_id = dict(with_nested_steps(nodes))
+        functions, mapping = self.functions, self.copy_of_mapping()
+        by_id = dict(with_nested_steps(mapping))
         names: dict[str, dict[str, str]] = {}
         for (node_id, setting), function in functions.items():
             names.setdefault(node_id, {})[setting] = name = call_name(function)
@@ -101,7 +109,7 @@ class Draft:
             expression, (_, _, pool) = f"{{{{ {json.dumps(name)} }}}}", setting.partition(".")
             by_id[node_id] |= {"pools": by_id[node_id]["pools"] | {pool: expression}} if pool else {setting: expression}
         credentials = {node_id: [*node.pop(CREDENTIALS)] for node_id, node in by_id.items() if CREDENTIALS in node}
-        workflow = load(self.mapping | {"nodes": nodes})
+        workflow = load(mapping)
         workflow.functions.update(functions.items())
         # Constants were pickled before the workflow existed. A pickle names classes as seen from the workflow's
         # folder, so they are pickled again.

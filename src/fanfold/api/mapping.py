@@ -9,9 +9,10 @@ from typing import Any, NotRequired, TypeVar, Unpack, overload
 from fanfold.api.building import FUNCTION_SETTINGS, Draft
 from fanfold.api.feeding import Feeder
 from fanfold.api.flow.compiler import item_setting
-from fanfold.api.flow.functions import check_function, step_name, with_functions_checked
-from fanfold.api.flow.options import Batched, Batching, CallOptions, ItemOptions, Pool, settings_of
+from fanfold.api.flow.functions import check_function, nested_step, step_name, with_functions_checked
+from fanfold.api.options import Batched, Batching, ItemOptions, NestedStep, Pool, UndoableOptions, settings_of
 from fanfold.api.outcomes import Lineup, Outcomes
+from fanfold.document.model import ON_FAILURE
 from fanfold.engine.active_runs import logger
 from fanfold.engine.bridge import Bridge
 from fanfold.engine.engine import Engine
@@ -28,7 +29,7 @@ R = TypeVar("R")
 Items = Iterable[T] | AsyncIterable[T]
 
 
-class PlainMapOptions(CallOptions, ItemOptions, total=False):
+class PlainMapOptions(UndoableOptions, ItemOptions, total=False):
     """Those that leave the types of the function's argument and of the results as they are."""
 
     rate: str
@@ -43,6 +44,8 @@ class PlainMapOptions(CallOptions, ItemOptions, total=False):
     """The addresses to run again even where they succeeded, such as "each[17]"."""
     on_change: OnChange
     """Whether to keep or to rerun the results of a function that has changed."""
+    on_failure: NestedStep
+    """Is told when the run fails, or is stopped by `Stop` or a budget."""
     store: StoreLocation
     resources: Any
 
@@ -158,12 +161,13 @@ def _draft(name: str, function: Any, given: dict[str, Any], keeps_results: bool)
     def of_items(*names: str) -> dict[str, Any]:
         return {name: item_setting(name, value) for name, value in chosen(*names).items()}
 
-    draft, step = Draft(builder_nodes=["results"]), chosen(*CallOptions.__annotations__)
+    draft, step = Draft(builder_nodes=["results"]), chosen(*UndoableOptions.__annotations__)
     if "rate" in given:
         if step.keys() & {"pool", "pools"}:
             raise InputError("rate and pool cannot be used together; give the rate to the Pool")
         step["pool"], draft.private_pools = Pool(name, rate=given["rate"]), [name]
     node = draft.python_node({"call": function, **step})
+    told = {name: draft.python_node(nested_step(step, name)) for name, step in chosen(ON_FAILURE).items()}
     if keeps_results:
         join = {"type": "collect", **of_items("flatten")}
     elif "errors_to" in given:  # A gate cannot write failures, so use a join that can, and that keeps no results.
@@ -174,9 +178,10 @@ def _draft(name: str, function: Any, given: dict[str, Any], keeps_results: bool)
     draft.mapping = {
         "name": name,
         **chosen("concurrency"),
+        **told,
         **draft.declarations,
         "nodes": {
-            "each": {"type": "for_each", **of_items("limit", "batch", "key", "label", "more")},
+            "each": {"type": "for_each", **of_items("limit", "batch", "key", "label", "more", "all_or_nothing")},
             step_id: node,
             "results": join | of_items("tolerate", "fail_fast", "errors_to"),
         },

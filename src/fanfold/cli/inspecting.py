@@ -13,7 +13,7 @@ from fanfold.base.values import Json, encode
 from fanfold.cli.console import counted, print_json, print_text, say, table
 from fanfold.cli.options import JsonOption, RunArgument, StoreOption, open_existing, open_for_run
 from fanfold.cli.progress import node_table
-from fanfold.cli.summary import cause_lines, error_lines, losses, next_steps, usage_lines, wait_lines
+from fanfold.cli.summary import cause_lines, error_lines, losses, next_steps, undo_lines, usage_lines, wait_lines
 from fanfold.engine.pace import share_ended, span
 from fanfold.errors import InputError
 from fanfold.machine.failures import FailureRecord
@@ -109,13 +109,15 @@ def prune(
 
 
 def _run_lines(report: Json, error: FailureRecord | None, store: str | None) -> list[str]:
-    progress = msgspec.convert(report, Progress)
+    wake_at = report["wake_at"] and datetime.datetime.fromisoformat(report["wake_at"]).timestamp()
+    progress = msgspec.convert(report | {"wake_at": wake_at}, Progress)
     heading = f"run {report['id']} of {report['workflow']}: {report['status']}"
     timing = f"started {_local(report['created'])}, driven for {span(progress.driven_seconds)}"
     tries = report["tries"]
     sections = [
         ["; ".join([heading, *losses(progress)]), timing],
         [f"try {number}: {_try_text(each)}" for number, each in enumerate(tries, 1)] if len(tries) > 1 else [],
+        undo_lines(progress, error),
         node_table(progress.nodes, share_ended) if progress.nodes else [],
         error_lines(error, report["status"]) if error else [],
         cause_lines(progress.causes),
@@ -156,8 +158,9 @@ def _join_counts(join: JoinProgress) -> str:
 def _step_lines(report: Json) -> list[str]:
     label = f" (item {report['label']})" if report["label"] else ""
     reused = ", reused from an earlier try" if report["is_reused"] else ""
+    undone = ", and was undone" if report["is_undone"] else ""
     cached = ", from the cache" if report["is_cached"] else ""
-    lines = [f"{report['address']}{label} of run {report['id']}: {report['status']}{reused or cached}"]
+    lines = [f"{report['address']}{label} of run {report['id']}: {report['status']}{reused or cached}{undone}"]
     lines += [report["message"]] if report.get("message") else []
     lines += [
         f"earlier try: {_attempt_text(attempt)}" for step in report["earlier_tries"] for attempt in step["attempts"]

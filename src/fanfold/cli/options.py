@@ -39,6 +39,9 @@ SetOption = Annotated[
 BudgetOption = Annotated[
     list[str] | None, typer.Option(metavar="POOL=N", help="Give a pool another budget for this run. Repeatable.")
 ]
+ParkOption = Annotated[
+    bool, typer.Option("--park", help="Exit with 4 once the run needs only signals and timers. A server wakes it.")
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 StreamOption = Annotated[
     bool, typer.Option("--stream", help="Print a JSON line for each outermost item as it ends, not the result.")

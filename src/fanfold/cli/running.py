@@ -16,18 +16,19 @@ from fanfold.cli.options import (
     InputFileOption,
     InputOption,
     OutcomeOption,
+    ParkOption,
     RayOption,
     RunArgument,
     RunInOption,
     SetOption,
     StoreOption,
     StreamOption,
-    command_line,
     open_for_run,
     parse_json,
     read_budget,
     read_input,
 )
+from fanfold.cli.summary import closing_summary
 from fanfold.cli.supervisor import Supervisor
 from fanfold.engine.engine import Engine
 from fanfold.engine.options import RunIn, RunOptions
@@ -45,6 +46,7 @@ def run(
     concurrency: Annotated[int | None, typer.Option(metavar="N", help="The most steps in flight.")] = None,
     limit: Annotated[int | None, typer.Option(metavar="N", help="Take only the outermost for_each's first N.")] = None,
     stream: StreamOption = False,
+    park: ParkOption = False,
     run_id: Annotated[str | None, typer.Option(metavar="ID", help="Name the run. If it exists, continue it.")] = None,
     store: StoreOption = None,
     ray: RayOption = None,
@@ -63,7 +65,7 @@ def run(
     if not has_items and (stream or limit is not None):
         raise InputError(f"--{'stream' if stream else 'limit'} is for a for_each's items, and {flow} has no for_each")
     foreground = Foreground(store, as_json, workflow.definition.folder, ray, run_in)
-    options = RunOptions(run_id=run_id, concurrency=concurrency, limit=limit)
+    options = RunOptions(run_id=run_id, concurrency=concurrency, limit=limit, park=park)
     foreground.drive(
         lambda engine: engine.start(workflow, value, **options | {"on_items": foreground.stream() if stream else None})
     )
@@ -73,6 +75,7 @@ def resume(
     run: RunArgument,
     budget: BudgetOption = None,
     stream: StreamOption = False,
+    park: ParkOption = False,
     store: StoreOption = None,
     ray: RayOption = None,
     run_in: RunInOption = None,
@@ -84,7 +87,9 @@ def resume(
     """
     run_id, foreground = _foreground_for(run, store, as_json, ray, run_in)
     on_items = foreground.stream() if stream else None
-    foreground.drive(lambda engine: engine.resume(run_id, budget=read_budget(budget), wait=False, on_items=on_items))
+    foreground.drive(
+        lambda engine: engine.resume(run_id, budget=read_budget(budget), wait=False, park=park, on_items=on_items)
+    )
 
 
 def retry(
@@ -100,6 +105,7 @@ def retry(
     budget: BudgetOption = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be reused and run.")] = False,
     stream: StreamOption = False,
+    park: ParkOption = False,
     store: StoreOption = None,
     ray: RayOption = None,
     run_in: RunInOption = None,
@@ -125,6 +131,7 @@ def retry(
                 input=value,
                 budget=read_budget(budget),
                 wait=False,
+                park=park,
                 on_items=foreground.stream() if stream else None,
             )
         if as_json:
@@ -141,6 +148,7 @@ def signal(
     ],
     data: Annotated[str | None, typer.Option(metavar="JSON", help="The wait's output.")] = None,
     fail: Annotated[str | None, typer.Option(metavar="MESSAGE", help="Fail the wait instead.")] = None,
+    park: ParkOption = False,
     store: StoreOption = None,
     ray: RayOption = None,
     run_in: RunInOption = None,
@@ -154,7 +162,7 @@ def signal(
     run_id, foreground = _foreground_for(run, store, as_json, ray, run_in)
 
     async def begin(engine: Engine) -> Run[Any] | None:
-        signalled = await engine.signal(run_id, address, value, fail=fail, wait=False)
+        signalled = await engine.signal(run_id, address, value, fail=fail, park=park, wait=False)
         say(f"the signal for {address} is recorded")
         if signalled.status != "running" or engine.drives(signalled):
             return signalled
@@ -166,8 +174,13 @@ def signal(
     foreground.drive(begin)
 
 
-def cancel(run: RunArgument, store: StoreOption = None, as_json: OutcomeOption = False) -> None:
-    """Stop a run, whichever process drives it. It can be resumed.
+def cancel(
+    run: RunArgument,
+    undo: Annotated[bool, typer.Option("--undo", help="Also undo what its steps have done.")] = False,
+    store: StoreOption = None,
+    as_json: OutcomeOption = False,
+) -> None:
+    """Stop a run, whichever process drives it. It can be resumed, unless it is undone.
 
     Example: fanfold cancel last
     """
@@ -175,16 +188,18 @@ def cancel(run: RunArgument, store: StoreOption = None, as_json: OutcomeOption =
 
     async def stop() -> Run[Any]:
         async with foreground.engine as engine:
-            return await engine.cancel(run_id)
+            return await engine.cancel(run_id, undo=undo)
 
     with Supervisor():  # If no process drives the run, its clean-up runs here.
         stopped = run_and_close(stop())
-        if stopped.status == "cancelled":
-            say(f"run {run_id} is cancelled\nto continue: {command_line(store, 'resume', run_id)}")
+        has_failed_to_undo = undo and bool(stopped.progress.failed_undos)
+        if stopped.status == "cancelled" or has_failed_to_undo:
+            say(closing_summary(stopped, None, store, is_kept=True))
         else:
             say(f"run {run_id} has already {stopped.status}, so there is nothing to cancel")
         if as_json:
             print_json(outcome_report(stopped), foreground.output)
+        raise typer.Exit(int(has_failed_to_undo))
 
 
 def _changed_input(run: str, store: str | None, text: str | None, file: str | None, settings: list[str]) -> Any:

@@ -1,5 +1,6 @@
 """Puts a run's outcome, failures and waits into words."""
 
+import datetime
 import textwrap
 from typing import Any
 
@@ -10,6 +11,7 @@ from fanfold.engine.runs import Run
 from fanfold.machine.failures import FailureRecord
 from fanfold.machine.snapshots import WaitProgress
 from fanfold.runner.budgets import BUDGET_SPENT
+from fanfold.runner.undoing import UNDONE
 from fanfold.store.records import FINAL, Cause, Example, Progress
 
 _CAUSES_IN_A_SUMMARY = 5
@@ -21,6 +23,7 @@ _LONGEST_QUOTE = 300
 def closing_summary(run: Run[Any], seconds: float | None, store: str | None, is_kept: bool) -> str:
     progress = run.progress
     lines = error_lines(run.error, run.status) if run.error else []
+    lines += undo_lines(progress, run.error)
     causes = progress.causes
     if not (
         run.error and len(causes) == 1 and causes[0].count == 1 and causes[0].examples[0].address == run.error.address
@@ -58,13 +61,36 @@ def next_steps(
     if status == "cancelled" and error and error.type == BUDGET_SPENT:
         pool = next(each.pool for each in progress.spending if error.message.startswith(f"pool '{each.pool}'"))
         return [f"to continue: {command_line(store, 'resume', run_id, '--budget', f'{pool}=N')}"]
-    if status == "waiting" and progress.waits:
-        wait = _id_if_needed(progress.waits[0], progress) or progress.waits[0].address
-        return [f"to continue: {command_line(store, 'signal', run_id, wait)} --data JSON"]
+    if status == "cancelled" and error and error.type == UNDONE:
+        return [f"to go through it again: {command_line(store, 'retry', run_id)}"]
+    if status == "waiting":
+        lines = []
+        if progress.wake_at is not None:
+            time = datetime.datetime.fromtimestamp(progress.wake_at).astimezone().strftime("%Y-%m-%d %H:%M:%S")
+            lines.append(
+                f"it is parked until {time}; a server wakes it, or: {command_line(store, 'resume', run_id)} --park"
+            )
+        for wait in progress.waits[:1]:
+            asking = _id_if_needed(wait, progress) or wait.address
+            lines.append(f"to continue: {command_line(store, 'signal', run_id, asking)} --data JSON")
+        return lines
     if status == "succeeded":
         return [f"to run the failed steps again: {command_line(store, 'retry', run_id)}"] if progress.tolerated else []
+    if status == "failed" and progress.failed_undos:
+        return [f"to finish undoing, and then go through it again: {command_line(store, 'retry', run_id)}"]
     verb = "retry" if status == "failed" else "resume"
     return [] if status == "running" else [f"to continue: {command_line(store, verb, run_id)}"]
+
+
+def undo_lines(progress: Progress, error: FailureRecord | None) -> list[str]:
+    others = [each for each in progress.failed_undos if not error or each.address != error.address]
+    lines = [
+        f"error: {_place(Example(each.address or '', each.item))} failed: {each.type}: {each.message}"
+        for each in others
+    ]
+    if progress.possibly_done:
+        lines.append(f"possibly done, and not undone: {', '.join(progress.possibly_done)}")
+    return lines
 
 
 def usage_lines(progress: Progress) -> list[str]:
@@ -78,7 +104,7 @@ def usage_lines(progress: Progress) -> list[str]:
 def error_lines(error: FailureRecord, status: str) -> list[str]:
     place = _place(Example(error.address, error.item)) if error.address else "the run"
     if status == "cancelled":
-        return [f"stopped at {place}: {error.message}"]
+        return [error.message if error.type == UNDONE else f"stopped at {place}: {error.message}"]
     body = f"{error.type}: {error.message}"
     if error.traceback:
         says_it_all = error.message in error.traceback or error.traceback.rstrip().endswith(f"\n{error.type}")

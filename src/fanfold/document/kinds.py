@@ -312,6 +312,12 @@ def _parse_amount(value: Json) -> float:
     raise ValueError(f"{preview(value)} is not a number of at least 0")
 
 
+def parse_interval(value: Json) -> float:
+    if not (seconds := quantities.parse_duration(value)):
+        raise ValueError(f"{preview(value)} is no time at all; write a duration such as 1d")
+    return seconds
+
+
 def _parse_expected_count(value: Json) -> int | None:
     return None if isinstance(value, str) and value.lower() == "auto" else quantities.parse_count(value)
 
@@ -387,6 +393,7 @@ Duration = Annotated[
     _schema(*_DURATION_SCHEMAS, _TEMPLATE_SCHEMA),
     _tuning(quantities.parse_duration),
 ]
+Interval = Annotated[Any, _or_template(_quantity(parse_interval)), _schema(*_DURATION_SCHEMAS, _TEMPLATE_SCHEMA)]
 Tolerance = Annotated[
     Any,
     _or_template(_quantity(quantities.parse_tolerance)),

@@ -25,10 +25,11 @@ NO_IDENTITY = " False"
 MASK = "***"
 """What stands for a secret in whatever a step gives back."""
 
-PAGES = "pages"
-NESTED_STEPS: dict[str, tuple[str, ...]] = {PAGES: (PAGES, "step")}
+PAGES, UNDO, REMIND = "pages", "undo", "remind"
+NESTED_STEPS: dict[str, tuple[str, ...]] = {PAGES: (PAGES, "step"), UNDO: (UNDO,), REMIND: (REMIND, "step")}
 """For each setting that holds a step, where in its node that step is written."""
-CREDENTIALS = "credentials"
+CREDENTIALS, ON_FAILURE = "credentials", "on_failure"
+"""The settings of a whole workflow that hold steps."""
 
 UNKNOWN = "unknown"
 """The type of a node whose own was not understood. It keeps its place so that checking can go on."""
@@ -76,9 +77,9 @@ class Policy:
 class Compiled:
     """Says, in a setting's annotation, that the setting may hold expressions, and how they are read."""
 
-    form: Literal["text", "url", "path", "expression", "tuning", "key", "costs", "cases", "assignments", "pages"] = (
-        "text"
-    )
+    form: Literal[
+        "text", "url", "path", "expression", "tuning", "key", "costs", "cases", "assignments", "pages", "remind"
+    ] = "text"
     """The first three are templates. Tuning is a number or a duration, which is no part of what a step is asked.
     Neither is a key, which is an expression, nor the costs, which are an amount for each pool."""
     parse: Callable[[Any], Any] | None = None
@@ -134,6 +135,7 @@ class Document:
     pools: dict[str, PoolLimits] = field(default_factory=dict)
     credentials: dict[str, Node] = field(default_factory=dict)
     """The step that fetches each. Its id is `credentials`, a slash and the name."""
+    on_failure: Node | None = None
     ship: list[str] = field(default_factory=list)
     layout: dict[str, Any] = field(default_factory=dict)
     rules: int = RULES

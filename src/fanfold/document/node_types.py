@@ -77,6 +77,7 @@ class PagesSettings(Settings):
 class _Growing(Settings):
     pages: Annotated[dict[str, Any], Compiled("pages")] = optional("Take the items from a paged source.")
     more: kinds.Expression = optional("An expression over an item's result, $input, that gives further items.")
+    all_or_nothing: kinds.Flag = optional("If it fails by its items, also undo those that succeeded.", False)
 
 
 @cache
@@ -207,11 +208,19 @@ class Delay(_Saving):
     duration: kinds.Duration = required("How long to wait: seconds, or text such as 250ms or 5m.")
 
 
+class RemindSettings(Settings):
+    """What is done again and again while a wait is open."""
+
+    every: kinds.Interval = required("The time until the first reminder, and between two.")
+    step: NestedStep = required("The step that reminds. Its $input is the wait's.")
+
+
 class Wait(_Saving):
     """Waits for a signal, and gives its data."""
 
     message: kinds.Message = optional("What to tell whoever is to send the signal.")
     timeout: kinds.Duration = optional("Fail if no signal has come after this long.")
+    remind: Annotated[dict[str, Any], Compiled("remind", kinds.parse_interval)] = optional("Remind while it waits.")
 
 
 class StepSettings(_Saving):
@@ -231,6 +240,9 @@ class StepSettings(_Saving):
     pool_key: kinds.Key = optional("An expression, such as $item.host. Each value has its own allowance of the pool.")
     cache: kinds.Duration = optional("How long a result stands for all equal calls, in any run.")
     cache_key: kinds.Key = optional("An expression that tells equal calls, in place of the arguments.")
+    undo: NestedStep = optional(
+        "The step that takes this one's work back if it is thrown away. Its $input is the output."
+    )
 
     @classmethod
     def asked_settings(cls) -> list[str]:

@@ -7,8 +7,8 @@ from fanfold.base import limits
 from fanfold.base.values import Json, kind_of, preview
 from fanfold.document.findings import Findings
 from fanfold.document.kinds import is_template
-from fanfold.document.model import CREDENTIALS, NESTED_STEPS, PAGES, UNKNOWN, Location, Node
-from fanfold.document.node_types import PagesSettings, StepSettings, node_types
+from fanfold.document.model import CREDENTIALS, NESTED_STEPS, PAGES, REMIND, UNDO, UNKNOWN, Location, Node
+from fanfold.document.node_types import PagesSettings, RemindSettings, StepSettings, node_types
 from fanfold.document.registries import ITEM_SOURCES, STEP_TYPES
 from fanfold.document.settings import Settings, compiled_settings, read_settings, setting_names, spellings
 from fanfold.document.spelling import NAME, listed, quote, snake_case
@@ -68,21 +68,28 @@ def _read_node(node_id: str, location: Location, node_type: str, body: dict[str,
     if PAGES in settings and policy.has_parallel_items:
         source = PAGES
         settings[PAGES] = read_settings(PagesSettings, settings[PAGES], (*location, PAGES), "`pages`", findings)
-    nested = {} if policy.role == "step" else dict(_read_nested_steps(node_id, settings, findings))
+    if REMIND in settings and node_type == "wait":
+        settings[REMIND] = read_settings(RemindSettings, settings[REMIND], (*location, REMIND), "`remind`", findings)
+    # A step type of another package may have a setting of its own that is called `pages`.
+    holders = [name for name in NESTED_STEPS if name in settings and name not in asked]
+    nested = dict(_read_nested_steps(node_id, holders, settings, findings))
     node = Node(node_id, node_type, settings, policy, compiled, source, nested, location)
     names = spellings(model)
     given = list(dict.fromkeys(names[key] for key in written if key in names))
     conflicts = [*_combinations(node, model, given), *_gate_count(node, given)]
     if policy.role == "step":
-        conflicts += [*_pools(node, given, findings), *_cache(node, given)]
+        conflicts += [*_pools(node, given, findings), *_cache(given)]
     for name, message, fix in conflicts:
         findings.add((*location, name), message, fix)
         settings.pop(name, None)
     return node
 
 
-def _read_nested_steps(node_id: str, settings: dict[str, Json], findings: Findings) -> Iterator[tuple[str, Node]]:
-    for name, path in NESTED_STEPS.items():
+def _read_nested_steps(
+    node_id: str, names: list[str], settings: dict[str, Json], findings: Findings
+) -> Iterator[tuple[str, Node]]:
+    for name in names:
+        path = NESTED_STEPS[name]
         if path[-1] not in (holder := reduce(lambda value, key: value.get(key, {}), path[:-1], settings)):
             continue
         if step := read_nested_step(f"{node_id}/{name}", ("nodes", node_id, *path), holder[path[-1]], findings):
@@ -97,6 +104,11 @@ def read_nested_step(step_id: str, location: Location, body: Json, findings: Fin
         findings.add((*location, "type"), f"`{name}` needs a step, not a {step_type}", f"use {listed(STEP_TYPES)}")
     elif "save" in body:
         findings.add((*location, "save"), f"the step of `{name}` cannot write variables", "remove `save`")
+    elif UNDO in body:
+        findings.add((*location, UNDO), f"the step of `{name}` cannot be undone", "remove `undo`")
+    elif "cache" in body and name != PAGES:
+        why = "is never stored" if name == CREDENTIALS else "has to run each time"
+        findings.add((*location, "cache"), f"the step of `{name}` {why}, so it cannot be cached", "remove `cache`")
     else:
         return _read_node(step_id, location, step_type, body, findings)
     return None
@@ -144,11 +156,11 @@ def _pools(node: Node, given: list[str], findings: Findings) -> Iterator[_Confli
             yield cost_setting, message, "lower the cost, or write the rate over a longer time, like 100/10s for 10/s"
 
 
-def _cache(node: Node, given: list[str]) -> Iterator[_Conflict]:
+def _cache(given: list[str]) -> Iterator[_Conflict]:
     if "cache" not in given:
         if "cache_key" in given:
             yield "cache_key", "`cache_key` applies only with `cache`", "remove it, or add, for example, cache: 30d"
-    elif node.location[0] == CREDENTIALS:
-        yield "cache", "a credential is never stored, so it cannot be cached", "remove `cache`"
+    elif UNDO in given:
+        yield "cache", "`cache` and `undo` cannot be used together, as other runs rest on a cached result", "remove one"
     elif "to" in given:
         yield "cache", "`cache` and `to` cannot be used together, as a cached result writes no file", "remove one"

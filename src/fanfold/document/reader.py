@@ -9,7 +9,7 @@ from fanfold.base.forms import to_json
 from fanfold.base.shape import NotJson, check_shape
 from fanfold.base.values import Json, printable
 from fanfold.document.findings import SETTING_DEPTH, Findings
-from fanfold.document.model import CREDENTIALS, FIRST_RULES, NESTED_STEPS, RULES, Document, Location
+from fanfold.document.model import CREDENTIALS, FIRST_RULES, NESTED_STEPS, ON_FAILURE, RULES, Document, Location
 from fanfold.document.spelled_numbers import with_spelled_numbers
 from fanfold.document.spelling import dotted
 from fanfold.document.syntax import read_syntax
@@ -88,13 +88,13 @@ def parse_mapping(data: Mapping[str, Any]) -> tuple[Document, list[Problem]]:
 def _copy(value: object, location: Location, findings: Findings) -> Json:
     """Copy each setting on its own, so that one which is not JSON does not hide the others."""
     leads_to_a_step = any(location[2:] == path[: len(location) - 2] for path in NESTED_STEPS.values())
+    if callable(value) and location[-1] == "call" and location[0] in ("nodes", CREDENTIALS, ON_FAILURE):
+        return value
     if len(location) < SETTING_DEPTH or (location[0] == "nodes" and leads_to_a_step):
         if isinstance(value, Mapping):
             return _copy_mapping(value, location, findings)
         if isinstance(value, list | tuple):
             return [_copy(member, (*location, index), findings) for index, member in enumerate(value)]
-    elif location[0] in ("nodes", CREDENTIALS) and location[-1] == "call" and callable(value):
-        return value
     try:
         check_shape(value)
         return to_json(value)

@@ -11,8 +11,8 @@ from typing import Any
 
 from fanfold.base import limits
 from fanfold.document.edges import EdgeSettings
-from fanfold.document.model import CREDENTIALS, PAGES, Policy
-from fanfold.document.node_types import PagesSettings, StepSettings, node_types
+from fanfold.document.model import CREDENTIALS, ON_FAILURE, PAGES, REMIND, Policy
+from fanfold.document.node_types import PagesSettings, RemindSettings, StepSettings, node_types
 from fanfold.document.settings import Settings, spellings
 from fanfold.document.spelling import camel_case
 from fanfold.document.top_level import PoolSettings, WorkflowSettings
@@ -33,13 +33,16 @@ def workflow_schema() -> dict[str, Any]:
     }
     for heading in ("inputs", "pools", CREDENTIALS, "ship", "edges", "layout"):
         top[heading]["type"] = [top[heading]["type"], "null"]
+    schema["patternProperties"] = {f"^{camel_case(ON_FAILURE)}$": {"$ref": f"#/properties/{ON_FAILURE}"}}
     top["$schema"] = {"type": "string", "description": "Where an editor finds this schema."}
     definitions = {name: _node_schema(name, *declared) for name, declared in node_types().items()}
     for_each = definitions["for_each"]["properties"]
     for_each[PAGES] = _settings_schema(PagesSettings) | {"description": for_each[PAGES]["description"]}
+    wait = definitions["wait"]["properties"]
+    wait[REMIND] = _settings_schema(RemindSettings) | {"description": wait[REMIND]["description"]}
     step_types = [name for name in definitions if definitions[name]["x-role"] == "step"]
     top[CREDENTIALS]["additionalProperties"] = {"x-step": True} | _any_node_schema(step_types)
-    for definition in definitions.values():
+    for definition in (schema, *definitions.values()):
         _describe_nested_steps(definition, step_types)
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",

@@ -78,7 +78,10 @@ class ActiveRuns:
             raise
 
     def begin(self, job: Job, claim: Claim) -> Run[Any]:
-        live = LiveRun(job, claim, self._store, self._services)
+        return self.drive(LiveRun(job, claim, self._store, self._services))
+
+    def drive(self, live: LiveRun) -> Run[Any]:
+        job = live.job
         active = self._active[job.run_id] = _Active(live, asyncio.ensure_future(live.drive()))
         active.task.add_done_callback(partial(self._ended, active))
         logger.info("run %s of %s is running", job.run_id, job.plan.document.name)

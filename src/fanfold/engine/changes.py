@@ -8,6 +8,7 @@ from pathlib import Path
 from fanfold.base.function_fingerprints import Fingerprints, differences, fingerprints_of
 from fanfold.base.values import fingerprint
 from fanfold.document.callables import FOLD, call_name
+from fanfold.document.model import PAGES
 from fanfold.engine.options import OnChange
 from fanfold.errors import Conflict, StepError
 from fanfold.plan.upstream import nodes_at_any_depth, path_of
@@ -23,7 +24,9 @@ def functions_of(job: Job) -> dict[str, RecordedFunction]:
     """Return what to record of each function that is at hand in this process."""
     recorded = {}
     known: dict[int, Fingerprints] = {}
-    for callers, node in nodes_at_any_depth(job.plan, lambda node: node.type == "python" and not node.is_credential):
+    for callers, node in nodes_at_any_depth(
+        job.plan, lambda node: node.type == "python" and node.serves in (None, PAGES)
+    ):
         if (function := job.steps[node].function) is not None:
             name = call_name(node.settings["call"])
             if name == FOLD and isinstance(reducer := node.settings["args"].get("function"), str):

@@ -17,7 +17,7 @@ from fanfold.base.values import encode, printable
 from fanfold.engine.active_runs import ActiveRuns
 from fanfold.engine.bridge import Bridge
 from fanfold.engine.budgets import Budget, check_budget, with_budgets
-from fanfold.engine.launch import Launcher, checked_run_in
+from fanfold.engine.launch import FAR_OFF_SECONDS, Launcher, checked_run_in
 from fanfold.engine.options import RetryChanges, RunIn, Runnable, RunOptions, StoreLocation
 from fanfold.engine.recovery import Recovery
 from fanfold.engine.runs import Run, RunEnded
@@ -29,9 +29,10 @@ from fanfold.runner import clock
 from fanfold.runner.async_store import AsyncStore
 from fanfold.runner.dry_run import RetryPlan, dry_run, replay_items
 from fanfold.runner.earlier_tries import read_earlier_tries
-from fanfold.runner.job import Attachments, ItemListener
+from fanfold.runner.job import Attachments, ItemListener, Job
 from fanfold.runner.services import Services
 from fanfold.runner.threads import Threads
+from fanfold.runner.undoing import UNDONE
 from fanfold.store import askings
 from fanfold.store.location import PostgresUrl, resolve_location
 from fanfold.store.queries import RunRecord
@@ -49,7 +50,8 @@ class Engine:
 
     `store` is a SQLite file's path, a `postgresql://` URL, or "none" to keep nothing; by default `FANFOLD_STORE`,
     or else `.fanfold/runs.db`. `resources` is what steps read as `current_step().resources`. With `recover`,
-    interrupted runs are resumed on entry and, in PostgreSQL, from then on.
+    interrupted runs are resumed on entry and, in PostgreSQL, from then on. Runs whose next timer is far off are
+    then parked, and woken on time.
     `ray` is the address of the cluster for `run_in: ray`, by default `FANFOLD_RAY`; `run_in` overrides every
     Python step's. Runs still under way on exit are left `interrupted`.
     """
@@ -83,15 +85,14 @@ class Engine:
             raise
         self._store = AsyncStore(store, thread)
         self._services = Services(self._store)
-        self._launcher = Launcher(self._store, self._services, self._resources, self._ray, self._run_in)
+        self._launcher = Launcher(self._store, self._services, self._resources, self._ray, self._run_in, self._recover)
         self._opened = ActiveRuns(self._store, self._services, self._launcher)
         if self._recover:
             recovery = Recovery(
                 self._store, lambda record: asyncio.shield(self._active.launch(self._resume(record, None, {})))
             )
             await recovery.resume_all()
-            if isinstance(self._location, PostgresUrl):
-                self._watch = asyncio.ensure_future(recovery.keep_watch())
+            self._watch = asyncio.ensure_future(recovery.keep_watch(takes_over=isinstance(self._location, PostgresUrl)))
         return self
 
     async def __aexit__(
@@ -115,6 +116,8 @@ class Engine:
 
         Cancelling the task that awaits this cancels the run.
         """
+        if unfinished := await self._tie_up_before(flow, input, options):
+            return await unfinished
         return await self._active.see_through(self._active.launch(self._start(flow, input, options)))
 
     @overload
@@ -123,7 +126,8 @@ class Engine:
     async def start(self, flow: Runnable, input: Any = None, **options: Unpack[RunOptions]) -> Run[Any]: ...
     async def start(self, flow: Runnable, input: Any = None, **options: Unpack[RunOptions]) -> Run[Any]:
         """Record a run and return it while it goes on. Await the `Run` for its outcome."""
-        return await asyncio.shield(self._active.launch(self._start(flow, input, options)))
+        unfinished = await self._tie_up_before(flow, input, options)
+        return unfinished or await asyncio.shield(self._active.launch(self._start(flow, input, options)))
 
     def stream(self, flow: Runnable, input: Any = None, **options: Unpack[RunOptions]) -> Stream[Any]:
         """Run a workflow, and with `async for` go through the results of its outermost `for_each` as they finish."""
@@ -183,6 +187,9 @@ class Engine:
             check_budget(budget, job.plan)
             job.settings = with_budgets(job.settings, job.plan, budget)
 
+        if unfinished := await self._tie_up(record, job):
+            return await unfinished if wait else unfinished
+
         async def begin() -> Run[Any]:
             async with active.claiming(record.id):
                 return active.begin(job, await self._launcher.begin_retry(record, job))
@@ -211,7 +218,14 @@ class Engine:
             return await dry_run(job, reuse, self._services.threads.call)
 
     async def signal(
-        self, run: RunName, address: str, data: Any = None, *, fail: str | None = None, wait: bool = True
+        self,
+        run: RunName,
+        address: str,
+        data: Any = None,
+        *,
+        fail: str | None = None,
+        park: bool = False,
+        wait: bool = True,
     ) -> Run[Any]:
         """Answer the `wait` with this address or id with `data`, or fail it with the message `fail`.
 
@@ -232,27 +246,38 @@ class Engine:
         if node.type != "wait":
             raise NotFound(f"'{address}' is a {node.type}, and only a `wait` takes a signal")
         message = Message(0, printable(address), clock.now(), encoded, fail and printable(fail))
-        launch: asyncio.Future[Any] = self._active.launch(self._post(record, message))
+        launch: asyncio.Future[Any] = self._active.launch(self._post(record, message, park))
         if await asyncio.shield(launch) is None:
             return await self.get(record.id)
         return await self._active.see_through(launch, wait)
 
-    async def cancel(self, run: RunName) -> Run[Any]:
-        """Stop a run, whichever process drives it, and return it once it has stopped. `resume` undoes this."""
+    async def cancel(self, run: RunName, *, undo: bool = False) -> Run[Any]:
+        """Stop a run, whichever process drives it, and return it once it has stopped. `resume` goes on with it.
+
+        With `undo`, its work is undone first, and only `retry` goes through it again.
+        """
         record = await self._find(run)
-        try:
-            async with asyncio.timeout(_SECONDS_TO_STOP):
-                while record.status not in (*FINAL, "cancelled"):
+        undo = undo and (await self._launcher.recorded_workflow(record)).plan.has_undo
+        while not self._has_stopped(found := await self.get(record.id), undo):
+            try:
+                async with asyncio.timeout(_SECONDS_TO_STOP):
+                    message = Message(0, "", clock.now(), Raw(encode(undo or None)))
                     with contextlib.suppress(Conflict):  # It has ended meanwhile.
-                        await asyncio.shield(self._active.launch(self._post(record, Message(0, "", clock.now()))))
+                        await asyncio.shield(self._active.launch(self._post(await self._find(record.id), message)))
                     with contextlib.suppress(RunEnded, Conflict):
                         await (await self.get(record.id))
-                    record = await self._find(record.id)
-        except TimeoutError:
-            raise RunBusy(
-                f"run {record.id} has been asked to stop, but its process has not yet; it may be blocked or paused"
-            ) from None
-        return await self.get(record.id)
+            except TimeoutError:
+                if not (undo and (await self.get(record.id)).progress.is_aborted):
+                    raise RunBusy(
+                        f"run {record.id} has been asked to stop, but its process has not yet; "
+                        "it may be blocked or paused"
+                    ) from None
+        return found
+
+    def _has_stopped(self, run: Run[Any], undo: bool) -> bool:
+        if run.status == "cancelled" and undo:
+            return run.error is not None and run.error.type == UNDONE
+        return run.status in (*FINAL, "cancelled")
 
     async def get(self, run: RunName) -> Run[Any]:
         """Return a run as it stands."""
@@ -280,6 +305,32 @@ class Engine:
         if isinstance(flow, WorkflowBuilder):
             return flow.workflow
         return flow if isinstance(flow, Workflow | None) else await self._services.threads.call(partial(load, flow))
+
+    async def _tie_up_before(self, flow: Runnable, input: Any, options: RunOptions) -> Run[Any] | None:
+        if not (options.get("retry") and self._active and isinstance(run_id := options.get("run_id"), str)):
+            return None
+        store = self._store
+        if (record := await store.call(store.blocking.get, printable(run_id))) is None or record.status == "succeeded":
+            return None
+        workflow = await self._load(flow)
+        return await self._tie_up(record, self._launcher.prepare(workflow, input, options)) if workflow else None
+
+    async def _tie_up(self, record: RunRecord, retry: Job) -> Run[Any] | None:
+        """Finish what a run's last try had begun to undo or to tell. If that cannot be done, return the run."""
+        active, ends = self._active, None
+
+        async def begin() -> Run[Any] | None:
+            nonlocal ends
+            async with active.claiming(record.id):
+                ends = await self._launcher.loose_ends(record, retry)
+                return active.drive(ends) if ends else None
+
+        launch: asyncio.Future[Any] = active.launch(begin())
+        if (run := await asyncio.shield(launch)) is None:
+            return None
+        with contextlib.suppress(RunEnded):
+            await active.see_through(launch)
+        return None if ends and ends.are_tied_up else run
 
     async def _start(self, flow: Runnable, input: Any, options: RunOptions) -> Run[Any]:
         active = self._active
@@ -316,22 +367,29 @@ class Engine:
         run._workflow = workflow or run._workflow
         return run
 
-    async def _post(self, record: RunRecord, message: Message) -> Run[Any] | None:
+    async def _post(self, record: RunRecord, message: Message, park: bool = False) -> Run[Any] | None:
         """Return the run if this engine has taken it up to act on the message."""
         active = self._active
         async with active.claiming(record.id):
             if claim := await self._store.call(self._store.blocking.post, record, message):
-                return await self._take_up(active, record, claim, message)
+                return await self._take_up(active, record, claim, message, park)
         if live := active.live_run(record.id):
             await live.read_messages()
         return None
 
-    async def _take_up(self, active: ActiveRuns, record: RunRecord, claim: Claim, message: Message) -> Run[Any] | None:
-        if not message.address:
+    async def _take_up(
+        self, active: ActiveRuns, record: RunRecord, claim: Claim, message: Message, park: bool
+    ) -> Run[Any] | None:
+        if not message.address and not message.asks_to_undo:
             claim.found = "cancelled"  # Should its steps be beyond reach, it stops without `on_partial`.
         try:
-            return active.begin(await self._launcher.resumed(record, claim, None, {}, None), claim)
+            job = await self._launcher.resumed(record, claim, None, {"park": park}, None)
         except FanfoldError as error:
             if message.address:
                 raise Conflict(f"the signal is kept, but the run cannot go on from here: {error}") from None
+            if message.asks_to_undo:
+                raise InputError(f"run {record.id} cannot be undone from here: {error}") from None
             return None
+        if claim.found_wake_at is not None and job.parks_after is None:  # Whoever answers should not wait for days.
+            job.parks_after = FAR_OFF_SECONDS
+        return active.begin(job, claim)

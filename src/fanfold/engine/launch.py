@@ -30,8 +30,10 @@ from fanfold.plan.workflow import Definition, Workflow, restore, under_rules
 from fanfold.runner import clock
 from fanfold.runner.async_store import AsyncStore
 from fanfold.runner.job import Attachments, Job, concurrency_of
+from fanfold.runner.loose_ends import LooseEnds, has_loose_ends
 from fanfold.runner.services import Services
 from fanfold.steps.binding import bind_steps
+from fanfold.steps.python.setting_functions import bind_setting_functions
 from fanfold.steps.types import Surroundings
 from fanfold.store.queries import LAST, RunRecord, TryRecord
 from fanfold.store.records import FINAL, RunSettings
@@ -39,6 +41,8 @@ from fanfold.store.store import Claim, NewTry
 
 _RUN_ID = re.compile(r"\w[\w.:@=+-]{0,199}")
 _OPEN_ITEMS = 1000
+FAR_OFF_SECONDS = 60.0
+"""A run whose next timer is nearer than this is not worth replaying for."""
 _MOST_RUNS_REMEMBERED = 10_000
 
 
@@ -87,8 +91,15 @@ def _new_try(job: Job) -> NewTry:
 
 class Launcher:
     def __init__(
-        self, store: AsyncStore, services: Services, resources: Any, ray: str | None, run_in: RunIn | None
+        self,
+        store: AsyncStore,
+        services: Services,
+        resources: Any,
+        ray: str | None,
+        run_in: RunIn | None,
+        wakes_runs: bool,
     ) -> None:
+        self._wakes_runs = wakes_runs
         self._ray, self._run_in, self._resources = ray, run_in, resources
         self._store = store
         self._services = services
@@ -264,6 +275,25 @@ class Launcher:
             kept_changes=kept,
         )
 
+    async def loose_ends(self, record: RunRecord, retry: Job) -> LooseEnds | None:
+        """Claim a run for what its last try has left unfinished, if anything. `retry` is the job that is to follow."""
+        store, workflow = self._store, retry.workflow
+        if record.status == "succeeded" or not await store.call(has_loose_ends, store.blocking, record.try_key):
+            return None
+        latest, definition = await self._latest_try(record)
+        if not definition.says_the_same_as(workflow.definition):
+            workflow = restore(definition)
+            workflow.functions.update(retry.workflow.functions)
+            for node in workflow.plan.order:
+                bind_setting_functions(node, workflow)
+        value = decode_exactly(*await store.call(store.blocking.input, latest.key), workflow.pickler)
+        settings = replace(self._placed(latest.settings), environment=retry.settings.environment)
+        job = self._job(record.id, retry.workflow, retry.input, settings, retry.attachments | {"on_items": None}, {})
+        script = Job(record.id, under_rules(workflow, definition.rules), value, latest.settings, {}, {}, job.writer)
+        await _prepare_steps(job)
+        claim = await store.call(partial(store.blocking.claim, record, clock.now(), even_if_failed=True))
+        return LooseEnds(job, claim, store, self._services, script) if claim else None
+
     async def begin_retry(self, record: RunRecord, job: Job) -> Claim:
         await _prepare_steps(job)
         claim = await self._store.call(self._store.blocking.claim, record, clock.now(), _new_try(job))
@@ -337,7 +367,14 @@ class Launcher:
         store_file = location if isinstance(location, Path) else None
         run = Surroundings(workflow, writer, settings.run_in, settings.ray, store_file, self._services.threads.call)
         steps = bind_steps(run, self._services.step_type, attachments["fakes"] or {})
-        return Job(run_id, workflow, value, settings, attachments, steps, writer)
+        job = Job(run_id, workflow, value, settings, attachments, steps, writer)
+        if given.get("park"):
+            if location is None and not self._wakes_runs:
+                raise InputError("a parked run is woken from its store, so `park` needs one other than `none`")
+            job.parks_after = 0
+        elif self._wakes_runs and job.on_items is None:  # A listener is not there when the run is woken.
+            job.parks_after = FAR_OFF_SECONDS
+        return job
 
     def _remember(self, job: Job) -> None:
         """Keep only what the store cannot give back, as a server may have thousands of runs that wait."""

@@ -60,7 +60,7 @@ class PlanCounts:
 
     def all_nodes(self) -> Iterator[NodeCounts]:
         for node in self.plan.with_nested_steps():
-            if not node.is_credential:
+            if node.location[0] == "nodes":
                 yield self.nodes[node.number]
             if node in self._called:
                 yield from self._called[node].all_nodes()

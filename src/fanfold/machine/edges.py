@@ -15,6 +15,7 @@ from fanfold.expr import ExpressionError, is_truthy
 from fanfold.machine.failures import EXPRESSION_ERROR, PendingFailure
 from fanfold.machine.frame import EdgeListener, Frame
 from fanfold.machine.state import State
+from fanfold.machine.waste import note_settled
 from fanfold.plan.model import PlanEdge, PlanNode
 
 _DELIVERED = object()
@@ -102,6 +103,8 @@ def follow(state: State, edge: PlanEdge, frame: Frame, value: Json, holds: bool 
         return
     if holds is None:
         holds = edge.when is None or _test(edge, frame, value)
+    if frame.ledger is not None and holds is True:
+        note_settled(state, edge, frame, has_delivered=True)
     if holds is not True:
         _close(state, edge, frame, state.new_failure(edge.source, frame, holds, on_edge=True) if holds else None)
     elif edge.is_reset:
@@ -146,6 +149,8 @@ def _close(state: State, edge: PlanEdge, frame: Frame, failure: PendingFailure |
     if frame.is_over:
         return
     frame.call.counts.closed_edges[edge.number] += 1
+    if frame.ledger is not None:
+        note_settled(state, edge, frame, has_delivered=False)
     if edge.is_reset or target.split is not None or (target.type == "end" and len(target.inputs) > 1):
         if failure is not None:
             state.escalate(target, frame, failure)

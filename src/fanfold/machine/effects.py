@@ -18,6 +18,10 @@ class Kind:
 
     STEP = "step"
     """Perform a step. `argument` is its evaluated settings, or a Python function's argument."""
+    UNDO = "undo"
+    """Perform a step's `undo`. `argument` is the step's output, and its settings have yet to be evaluated."""
+    NOTICE = "notice"
+    """The same for `remind` and `on_failure`, which the runner asks for by itself."""
     DELAY = "delay"
     """Answer after `argument` seconds."""
     TIMEOUT = "timeout"
@@ -56,6 +60,8 @@ class Request(Struct, eq=False, gc=False):
     is_cleanup: bool
     """It was made after the run was stopped, on the way from a gate's `on_partial`."""
     is_open: bool = True
+    is_unwanted: bool = False
+    """Its step has an `undo`, and has been thrown away. If it has not begun, it may be answered with any error."""
     cut_off_after: float | None = None
     """If it was withdrawn because a join or a sub-workflow timed out, that timeout in seconds."""
 
@@ -142,6 +148,7 @@ class Effects(Struct):
     requests: list[Request] = []
     """Some may have been withdrawn already."""
     withdrawn: list[Request] = []
+    unwanted: list[Request] = []
     failures: list[FailureRecord] = []
     """One comes again, under the same number, if more becomes of it."""
     opened_items: dict[str, OpenedItems] = {}

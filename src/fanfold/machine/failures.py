@@ -17,6 +17,8 @@ from fanfold.errors import StepError
 EXPRESSION_ERROR = "ExpressionError"
 TIMEOUT = "Timeout"
 BRANCH_FAILED = "BranchFailed"
+UNKNOWN_OUTCOMES = (TIMEOUT, "Crashed")
+"""A step that fails with one of these may have had its effect all the same."""
 
 
 class FailureRecord(Struct, frozen=True, omit_defaults=True):
@@ -67,6 +69,8 @@ class PendingFailure:
     """How many root causes it stands for. The counts of handled and tolerated failures add these up."""
     is_handled: bool = False
     taken_by: str | None = None
+    is_of_items: bool = False
+    """It stands only for failed items of a batch. See `undoing.py`."""
 
     @property
     def root(self) -> PendingFailure:

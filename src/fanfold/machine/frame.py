@@ -19,6 +19,7 @@ from fanfold.base.values import Json, loosely, preview
 from fanfold.document.model import FIRST_RULES
 from fanfold.machine.counts import NodeCounts, PlanCounts
 from fanfold.machine.failures import PendingFailure
+from fanfold.machine.ledger import Ledger
 from fanfold.machine.scope import NodeScope
 from fanfold.machine.variables import ABSENT, Variables
 from fanfold.plan.model import PlanEdge, PlanNode, Region
@@ -82,6 +83,7 @@ class WorkflowCall:
     """All the calls of a run share these. See `expr.Scope.columns`."""
     environment: dict[str, str]
     caller: Frame | None = None
+    called_by: PlanNode | None = None
     output: Json = None
     output_node: PlanNode | None = None
     _output_rank: int = _ANY_NODE
@@ -139,6 +141,7 @@ class Frame(Struct, eq=False):
     handled: list[PendingFailure] | None = None
     is_reused: bool | None = None
     """If items are streamed: whether all the answers in it so far came from earlier tries."""
+    ledger: Ledger | None = None
 
     def outwards(self) -> Iterator[Frame]:
         """This frame and those around it, through the callers of sub-workflows up to the run's own."""

@@ -24,8 +24,10 @@ from fanfold.machine.failures import BRANCH_FAILED, EXPRESSION_ERROR, TIMEOUT, P
 from fanfold.machine.folds import FOLDS, Firing
 from fanfold.machine.frame import Frame, Work
 from fanfold.machine.join_files import JoinFiles
+from fanfold.machine.ledger import Then
 from fanfold.machine.regrouping import Regrouping
 from fanfold.machine.state import OnAnswer, State
+from fanfold.machine.undoing import Awaiting, fails_by_items
 from fanfold.machine.variables import Variables
 from fanfold.plan.model import PlanEdge, PlanNode
 
@@ -54,6 +56,15 @@ class Branches(Protocol):
 
     def share_outputs(self, arrived: Sequence[int]) -> None:
         """Let what follows the join read the outputs of these branches, and of no others."""
+
+    def throw_away_arrivals(self) -> None:
+        """The join has been reset."""
+
+    def throw_away_all(self, are_to_blame: bool, are_of_items: bool, then: Then) -> bool:
+        """The join fails, perhaps by its branches' failures. Return whether its own failure is only of items."""
+
+    def finish_undoing(self, then: Then) -> None:
+        """Call back once the branches that have failed are undone."""
 
 
 class Verdict(enum.Enum):
@@ -112,6 +123,7 @@ class Join(Work):
         self._cause: PendingFailure | None = None
         """The earliest root cause among the failed branches."""
         self._failure_weight = 0
+        self._are_failures_of_items = True
         self._errors: dict[int, Json] = {}
         """What `$tally` lists, by branch."""
 
@@ -201,11 +213,15 @@ class Join(Work):
             self.skipped += self.succeeded
             self.succeeded = 0
             self._waiting.clear()
+            if self._state.undoes:
+                self.branches.throw_away_arrivals()
             self.judge()
 
     def take_failures_of(self, frame: Frame) -> None:
         assert frame.failures
         weight = self._state.take_failures(frame, self.address)
+        if not self.is_decided:
+            self._are_failures_of_items &= fails_by_items(frame)
         self.note_branch_failure(
             frame.number, frame.failures[0], weight, {"item": frame.item} if self._has_items else {}
         )
@@ -216,6 +232,7 @@ class Join(Work):
             self._state.failures.tolerated += weight
             return
         self._failure_weight += weight
+        self._are_failures_of_items &= first.is_of_items
         root = first.root
         self._cause = earliest(self._cause, root)
         error = {"branch": branch, "node": root.node_id, "type": root.error.type, "message": root.error.message}
@@ -393,24 +410,44 @@ class Join(Work):
             except ExpressionError as error:
                 self._keep_own_error(error)
                 verdict = Verdict.BROKEN
-        fire = partial(self._fire, verdict, firing, port, output)
+        fire = partial(self._fire, verdict, branches, firing, port, output)
         if self._files is None:
             fire(None, None)
         else:
             self._files.publish(verdict is Verdict.COMPLETE, fire)
 
     def _fire(
-        self, verdict: Verdict, firing: Firing, port: str, output: Json, written: Json, error: StepError | None
+        self,
+        verdict: Verdict,
+        branches: Branches,
+        firing: Firing,
+        port: str,
+        output: Json,
+        written: Json,
+        error: StepError | None,
     ) -> None:
         """`written` and `error` say how the writing of its files went."""
         state, node, frame = self._state, self.node, self._frame
         if verdict is not Verdict.COMPLETE:
             state.note(self.address, [error.message] if error else [])
             error = self._explain(verdict)
-        if error is None:
+        if error is None and state.undoes and self.failed and not node.policy.can_fire_early:
+            finish = partial(edges.finish, state, node, frame, written or output, port)
+            branches.finish_undoing(Awaiting(state, node, frame, finish).end)
+        elif error is None:
             edges.finish(state, node, frame, written or output, port)
-            return
+        elif state.undoes:
+            weight = 0 if self._is_tolerant() else self._failure_weight
+            awaiting = Awaiting(state, node, frame, lambda: self._fail(verdict, firing, error, is_of_items), weight)
+            are_to_blame = self.failed > 0 and verdict in (Verdict.TOO_MANY_FAILED, Verdict.OUT_OF_REACH)
+            is_of_items = branches.throw_away_all(are_to_blame, self._are_failures_of_items, awaiting.end)
+        else:
+            self._fail(verdict, firing, error, is_of_items=False)
+
+    def _fail(self, verdict: Verdict, firing: Firing, error: StepError, is_of_items: bool) -> None:
+        state, node, frame = self._state, self.node, self._frame
         failure = state.new_failure(node, frame, error)
+        failure.is_of_items = is_of_items
         if not self._is_tolerant():
             failure.weight = self._failure_weight or 1
             if verdict is Verdict.TOO_MANY_FAILED or earliest(failure, self._cause) is self._cause:

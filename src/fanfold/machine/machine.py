@@ -5,7 +5,7 @@
   Giving them again in that way rebuilds it.
 - When it has nothing to do and no request is open, the run has an outcome. So a run never just stands still.
 
-`edges.py`, `splits.py`, `joins.py` and `cancelling.py` have the rules, and `state.py` what they share.
+`edges.py`, `splits.py`, `joins.py`, `cancelling.py` and `undoing.py` have the rules, and `state.py` what they share.
 """
 
 from collections import Counter
@@ -14,14 +14,14 @@ from typing import Literal
 
 from fanfold.base.values import Json
 from fanfold.errors import StepError
-from fanfold.machine import edges
+from fanfold.machine import edges, undoing
 from fanfold.machine.effects import Effects, Held, Kind, Request
 from fanfold.machine.joins import Join
 from fanfold.machine.nodes import run_node
 from fanfold.machine.places import Matcher
 from fanfold.machine.plain_joins import PlainBranches
 from fanfold.machine.snapshots import Snapshot, take_snapshot
-from fanfold.machine.state import MachineSettings, State
+from fanfold.machine.state import MachineSettings, OpenRequest, State
 from fanfold.machine.workflows import MainWorkflow
 from fanfold.plan.model import Plan
 
@@ -44,31 +44,41 @@ class Machine:
     ) -> None:
         """`hold` keeps a result that waits behind a slow item. In a dry run, splits open all the items they can."""
         self._state = State(run_id, settings, hold, matcher, streams_items, is_dry_run, run_node, PlainBranches)
-        self._outermost = MainWorkflow(self._state, plan, value).frame
+        self._state.undoes = plan.has_undo
+        self._outermost = self._state.outermost = MainWorkflow(self._state, plan, value).frame
         self.work_done = 0
         """How many tasks have been done. It lets a driver share its time out."""
 
-    def answer(self, request: Request, value: Json, error: StepError | None = None, is_reused: bool = False) -> None:
-        """Give an open request its result."""
+    def answer(
+        self,
+        request: Request,
+        value: Json,
+        error: StepError | None = None,
+        is_reused: bool = False,
+        is_final: bool = False,
+    ) -> None:
+        """Give an open request its result. One that `is_final` comes from a try that succeeded, and is never undone."""
         assert request.is_open
         state, node = self._state, request.node
         request.is_open = False
         work = state.requests.pop(request.address)
-        frame = work.frame
+        frame, counts = work.frame, work.counts
         del frame.work[work]
+        if counts is not None:
+            counts.open -= 1
+        if work.deed is not None:
+            undoing.end_deed(state, work.deed, node, value, has_effect=error is None and not is_final)
         if work.on_answer is not None:
-            if request.kind == Kind.STEP:
-                counts = frame.counts[node.number]
-                counts.open -= 1
+            if counts is not None:
                 counts.done += error is None
-                counts.failed += error is not None
+                counts.failed += error is not None and not request.is_unwanted
+                counts.cancelled += error is not None and request.is_unwanted
             already_withdrawn = len(state.effects.withdrawn)
             work.on_answer(value, error)
             if request.kind == Kind.TIMEOUT:
                 for cut_off in state.effects.withdrawn[already_withdrawn:]:
                     cut_off.cut_off_after = request.argument
         else:
-            frame.counts[node.number].open -= 1
             if state.streams_items and request.kind != Kind.READ:
                 for around in frame.outwards():
                     around.is_reused = is_reused and around.is_reused is not False
@@ -104,6 +114,11 @@ class Machine:
                 return "nothing"
             self.work_done += 1
 
+    @property
+    def is_over(self) -> bool:
+        """All its work has ended, but for any that it is undoing."""
+        return self._outermost.is_over
+
     def take_effects(self) -> Effects:
         state = self._state
         effects, state.effects = state.effects, Effects()
@@ -113,13 +128,24 @@ class Machine:
             changed.clear()
         return effects
 
-    def stop(self) -> None:
+    def abort(self, spares_batches: bool) -> None:
+        """Stop, and throw all the run's work away."""
+        state, frames = self._state, self._outermost.inwards()
+        for work in list(state.requests.values()):
+            if work.deed is not None and not work.request.is_unwanted:
+                undoing.let_finish(state, work)
+        self.stop(keeps_undoing=True)
+        if spares_batches:
+            undoing.spare_all_batches(self._outermost.ledger)
+        undoing.throw_away_frames(state, frames, spares_batches)
+
+    def stop(self, keeps_undoing: bool = False) -> None:
         """Drop all work, and fire `on_partial` of each gate under way. Stopping again drops what followed from that.
 
         The run reaches no outcome after this.
         """
         state, was_stopped = self._state, self._state.is_stopped
-        state.is_stopped = True
+        state.is_stopped, state.undoes = True, False
         state.tasks.clear()
         state.idle_tasks.clear()
         state.crowded_out.clear()
@@ -129,10 +155,11 @@ class Machine:
             for work in list(frame.work):
                 if isinstance(work, Join):
                     joins.append(work)
-                else:
+                elif not isinstance(work, OpenRequest):
                     work.drop()
-        for work in list(state.requests.values()):  # Those of a frame whose split an earlier stop has dropped.
-            work.drop()
+        for work in list(state.requests.values()):
+            if not (keeps_undoing and work.is_undoing):
+                work.drop()
         for join in () if was_stopped else joins:
             join.stop()
 

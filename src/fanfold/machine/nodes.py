@@ -16,6 +16,7 @@ from fanfold.machine.scope import NodeScope
 from fanfold.machine.splits import start_split
 from fanfold.machine.state import Action, State
 from fanfold.machine.steps import ask_step
+from fanfold.machine.undoing import begin_deed
 from fanfold.machine.workflows import start_subworkflow
 from fanfold.plan.model import PlanNode
 
@@ -70,7 +71,10 @@ def _wait(state: State, node: PlanNode, frame: Frame, value: Json) -> None:
 
 
 def _step(state: State, node: PlanNode, frame: Frame, value: Json) -> None:
-    if node.argument_setting is not None and not node.templates and not node.tuning.computed and not node.is_late:
+    if node.nested and state.undoes:
+        scope = frame.scope(node, value)
+        begin_deed(ask_step(state, node, frame, scope, value), scope)
+    elif node.argument_setting is not None and not node.templates and not node.tuning.computed and not node.is_late:
         state.ask(Kind.STEP, node, frame, value, fingerprints.of_step(state, node, value, node.has_checked_input))
     else:
         ask_step(state, node, frame, frame.scope(node, value), value)

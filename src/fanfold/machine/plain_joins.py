@@ -16,8 +16,10 @@ from fanfold.machine.edges import bypass
 from fanfold.machine.failures import PendingFailure
 from fanfold.machine.frame import Frame
 from fanfold.machine.joins import Join, Results
+from fanfold.machine.ledger import Then
 from fanfold.machine.state import State
 from fanfold.machine.variables import Variables
+from fanfold.machine.waste import lose, sweep
 from fanfold.plan.model import PlanEdge, PlanNode
 
 
@@ -31,6 +33,7 @@ class PlainBranches:
         self._unsettled = [len(edges) for edges in node.branch_edges]
         """For each branch, how many of its edges may still deliver."""
         self._is_reached = False
+        self._arrivals: list[PlanEdge] = []
         self._passing: PendingFailure | None = None
 
     def start(self, value: Json) -> None:
@@ -39,7 +42,10 @@ class PlainBranches:
             self._judge_later()
 
     def delivered(self, edge: PlanEdge, value: Json) -> None:
-        if not self._join.is_decided:
+        if self._join.is_decided:
+            lose(self._state, edge, self._frame)
+        else:
+            self._arrivals.append(edge)
             self._end_branch(edge.branch, [(edge, value)])
 
     def closed(self, edge: PlanEdge, failure: PendingFailure | None) -> None:
@@ -49,6 +55,10 @@ class PlainBranches:
             if join.is_decided or self._is_reached:
                 self._state.escalate(self._node, self._frame, failure)
             self._passing, failure = failure, None
+        if failure is not None:
+            lose(self._state, edge, self._frame, failure.is_of_items)
+        elif self._unsettled[branch] > 0 and (join.is_decided or join.needed is not None):
+            lose(self._state, edge, self._frame)
         is_open = not join.is_decided and self._unsettled[branch] > 0
         if failure is not None and (is_open or join.is_decided):
             join.note_branch_failure(branch, failure, self._state.failures.take([failure], join.address), {})
@@ -83,6 +93,19 @@ class PlainBranches:
     def join_decided(self, cancels: bool) -> None:
         if cancels and (nodes := frozenset().union(*compress(self._node.cancellable, self._unsettled))):
             cancel(self._state, self._frame, nodes)
+
+    def throw_away_arrivals(self) -> None:
+        while self._arrivals:
+            lose(self._state, self._arrivals.pop(), self._frame)
+
+    def throw_away_all(self, are_to_blame: bool, are_of_items: bool, then: Then) -> bool:
+        for edge in self._node.inputs:
+            lose(self._state, edge, self._frame, spares=are_to_blame and are_of_items)
+        sweep(self._state, self._frame, then)
+        return are_to_blame and are_of_items
+
+    def finish_undoing(self, then: Then) -> None:
+        sweep(self._state, self._frame, then)
 
     def share_outputs(self, arrived: Sequence[int]) -> None:
         """All outputs are in the frame already, so those of the other branches are hidden instead."""

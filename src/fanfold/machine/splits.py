@@ -11,6 +11,7 @@
 
 import sys
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 from fanfold.base.exact import Exact
@@ -29,10 +30,13 @@ from fanfold.machine.frame import Frame, Work
 from fanfold.machine.growing import Growing
 from fanfold.machine.item_places import ItemPlaces
 from fanfold.machine.joins import Join
+from fanfold.machine.ledger import Then
 from fanfold.machine.pages import Pages
 from fanfold.machine.places import STILL_MATCHING, key_function
+from fanfold.machine.split_undoing import SplitUndoing
 from fanfold.machine.state import State
 from fanfold.machine.streams import NOT_YET, BadItem, ItemStream
+from fanfold.machine.undoing import Awaiting
 from fanfold.machine.variables import ABSENT, Variables
 from fanfold.plan.model import PlanNode
 
@@ -117,6 +121,7 @@ class Split(Work):
             key_of = key_function(node, frame.scope(node, value))
             self._growing = Growing(node, inputs.values, self.open, key_of, tuning["most_items"])
             inputs.values, inputs.total = self._growing, None
+        self._undoing = SplitUndoing(state, node, frame, is_nested) if state.undoes else None
         self._places = ItemPlaces(state, node, frame, inputs, tuning, value) if self._has_items else None
 
     def _window(self, concurrency: Any) -> int:
@@ -295,13 +300,14 @@ class Split(Work):
                 self._join.judge()
             return
         self._state.list_failure(frame, failure)
+        if self._undoing is not None:
+            self._undoing.blame_items(failure)
         self._state.escalate(self.node, self._frame, failure)
         if self._join is None and self.node.fails_fast:
             self.join_decided(cancels=True)
 
     def frame_ended(self, frame: Frame) -> None:
-        self._release(frame)
-        join = self._join if frame.region.reaches_join else None
+        join, is_counted = self._join if frame.region.reaches_join else None, frame.failures is not None
         if frame.handled and join is not None and not frame.results and not frame.failures:
             # An `error` edge that only logs must not make a branch vanish from the results.
             for failure in frame.handled:
@@ -309,8 +315,25 @@ class Split(Work):
                 self._state.list_failure(frame, failure)
         if len(frame.results) > 1:
             frame.results = tuple(sorted(frame.results, key=lambda result: result[0].number))
+        if self._growing is not None and not frame.failures:
+            self._look_for_more(frame, self._growing)
+        if self._undoing is None or not self._state.undoes:
+            self._close(frame, join)
+        elif not frame.failures and not (join and (join.is_decided or (join.needed is not None and not frame.results))):
+            self._undoing.keep(frame)
+            self._close(frame, join)
+        elif frame.ledger is None:
+            self._close(frame, join)
+        else:
+            if join is not None and frame.failures and not is_counted:
+                join.count_failing(frame)
+            # It stays open meanwhile, so that neither the join nor the next pass of a loop gets ahead of its undoing.
+            self._undoing.throw_away(frame, lambda: self._close(frame, join) if frame.number in self.open else None)
+
+    def _close(self, frame: Frame, join: Join | None) -> None:
+        self._release(frame)
         if self._growing is not None or self._pages is not None:
-            self._look_for_more(frame)
+            self._awaits_chunk = False
         if self._has_items:
             self._report_item(frame, is_joined=join is not None)
         if join is not None:
@@ -324,11 +347,9 @@ class Split(Work):
         elif not self.open:
             self._end()
 
-    def _look_for_more(self, frame: Frame) -> None:
-        self._awaits_chunk = False
+    def _look_for_more(self, frame: Frame, growing: Growing) -> None:
         try:
-            if self._growing is not None and not frame.failures:
-                self._growing.add_from(frame)
+            growing.add_from(frame)
         except ExpressionError as error:
             failure = self._state.new_failure(self.node, frame, StepError(EXPRESSION_ERROR, f"more: {error}"))
             self._state.list_failure(frame, failure)
@@ -383,6 +404,17 @@ class Split(Work):
         for number in arrived:
             self._frame.kept.update(self._kept_by_branch[number])
 
+    def throw_away_arrivals(self) -> None:
+        assert self._undoing is not None
+        self._undoing.throw_away_arrivals()
+
+    def throw_away_all(self, are_to_blame: bool, are_of_items: bool, then: Then) -> bool:
+        assert self._undoing is not None
+        return self._undoing.throw_away_all(are_to_blame, are_of_items, then)
+
+    def finish_undoing(self, then: Then) -> None:
+        then()  # A branch is not reported before it has been undone.
+
     # Ending
 
     def open_no_more(self) -> None:
@@ -425,8 +457,14 @@ class Split(Work):
         state, node, frame = self._state, self.node, self._frame
 
         def fail(*_: object) -> None:
-            state.schedule(edges.fail, node, frame, state.new_failure(node, frame, error))
+            if self._undoing is None or not state.undoes:
+                state.schedule(edges.fail, node, frame, state.new_failure(node, frame, error))
+            else:
+                awaiting = Awaiting(state, node, frame, partial(edges.fail_with, state, node, frame, error))
+                self._undoing.throw_away_all(False, False, awaiting.end)
 
+        for branch in self.open.values():
+            cancel(state, branch)
         if self._join is None:
             fail()
         elif self._join.is_decided:
@@ -435,7 +473,8 @@ class Split(Work):
             state.schedule(_skip_error_edges, node, frame)
         else:
             self._join.split_failed(then=fail)
-        self._cancel(list(self.open.values()))
+        for branch in list(self.open.values()):
+            self._forget(branch)
         self._leave()
 
     def _cancel(self, frames: list[Frame]) -> None:

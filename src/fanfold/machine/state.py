@@ -18,9 +18,11 @@ from msgspec import Struct
 
 from fanfold.base.values import Json
 from fanfold.errors import StepError
+from fanfold.machine.counts import NodeCounts
 from fanfold.machine.effects import Effects, Held, Kind, Request
 from fanfold.machine.failures import Failures, PendingFailure
 from fanfold.machine.frame import EdgeListener, Frame, Work
+from fanfold.machine.ledger import Deed
 from fanfold.machine.places import Matcher
 from fanfold.machine.scope import NodeScope
 from fanfold.plan.model import PlanNode
@@ -93,6 +95,9 @@ class State:
     input_fingerprints: dict[tuple[PlanNode, ...], str] = field(default_factory=dict)
     """Of the run's input without the lists of these splits. See `fingerprints.py`."""
     is_stopped: bool = False
+    undoes: bool = False
+    """Some step has an `undo`, and the run has not been stopped."""
+    outermost: Frame = field(init=False)
 
     @property
     def has_room_for_nested_item(self) -> bool:
@@ -119,15 +124,20 @@ class State:
         """
         counts, address = frame.counts[node.number], frame.prefix + node.id + suffix
         place = address if frame.place is frame.prefix else frame.place + node.id + suffix
-        self.requests_made = number = self.requests_made + 1
         request = Request(
             kind, address, place, argument, fingerprint, node, counts.path, frame.order, frame.label,
-            number, scope, self.is_stopped,
+            0, scope, self.is_stopped,
         )  # fmt: skip
+        return self.post(request, frame, counts if on_answer is None or kind == Kind.STEP else None, on_answer)
+
+    def post(
+        self, request: Request, frame: Frame, counts: NodeCounts | None, on_answer: OnAnswer | None
+    ) -> OpenRequest:
+        self.requests_made = request.number = self.requests_made + 1
         self.effects.requests.append(request)
-        self.requests[address] = work = OpenRequest(self, request, frame, on_answer)
+        self.requests[request.address] = work = OpenRequest(self, request, frame, counts, on_answer)
         frame.work[work] = None
-        if on_answer is None or kind == Kind.STEP:
+        if counts is not None:
             counts.open += 1
         return work
 
@@ -195,7 +205,14 @@ class OpenRequest(Work, Struct, eq=False):
     state: State
     request: Request
     frame: Frame
+    counts: NodeCounts | None
+    """Where it counts as an execution of its node, if it is one."""
     on_answer: OnAnswer | None
+    deed: Deed | None = None
+
+    @property
+    def is_undoing(self) -> bool:
+        return self.request.is_unwanted or self.request.kind == Kind.UNDO
 
     @property
     def node(self) -> PlanNode:  # type: ignore[override]
@@ -210,10 +227,9 @@ class OpenRequest(Work, Struct, eq=False):
             self.request.is_open = False
             del self.state.requests[self.request.address], self.frame.work[self]
             self.state.effects.withdrawn.append(self.request)
-            if self.on_answer is None or self.request.kind == Kind.STEP:
-                counts = self.frame.counts[self.node.number]
-                counts.open -= 1
-                counts.cancelled += 1
+            if self.counts is not None:
+                self.counts.open -= 1
+                self.counts.cancelled += 1
 
 
 def _tell_owner(state: State, node: PlanNode, frame: Frame, failure: PendingFailure) -> None:

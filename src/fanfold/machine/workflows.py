@@ -4,6 +4,7 @@ A workflow goes on until all its work has ended, even if failures escalate to it
 """
 
 from collections.abc import Iterable
+from functools import partial
 
 from fanfold.base.exact import as_container
 from fanfold.base.values import Json
@@ -16,7 +17,9 @@ from fanfold.machine.counts import PlanCounts
 from fanfold.machine.effects import Kind, Outcome
 from fanfold.machine.failures import EXPRESSION_ERROR, TIMEOUT, PendingFailure
 from fanfold.machine.frame import Frame, Owner, Work, WorkflowCall
+from fanfold.machine.ledger import Then
 from fanfold.machine.state import State
+from fanfold.machine.undoing import Awaiting, fails_by_items, throw_away_frames
 from fanfold.machine.variables import Variables, check_value
 from fanfold.plan.model import Plan, PlanNode
 
@@ -41,9 +44,14 @@ class MainWorkflow:
         if frame.failures:
             state.failures.take(frame.failures, None)
             root = frame.failures[0].root
-            state.effects.outcome = Outcome(None, root.as_record(), root.error.exception)
+            fail = partial(self._end, Outcome(None, root.as_record(), root.error.exception))
+            throw_away_frames(state, [frame], fails_by_items(frame), fail)
         else:
-            state.effects.outcome = Outcome(call.output)
+            self._end(Outcome(call.output))
+
+    def _end(self, outcome: Outcome) -> None:
+        if not self._state.is_stopped:
+            self._state.effects.outcome = outcome
 
 
 class SubWorkflow(Work):
@@ -53,7 +61,7 @@ class SubWorkflow(Work):
         self._address = caller.prefix + node.id
         run = {"id": state.run_id, "input": value}
         call = WorkflowCall(
-            caller.call.counts.called_by(node), run, caller.call.columns, caller.call.environment, caller
+            caller.call.counts.called_by(node), run, caller.call.columns, caller.call.environment, caller, node
         )
         self._frame = _new_frame(self, call, f"{self._address}/", f"{caller.place}{node.id}/")
         caller.counts[node.number].open += 1
@@ -80,19 +88,34 @@ class SubWorkflow(Work):
 
     def frame_ended(self, frame: Frame) -> None:
         self._leave()
+        if frame.ledger is not None:
+            frame.ledger.is_open = False
         if not frame.failures:
             self._state.schedule(edges.finish, self.node, self._caller, frame.call.output)
             return
         cause = frame.failures[0].root
         failure = self._state.new_failure(self.node, self._caller, cause.error)
         failure.cause, failure.weight = cause, self._state.take_failures(frame, self._address) or 1
-        self._state.schedule(edges.fail, self.node, self._caller, failure)
+        failure.is_of_items = fails_by_items(frame)
+        if frame.ledger is None:
+            self._state.schedule(edges.fail, self.node, self._caller, failure)
+        else:
+            fail = partial(edges.fail, self._state, self.node, self._caller, failure)
+            self._after_undoing(frame, fail, failure.weight)
+
+    def _after_undoing(self, frame: Frame, go_on: Then, weight: int = 0) -> None:
+        awaiting = Awaiting(self._state, self.node, self._caller, go_on, weight)
+        throw_away_frames(self._state, [frame], fails_by_items(frame), awaiting.end)
 
     def _time_out(self, value: Json, error: StepError | None) -> None:
-        cancel(self._state, self._frame)
+        cancel(self._state, frame := self._frame)
         self._leave()
         error = StepError(TIMEOUT, f"the sub-workflow did not finish within {self._timeout:g} s")
-        edges.fail_with(self._state, self.node, self._caller, error)
+        fail = partial(edges.fail_with, self._state, self.node, self._caller, error)
+        if frame.ledger is None:
+            fail()
+        else:
+            self._after_undoing(frame, fail)
 
     def _leave(self) -> None:
         del self._frame  # It points back here, and would keep its values from being freed.

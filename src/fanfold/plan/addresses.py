@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from fanfold.document.model import PAGES
+from fanfold.document.model import UNDO
 from fanfold.errors import NotFound, did_you_mean
 from fanfold.plan.model import Plan, PlanNode
 
@@ -34,6 +34,8 @@ def node_at(plan: Plan, address: str, totals: Mapping[str, int]) -> PlanNode:
 
 def node_at_path(plan: Plan, path: str, option: str) -> PlanNode:
     """Return the node with this id, or inside a sub-workflow with a path such as `sub/step`."""
+    if own := next((step for step in plan.own_steps if step.id == path and path not in plan.nodes), None):
+        return own
     nodes, node, prefix = plan.nodes, None, ""
     for node_id in path.split("/"):
         if (node := nodes.get(node_id)) is None:
@@ -65,7 +67,7 @@ def _address_forms(plan: Plan, wanted: str, prefix: str = "") -> dict[str, PlanN
         items = [f"{region.split.id}[N]/" for region in node.region.outwards() if region.split and region.is_item]
         form = prefix + "".join(reversed(items)) + node.id
         forms[form] = node
-        forms |= {f"{form}/{name}" + (".N" if name == PAGES else ""): step for name, step in node.nested.items()}
+        forms |= {f"{form}/{name}" + ("" if name == UNDO else ".N"): step for name, step in node.nested.items()}
         if node.subplan and wanted.startswith(f"{form}/"):
             forms |= _address_forms(node.subplan, wanted, f"{form}/")
     return forms

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from itertools import count
 
-from fanfold.document.model import RESET, Document, Node
+from fanfold.document.model import ON_FAILURE, RESET, Document, Node
 from fanfold.errors import Problem
 from fanfold.plan.dominators import Dominators
 from fanfold.plan.model import Plan, PlanEdge, PlanNode
@@ -41,6 +41,8 @@ def _compile(document: Document, problems: list[Problem]) -> Plan:
             node.reads += step.reads
     for name, step in plan.credentials.items():
         compiler.compile_node(step, document.credentials[name])
+    if plan.on_failure and document.on_failure:
+        compiler.compile_node(plan.on_failure, document.on_failure)
     for edge in plan.edges:
         compiler.compile_edge(edge)
     note_reads(plan, problems)
@@ -54,11 +56,12 @@ def _check_shape(plan: Plan, problems: list[Problem]) -> set[str]:
     _analyse_parallel_work(plan, problems)
     check_reads_in_place(plan, problems)
     _note_steps(plan, problems)
+    _note_followers(plan)
     return set()
 
 
 def _note_steps(plan: Plan, problems: list[Problem]) -> None:
-    for step in plan.credentials.values():
+    for step in plan.own_steps:
         step.region = plan.root
     for node in plan.order:
         for step in node.nested.values():
@@ -75,6 +78,15 @@ def _note_steps(plan: Plan, problems: list[Problem]) -> None:
             for region in node.region.outwards():
                 if region.split is not None and region.is_item:
                     region.split.recorded_inside.append(node)
+
+
+def _note_followers(plan: Plan) -> None:
+    for node in (node for node in plan.order if node.type != "end"):
+        node.region.nodes.append(node)
+        targets = dict.fromkeys([*(edge.target for edge in node.outputs if not edge.is_reset), node.join])
+        node.followers = [each for each in targets if each and each.region is node.region and each.type != "end"]
+        for follower in node.followers:
+            follower.leaders.append(node)
 
 
 def _without(plan: Plan, ids: set[str]) -> Document:
@@ -103,6 +115,8 @@ def _link(document: Document) -> Plan:
     for node in document.nodes.values():
         nodes[node.id].nested = planned(node.nested)
     plan = Plan(document, nodes, [], credentials=planned(document.credentials))
+    if document.on_failure:
+        (plan.on_failure,) = planned({ON_FAILURE: document.on_failure}).values()
     for number, written in enumerate(document.edges):
         source, target = nodes[written.source], nodes[written.target]
         is_reset = written.target_port == RESET

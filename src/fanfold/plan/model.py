@@ -8,7 +8,7 @@ from typing import Any
 
 from fanfold.base.exact import form_of
 from fanfold.base.values import Json
-from fanfold.document.model import CREDENTIALS, ERROR, Document, Location, Policy
+from fanfold.document.model import CREDENTIALS, ERROR, UNDO, Document, Location, Policy
 from fanfold.expr import ExpressionError, Read, Scope, Template
 
 VariablePath = tuple[str, ...]
@@ -30,6 +30,8 @@ class Region:
     """Some node writes its variables."""
     plain_joins: list[PlanNode] = field(default_factory=list)
     """The joins whose branches part where this region begins."""
+    nodes: list[PlanNode] = field(default_factory=list)
+    """By rank, without those of the type `end`."""
     is_item: bool = field(init=False)
 
     def __post_init__(self) -> None:
@@ -110,6 +112,10 @@ class PlanNode:
     rank: int = 0
     """Its place in an order in which every edge leads forwards."""
     region: Region = field(init=False)
+    followers: list[PlanNode] = field(default_factory=list)
+    """The nodes of its region that come right after it. For a split, its join is one."""
+    leaders: list[PlanNode] = field(default_factory=list)
+    """The same the other way round."""
     only_resets: bool = False
     """All that it leads to, error ports aside, is a gate's reset, so it is no side path of what comes before."""
 
@@ -136,6 +142,8 @@ class PlanNode:
     """A `Flow` or a `map` made it to carry values between what the user wrote, so reports leave it out."""
 
     # Steps
+    serves: str | None = field(init=False)
+    """For a nested step, the setting that holds it."""
     is_credential: bool = field(init=False)
     argument_setting: str | None = None
     """The one setting that is its argument, if its type has one."""
@@ -175,7 +183,9 @@ class PlanNode:
     """For each node that this one reads, the gates of plain edges that decide whether it is seen."""
 
     def __post_init__(self) -> None:
-        self.is_credential = self.location[0] == CREDENTIALS
+        setting = self.location[2:3] if self.location[0] == "nodes" else self.location[:1]
+        self.serves = str(setting[0]) if setting else None
+        self.is_credential = self.serves == CREDENTIALS
 
     def __repr__(self) -> str:
         return f"<{self.type} {self.id}>"
@@ -232,10 +242,20 @@ class Plan:
     root: Region = field(default_factory=Region)
     starts: list[PlanNode] = field(default_factory=list)
     credentials: dict[str, PlanNode] = field(default_factory=dict)
+    on_failure: PlanNode | None = None
+
+    @property
+    def own_steps(self) -> list[PlanNode]:
+        """The nested steps that belong to the workflow, and to none of its nodes."""
+        return [*self.credentials.values(), *filter(None, [self.on_failure])]
+
+    @property
+    def has_undo(self) -> bool:
+        return any(UNDO in node.nested for plan in self.with_subplans() for node in plan.order)
 
     def with_nested_steps(self) -> list[PlanNode]:
         """The nodes by rank, each followed by the steps that it holds, and then the workflow's own nested steps."""
-        return [*(each for node in self.order for each in (node, *node.nested.values())), *self.credentials.values()]
+        return [*(each for node in self.order for each in (node, *node.nested.values())), *self.own_steps]
 
     @property
     def budgets(self) -> dict[str, float]:

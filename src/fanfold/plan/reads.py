@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from fanfold.document.model import ERROR, PAGES, UNKNOWN, Location
+from fanfold.document.model import ERROR, ON_FAILURE, PAGES, UNDO, UNKNOWN, Location
 from fanfold.errors import Problem, did_you_mean
 from fanfold.expr import Read
 from fanfold.plan.model import Plan, PlanNode, Region
@@ -11,7 +11,7 @@ from fanfold.plan.order import ancestors
 RESERVED_PREFIX = "FANFOLD_"
 
 _Fault = tuple[str, str]
-_READABLE_IN_CREDENTIALS = ("secret", "env", "step", "credential", "run", "input", "var")
+_READABLE_OUTSIDE_THE_GRAPH = ("secret", "env", "step", "credential", "run", "input", "var")
 
 
 def note_reads(plan: Plan, problems: list[Problem]) -> None:
@@ -19,14 +19,16 @@ def note_reads(plan: Plan, problems: list[Problem]) -> None:
     for edge in plan.edges:
         if edge.when is not None:
             edge.source.reads += [((*edge.location, "when"), read) for read in sorted(edge.when.reads)]
-    for node in (*plan.nodes.values(), *plan.credentials.values()):
+    for node in (*plan.nodes.values(), *plan.own_steps):
         node.reads = list(dict.fromkeys(node.reads))
         faults = [(location, _judge_name(plan, node, location, read)) for location, read in node.reads]
         problems += dict.fromkeys(plan.document.problem(location, *fault) for location, fault in faults if fault)
 
 
 def _judge_name(plan: Plan, node: PlanNode, location: Location, read: Read) -> _Fault | None:
-    if node.is_credential and read.root not in _READABLE_IN_CREDENTIALS:
+    if node.serves == ON_FAILURE and read.root not in _READABLE_OUTSIDE_THE_GRAPH:
+        return f"`on_failure` belongs to the whole run, so it cannot read ${read.root}", "read $input or $run.input"
+    if node.is_credential and read.root not in _READABLE_OUTSIDE_THE_GRAPH:
         return (
             f"a credential is shared by all the steps that need it, so it cannot read ${read.root}",
             "read $input, which is the workflow's input here, or $secret or $env",
@@ -147,6 +149,8 @@ class _Reach:
         if read.root not in ("output", "tally") or (named := self._plan.nodes.get(read.path[0])) is None:
             return None
         spelled = f"${read.root}.{named.id}"
+        if named is reader and UNDO in reader.nested and not is_on_edge:
+            return f"{spelled} is read by '{named.id}' itself", "in `undo`, the step's output is $input"
         if not (self._is_upstream(named, reader) or (is_on_edge and named is reader)):
             return (
                 f"{spelled} is read, but '{named.id}' is not upstream of '{reader.id}'",

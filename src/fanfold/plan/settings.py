@@ -80,6 +80,10 @@ class SettingsCompiler:
         elif form == "pages":
             for part in value.keys() & {"items", "next"}:
                 self._keep(node.templates, f"{name}.{part}", node, compile_expression, name, part)
+        elif form == "remind":
+            assert parse is not None
+            if "every" in value:
+                self._compile_tuning(node, parse, name, "every")
         elif form == "expression":
             self._keep(node.templates, name, node, compile_expression if type(value) is str else compile_template, name)
         elif form == "key":

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from fanfold.base.values import Json, encode, fingerprint
+from fanfold.document.model import CREDENTIALS, ON_FAILURE, UNDO
 from fanfold.errors import StoreError
 from fanfold.expr import ExpressionError
 from fanfold.machine.failures import FailureRecord
@@ -109,7 +110,11 @@ class Allowances:
 
 def _costs_of(node: PlanNode, tuning: dict[str, Any]) -> dict[str, float]:
     """Return what counts against budgets."""
-    return {} if node.is_credential else {pool: tuning.get(name, 1) for pool, name in node.pools.items()}
+    return (
+        {}
+        if node.serves in (CREDENTIALS, UNDO, ON_FAILURE)
+        else {pool: tuning.get(name, 1) for pool, name in node.pools.items()}
+    )
 
 
 def _key_of(node: PlanNode, value: Json) -> str:

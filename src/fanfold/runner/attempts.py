@@ -21,13 +21,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from fanfold.base.exact import Encoded, encode_form, form_of, has_exact_parts, load
-from fanfold.base.shape import NotJson
+from fanfold.base.shape import NotJson, check_shape
 from fanfold.base.values import Json, decode, encode
 from fanfold.errors import StepError
 from fanfold.expr import ExpressionError
 from fanfold.machine.effects import Held, Kind, Request
 from fanfold.machine.failures import EXPRESSION_ERROR, TIMEOUT
 from fanfold.machine.scope import NodeScope
+from fanfold.machine.steps import what_is_asked
 from fanfold.runner.credentials import Token
 from fanfold.runner.deadline import Deadline
 from fanfold.runner.pools import Hold
@@ -152,11 +153,13 @@ class Attempt(Struct, eq=False):
         node, argument, scope = request.node, request.argument, request.scope
         if isinstance(argument, Held):
             argument, scope = unshelved(request)
-        elif scope is not None and request.kind != Kind.STEP:  # A wait or a delay that is faked.
-            argument = scope.input
-        encoded, is_json = encode_form(argument)
-        self.input = without_url_passwords(encoded)
         try:
+            if scope is not None and request.kind != Kind.STEP:
+                # It is an undo or a notice, or else a wait or a delay that is faked.
+                argument = what_is_asked(node, scope, scope.input)[0] if node.is_step else scope.input
+                check_shape(argument)
+            encoded, is_json = encode_form(argument)
+            self.input = without_url_passwords(encoded)
             if self.tokens:
                 self.info.credentials = {name: _copy(token.value) for name, token in self.tokens.items()}
             if self.secrets is not None:

@@ -26,7 +26,7 @@ from fanfold.runner.job import Job
 from fanfold.runner.replay import Replay
 from fanfold.runner.reuse.reuse import Reuse
 from fanfold.runner.shelf import Shelf
-from fanfold.store.records import AT_ONCE, AT_REST, Entry
+from fanfold.store.records import AT_ONCE, AT_REST, Entry, Event
 
 Answer = tuple[Request, Entry, StepError | None]
 """A request, the entry that answers it, and the error if that is a failure."""
@@ -110,10 +110,14 @@ class Driver:
         for _ in range(_RECORDS_A_TURN):
             if not replay.entries or not self._reach(replay.entries[0], replay):
                 break
+            is_abort = replay.entries[0].event == Event.ABORTED
             if (found := replay.take_next()) is not None:
                 request, entry = found
                 self._world.replayed(request, entry)
                 self._give(request, entry, self._job.recorded_output(request, entry), entry.error())
+            elif is_abort and replay.abort is not None:
+                self._machine.abort(replay.abort.spares_batches)
+                self._machine.stop(keeps_undoing=True)  # What followed `on_partial` has had its time.
         self._take_effects(replay)
         return []
 
@@ -183,7 +187,7 @@ class Driver:
             self._large_bytes += size
         if self._reuse is not None:
             self._reuse.answered(request, entry)
-        self._machine.answer(request, value if error is None else None, error, entry.origin != 0)
+        self._machine.answer(request, value if error is None else None, error, entry.origin != 0, entry.is_final)
 
     def _advance(self, open_until: int) -> Remaining:
         self._remaining = remaining = self._machine.advance(open_until, self._stop_at)

@@ -43,7 +43,9 @@ async def dry_run(job: Job, reuse: Reuse, in_thread: Callable[[Callable[[], Any]
         await Driver(job, job.machine(shelf, reuse.matcher, is_dry_run=True), world, shelf, patience=0).drive(
             None, reuse
         )
-    return RetryPlan(world.reused, sum(request.kind == Kind.STEP for request in world.unanswered))
+    return RetryPlan(
+        world.reused, sum(request.kind == Kind.STEP and not request.is_unwanted for request in world.unanswered)
+    )
 
 
 async def replay_items(job: Job, store: AsyncStore, run: int, try_key: int) -> None:

@@ -36,6 +36,8 @@ class Attachments(TypedDict, total=False):
     """What steps read as `current_step().resources`."""
     on_items: ItemListener | None
     """An async function that is given the outermost `for_each`'s items as they end."""
+    park: bool
+    """Leave the run `waiting` whenever it needs only signals and timers."""
 
 
 @dataclass(slots=True)
@@ -48,6 +50,8 @@ class Job:
     attachments: Attachments
     steps: dict[PlanNode, BoundStep]
     writer: Writer
+    parks_after: float | None = None
+    """It is parked if its next timer is at least so many seconds off."""
     bound_input: Json = field(init=False)
     secrets: Secrets = field(init=False)
 
@@ -77,7 +81,7 @@ class Job:
         """Return what an entry from before holds. Raises `Conflict` if today's code cannot load that."""
         pickler = self.workflow.pickler
         value = decode_exactly(entry.output, entry.pickles, pickler)
-        if request.kind != Kind.STEP or entry.event == Event.FAILED:
+        if request.kind != Kind.STEP or entry.event in Event.FAILURES:
             return value
         if type(value) is Exact:
             try:

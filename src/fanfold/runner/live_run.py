@@ -3,8 +3,8 @@
 - The machine may run ahead of the disk, since it does nothing by itself. No request is carried out, no slot is given
   back and no item is streamed until all that led to it is committed. So nothing acts on what a crash could lose.
 - Whatever steps, timers and files have to say waits in `news` until the driver asks for it.
-- A *halt*, by `Stop` or a budget, starts nothing new, and becomes a stop once the steps under way have ended.
-- A stop withdraws every request. The run ends once the work after each `on_partial` is done, or has had its time.
+
+`dispatch.py` carries requests out, and `endings.py` says when the run is over.
 """
 
 import asyncio
@@ -13,84 +13,89 @@ from functools import partial
 
 from msgspec.structs import asdict
 
-from fanfold.base.exact import Encoded, encode_exactly
+from fanfold.base.exact import Encoded
 from fanfold.base.values import Json
 from fanfold.errors import Conflict, StepError, StoreError
 from fanfold.files.errors import Unusable
-from fanfold.machine.effects import Effects, Item, Kind, OpenedItems, Outcome, Request
-from fanfold.machine.failures import TIMEOUT, FailureRecord
+from fanfold.machine.effects import Effects, Item, Kind, Outcome, Request
+from fanfold.machine.failures import FailureRecord
 from fanfold.runner import clock
 from fanfold.runner.async_store import AsyncStore
 from fanfold.runner.attempts import Attempt, describe_abandoned
-from fanfold.runner.deadline import Deadline
+from fanfold.runner.dispatch import Dispatcher
 from fanfold.runner.driver import Answer, Driver, World
 from fanfold.runner.earlier_calls import EarlierCalls
 from fanfold.runner.earlier_tries import read_earlier_tries
+from fanfold.runner.endings import Endings
 from fanfold.runner.file_requests import FileRequests
 from fanfold.runner.finishing import follow_unfinished_calls, listing_of
 from fanfold.runner.job import Job
+from fanfold.runner.notices import Notices
+from fanfold.runner.parts import Parts
 from fanfold.runner.recorder import Recorder
-from fanfold.runner.replay import History, Replay
+from fanfold.runner.replay import Replay
 from fanfold.runner.reuse.reuse import Reuse
 from fanfold.runner.scheduler import Scheduler
 from fanfold.runner.services import Services
 from fanfold.runner.shelf import Shelf
 from fanfold.runner.timings import Timings
+from fanfold.runner.undoing import Undoing
 from fanfold.runner.waits import Waits
-from fanfold.store.askings import new_id
 from fanfold.store.records import FROM_CACHE, Ending, Entry, Event, ItemFile, Message, Progress, Status
 from fanfold.store.store import Claim, new_lock_number
 
-_CLEANUP_SECONDS = 30.0
 _SNAPSHOT_SECONDS = 0.25
-_DEATHS_BEFORE_ALONE = 2
 _MOST_RUNNING_LISTED = 100
 
 
 class LiveRun(World):
-    def __init__(self, job: Job, claim: Claim, store: AsyncStore, services: Services) -> None:
+    def __init__(
+        self, job: Job, claim: Claim, store: AsyncStore, services: Services, script: Job | None = None
+    ) -> None:
+        """`script` is the job whose machine is driven, if that is not the one whose steps are run."""
         super().__init__()
         self.job = job
         self.claim = claim
-        self.outcome: Outcome | None = None
         self.final_progress: Progress | None = None
+        self._script = script = script or job
         self._store = store
         self._loop = asyncio.get_running_loop()
         self._shelf = Shelf(job.settings)
-        self._machine = job.machine(self._shelf, None)
-        """A later try replaces it before it has done anything, once the earlier ones have been read."""
         self._reuse: Reuse | None = None
-        self._recorder = Recorder(claim, job.run_id)
-        self._scheduler = Scheduler(self, job, services, store, claim)
-        self._waits = Waits(lambda request, started, answer: self._report(request, started, lambda: answer))
-        self._files = FileRequests(job, services.threads, self._report, self._announce_file)
+        self._recorder = recorder = Recorder(claim, job.run_id)
+        self._scheduler = scheduler = Scheduler(self, job, services, store, claim)
+        self._waits = waits = Waits(lambda request, started, answer: self._report(request, started, lambda: answer))
+        self._files = files = FileRequests(job, services.threads, self._report, self._announce_file)
+        self._notices, self._undoing = notices, undoing = Notices(job, scheduler), Undoing(scheduler.undoable)
         self._earlier = EarlierCalls(store, claim)
+        machine = script.machine(self._shelf, None)
+        self._parts = parts = Parts(job, machine, recorder, scheduler, waits, files, notices, undoing, self._tell)
+        self._dispatcher = Dispatcher(
+            parts, self._earlier, self.reuse, claim.found == "running" and not claim.is_new_run
+        )
+        self._endings = Endings(parts)
 
-        self._open_requests = 0
         self._streamed_items: list[Item[Json]] = []
         self._slots_to_release = 0
         self._starts: list[Callable[[], None]] = []
         """What waits for the commit which says that it is about to happen: an attempt, or the replacing of a file."""
-        self._opened_items: dict[str, OpenedItems] = {}
         self._wakeup: asyncio.Future[None] | None = None
         self._streaming: asyncio.Future[None] | None = None
-        self._deadline: asyncio.TimerHandle | Deadline | None = None
         self._snapshot_alarm: asyncio.TimerHandle | None = None
         self._snapshot_is_due = False
         self._last_message = 0
-
         self._is_catching_up = not claim.is_new_run
-        self._histories: dict[str, History] = {}
-        self._suspects_a_crash = claim.found == "running" and not claim.is_new_run
-        self._halted_by: FailureRecord | None = None
-        self._asked_to_stop: Ending | None = None
         self._ended_as: Ending | None = None
 
     # What the engine calls
 
+    @property
+    def outcome(self) -> Outcome | None:
+        return self._endings.outcome
+
     async def drive(self) -> Ending:
         """Go on until the run ends or waits, then give the claim up. Raises `StoreError` if a commit fails."""
-        store, claim, replay = self._store, self.claim, None
+        store, claim, script, replay = self._store, self.claim, self._script, None
         try:
             await self._scheduler.open()
             if claim.is_new_run:
@@ -98,14 +103,12 @@ class LiveRun(World):
             else:
                 # Before any journal is read, so that the result of a call that returns meanwhile is not missed by both.
                 await self._earlier.look()
-                self._reuse = self._scheduler.reuse = await read_earlier_tries(
-                    store, self.job, claim.run, claim.try_key
-                )
+                self._reuse = self._scheduler.reuse = await read_earlier_tries(store, script, claim.run, claim.try_key)
                 if self._reuse is not None:
-                    self._machine = self.job.machine(self._shelf, self._reuse.matcher)
+                    self._parts.machine = script.machine(self._shelf, self._reuse.matcher)
                 await store.call(self._recorder.count_stored, store.blocking)
-                replay = Replay(store, self.job, claim.try_key)
-            await Driver(self.job, self._machine, self, self._shelf).drive(replay, self._reuse)
+                replay = Replay(store, script, claim.try_key)
+            await Driver(script, self._parts.machine, self, self._shelf).drive(replay, self._reuse)
             assert self._ended_as is not None
             return self._ended_as
         except Conflict:
@@ -114,10 +117,11 @@ class LiveRun(World):
             raise
         finally:
             store.stop_listening(claim.run, self)
-            for pending in filter(None, (self._deadline, self._snapshot_alarm, self._streaming)):
-                pending.cancel()
-            self._waits.timers.close()
-            self._earlier.close()
+            for pending in (self._snapshot_alarm, self._streaming):
+                if pending is not None:
+                    pending.cancel()
+            for part in (self._endings, self._waits.timers, self._notices.timers, self._earlier):
+                part.close()
             try:
                 self._scheduler.withdraw_all()
                 if self._ended_as is None:
@@ -131,10 +135,8 @@ class LiveRun(World):
 
     def stop(self, status: Status, error: FailureRecord | None = None) -> None:
         """This may be called from a signal handler."""
-        if self._asked_to_stop is None:
-            self._asked_to_stop = Ending(status, error=error)
-            self._recorder.doubts_failures = True
-            self._loop.call_soon_threadsafe(self._hear_stop)
+        self._endings.stop(status, error)
+        self._loop.call_soon_threadsafe(self._hear_stop)
 
     def _hear_stop(self) -> None:
         if self._streaming is not None:
@@ -148,10 +150,13 @@ class LiveRun(World):
     def progress(self) -> Progress:
         scheduler, recorder = self._scheduler, self._recorder
         running = [attempt.request for attempt in scheduler.attempts.values() if attempt.is_running]
-        running = [request for request in running if not request.node.is_credential]
-        snapshot = self._machine.snapshot(running)
+        running = [request for request in running if not request.node.is_credential and request.kind != Kind.NOTICE]
+        snapshot = self._parts.machine.snapshot(running)
         snapshot.notes += [describe_abandoned(*abandoned) for abandoned in scheduler.abandoned.values()]
         snapshot.notes += self.notes()
+        for node in snapshot.nodes if self._notices.counts else ():
+            node.done += self._notices.counts[node.node, False]
+            node.failed += self._notices.counts[node.node, True]
         for wait in snapshot.waits:
             wait.id = self._waits.askings.get(wait.address)
         return Progress(
@@ -167,11 +172,14 @@ class LiveRun(World):
             cache_hits=dict(scheduler.cache.hits),
             spending=scheduler.allowances.report(),
             pauses=[] if self.is_stopping or self.outcome else scheduler.allowances.pauses(),
+            failed_undos=self._undoing.failures,
+            possibly_done=self._undoing.possibly_done,
+            is_aborted=self._endings.abort is not None,
         )
 
     def notes(self) -> list[str]:
         """What a caller should be told even if it never looks at the run."""
-        return (self._reuse.notes() if self._reuse else []) + self.job.secrets.notes()
+        return (self._reuse.notes() if self._reuse else []) + self.job.secrets.notes() + [*self._notices.notes.values()]
 
     # News
 
@@ -192,11 +200,19 @@ class LiveRun(World):
 
     def attempt_starting(self, attempt: Attempt, is_alone: bool | None) -> None:
         self._starts.append(attempt.start)
-        self._tell(lambda: None if is_alone is None else self._recorder.attempt_starting(attempt, is_alone))
+        self._tell(partial(self._record_start, attempt, is_alone))
+
+    def _record_start(self, attempt: Attempt, is_alone: bool | None) -> None:
+        if is_alone is not None:
+            self._recorder.attempt_starting(attempt, is_alone)
+        if attempt.request in self._scheduler.undoable or attempt.request.kind == Kind.UNDO:
+            self._recorder.attempt_begun(attempt)
+
+    def withdrawn(self, request: Request) -> None:
+        self._report(request, clock.now(), lambda: StepError("Cancelled", "its result was no longer wanted"))
 
     def halt(self, reason: FailureRecord) -> None:
-        self._halted_by = self._halted_by or reason
-        self._waits.timers.close()  # No join may time out for want of a step that is not let through.
+        self._endings.halt(reason)
         self._tell(lambda: None)
 
     def break_off(self, error: StoreError) -> None:
@@ -210,7 +226,7 @@ class LiveRun(World):
         self._tell(lambda: self._recorder.batch.written_files.append((path, sha256)))
 
     def _report(self, request: Request, started: float, answer: Callable[[], Encoded | StepError]) -> None:
-        self._tell(lambda: self._recorder.answer(request, started, answer()) if request.is_open else None)
+        self._parts.report(request, started, answer)
 
     def check_claim(self) -> None:
         self._snapshot_later()  # Any commit finds out.
@@ -221,6 +237,8 @@ class LiveRun(World):
                 self._last_message = message.number
                 if message.address:
                     self._waits.signal(message)
+                elif message.asks_to_undo:
+                    self._endings.cancel_and_undo()
                 else:
                     self.stop("cancelled")
 
@@ -238,20 +256,36 @@ class LiveRun(World):
     def take_news(self, position: int) -> Answer | None:
         news, self._recorder.position = self.news.popleft(), position
         answer: Answer | None = self._recorder.attempt_ended(news) if type(news) is Attempt else news()
-        return answer
+        if answer is None or not (answer[0].node.nested or answer[0].node.serves):
+            return answer
+        request, _, error = answer
+        if request.kind == Kind.NOTICE:
+            self._notices.ended(request, error)
+            return None
+        self._notices.wait_ended(request)
+        return self._undoing.pass_on(answer)
 
     def replayed(self, request: Request, entry: Entry) -> None:
         if entry.attempt == FROM_CACHE and not entry.origin:
             self._scheduler.cache.hits[request.node_path] += 1
-        if (path := self._written_path(request, entry)) is not None:
+        if entry.event != Event.DONE:
+            self._undoing.note_answer(request, entry)
+        elif (path := self._written_path(request, entry)) is not None:
             self.job.writer.remember(self.job.writer.folder / path, request.address)
 
     async def caught_up(self, replay: Replay) -> None:
         recorded = await self._store.call(self._store.blocking.progress, self.claim.try_key)
         self._waits.driven_seconds = max(replay.driven_seconds, recorded.driven_seconds)
+        if replay.parked_at is not None:
+            self._waits.driven_seconds += max(0.0, clock.now() - replay.parked_at)
+            self._recorder.mark_time(Event.CLOCK, clock.now(), self._waits.driven_seconds)
         self._recorder.timings = Timings(recorded)
         self._scheduler.abandoned = dict(recorded.abandoned)
-        self._histories, self._opened_items = replay.histories, replay.unrecorded_items
+        self._dispatcher.histories = replay.histories
+        self._recorder.note_opened_items(replay.unrecorded_items)
+        self._notices.go_on_from(replay.notices, replay.alert, recorded)
+        if replay.abort is not None:
+            self._endings.go_on_with(replay.abort)
         self._earlier.follow(self.job.run_id, self._count_earlier_calls)
         self._scheduler.held_by_earlier_calls = len(self._earlier.calls)
         await self.read_messages()
@@ -275,12 +309,11 @@ class LiveRun(World):
         self.stop("failed", FailureRecord("Conflict", str(conflict)))
 
     def take(self, effects: Effects) -> None:
-        self._open_requests = effects.open_requests
-        self.outcome = effects.outcome or self.outcome
+        endings = self._endings
+        endings.open_requests = effects.open_requests
+        endings.outcome = effects.outcome or endings.outcome
         if effects.opened_items and not self._is_catching_up and not self.job.settings.is_format_1:
-            for address, opened in effects.opened_items.items():
-                if (earlier := self._opened_items.setdefault(address, opened)) is not opened:
-                    earlier.extend(opened)
+            self._recorder.note_opened_items(effects.opened_items)
         for place in () if self._is_catching_up else effects.ended_listings:
             self._recorder.add_ended_listing(place)
         if effects.ended_items:
@@ -293,37 +326,33 @@ class LiveRun(World):
         if effects.widest_split:
             self._scheduler.widen(effects.widest_split)
         for request in effects.withdrawn:
-            if self._asked_to_stop is not None and self._asked_to_stop.status == "failed":
-                request.cut_off_after = self.job.plan.document.timeout
-            for holder in (self._scheduler, self._waits, self._files):
-                holder.withdraw(request)
+            request.cut_off_after = request.cut_off_after or endings.timed_out_after
+            self._dispatcher.withdraw(request)
+        for request in effects.unwanted:
+            self._scheduler.unwant(request)
 
     async def act(self, requests: list[Request], position: int, is_idle: bool) -> bool:
-        recorder, scheduler = self._recorder, self._scheduler
+        recorder, scheduler, endings = self._recorder, self._scheduler, self._endings
         recorder.position = position
         if self._is_catching_up:
             return await self._act_while_catching_up()
-        if self._opened_items:
-            recorder.add_opened_items(self._opened_items)
-            self._opened_items = {}
-        if self._is_halting:
-            requests = []
-            if self._has_come_to_a_halt:
-                self.stop("cancelled", self._halted_by)
-        if self._must_begin_stopping:
-            self._begin_stopping()
+        recorder.add_opened_items()
+        if endings.move_on(is_quiet=is_idle and not self.news and not requests):
+            self.is_stopping = True
             return False
 
-        now, driven = clock.now(), self._waits.driven_seconds
-        if {request.kind for request in requests} - {Kind.STEP}:
+        requests, now, driven = self._to_carry_out(requests), clock.now(), self._waits.driven_seconds
+        if {request.kind for request in requests} - {Kind.STEP, Kind.UNDO}:
             recorder.mark_time(Event.CLOCK, now, driven)
-            self._ask(requests)
+            self._dispatcher.ask(requests)
         slots, starts = 0, []
         if not self.news:  # Slots are given back, and watched attempts start, only once all the news is committed.
             slots, self._slots_to_release = self._slots_to_release, 0
             starts, self._starts = self._starts, []
         # A cancelled task is waited for, since it may yet succeed and since it has its clean-up to do.
-        ending = self._ending() if is_idle and not scheduler.unwinding else None
+        ending = endings.due() if is_idle and not (scheduler.unwinding or self.news) else None
+        if ending is not None and (alert := endings.alert_before(ending)):
+            ending, starts = None, [*starts, alert]
         if recorder.batch.entries or recorder.batch.failures or starts or ending or self._snapshot_is_due:
             await self._commit(ending)
         elif not is_idle:
@@ -336,32 +365,26 @@ class LiveRun(World):
         scheduler.release(slots)
         for start in starts:
             start()
-        self._dispatch(requests, now, driven)
+        self._dispatcher.dispatch(requests, now, driven)
         if requests or not is_idle:
             self._snapshot_later()
-        has_more_to_do = self.news or self._snapshot_is_due or self._must_begin_stopping or self._has_come_to_a_halt
-        if is_idle and not has_more_to_do and (scheduler.unwinding or not self._ending()):
+        has_more_to_do = self.news or self._snapshot_is_due or endings.has_work
+        if is_idle and not has_more_to_do and (scheduler.unwinding or not endings.due()):
             self._wakeup = self._loop.create_future()
             await self._wakeup
         return False
 
-    # Committing
+    def _to_carry_out(self, requests: list[Request]) -> list[Request]:
+        return [request for request in requests if request.node.is_step] if self._endings.is_halting else requests
 
-    def _ending(self) -> Ending | None:
-        """Say how the run is to be left, if nothing more can come of its machine."""
-        if self.is_stopping:
-            return None if self._open_requests else self._asked_to_stop
-        if self.outcome is not None:
-            form, pickles = encode_exactly(self.outcome.output)
-            error = self.outcome.error
-            return Ending("failed", error=error) if error else Ending("succeeded", form, pickles=pickles)
-        is_waiting = 0 < len(self._waits.open) == self._open_requests and not self._waits.timers
-        return Ending("waiting") if is_waiting else None
+    # Committing
 
     async def _commit(self, ending: Ending | None) -> None:
         takes_snapshot, self._snapshot_is_due = ending or self._snapshot_is_due, False
         if takes_snapshot:
             self._recorder.list_items()
+        if ending is not None and ending.wake_at is not None:
+            self._recorder.mark_time(Event.PARKED, clock.now(), self._waits.driven_seconds)
         batch = self._recorder.take_batch()
         batch.ending, batch.last_message = ending, self._last_message
         cache, budgets = self._scheduler.cache, self._scheduler.allowances.budgets
@@ -370,6 +393,7 @@ class LiveRun(World):
             batch.spending, budgets.must_be_saved = self._scheduler.allowances.spent, False
         if takes_snapshot:
             batch.progress = self.progress()
+            batch.progress.wake_at = ending.wake_at if ending else None
         if late := self._late_entries() if ending else []:
             batch.finishing = [listing_of(entry, self.claim) for _, entry in late]
             batch.finishing_lock = new_lock_number()
@@ -384,9 +408,10 @@ class LiveRun(World):
             follow_unfinished_calls(self._store.blocking, self.claim, late, batch.finishing_lock)
             return
         if ending is not None:  # A message has come just in time to keep the run from being left waiting.
+            self._recorder.mark_time(Event.CLOCK, clock.now(), self._waits.driven_seconds)
             await self.read_messages()
         # While a timeout may be running, keep recording the time driven, so that a crash does not wind it back.
-        if batch.entries or self._deadline or self._waits.timers:
+        if batch.entries or self._endings.has_timers:
             self._snapshot_later()
 
     def _late_entries(self) -> list[tuple[Attempt, Entry]]:
@@ -408,40 +433,11 @@ class LiveRun(World):
 
     async def _stream_items(self) -> None:
         items, self._streamed_items = self._streamed_items, []
-        if items and self.job.on_items is not None and self._asked_to_stop is None:
+        if items and self.job.on_items is not None and self._endings.asked is None:
             self._streaming = asyncio.ensure_future(self.job.hand_over(items))
             await asyncio.wait([self._streaming])
             if not self._streaming.cancelled():
                 self._streaming.result()
-
-    def _ask(self, requests: list[Request]) -> None:
-        """Give each new wait its id. A question that is still open from an earlier try keeps the one that it had."""
-        for request in requests:
-            if request.kind == Kind.WAIT and request.is_open and request.node not in self.job.steps:
-                if (asking := self._histories.get(request.address, History()).asking) is None:
-                    asking = (self._reuse and self._reuse.take_asking(request)) or new_id()
-                    self._recorder.asked(request, asking)
-                self._waits.askings[request.address] = asking
-
-    def _dispatch(self, requests: list[Request], now: float, driven: float) -> None:
-        is_fresh = not (self._histories or self._suspects_a_crash or self._earlier.has_news or self._reuse)
-        for request in requests:
-            if not request.is_open:
-                continue
-            if request.kind == Kind.STEP and is_fresh:
-                self._scheduler.submit(request)
-                continue
-            history = self._histories.pop(request.address, None) or History()
-            if self._reuse and request.kind == Kind.STEP and (crashes := self._reuse.history_of(request)):
-                self._watch(request, history := crashes)
-            if request.kind in (Kind.READ, Kind.WRITE):
-                self._files.start(request)
-            elif request.node in self.job.steps:
-                self._resume_step(request, history)
-            else:
-                self._waits.start(request, *(history.since or (now, driven)), now, driven)
-        self._suspects_a_crash = self._suspects_a_crash and not self._scheduler.watched
-        self._scheduler.fill_slots()
 
     def _written_path(self, request: Request, entry: Entry) -> str | None:
         if entry.event != Event.DONE:
@@ -451,22 +447,19 @@ class LiveRun(World):
         step = self.job.steps.get(request.node)
         return step.written_path(entry.value()) if step and step.written_path else None
 
-    # Resuming and stopping
+    # Resuming
 
     def _go_live(self) -> None:
         self._is_catching_up = False
         self._store.listen(self.claim.run, self)
-        if (seconds := self.job.plan.document.timeout) is not None:
-            error = FailureRecord(TIMEOUT, f"the run did not finish within its timeout of {seconds:g} s")
-            due = self._loop.time() + seconds - self._waits.driven_seconds
-            self._deadline = Deadline(due, partial(self.stop, "failed", error))
+        self._endings.start_clock()
 
     async def _act_while_catching_up(self) -> bool:
         self._recorder.drop_stored_failures()
         await asyncio.sleep(0)
         await self._stream_items()
-        if self._asked_to_stop is not None:
-            self._ended_as = self._asked_to_stop
+        if self._endings.asked is not None:
+            self._ended_as = self._endings.asked
             await self._store.leave(self.claim, self._ended_as)
         return self._ended_as is not None
 
@@ -474,52 +467,3 @@ class LiveRun(World):
         self._scheduler.held_by_earlier_calls = len(self._earlier.calls)
         self._scheduler.fill_slots()
         self._snapshot_later()
-
-    def _resume_step(self, request: Request, history: History) -> None:
-        if history.success is None and self._earlier.hold(request, partial(self._resume_step, request, history)):
-            return
-        is_forced = self._scheduler.is_forced(request)
-        if (success := history.success or self._earlier.take_result(request, is_forced)) is not None:
-            self._tell(partial(self._use_late_success, request, success))
-        elif history.was_alone:
-            message = "the process died each time this step ran, even when no other step was running"
-            self._report(request, clock.now(), lambda: StepError("Crashed", message))
-        else:
-            if self._suspects_a_crash:
-                self._watch(request, history)
-            self._scheduler.submit(request, history.attempts + 1, history.retry_at - clock.now())
-
-    def _watch(self, request: Request, history: History) -> None:
-        can_crash = self.job.steps[request.node].can_crash
-        self._scheduler.watched[request] = can_crash and history.starts >= _DEATHS_BEFORE_ALONE
-
-    def _use_late_success(self, request: Request, success: Entry) -> Answer | None:
-        if request.is_open and self.reuse(request, success, self._recorder.position):
-            return request, success, None
-        self._scheduler.submit(request)
-        return None
-
-    @property
-    def _must_begin_stopping(self) -> bool:
-        return self._asked_to_stop is not None and not self.is_stopping and self.outcome is None
-
-    @property
-    def _is_halting(self) -> bool:
-        return self._scheduler.is_halted and self.outcome is None
-
-    @property
-    def _has_come_to_a_halt(self) -> bool:
-        return self._is_halting and not self.news and not self._scheduler.has_steps_under_way
-
-    def _begin_stopping(self) -> None:
-        self.is_stopping = True
-        self._recorder.mark_stop(self._waits.driven_seconds)
-        self._machine.stop()
-        self._scheduler.is_halted = False
-        if self._deadline is not None:
-            self._deadline.cancel()
-        self._deadline = self._loop.call_later(_CLEANUP_SECONDS, self._give_up_cleaning)
-
-    def _give_up_cleaning(self) -> None:
-        self._machine.stop()
-        self._tell(lambda: None)  # Any news makes the driver take the effects of that.

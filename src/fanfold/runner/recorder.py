@@ -21,9 +21,11 @@ from fanfold.runner import clock
 from fanfold.runner.attempts import Attempt
 from fanfold.runner.causes import Causes
 from fanfold.runner.driver import Answer
+from fanfold.runner.shelf import unshelved
 from fanfold.runner.timings import Timings
+from fanfold.steps.secrets import without_url_passwords
 from fanfold.store.queries import OUTSIDE_ITEMS, Queries
-from fanfold.store.records import AT_ONCE, AT_REST, NULL, Entry, Event, ItemFile, Message
+from fanfold.store.records import AT_ONCE, AT_REST, NULL, Abort, Entry, Event, ItemFile, Message
 from fanfold.store.store import Batch, Claim
 
 _logger = logging.getLogger("fanfold")
@@ -42,10 +44,12 @@ class Recorder:
         """Where the machine stands. Set this before anything is recorded."""
         self.doubts_failures = False
         """A stop is on its way. Ctrl-C reaches a step's own children too, and their deaths are not its failure."""
-        self._is_stopped = False
+        self.is_stopped = False
+        """What the machine does from here on is not replayed, so only its steps are recorded."""
         self._unlisted: list[EndedItems] = []
         self._stored_items: Counter[tuple[str, str]] = Counter()
         """By node and status: how many of the items that a replay has yet to end are in the store already."""
+        self._opened_items: dict[str, OpenedItems] = {}
         self._stored_failures = 0
         self._orders: list[tuple[int, ...]] = []
         self._run_id = run_id
@@ -83,6 +87,12 @@ class Recorder:
     def attempt_starting(self, attempt: Attempt, is_alone: bool) -> None:
         self._add(Event.STARTED, attempt.request, clock.now(), (encode(is_alone), NULL), b"null", attempt.info.attempt)
 
+    def attempt_begun(self, attempt: Attempt) -> None:
+        self._add(Event.BEGUN, attempt.request, clock.now(), (b"null", NULL), b"null", attempt.info.attempt)
+
+    def notice_due(self, request: Request) -> None:
+        self._add(Event.DUE, request, clock.now(), (encode(request.argument), NULL), b"null")
+
     # Other answers
 
     def answer(self, request: Request, started: float, news: Encoded | StepError) -> Answer:
@@ -92,18 +102,24 @@ class Recorder:
         if isinstance(news, StepError):
             return (
                 request,
-                self._add(Event.FAILED, request, started, _encode_failure(news), encode(request.argument)),
+                self._add(
+                    Event.FAILED,
+                    request,
+                    started,
+                    _encode_failure(news),
+                    without_url_passwords(encode(unshelved(request)[0])),
+                ),
                 news,
             )
         entry = self._add(Event.DONE, request, started, news, encode(request.argument))
-        if request.kind == Kind.READ and not self._is_stopped and (file := ItemFile.of_chunk(news[0])):
+        if request.kind == Kind.READ and not self.is_stopped and (file := ItemFile.of_chunk(news[0])):
             self.batch.item_files.append(file)
         return request, entry, None
 
     def reuse(self, request: Request, earlier: Entry) -> None:
         output = bytes(earlier.output), earlier.pickles.copy() if has_pickles(earlier.pickles) else NULL
         entry = self._add(earlier.event, request, clock.now(), output, bytes(earlier.input), earlier.attempt)
-        entry.origin, entry.is_format_1 = earlier.origin, earlier.is_format_1
+        entry.origin, entry.is_format_1, entry.is_final = earlier.origin, earlier.is_format_1, earlier.is_final
         if request.kind == Kind.WAIT:
             self._close_wait(request, earlier.error() or output)
 
@@ -111,7 +127,7 @@ class Recorder:
         self._add(Event.ASKED, request, clock.now(), (encode(asking), NULL), b"null")
 
     def _close_wait(self, request: Request, answer: Encoded | StepError) -> None:
-        if not self._is_stopped:
+        if not self.is_stopped:
             parts = (NULL, answer.message) if isinstance(answer, StepError) else (Raw(answer[0]), None)
             self.batch.used_signals.append(Message(0, request.address, 0, *parts))
 
@@ -154,8 +170,15 @@ class Recorder:
             if items.indexes:
                 self._unlisted.append(items)
 
-    def add_opened_items(self, opened: dict[str, OpenedItems]) -> None:
-        for address, items in () if self._is_stopped else opened.items():
+    def note_opened_items(self, opened: dict[str, OpenedItems]) -> None:
+        """They are gathered over a turn, since the machine opens one at a time."""
+        for address, items in opened.items():
+            if (earlier := self._opened_items.setdefault(address, items)) is not items:
+                earlier.extend(items)
+
+    def add_opened_items(self) -> None:
+        opened, self._opened_items = self._opened_items, {}
+        for address, items in () if self.is_stopped else opened.items():
             (form, pickles), now = encode_exactly(asdict(items)), clock.now()
             entry = Entry(
                 Event.OPENED, "", "", address, "", now, now, Raw(form), position=self.position, pickles=pickles
@@ -163,24 +186,24 @@ class Recorder:
             self.batch.entries.append(entry)
 
     def add_ended_listing(self, place: str) -> None:
-        if not self._is_stopped:
+        if not self.is_stopped:
             now = clock.now()
             self.batch.entries.append(Entry(Event.LISTED, "", "", "", "", now, now, position=AT_ONCE, place=place))
 
     def add_failures(self, failures: list[FailureRecord]) -> None:
         records = list(map(self.causes.count, failures))
-        if not self._is_stopped:
+        if not self.is_stopped:
             self.batch.failures += records
 
     def mark_time(self, event: str, now: float, driven_seconds: float) -> None:
-        if not self._is_stopped:
+        if not self.is_stopped:
             seconds = Raw(encode(driven_seconds))
             self.batch.entries.append(Entry(event, "", "", "", "", now, now, seconds, position=self.position))
 
     def list_items(self) -> None:
         """Have the items that have ended written down. Not every commit need do so, as a replay makes up for it."""
         ended, self._unlisted = self._unlisted, []
-        for items in () if self._is_stopped else ended:
+        for items in () if self.is_stopped else ended:
             groups = self.batch.items.setdefault((items.node_path, items.status), [])
             if not groups or groups[-1][0] != items.stem:
                 groups.append((items.stem, [], []))
@@ -190,7 +213,15 @@ class Recorder:
     def mark_stop(self, driven_seconds: float) -> None:
         self.list_items()
         self.mark_time(Event.STOPPED, clock.now(), driven_seconds)
-        self._is_stopped, self.doubts_failures = True, False
+        self.is_stopped, self.doubts_failures = True, False
+
+    def mark_abort(self, abort: Abort) -> None:
+        now = clock.now()
+        self.batch.entries.append(
+            Entry(Event.ABORTED, "", "", "", "", now, now, Raw(encode(abort)), position=self.position)
+        )
+        self.list_items()
+        self.is_stopped = True
 
     def take_batch(self) -> Batch:
         batch, self.batch = self.batch, Batch(self.batch.claim, 0, [])

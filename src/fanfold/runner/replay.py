@@ -14,10 +14,11 @@ from msgspec.structs import replace
 
 from fanfold.errors import Conflict
 from fanfold.machine.effects import Effects, Kind, OpenedItems, Request
+from fanfold.machine.failures import UNKNOWN_OUTCOMES
 from fanfold.machine.fingerprints import FORMAT_1_LENGTH
 from fanfold.runner.async_store import AsyncStore
 from fanfold.runner.job import Job
-from fanfold.store.records import Entry, Event
+from fanfold.store.records import Abort, Entry, Event
 
 
 class _Indexes(msgspec.Struct):
@@ -42,15 +43,20 @@ class History:
     """It finished after it had been given up."""
     asking: str | None = None
     """For a wait, its id."""
+    is_possibly_done: bool = False
+    """For a step that has an `undo`: a call of it has been made, and nobody knows what came of it."""
 
     def add_attempt(self, entry: Entry) -> None:
         if entry.event == Event.LATE:
             self.success = replace(entry, event=Event.DONE)
         elif entry.event == Event.ASKED:
             self.asking = entry.value()
-        elif entry.event == Event.RETRYING:
-            self.attempts, self.retry_at = entry.attempt, entry.retry_at
+        elif entry.event == Event.BEGUN:
+            self.is_possibly_done = True
+        elif entry.event in (Event.RETRYING, Event.STUCK):
+            self.attempts, self.retry_at = (entry.attempt, entry.retry_at) if entry.event == Event.RETRYING else (0, 0)
             self.starts, self.was_alone = 0, False
+            self.is_possibly_done = entry.value()["type"] in UNKNOWN_OUTCOMES
         else:
             self.starts, self.was_alone = self.starts + 1, entry.value()
 
@@ -64,7 +70,14 @@ class Replay:
         """Both are by address."""
         self.unrecorded_items: dict[str, OpenedItems] = {}
         """Those that the machine has opened, and that the journal has not had so far, by their split's address."""
+        self.notices: dict[str, Entry] = {}
+        """The latest entry of each wait's reminders and of `on_failure`, by their address without its number."""
+        self.alert: Entry | None = None
+        """What `on_failure` was last due to be told."""
+        self.abort: Abort | None = None
         self.driven_seconds = 0.0
+        self.parked_at: float | None = None
+        """When the run was parked, if it has not been driven since."""
         self._store, self._run_id = store, job.run_id
         self._is_format_1 = job.settings.is_format_1
         """Such a try records no items, and only the start of some fingerprints."""
@@ -74,7 +87,10 @@ class Replay:
     async def read_on(self) -> bool:
         """Return whether there are `entries` left."""
         while not self.entries and (rows := await self._store.call(next, self._pages, [])):
-            self.entries += (entry for _, entries in rows for entry in entries if not entry.is_cleanup)
+            entries = [entry for _, row in rows for entry in row]
+            self.entries += (entry for entry in entries if not entry.is_cleanup)
+            self.notices |= {each.address.rpartition(".")[0]: each for each in entries if each.kind == Kind.NOTICE}
+            self.alert = next((entry for entry in reversed(entries) if entry.event == Event.DUE), self.alert)
         return bool(self.entries)
 
     def offer(self, effects: Effects) -> None:
@@ -103,6 +119,8 @@ class Replay:
         fits = request is not None and request.is_open and self._is_about(entry, request)
         if entry.event in Event.ABOUT_THE_RUN:
             self._note_time(entry)
+        elif entry.event == Event.ABORTED:
+            self.abort = msgspec.json.decode(entry.output, type=Abort)
         elif entry.event == Event.OPENED:
             self._forget_opened(entry)
         elif entry.event not in Event.ANSWERS:
@@ -131,6 +149,7 @@ class Replay:
 
     def _note_time(self, entry: Entry) -> None:
         self.driven_seconds = entry.value()
+        self.parked_at = entry.started if entry.event == Event.PARKED else None
         for request in self._awaiting_start_time:
             if request.is_open:
                 self.histories[request.address].since = entry.started, self.driven_seconds

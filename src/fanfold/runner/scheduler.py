@@ -20,10 +20,11 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from fanfold.base.exact import Encoded, decode_exactly, encode_form
+from fanfold.document.model import CREDENTIALS, UNDO
 from fanfold.errors import StepError, StoreError
 from fanfold.expr import ExpressionError
-from fanfold.machine.effects import Request
-from fanfold.machine.failures import EXPRESSION_ERROR, FailureRecord
+from fanfold.machine.effects import Kind, Request
+from fanfold.machine.failures import EXPRESSION_ERROR, UNKNOWN_OUTCOMES, FailureRecord
 from fanfold.machine.fingerprints import FORMAT_1_LENGTH
 from fanfold.runner import clock, retries
 from fanfold.runner.allowances import Allowances
@@ -63,6 +64,9 @@ class Listener(Protocol):
     def attempt_starting(self, attempt: Attempt, is_alone: bool | None) -> None:
         """Start it after the next commit. If it is watched, that commit must say so, and whether it runs alone."""
 
+    def withdrawn(self, request: Request) -> None:
+        """An unwanted step will make no further call."""
+
     def halt(self, reason: FailureRecord) -> None:
         """Stop the run once the steps under way have ended."""
 
@@ -89,7 +93,9 @@ class Scheduler:
         self.abandoned: dict[str, tuple[int, str]] = {}
         """For each node, how many of its attempts were abandoned, and the address of the first."""
         self.is_halted = False
-        """No further attempt is let through."""
+        """No further attempt is let through, except to undo."""
+        self.undoable: dict[Request, bool] = {}
+        """The steps with an `undo` that have been submitted, and whether each is possibly done."""
         self._listener, self._job, self._services, self._store, self._claim = listener, job, services, store, claim
         self._salt = f"{job.run_id} {job.settings.salt}".strip()
         self._resources = job.attachments.get("resources")
@@ -105,7 +111,7 @@ class Scheduler:
         self._simple = {
             node: draws
             for node in job.steps
-            if not (node.credentials or node.is_credential or "cache" in node.tuning)
+            if not (node.credentials or node.serves or node.nested or "cache" in node.tuning)
             and (draws := self.allowances.fixed_draws(node)) is not None
         }
         """See `Ticket.is_simple`. They are most steps, and take a shorter way."""
@@ -128,6 +134,9 @@ class Scheduler:
 
     def submit(self, request: Request, number: int = 1, delay: float = 0) -> None:
         """Queue an attempt. Nothing starts before `fill_slots`, so that the earliest items can go first."""
+        if request.is_unwanted and not self.undoable.get(request):
+            self._listener.withdrawn(request)
+            return
         if delay > 0:
             self._backoffs[request] = self.loop.call_later(delay, self._after_backoff, request, number)
             return
@@ -165,7 +174,7 @@ class Scheduler:
     def _new_attempt(self, ticket: Ticket) -> Attempt:
         request = ticket.request
         salt, place = f"{self._salt} on_partial" if request.is_cleanup else self._salt, request.place
-        if self.reuse is not None and not request.node.is_credential:
+        if self.reuse is not None and not (request.node.is_credential or request.kind == Kind.NOTICE):
             place, forced = self.reuse.key_parts(request)
             salt += forced and f" after {forced}"
         # A run of store format 1 keeps its keys, which rest on the part of a fingerprint that it had.
@@ -203,7 +212,7 @@ class Scheduler:
         self._is_filling = True
         try:
             free = 0 if self._is_closed else self._slots - self.held_by_earlier_calls
-            while self._taken < free and not (self._runs_one_alone or self.is_halted):
+            while self._taken < free and not self._runs_one_alone:
                 if (line := self._lines.take_first()) is None:
                     break
                 has_moved = self._serve(line, free)
@@ -218,8 +227,10 @@ class Scheduler:
     def _serve(self, line: Line, free: int) -> bool:
         """Deal with the first step of a line. Return False if it has to run alone, and all must wait for that."""
         first = line.tickets[0]
-        if not first.request.is_open:
+        if not first.request.is_open or (first.request.is_unwanted and not self.undoable.get(first.request)):
             line.tickets.popleft()
+        elif self.is_halted and first.request.node.serves not in (UNDO, CREDENTIALS):
+            line.is_set_aside = True
         elif first.is_simple and not self.watched:
             self._start_simple_steps(line, 1 if self._lines.fronts else free - self._taken)
         elif self._taken and self.watched.get(first.request):
@@ -257,7 +268,7 @@ class Scheduler:
         if len(tokens) < len(sources):
             self._credentials.wait_for(sources, line.tickets.popleft())
         elif reason := allowances.why_unaffordable(ticket, line):
-            if request.is_cleanup:
+            if request.is_cleanup or request.is_unwanted:
                 self._fail(line.tickets.popleft(), StepError(reason.type, reason.message, is_retryable=False))
             else:
                 self._halt(reason)
@@ -269,6 +280,7 @@ class Scheduler:
             attempt = self.attempts[request] = self._new_attempt(line.tickets.popleft())
             attempt.hold, attempt.tokens = hold, tokens
             allowances.charge(attempt)
+            attempt.must_be_recorded |= request in self.undoable or request.kind == Kind.UNDO
             if not self.cache.must_reserve(attempt):
                 self.start(attempt)
 
@@ -283,6 +295,11 @@ class Scheduler:
         """Free all that an attempt has been given, before it has begun."""
         attempt.give_up(None)
         attempt.start()
+
+    def go_on(self) -> None:
+        if self.is_halted:
+            self.is_halted = False
+            self._lines.wake_all()
 
     def _halt(self, reason: FailureRecord) -> None:
         self.is_halted = True
@@ -331,11 +348,15 @@ class Scheduler:
     def _attempt_failed(self, attempt: Attempt, error: StepError) -> None:
         request = attempt.request
         retries.judge(error, request.node.settings.get("no_retry", ()))
-        if retries.is_of_type(error, "fanfold.Stop") and not request.is_cleanup:
+        if retries.is_of_type(error, "fanfold.Stop") and not (
+            request.is_cleanup or request.is_unwanted or request.kind == Kind.UNDO
+        ):
             self._halt(FailureRecord("Stop", error.message, address=request.address, item=request.label))
             self._forget(attempt)
         elif attempt.tokens and error.status == _UNAUTHORIZED and is_worth_repeating(attempt.ticket, attempt.tokens):
             self.queue(replace(attempt.ticket, is_repeat=True))
+            if request.is_unwanted:
+                self.unwant(request)
             self._forget(attempt)
         else:
             # The pause comes first, or the next step would get through before it.
@@ -380,6 +401,9 @@ class Scheduler:
         request, number, error = attempt.request, attempt.info.attempt, attempt.error
         assert error is not None
         delay = retries.delay_after(error, number, attempt.tuning)
+        if request in self.undoable:
+            self.undoable[request] = error.type in UNKNOWN_OUTCOMES or (self.undoable[request] and not attempt.was_made)
+            delay = None if request.is_unwanted and not self.undoable[request] else delay
         if delay is not None:
             attempt.retry_at = clock.now() + delay
         if not request.node.is_credential:
@@ -397,6 +421,13 @@ class Scheduler:
             self._forget(attempt)
 
     # Giving up
+
+    def unwant(self, request: Request) -> None:
+        """Withdraw a step that has an `undo`, unless a call of it is under way or is possibly done."""
+        attempt = self.attempts.get(request)
+        if self.undoable.get(request) is False and attempt is None:
+            self.withdraw(request)
+            self._listener.withdrawn(request)
 
     def withdraw(self, request: Request) -> None:
         """If it is only queued, it is dropped when its turn comes."""

@@ -1,7 +1,7 @@
 """The steps that wait for their turn, and which of them is next.
 
-Steps that need the same pools stand in one *line*, earliest item first. A line whose first step is held up is set
-aside until it is woken, so it holds up no other and costs nothing meanwhile.
+Steps of one kind that need the same pools stand in one *line*, earliest item first. A line whose first step is held up
+is set aside until it is woken, so it holds up no other and costs nothing meanwhile.
 """
 
 from __future__ import annotations
@@ -62,12 +62,13 @@ class Lines:
         return bool(self._lines)
 
     def add(self, ticket: Ticket) -> None:
-        if ticket.draws is not self._last_draws:
+        if ticket.draws is not self._last_draws or not ticket.is_simple:
             self._last_draws = ticket.draws
             self._last_line = None
         if (line := self._last_line) is None or not line.tickets:
-            name = tuple([(draw.pool, draw.key, draw.takes_a_place) for draw in ticket.draws])
-            line = self._last_line = self._lines.get(name) or self._lines.setdefault(name, Line(self, name))
+            name = ticket.request.node.serves, *((draw.pool, draw.key) for draw in ticket.draws)
+            line = self._lines.get(name) or self._lines.setdefault(name, Line(self, name))
+            self._last_line = line if ticket.is_simple else None
         tickets = line.tickets
         if not tickets or tickets[-1] < ticket:
             tickets.append(ticket)
@@ -76,6 +77,10 @@ class Lines:
         if tickets[0] is ticket:
             line.is_set_aside = False  # This one may cost less.
             self.put_forward(line)
+
+    def wake_all(self) -> None:
+        for line in list(self._lines.values()):
+            line.wake()
 
     def take_first(self) -> Line | None:
         """Return the line, of those not set aside, whose first ticket is earliest. Give it back to `put_forward`."""

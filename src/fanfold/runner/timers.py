@@ -2,6 +2,7 @@
 
 import asyncio
 import heapq
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -19,8 +20,18 @@ class Timers:
         self._has_timeouts = False
         """Whether one of these timers may cut steps short. All then wait as a `Deadline` does, to keep their order."""
 
-    def __bool__(self) -> bool:
-        return bool(self._requests)
+    def __len__(self) -> int:
+        return len(self._requests)
+
+    @property
+    def earliest(self) -> float:
+        """On the loop's clock."""
+        while self._deadlines and self._deadlines[0][1] not in self._requests:
+            heapq.heappop(self._deadlines)
+        return self._deadlines[0][0] if self._deadlines else math.inf
+
+    def count(self, kind: str) -> int:
+        return sum(request.kind == kind for request in self._requests.values())
 
     def add(self, request: Request, deadline: float) -> None:
         """`deadline` is on the loop's clock."""

@@ -35,6 +35,10 @@ class NewRun(Fields):
     sample: bool = Field(False, description="Keep the start of each node's latest output, for `/outputs`.")
 
 
+class Cancel(Fields):
+    undo: bool = Field(False, description="Also undo what its steps have done.")
+
+
 class Resume(Fields):
     budget: dict[str, float] = Field({}, description="Another budget for each of these pools.")
 
@@ -77,9 +81,13 @@ async def start_run(served: Context, new: NewRun, wait: Wait = False) -> Respons
 
 
 @router.post("/{id}/cancel", response_model=Outcome)
-async def cancel_run(served: Context, id: str, wait: Wait = False) -> Response:
+async def cancel_run(
+    served: Context, id: str, cancel: Annotated[Cancel | None, Body()] = None, wait: Wait = False
+) -> Response:
     """Stop a run, whichever process drives it. It may still be `running` its `on_partial` work when this answers."""
-    await _wait_for(served, id, served.engine.cancel(id), None if wait else _SECONDS_TO_STOP)
+    await _wait_for(
+        served, id, served.engine.cancel(id, undo=bool(cancel and cancel.undo)), None if wait else _SECONDS_TO_STOP
+    )
     return await _outcome(served, await served.engine.get(id), wait=False)
 
 

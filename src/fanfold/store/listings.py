@@ -89,7 +89,8 @@ def _steps(
     under: str | None = None,
     is_outside_items: bool = False,
 ) -> Json:
-    events = {"succeeded": [Event.DONE], "failed": [Event.FAILED]}.get(status or "", [Event.DONE, Event.FAILED])
+    failed = [Event.FAILED, Event.STUCK]
+    events = {"succeeded": [Event.DONE], "failed": failed}.get(status or "", [Event.DONE, *failed])
     wanted = JournalFilter(
         mention=encode(f"{under}/").decode()[:-1] if under else node and encode(node).decode(),
         index=OUTSIDE_ITEMS if is_outside_items else outermost_index(under) if under and "[" in under else None,

@@ -41,7 +41,7 @@ _FIRST_ROWS = 4
 _ROWS_AT_ONCE = 24
 _BYTES_AT_ONCE = 4 * 1024 * 1024
 _decode_entries = msgspec.json.Decoder(list[Entry]).decode
-_RUN = "SELECT number, id, workflow, status, try_key, created, updated FROM runs"
+_RUN = "SELECT number, id, workflow, status, try_key, created, updated, wake_at FROM runs"
 
 
 @dataclass(slots=True)
@@ -53,6 +53,8 @@ class RunRecord:
     try_key: int
     created: float
     updated: float
+    wake_at: float | None
+    """If it was parked when it was last left: when its next timer is due."""
 
 
 @dataclass(slots=True)
@@ -140,6 +142,10 @@ class Queries:
         where = f"WHERE {' AND '.join(given)}" if given else ""
         found = self._runs(f"{where} ORDER BY number DESC {limit}", *given.values())
         return [run for run in found if status in (None, run.status)][:most]
+
+    def parked_runs(self, until: float) -> list[RunRecord]:
+        """Those that are due by then, the earliest first."""
+        return self._runs("WHERE status = 'waiting' AND wake_at <= ? ORDER BY wake_at", until)
 
     def _runs(self, clause: str, *parameters: object) -> list[RunRecord]:
         runs = {row[0]: RunRecord(*row) for row in self.database.query(f"{_RUN} {clause}", *parameters)}

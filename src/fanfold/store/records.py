@@ -71,6 +71,14 @@ class Event:
     """A step succeeded after it was cancelled or had timed out."""
     STARTED = "started"
     """An attempt is about to start. Written only after a crash, to find a step that causes them."""
+    BEGUN = "begun"
+    """A step that has an `undo`, or an undo, is about to make its call. Without an answer it is possibly done."""
+    WITHDRAWN = "withdrawn"
+    """A step that has an `undo` was no longer wanted, and has ended without success. The output says why."""
+    STUCK = "stuck"
+    """An undo has failed. This is no answer, so the undo is still to be done."""
+    DUE = "due"
+    """`on_failure` is about to be told the output."""
     ASKED = "asked"
     """A wait has begun. The output is the id of this asking of it."""
     OPENED = "opened"
@@ -81,9 +89,14 @@ class Event:
     """The machine has come this far, and its new timers start now."""
     STOPPED = "stopped"
     """The run was stopped in good order, so the steps in flight did not crash it."""
+    PARKED = "parked"
+    """The run was left to wait for its timers, which go on running."""
+    ABORTED = "aborted"
+    """The run was stopped, and its work thrown away. The output is an `Abort`."""
 
-    ANSWERS = (DONE, FAILED)
-    ABOUT_THE_RUN = (CLOCK, STOPPED)
+    ANSWERS = (DONE, FAILED, WITHDRAWN)
+    FAILURES = (FAILED, WITHDRAWN, STUCK)
+    ABOUT_THE_RUN = (CLOCK, STOPPED, PARKED)
 
 
 class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -113,12 +126,24 @@ class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
     """The request's place, where that is not its address."""
     is_format_1: bool = False
     """0.1.0 made it, and so kept only the JSON form of its output."""
+    is_final: bool = False
+    """It was part of a try that succeeded, so it is never undone."""
 
     def value(self) -> Json:
         return decode(self.output)
 
     def error(self) -> StepError | None:
-        return msgspec.json.decode(self.output, type=FailureRecord).as_error() if self.event == Event.FAILED else None
+        if self.event not in Event.FAILURES:
+            return None
+        return msgspec.json.decode(self.output, type=FailureRecord).as_error()
+
+
+class Abort(Struct, frozen=True):
+    """Why a run's work is thrown away, and so how it ends if that can all be undone."""
+
+    status: Status
+    error: FailureRecord
+    spares_batches: bool = False
 
 
 class Example(Struct):
@@ -186,6 +211,12 @@ class Progress(Snapshot, Struct):
     """By node."""
     spending: list[Spending] = []
     pauses: list[Pause] = []
+    failed_undos: list[FailureRecord] = []
+    possibly_done: list[str] = []
+    """The addresses of steps with an `undo` that were cut off, so that nobody knows whether they had their effect."""
+    is_aborted: bool = False
+    wake_at: float | None = None
+    """If it is parked: when its next timer is due."""
 
     def final_totals(self) -> dict[str, int]:
         return {node.node: node.total for node in self.nodes if node.is_total_final and node.total is not None}
@@ -199,6 +230,7 @@ class Ending(Struct, frozen=True):
     """The result as JSON, if it succeeded."""
     error: FailureRecord | None = None
     pickles: Raw = NULL
+    wake_at: float | None = None
 
 
 class ItemFile(Struct, frozen=True):
@@ -242,3 +274,7 @@ class Message(Struct, frozen=True):
     sent: float
     data: Raw = NULL
     failure: str | None = None
+
+    @property
+    def asks_to_undo(self) -> bool:
+        return not self.address and bytes(self.data) == b"true"

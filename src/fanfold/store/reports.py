@@ -7,15 +7,17 @@ import msgspec
 
 from fanfold.base.text import start_of_bytes
 from fanfold.base.values import Json
+from fanfold.document.model import UNDO
 from fanfold.errors import NotFound
+from fanfold.machine.effects import Kind
 from fanfold.machine.failures import FailureRecord
 from fanfold.plan.addresses import node_at
 from fanfold.plan.workflow import restore
 from fanfold.store.queries import Queries, RunRecord
-from fanfold.store.records import FINAL, Progress
+from fanfold.store.records import FINAL, Event, Progress
 from fanfold.store.steps import Step, gather_steps
 
-_LISTED_APART = ("open_items", "spans", "slowest", "abandoned")
+_LISTED_APART = ("open_items", "spans", "slowest", "abandoned", "wake_at")
 
 
 def error_report(error: FailureRecord | None) -> Json:
@@ -23,7 +25,8 @@ def error_report(error: FailureRecord | None) -> Json:
 
 
 def run_heading(record: RunRecord) -> Json:
-    times = {"created": _timestamp(record.created), "updated": _timestamp(record.updated)}
+    times: dict[str, Json] = {"created": _timestamp(record.created), "updated": _timestamp(record.updated)}
+    times["wake_at"] = _timestamp(record.wake_at) if record.status == "waiting" and record.wake_at else None
     return {"id": record.id, "workflow": record.workflow, "status": record.status, **times}
 
 
@@ -69,6 +72,8 @@ def step_report(store: Queries, record: RunRecord, address: str) -> Json:
         gather_steps(store.all_entries(each.key, address)).get(address) for each in store.tries(record.number)
     )
     step = latest or _unrecorded_step(store, record, address, is_known=any(earlier))
+    undos = store.all_entries(record.try_key, f"{address}/{UNDO}")
+    step.is_undone = any(entry.kind == Kind.UNDO and entry.event == Event.DONE for entry in undos)
     report = {"id": record.id, **_step(step)}
     progress = store.progress(record.try_key)
     if step.status == "unfinished" and address in progress.running and record.status == "running":

@@ -88,6 +88,8 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             body BLOB NOT NULL,
             PRIMARY KEY (run, digest)
         )""",
+        "ALTER TABLE runs ADD COLUMN wake_at DOUBLE PRECISION",
+        "CREATE INDEX parked_runs ON runs (wake_at) WHERE status = 'waiting'",
         "CREATE TABLE spending (run INTEGER PRIMARY KEY, body TEXT NOT NULL)",
         """CREATE TABLE cache (
             key TEXT PRIMARY KEY,

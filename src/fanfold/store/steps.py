@@ -8,7 +8,7 @@ from fanfold.base.values import Json, decode
 from fanfold.machine.effects import Kind
 from fanfold.store.records import FROM_CACHE, Entry, Event
 
-RECORDED_KINDS = (Kind.STEP, Kind.DELAY, Kind.WAIT)
+RECORDED_KINDS = (Kind.STEP, Kind.UNDO, Kind.NOTICE, Kind.DELAY, Kind.WAIT)
 
 
 @dataclass(slots=True)
@@ -28,6 +28,8 @@ class Step:
     """Its result was taken over from an earlier try."""
     is_cached: bool = False
     """Its result came from the cache, or from an equal call that was under way."""
+    is_undone: bool = False
+    """It succeeded, and then its `undo` did."""
 
 
 def gather_steps(entries: Iterable[Entry]) -> dict[str, Step]:
@@ -35,7 +37,7 @@ def gather_steps(entries: Iterable[Entry]) -> dict[str, Step]:
     of_cleanup: set[str] = set()
     for entry in entries:
         address = entry.address
-        if entry.kind not in RECORDED_KINDS or entry.event in (Event.STARTED, Event.ASKED):
+        if entry.kind not in RECORDED_KINDS or entry.event not in _STEP_STATUSES:
             continue
         if address not in steps or (address in of_cleanup and not entry.is_cleanup):
             steps[address] = Step(address)
@@ -48,6 +50,8 @@ def gather_steps(entries: Iterable[Entry]) -> dict[str, Step]:
         step.input, step.label, step.is_reused = decode(entry.input), entry.label, bool(entry.origin)
         step.output, step.error = (value, None) if is_success else (None, value)
         step.is_cached = entry.attempt == FROM_CACHE
+        if entry.event == Event.DONE and entry.kind == Kind.UNDO and (undone := steps.get(address.rpartition("/")[0])):
+            undone.is_undone = True
         if not step.is_cached:
             step.attempts.append(
                 {"attempt": entry.attempt, "started": entry.started, "ended": entry.ended, "error": step.error}
@@ -61,4 +65,6 @@ _STEP_STATUSES: dict[str, Literal["succeeded", "failed", "unfinished", "cancelle
     Event.FAILED: "failed",
     Event.RETRYING: "unfinished",
     Event.LATE: "cancelled",
+    Event.WITHDRAWN: "cancelled",
+    Event.STUCK: "failed",
 }

@@ -61,11 +61,12 @@ class Claim:
     is_new_run: bool = False
     is_held: bool = True
     found_error: FailureRecord | None = None
-    """Why the run had stopped itself."""
+    """Why the run had failed, or had stopped itself."""
+    found_wake_at: float | None = None
 
     @property
     def as_found(self) -> Ending:
-        return Ending(self.found, error=self.found_error)
+        return Ending(self.found, error=self.found_error, wake_at=self.found_wake_at)
 
 
 @dataclass(slots=True)
@@ -150,23 +151,29 @@ class Store(Queries):
 
         return self._claiming(work, run_id)
 
-    def claim(self, run: RunRecord, now: float, new: NewTry | None = None) -> Claim | None:
+    def claim(
+        self, run: RunRecord, now: float, new: NewTry | None = None, even_if_failed: bool = False
+    ) -> Claim | None:
         """Claim a run, to go on with its try or to begin a new one. Return None if the try is over.
 
-        Also if it was interrupted when `run` was read, and has been cancelled since.
+        Also if it has been cancelled since `run` was read.
         """
 
         def work(take: _Take) -> Claim | None:
-            is_cancelled_since = run.status == "interrupted" and new is None and self._state(run)[0] == "cancelled"
-            return None if is_cancelled_since else self._claim(take, run, now, new)
+            is_cancelled_since = (
+                run.status in ("interrupted", "waiting") and new is None and self._state(run)[0] == "cancelled"
+            )
+            return None if is_cancelled_since else self._claim(take, run, now, new, even_if_failed)
 
         return self._claiming(work, run.id)
 
-    def _claim(self, take: _Take, run: RunRecord, now: float, new: NewTry | None) -> Claim | None:
+    def _claim(
+        self, take: _Take, run: RunRecord, now: float, new: NewTry | None, even_if_failed: bool = False
+    ) -> Claim | None:
         status, epoch, try_key = self._state(run)
-        if new is None and status in FINAL:
+        if new is None and status in FINAL and not (even_if_failed and status == "failed"):
             return None
-        if new is not None and try_key != run.try_key:
+        if (new is not None or even_if_failed) and try_key != run.try_key:
             raise RunBusy(f"another process has just gone through run {run.id} again; look at it, and then try again")
         take(run.number, status != "running")
         self.database.execute(
@@ -178,7 +185,9 @@ class Store(Queries):
         self.database.execute("DELETE FROM inbox WHERE run = ? AND address = ''", run.number)
         claim = Claim(run.number, epoch + 1, try_key, status)
         if new is None:
-            if status == "cancelled":
+            if status == "waiting":
+                [(claim.found_wake_at,)] = self.database.query("SELECT wake_at FROM runs WHERE number = ?", run.number)
+            if status in ("cancelled", "failed"):
                 claim.found_error = self.tries(run.number)[-1].error
                 self.database.execute("UPDATE tries SET error = 'null' WHERE key = ?", try_key)
             return claim
@@ -348,9 +357,8 @@ class Store(Queries):
         if ending is None or (ending.status == "waiting" and self.messages([claim.run], batch.last_message)):
             # Whoever left a new message saw an owner, and counts on it to act.
             return False
-        database.execute(
-            "UPDATE runs SET status = ?, updated = ? WHERE number = ?", ending.status, batch.time, claim.run
-        )
+        sql = "UPDATE runs SET status = ?, updated = ?, wake_at = ? WHERE number = ?"
+        database.execute(sql, ending.status, batch.time, ending.wake_at, claim.run)
         database.execute(
             "UPDATE tries SET status = ?, error = ? WHERE key = ?",
             ending.status,
@@ -443,7 +451,7 @@ class Store(Queries):
             if status in FINAL:
                 raise Conflict(f"run {run.id} has already {status}; `fanfold retry {run.id}` goes through it again")
             claim = None
-            if status not in ("running", "cancelled"):
+            if status not in ("running", "cancelled") or (status == "cancelled" and message.asks_to_undo):
                 claim = self._claim(take, run, message.sent, None)
             elif status == "running" and self.database.unlocked([run.number]):
                 with contextlib.suppress(RunBusy):  # Its owner has just come back from an outage.
@@ -459,7 +467,7 @@ class Store(Queries):
         earlier = self.database.query(
             "SELECT data, failure FROM inbox WHERE run = ? AND address = ?", run.number, message.address
         )
-        for data, failure in earlier:
+        for data, failure in earlier if message.address else ():
             if failure != message.failure or not same(decode(data), decode(message.data)):
                 raise Conflict(f"{message.address} of run {run.id} has already been answered or has timed out")
         return bool(earlier) and bool(message.address)

@@ -4,6 +4,7 @@ An edge says what waits for what. A node that needs just the value which its edg
 value is read as `$output.ID`. So an operation that needs several others waits behind a `join`, and reads each by name.
 """
 
+import contextlib
 import json
 import re
 from collections.abc import Callable
@@ -17,17 +18,19 @@ from fanfold.api.flow.operations import Body, Operation, in_order
 from fanfold.base.forms import checked_json
 from fanfold.base.values import Json, decode, encode
 from fanfold.document.callables import call_name, is_importable
-from fanfold.errors import InputError
+from fanfold.document.model import ON_FAILURE, REMIND, UNDO
+from fanfold.errors import InputError, WorkflowError
+from fanfold.plan.workflow import load
 
 _Port = str | None
 """A node's id, perhaps with a port; None is the run's start."""
 
-_OF_FOR_EACH = ("concurrency", "limit", "batch", *FUNCTION_SETTINGS["for_each"])
+_OF_FOR_EACH = ("concurrency", "limit", "batch", "all_or_nothing", *FUNCTION_SETTINGS["for_each"])
 _ONLY_THE_BUILDERS = ("transform", "join", "collect", "gate", "reduce")
 _ONE_NODE = ("step", "delay", "wait", "workflow", "reduce", "constant", "gather")
 
 
-def compile_flow(result: Operation, name: str | None) -> Draft:
+def compile_flow(result: Operation, top_level: dict[str, Any]) -> Draft:
     if result.home is not None:
         raise InputError(
             "this Flow was made inside a body and exists only there; run the flow that the body is part of"
@@ -35,8 +38,11 @@ def compile_flow(result: Operation, name: str | None) -> Draft:
     compiler = _Compiler(result)
     compiler.block(result, None)
     steps = [node_id for node_id, node in compiler.nodes.items() if node["type"] == "python"]
+    if ON_FAILURE in top_level:
+        top_level = top_level | {ON_FAILURE: compiler.draft.python_node(top_level[ON_FAILURE])}
     compiler.draft.mapping = {
-        "name": name or (steps[-1] if steps else "flow"),
+        "name": steps[-1] if steps else "flow",
+        **top_level,
         **compiler.draft.declarations,
         "nodes": compiler.nodes,
         "edges": compiler.edges,
@@ -67,6 +73,12 @@ def _holds(expression: str) -> str:
 
 def _output_of(node_id: str, root: str = "output") -> str:
     return f"${root}.{node_id}" if node_id.isidentifier() else f'${root}["{node_id}"]'
+
+
+def _calls_undoable_file(operation: Operation) -> bool:
+    with contextlib.suppress(WorkflowError):  # Loading the whole flow will report it.
+        return operation.kind == "workflow" and load(operation.settings["file"]).plan.has_undo
+    return False
 
 
 class _Compiler:
@@ -209,6 +221,8 @@ class _Compiler:
     def _add_plain_node(self, operation: Operation, source: _Port) -> str:
         # A sub-workflow's file is the one setting that is never a template.
         settings = operation.settings if operation.kind == "workflow" else literal(operation.settings)
+        if remind := operation.settings.get(REMIND):
+            settings[REMIND] = remind | {"step": self.draft.python_node(remind["step"])}
         source = self._carrying(operation.inputs[0], source)
         return self._add(operation.name, {"type": operation.kind, **settings}, source, id=operation.id)
 
@@ -291,7 +305,8 @@ class _Compiler:
             and [needed for needed in each.needs if needed in protected] == protected[at - 1 : at]
             for at, each in enumerate(protected)
         )
-        if is_a_chain:
+        # Only a branch is thrown away when a step in it fails.
+        if is_a_chain and not any(UNDO in each.settings or _calls_undoable_file(each) for each in protected):
             last = self.block(value, source)
             ports, failure = [f"{self._ports[each]}.error" for each in protected], "$input"
         else:

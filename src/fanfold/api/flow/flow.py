@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar, Unpack, get_args, get_origin, overload
@@ -18,12 +18,14 @@ from fanfold.api.flow.functions import (
     left_as_returned,
     list_of,
     member_hint,
+    nested_step,
     parameter_hint,
     step_name,
     with_functions_checked,
 )
 from fanfold.api.flow.operations import Body, Operation
-from fanfold.api.flow.options import (
+from fanfold.api.flow.writing import as_yaml
+from fanfold.api.options import (
     Batched,
     CallOptions,
     Duration,
@@ -33,9 +35,11 @@ from fanfold.api.flow.options import (
     FilePath,
     FlowMapOptions,
     Limits,
+    NestedStep,
     PlainEachOptions,
     PlainFlowMapOptions,
     RaceOptions,
+    Remind,
     ResultsOptions,
     StepOptions,
     WritingOptions,
@@ -43,9 +47,9 @@ from fanfold.api.flow.options import (
     as_setting,
     settings_of,
 )
-from fanfold.api.flow.writing import as_yaml
 from fanfold.base.exact import CannotCarry, carry
 from fanfold.base.pickling import Pickler
+from fanfold.document.model import ON_FAILURE, REMIND
 from fanfold.errors import InputError, check_options
 from fanfold.plan.workflow import Workflow, WorkflowBuilder
 from fanfold.steps.python.results import result_converter
@@ -65,9 +69,9 @@ class Flow(WorkflowBuilder[T]):
     *body* is a function from one flow to another. Work that does not depend on other work runs in parallel.
     """
 
-    def __init__(self, operation: Operation, name: str | None = None) -> None:
+    def __init__(self, operation: Operation, top_level: dict[str, Any] | None = None) -> None:
         self._operation = operation
-        self._name = name
+        self._top_level = top_level or {}
 
     # Beginnings
 
@@ -146,12 +150,20 @@ class Flow(WorkflowBuilder[T]):
         message: str | Callable[[T], str] | None = None,
         *,
         timeout: Duration | Callable[[T], Duration] | None = None,
+        remind: Remind | None = None,
     ) -> Flow[Any]:
-        """Once this value exists, wait for a signal to the node `id`, and give its data."""
+        """Once this value exists, wait for a signal to the node `id`, and give its data.
+
+        Meanwhile, the `step` of `remind` is given this value `every` so often.
+        """
         settings = {
             name: as_setting(value) for name, value in (("message", message), ("timeout", timeout)) if value is not None
         }
         settings = with_functions_checked(settings, [self._operation.hint], *FUNCTION_SETTINGS["wait"])
+        if remind is not None:
+            if not isinstance(remind, Mapping) or remind.keys() != {"every", "step"}:
+                raise InputError(f'remind takes a dict such as {{"every": "1d", "step": nudge}}, not {remind!r}')
+            settings[REMIND] = {"every": as_setting(remind["every"]), "step": nested_step(remind["step"], REMIND)}
         return Flow(Operation("wait", "wait", [self._operation], settings, id=id))
 
     @overload
@@ -348,12 +360,16 @@ class Flow(WorkflowBuilder[T]):
 
     def named(self, name: str) -> Flow[T]:
         """This flow under a name, by which its runs are listed."""
-        return Flow(self._operation, name)
+        return Flow(self._operation, self._top_level | {"name": name})
+
+    def on_failure(self, step: NestedStep) -> Flow[T]:
+        """This flow, with a step that is told when its run fails, or is stopped by `Stop` or a budget."""
+        return Flow(self._operation, self._top_level | {ON_FAILURE: nested_step(step, ON_FAILURE)})
 
     @cached_property
     def workflow(self) -> Workflow:
         """The checked workflow that gives this value."""
-        workflow = compile_flow(self._operation, self._name).load()
+        workflow = compile_flow(self._operation, self._top_level).load()
         passing = passing_from(workflow.plan.order[-1], workflow.plan)
         workflow.rebuild_output = result_converter(workflow.name, self._operation.hint, passing)
         return workflow
@@ -361,7 +377,7 @@ class Flow(WorkflowBuilder[T]):
     def to_yaml(self) -> str:
         """The text of a workflow file that does the same. Its functions must be importable by name."""
         assert self.workflow  # Loading it raises any problem that the file would have.
-        return as_yaml(compile_flow(self._operation, self._name))
+        return as_yaml(compile_flow(self._operation, self._top_level))
 
     def mermaid(self) -> str:
         """Draw it as a Mermaid flowchart. A notebook shows that by itself."""
@@ -371,7 +387,7 @@ class Flow(WorkflowBuilder[T]):
         return self.workflow._repr_markdown_()
 
     def __repr__(self) -> str:
-        return f"<Flow {self._name or self._operation.id or self._operation.name}>"
+        return f"<Flow {self._top_level.get('name') or self._operation.id or self._operation.name}>"
 
     def __bool__(self) -> NoReturn:
         raise InputError("a Flow has no value until it runs, so `if` cannot test it; use its `branch` method")

@@ -9,8 +9,10 @@ from functools import reduce
 from typing import Any
 
 from fanfold.api.building import FUNCTION_SETTINGS
+from fanfold.api.options import CallOptions, settings_of
 from fanfold.base.fixed_data import ADAPTED
 from fanfold.document.callables import call_name
+from fanfold.document.model import UNDO
 from fanfold.errors import InputError
 from fanfold.steps.python.function import returned_hint, signature_of
 from fanfold.steps.python.hints import Hint
@@ -58,7 +60,19 @@ def with_functions_checked(settings: dict[str, Any], hints: Sequence[Any], *name
     changed = {name: checked(name, settings[name]) for name in names if name in settings}
     if "cost" in names and isinstance(costs := settings.get("pools"), Mapping):
         changed["pools"] = {pool: checked("pools", cost) for pool, cost in costs.items()}
+    if "cost" in names and UNDO in settings:
+        changed[UNDO] = nested_step(settings[UNDO], UNDO)
     return settings | changed
+
+
+def nested_step(given: Any, name: str) -> dict[str, Any]:
+    """Return the options of a nested step, which is given one value, or none if it takes none."""
+    options = dict(given) if isinstance(given, Mapping) else {"call": given}
+    function = options.pop("call", None)
+    takes_nothing = callable(function) and (signature := _signature(function)) is not None and not signature.parameters
+    check_function(function, 0 if takes_nothing else 1, name)
+    settings = with_functions_checked(settings_of(options, CallOptions), [Any], *FUNCTION_SETTINGS["python"])
+    return {"call": function, **settings}
 
 
 def parameter_hint(function: Any) -> Any:

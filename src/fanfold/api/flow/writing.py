@@ -22,8 +22,8 @@ def as_yaml(draft: Draft) -> str:
             check_form(value)
         except NotJson as error:
             raise InputError(error.describe(f"the fixed value of '{node_id}'")) from None
-    mapping, nodes = draft.mapping, draft.copy_of_nodes()
-    for node_id, node in with_nested_steps(nodes):
+    mapping = draft.copy_of_mapping()
+    for node_id, node in with_nested_steps(mapping):
         if "credentials" in node:
             raise InputError(f"'{node_id}' takes credentials, which a workflow file passes in `args` with $credential")
         if "call" in node and not is_importable(node["call"]):
@@ -43,4 +43,4 @@ def as_yaml(draft: Draft) -> str:
         return dumper.represent_scalar("tag:yaml.org,2002:str", text, None if _SAFELY_BARE.fullmatch(text) else '"')
 
     Dumper.add_representer(str, quoted_if_in_doubt)
-    return yaml.dump(mapping | {"nodes": nodes}, Dumper=Dumper, sort_keys=False, allow_unicode=True, width=1000)
+    return yaml.dump(mapping, Dumper=Dumper, sort_keys=False, allow_unicode=True, width=1000)

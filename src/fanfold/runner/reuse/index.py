@@ -43,6 +43,7 @@ CREATE TABLE columns (parent TEXT, node TEXT, try INTEGER, name TEXT, PRIMARY KE
 CREATE TABLE starts (
     place TEXT, fingerprint TEXT, try INTEGER, was_alone INTEGER, PRIMARY KEY (place, fingerprint, try)
 );
+CREATE TABLE undone (place TEXT, fingerprint TEXT, try INTEGER, origin INTEGER, PRIMARY KEY (place, fingerprint));
 CREATE TABLE listings (place TEXT PRIMARY KEY, try INTEGER);
 CREATE TABLE contents (path TEXT, place TEXT, sha256 TEXT, PRIMARY KEY (path, place));
 """
@@ -94,6 +95,7 @@ class Index:
         """What is last known of each item file, and whether the process died then."""
         self.has_died = False
         """The latest of the tries was left by a crash."""
+        self.has_undone = False
         self.crashed_tries: set[int] = set()
         self._began_in_format_1 = began_in_format_1
         self._forced: list[tuple[int, str, bool]] = []
@@ -142,10 +144,14 @@ class Index:
                 self.add_items(try_number, entry.address, OpenedItems(**fields))
             elif entry.event == Event.LISTED:
                 self.database.execute("REPLACE INTO listings VALUES (?, ?)", (entry.place, try_number))
+            elif entry.kind == Kind.UNDO:
+                if entry.event in (Event.DONE, Event.LATE):
+                    self._add_undo(entry, try_number, number)
             elif entry.kind and not entry.is_cleanup:
                 if self.is_format_1(try_number):
                     entry.place = self._place_at(entry.address, try_number)
                     entry.fingerprint = wait_fingerprints.get(entry.address, entry.fingerprint)
+                entry.is_final |= record.status == "succeeded"
                 if entry.node not in seen_nodes:
                     seen_nodes.add(entry.node)
                     self.addresses[entry.node].add(entry.address)
@@ -161,6 +167,12 @@ class Index:
 
     def add_files(self, files: Iterable[ItemFile], has_died: bool) -> None:
         self.files |= {file.path: (file, has_died) for file in files}
+
+    def _add_undo(self, entry: Entry, try_number: int, origin: int) -> None:
+        step = (entry.place or entry.address).rpartition("/")[0], entry.fingerprint
+        self.database.execute("REPLACE INTO undone VALUES (?, ?, ?, ?)", (*step, try_number, origin))
+        self.database.execute("DELETE FROM records WHERE place = ? AND fingerprint = ?", step)
+        self.has_undone = True
 
     def _add_entry(self, entry: Entry, try_number: int, origin: int, position: int, is_handled: bool | None) -> None:
         execute, place, event = self.database.execute, entry.place or entry.address, entry.event
@@ -185,7 +197,7 @@ class Index:
             )
         event = Event.DONE if event == Event.LATE else event
         is_success = event == Event.DONE and entry.kind != Kind.TIMEOUT
-        is_usable = is_success or (event in Event.ANSWERS and is_handled is not False)
+        is_usable = is_success or (event in (Event.DONE, Event.FAILED) and is_handled is not False)
         success = (origin, try_number) if is_success else (None, None)
         row = *key, try_number, origin, position, entry.node, entry.kind, event, is_usable, *success, encode(entry)
         execute(_ADD_RECORD, row)
@@ -220,6 +232,7 @@ class Index:
             ("try", "items"),
             ("try", "starts"),
             ("try", "listings"),
+            ("try", "undone"),
         )
         sql = " UNION ".join(f"SELECT DISTINCT {column} FROM {table}" for column, table in columns)
         return self._named_tries | {number for (number,) in self.database.execute(sql)}
@@ -235,6 +248,11 @@ class Index:
         if row is None and self._began_in_format_1 and len(asked) > FORMAT_1_LENGTH:
             row = self.database.execute(f"{sql} AND try <= 0", (place, asked[:-FORMAT_1_LENGTH])).fetchone()
         return row and Record._make(row)
+
+    def latest_undo(self, places: Iterable[str], asked: str) -> int:
+        """Return the origin of the entry that last undid a step, or 0."""
+        sql = "SELECT origin FROM undone WHERE place = ? AND fingerprint = ?"
+        return max((origin for place in places for (origin,) in self.database.execute(sql, (place, asked))), default=0)
 
     def entry_of(self, record: Record) -> Entry:
         [(body,)] = self.database.execute("SELECT body FROM records WHERE rowid = ?", (record.row,))

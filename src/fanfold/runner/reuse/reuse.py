@@ -3,6 +3,7 @@
 - A record is found by what was asked: the place and the fingerprint. So it goes to its own item, and to no other.
 - Records are given back in the order in which they were first made, and before any step really runs, so a race that
   was decided comes out the same way.
+- A step that has been undone has no record, and gets a new idempotency key.
 - A failure or a timeout is given back only if the workflow handled it.
 - A wait's answer and a file's items are given back only if no step before them has run anew.
 - Pages are given back only if their listing had ended.
@@ -76,7 +77,11 @@ class Reuse:
         requests = sorted((request for request in self._to_run if request.is_open), key=lambda request: request.number)
         self._to_run = []
         for request in requests:
-            if request.kind == Kind.STEP and not request.is_cleanup and not self.is_forced(request):
+            if (
+                request.kind == Kind.STEP
+                and not (request.is_cleanup or request.is_unwanted)
+                and not self.is_forced(request)
+            ):
                 self.matcher.edits.check(request)
         return requests
 
@@ -110,12 +115,16 @@ class Reuse:
 
     def key_parts(self, request: Request) -> tuple[str, str]:
         """Return the place on which a step's idempotency key rests, and what tells it from a success before."""
+        undone = f"undo {origin}" if (origin := self._latest_undo(request)) else ""
         records = [] if self._settings.is_format_1 else self._records(request)
         for record in records:
             if record.success_try is not None and self._is_forced_after(record.success_try, request):
                 return request.place, str(record.success)
         # A call that failed may yet have had its effect, so it keeps the key of the place that it had then.
-        return records[0].place if records else request.place, ""
+        return records[0].place if records else request.place, undone
+
+    def is_possibly_done(self, request: Request) -> bool:
+        return any(record.event == Event.BEGUN for record in self._records(request))
 
     def take_asking(self, request: Request) -> str | None:
         """Return the id of an earlier asking that is still open, and is still the same question."""
@@ -138,10 +147,26 @@ class Reuse:
 
     def _records(self, request: Request) -> list[Record]:
         asked = chunk_fingerprint(request.argument) if request.kind == Kind.READ else request.fingerprint
-        return [record for place in self.matcher.places_of(request.place) if (record := self._index.find(place, asked))]
+        found = [
+            record for place in self.matcher.places_of(request.place) if (record := self._index.find(place, asked))
+        ]
+        # Its item may have had several places, and have been undone at another.
+        undone = self._latest_undo(request) if found else 0
+        return [record for record in found if record.origin > undone] if undone else found
+
+    def _latest_undo(self, request: Request) -> int:
+        """For an undo, that is of its own step."""
+        if not self._index.has_undone:
+            return 0
+        place = request.place.rpartition("/")[0] if request.kind == Kind.UNDO else request.place
+        return self._index.latest_undo(self.matcher.places_of(place), request.fingerprint)
 
     def _usable_record(self, request: Request) -> Record | None:
-        if request.kind == Kind.WRITE or (request.kind == Kind.READ and request.argument["source"] != "file"):
+        if (
+            request.is_cleanup
+            or request.kind == Kind.WRITE
+            or (request.kind == Kind.READ and request.argument["source"] != "file")
+        ):
             return None
         for record in self._records(request):
             if not self._is_forced_after(record.try_number, request) and self._stands(record, request):

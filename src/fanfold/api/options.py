@@ -75,6 +75,8 @@ class ItemOptions(TypedDict, total=False):
     """How many items may fail: a count, a share such as "5%", or "all". They give no result."""
     fail_fast: bool
     errors_to: FilePath
+    all_or_nothing: bool
+    """If too many items fail, also undo those that succeeded."""
 
 
 class Batching(TypedDict, total=False):
@@ -82,7 +84,25 @@ class Batching(TypedDict, total=False):
     flatten: bool
 
 
-class StepOptions(CallOptions, total=False):
+class NestedCall(CallOptions):
+    call: Callable[..., object]
+
+
+NestedStep = Callable[..., object] | NestedCall
+"""A function, or a dict of that as `call` and its options."""
+
+
+class Remind(TypedDict):
+    every: Duration
+    step: NestedStep
+
+
+class UndoableOptions(CallOptions, total=False):
+    undo: NestedStep
+    """Is given the step's result if that is thrown away."""
+
+
+class StepOptions(UndoableOptions, total=False):
     id: str
 
 
