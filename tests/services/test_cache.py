@@ -214,6 +214,22 @@ def test_one_tenant_never_gets_the_answer_of_another(settings, top, monkeypatch)
     assert (answers, len(server.requests)) == ([12, 14, 12], 2)
 
 
+def test_a_cache_key_does_not_join_items_that_choose_different_secrets(monkeypatch):
+    monkeypatch.setenv("ADA", "key-of-ada-1")
+    monkeypatch.setenv("GRACE", "key-of-grace-2")
+    args = {"key": "{{ $item.who == 'ada' ? $secret.ADA : $secret.GRACE }}", "row": "{{ $item }}"}
+    flow = mapped(python(lambda key, row: len(key), args=args, cache="1d", cache_key="$item.id"))
+    run, _ = run_timed(flow, [{"id": 1, "who": who, "week": week} for week in (1, 2) for who in ("ada", "grace")])
+    assert (run.output, run.progress.cache_hits) == ([12, 14, 12, 14], {"work": 2})
+
+
+def test_a_cache_key_that_is_null_fails_its_step():
+    flow = mapped(python(recording(calls := []), cache="1d", cache_key="$item.domian"))
+    run, _ = run_timed(flow, [{"domain": "a.example"}, {"domain": "b.example"}])
+    assert (run.status, calls) == ("failed", [])
+    assert "cache_key: the value is null" in run.error.message
+
+
 def test_an_equal_cache_key_does_not_join_different_requests():
     with serve(lambda request: Reply(request.path)) as server:
         steps = {name: {"type": "http", "url": f"{server.url}/{name}", "cache": "1d", "cache_key": 1} for name in "ab"}

@@ -2,7 +2,7 @@
 
 - the workflow's folder, and for a step that may read files by relative paths of its own, the folder that it runs in;
 - what is called: the type of step, and a function's name, fixed data and both fingerprints;
-- the arguments, or else the value of `cache_key` with the settings as they are written;
+- the arguments, or else the value of `cache_key` with the settings as they are written and what may choose a secret;
 - the environment variables and secrets that it reads;
 - all of the above for each credential that it needs.
 """
@@ -14,10 +14,12 @@ from hashlib import blake2b
 from fanfold.base.function_fingerprints import fingerprints_of
 from fanfold.base.values import Json, fingerprint
 from fanfold.document.registries import STEP_TYPES
+from fanfold.expr import ExpressionError
 from fanfold.machine.effects import Request
 from fanfold.plan.model import Plan, PlanNode
 from fanfold.runner.credentials import Source
 from fanfold.runner.job import Job
+from fanfold.runner.shelf import unshelved
 from fanfold.runner.tickets import Ticket
 
 _NO_ARGUMENTS = (("idempotency_key",), ("attempt",))
@@ -38,7 +40,7 @@ class CacheKeys:
     def key_of(self, ticket: Ticket) -> str:
         """Raises `ExpressionError`."""
         request = ticket.request
-        asked = fingerprint(ticket.tuning["cache_key"]) if "cache_key" in ticket.tuning else request.fingerprint
+        asked = _by_key(request, ticket.tuning["cache_key"]) if "cache_key" in ticket.tuning else request.fingerprint
         parts = ascii(self._parts(request, asked))
         return blake2b(parts.encode(), key=self.salt.encode(), digest_size=20).hexdigest()
 
@@ -68,3 +70,20 @@ class CacheKeys:
         elif step.describe_code is not None:
             parts.append(step.describe_code())
         return fingerprint(ascii(parts[0]), node.identity + node.fixed_data) + fingerprint(parts[1:])
+
+
+def _by_key(request: Request, key: Json) -> str:
+    """Return what stands for the arguments of a step that has a `cache_key`."""
+    if key is None:  # A misspelled column gives null for every row, and all would get the first row's result.
+        raise ExpressionError(
+            "cache_key: the value is null, which cannot tell one call from another; "
+            "check the name that it reads, or give such items a key of their own"
+        )
+    # In `$item.is_trial ? $secret.A : $secret.B`, it is the item that says whose answer this is.
+    scope = unshelved(request)[1]
+    choices = [
+        template.late_inputs(scope)
+        for _, template in sorted(request.node.templates.items())
+        if scope is not None and any(read.is_secret for read in template.reads)
+    ]
+    return fingerprint([key, *choices])
