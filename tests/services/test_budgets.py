@@ -70,6 +70,14 @@ def test_estimates_under_way_do_not_stop_a_run_whose_real_costs_fit():
     assert (run.output, spent(run)) == (list(range(20)), {"api": (20, 30)})
 
 
+def test_an_estimate_of_nothing_does_not_get_past_a_budget_that_is_overspent():
+    async def work(_):
+        fanfold.current_step().spend("api", 5)
+
+    run, _ = run_timed(budgeted(work, 10, {"concurrency": 1}, cost=0), list(range(20)))
+    assert (run.status, spent(run)) == ("cancelled", {"api": (15, 10)})
+
+
 def costly(value):
     fanfold.current_step().spend("tokens", 4)
     if value == 1:

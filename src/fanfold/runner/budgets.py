@@ -23,7 +23,7 @@ class Budgets:
     def too_small_for(self, costs: Mapping[str, float]) -> str | None:
         """Return a pool whose budget these costs would exceed."""
         for pool, budget in self.budgets.items():
-            if costs.get(pool) and self.spent.get(pool, 0) + costs[pool] > budget * _ROUNDING:
+            if pool in costs and self.spent.get(pool, 0) + costs[pool] > budget * _ROUNDING:
                 return pool
         return None
 
