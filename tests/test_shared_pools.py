@@ -189,6 +189,19 @@ def test_a_real_cost_replaces_the_estimate(real, start):
     assert service.calls[1].start == pytest.approx(start, abs=0.001)
 
 
+@pytest.mark.parametrize("is_private", [False, True])
+def test_calls_that_a_blocked_loop_makes_late_count_from_then(path, is_private):
+    service = Service()
+
+    async def call(item):
+        asyncio.get_running_loop().now += item["blocks"]
+        await service.call(item)
+
+    flow = mapped(python(call, pool="a"), pools={"a": {"rate": "5/s"}})
+    side_by_side("none" if is_private else path, (flow, [{"blocks": 0.3}, *[{"blocks": 0}] * 14]))
+    assert most_units(service.calls, 1) == 5
+
+
 def test_keys_share_transactions_and_are_forgotten(path):
     service = Service()
     flow = service.flow({"a": {"rate": "1/0.1s"}}, {"concurrency": 200}, pool_key="$item.key")

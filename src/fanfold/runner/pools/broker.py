@@ -107,7 +107,17 @@ class Broker:
         lease.unreported[lease.tally] = None
         if len(lease.unreported) > TALLIES_A_WINDOW:
             self.mark(lease, is_urgent=False)
+        if (closes := lease.tally.closes) < math.inf:
+            self.loop.call_at(closes, self._allow_for_lateness, lease, lease.tally, closes + lease.tally_seconds)
         return lease.tally
+
+    def _allow_for_lateness(self, lease: Lease, tally: Tally, expected_by: float) -> None:
+        """The steps of a tally have had their first turn by now. If the loop was held up, so were their calls."""
+        if (now := self.loop.time()) > expected_by:
+            tally.time = now
+            lease = self.leases.setdefault(lease.name, Lease(lease.name))
+            lease.unreported[tally] = None
+            self.mark(lease, is_urgent=False)
 
     async def close(self) -> None:
         """The places of calls that are still running come back when the store is closed."""
