@@ -77,7 +77,7 @@ def _by_key(request: Request, key: Json) -> str:
     if key is None:  # A misspelled column gives null for every row, and all would get the first row's result.
         raise ExpressionError(
             "cache_key: the value is null, which cannot tell one call from another; "
-            "check the name that it reads, or give such items a key of their own"
+            "check the name that it reads, or give some other value where null is meant"
         )
     # In `$item.is_trial ? $secret.A : $secret.B`, it is the item that says whose answer this is.
     scope = unshelved(request)[1]
