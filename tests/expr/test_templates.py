@@ -127,6 +127,41 @@ def test_data_cannot_climb_a_urls_path(path, data, scope):
         compile_template("http://h/a/" + path, form="url").evaluate(scope(data))
 
 
+@pytest.mark.parametrize("data", ["", " ", ".."])
+@pytest.mark.parametrize(
+    "url",
+    [
+        "{{ api + '/a/' + $input }}",
+        "{{ api + '/a/' + $input }}/b",
+        "{{ api + '/' + (encodeURIComponent($input) + '?q') }}",
+        "{{ `${$secret.API}/a/${$input}/` }}",
+        "{{ [api, 1, $input].join('/') }}",
+        "{{ api ? `${api}/a/${$input}` : 'http://other' }}",
+    ],
+)
+def test_a_path_that_the_first_expression_joins_is_checked(url, data, scope):
+    template, known = compile_template(url, form="url"), {"api": "http://h"}
+    assert "/7" in template.evaluate(scope("7", known, secrets={"API": "http://h"}))
+    with pytest.raises(ExpressionError, match="URL's path"):
+        template.evaluate(scope(data, known, secrets={"API": "http://h"}))
+
+
+@pytest.mark.parametrize(
+    ("url", "answer"),
+    [
+        ("{{ api }}", "http://h/"),
+        ("{{ api + 'a/' }}", "http://h/a/"),
+        ("{{ api + $input + 'a/' }}", "http://h/a/"),
+        ("{{ api + $input }}a/", "http://h/a/"),
+        ("{{ `${api}a/?q=/${$input}` }}", "http://h/a/?q=/"),
+        ("{{ api + 'a/' + ($input ? '?q=' + $input : '') }}", "http://h/a/"),
+        ("{{ [api + 'a', ''].join('/') }}", "http://h/a/"),
+    ],
+)
+def test_the_first_expression_may_write_an_empty_segment_itself(url, answer, scope):
+    assert compile_template(url, form="url").evaluate(scope("", {"api": "http://h/"})) == answer
+
+
 def test_evaluating_early_leaves_out_what_is_late(scope):
     template = compile_template(
         {

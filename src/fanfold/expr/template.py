@@ -21,11 +21,14 @@ from fanfold.expr.compiler import NAMED_ROOTS, ROOTS
 from fanfold.expr.errors import EvaluationError, ExpressionError, ExpressionSyntaxError, Mistake, quoted
 from fanfold.expr.evaluation import Evaluation, too_large
 from fanfold.expr.expression import FAILURES, Expression, compile_source, explain
+from fanfold.expr.joining import compile_parts
 from fanfold.expr.looking import look
 from fanfold.expr.operators import as_index
 from fanfold.expr.scope import Read, Scope
 
 _DOT_SEGMENT = re.compile(r"(?:\.|%2[eE]){1,2}")
+_ODD_SEGMENT = re.compile(r"(?<!:)/(?:[.\s]|%[0-9A-Fa-f]{2})*(?:[/?#]|$)")
+"""Finds at least each segment that is blank, `.` or `..`."""
 _WAY_UP = re.compile(r"(?<![^/])\.\.(?![^/])")
 
 Form = Literal["text", "url", "lax_url", "path"]
@@ -237,6 +240,8 @@ def _joined(pieces: Sequence[str | _Slot], form: Form) -> _Reader:
             for position, expression in slots:
                 if form == "path":
                     _check_in_path(expression, texts, position)
+                elif form == "url" and position == 0:
+                    _check_start_of_url(expression, scope, texts)
                 else:
                     _check_in_url(expression, texts, position, may_be_empty=form == "lax_url")
         return "".join(texts)
@@ -271,6 +276,21 @@ def _check_in_url(expression: Expression, texts: list[str], position: int, may_b
         raise explain(expression.source, expression.reads, EvaluationError(reason, given, fix=fix))
 
 
+def _check_start_of_url(expression: Expression, scope: Scope, texts: list[str]) -> None:
+    """The expression at the start may join a path itself, as in `base + '/customers/' + id`."""
+    if not _ODD_SEGMENT.search("".join(texts)):
+        return  # This spares most URLs a second evaluation.
+    try:
+        parts = compile_parts(expression.source)(scope)
+    except FAILURES as failure:
+        raise explain(expression.source, expression.reads, failure) from None
+    # Only text and null can be blank or dots, so any letter will do for another value.
+    given = [value if type(value) is str else "" if value is None else "x" for value, _ in parts] + texts[1:]
+    for position, part in enumerate(parts):
+        if part.is_data:
+            _check_in_url(expression, given, position, may_be_empty=False)
+
+
 def _whole(expression: Expression, form: Form) -> _Reader:
     """A URL or a path that is one expression gives its JSON form, since whoever uses it needs text."""
 
@@ -282,6 +302,8 @@ def _whole(expression: Expression, form: Form) -> _Reader:
                 raise explain(expression.source, expression.reads, failure) from None
         if form == "path" and type(value) is str:
             _check_in_path(expression, [value], 0)
+        elif form == "url" and type(value) is str:
+            _check_start_of_url(expression, scope, [value])
         return value
 
     return build
