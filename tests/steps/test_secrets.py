@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import html
 import json
 import random
 import re
@@ -29,6 +30,7 @@ ENCODINGS = [
     lambda text: json.dumps(text)[1:-1],
     lambda text: json.dumps(text, ensure_ascii=False)[1:-1],
     lambda text: json.dumps(text)[1:-1].replace("/", "\\/").replace("<", "\\u003C"),
+    html.escape,
     lambda text: repr(text)[1:-1],
     lambda text: ascii(text)[1:-1],
     lambda text: repr(text.encode())[2:-1],
@@ -92,6 +94,18 @@ def test_a_secret_is_hidden_wherever_it_is_cut(giving, encode):
         (["postgres://me:p%40ss-word@db/shop"], ["p@ss-word", "db/shop"], ["***", "db/shop"]),
         (["https://api.example/rest/v2"], ["/rest/v2/a", "api.example"], ["/rest/v2/a", "api.example"]),
         (["https://chat.example/hooks/T0KEN12345"], ["/hooks/T0KEN12345", "T0KEN12345"], ["/***", "***"]),
+        (["password\n", " 1234567"], ["password\n", "a 12345678"], ["password\n", "a 12345678"]),
+        (
+            ["postgres://db/analytics2024?password=pa55word99"],
+            ["analytics2024", "pa55word99"],
+            ["analytics2024", "***"],
+        ),
+        (["https://api.example/a?api-version=2024-02-15-preview"], "2024-02-15-preview", "2024-02-15-preview"),
+        (["-----BEGIN X-----\nMIIB1234"], ["-----BEGIN X-----", "MIIB1234"], ["-----BEGIN X-----", "***"]),
+        ([f"Bearer {KEY}"], f"{KEY} has expired", "*** has expired"),
+        ([json.dumps({"project": "shop-2024", "private_key": KEY})], ["shop-2024", KEY], ["shop-2024", "***"]),
+        (["abc/def+ghi="], "?next=abc%252Fdef%252Bghi%253D", "?next=***"),
+        (["ab>cd?ef~12>"], base64.urlsafe_b64encode(b"ab>cd?ef~12>").decode(), "***"),
     ],
 )
 def test_what_an_output_keeps(giving, secrets, given, expected):

@@ -1,6 +1,7 @@
 """Which texts would give a secret away, and which of those could just as well be ordinary data."""
 
 import base64
+import contextlib
 import json
 import re
 from collections.abc import Iterator
@@ -12,32 +13,58 @@ from fanfold.steps.secrets.spellings import SHORTEST_PART
 _SHORTEST_LINE = 8
 _URL = re.compile(r"[a-z][a-z0-9+.-]*://(?:(?P<login>[^/?#]*)@)?[^/?#]+/?(?P<target>[^#]*).*", re.I | re.S)
 _TOKEN = re.compile(r"(?=.*\d)(?=.*[A-Za-z]).{10,}|[A-Za-z0-9]{20,}|\d{16,}")
+_VERSION = re.compile(r"v?\d{1,4}(?:[-._]?(?:alpha|beta|preview)\d?|[-._]\d{1,4})+", re.I)
+_ARMOUR = re.compile("-----(BEGIN|END) [A-Z0-9 ]+-----")
+_HEADER = re.compile(r"(?:Bearer|Basic|Token) +(\S+)", re.I)
+_SECRET_MEMBER = re.compile(r'"[^"]*(?:key|secret|token|password)"\s*:\s*("(?:[^"\\]|\\.)*")', re.I)
 _PASSWORD_IN_JSON = re.compile(rb'(://(?:\{\{[^{}"]*\}\}|[^/?#:"\s\\])*:)(?:[^/?#"\s\\]|\\["\\])+@')
 
 
 def could_be_data(text: str) -> bool:
+    text = text.strip()  # A secret that was read from a file often ends in a line break.
     return len(text) < 8 or (len(text) < 16 and (text.isalpha() or text.isdigit()))
 
 
 def pieces_of(secret: str) -> set[str]:
     """Return a secret, and what a step may give back of it."""
     # `parse: lines` hands on a key of several lines one line at a time.
-    parts = [line for line in map(str.strip, secret.splitlines()) if len(line) >= _SHORTEST_LINE]
+    lines = map(str.strip, secret.splitlines())
+    parts = [line for line in lines if len(line) >= _SHORTEST_LINE and not _ARMOUR.fullmatch(line)]
+    if header := _HEADER.fullmatch(secret.strip()):
+        parts.append(header[1])
+    parts += (piece for member in _secret_members(secret) for piece in pieces_of(member))
     if login := login_of(secret):
         parts += basic_header_of(login), password_of(login)
-    # The path of a base URL comes back in ordinary links, but that of a webhook holds its key.
-    if tokens := [part for part in re.split("[/?&=]", target_of(secret)) if _TOKEN.fullmatch(part)]:
+    if tokens := _tokens_in_url(secret):
         parts += target_of(secret), *tokens
     if not could_be_data(secret):
         parts.append(json.dumps(secret)[1:-1])  # A server may quote a JSON request inside its JSON reply.
     return {secret, secret.strip(), *(part for part in parts if len(part) >= SHORTEST_PART)} - {""}
 
 
+def _secret_members(secret: str) -> Iterator[str]:
+    """A key file in JSON also holds ordinary data, such as a project's name, so only the members' names can tell."""
+    if secret.lstrip().startswith("{"):
+        for written in _SECRET_MEMBER.findall(secret):
+            with contextlib.suppress(ValueError):
+                yield json.loads(written)
+
+
+def _tokens_in_url(url: str) -> list[str]:
+    """The path of a webhook holds its key. A database's name and an API's version come back in ordinary data."""
+    target = target_of(url)
+    if not url.lstrip().lower().startswith(("http", "ws")):
+        target = target.partition("?")[2]
+    return [part for part in re.split("[/?&=]", target) if _TOKEN.fullmatch(part) and not _VERSION.fullmatch(part)]
+
+
 def in_base64(secret: str) -> Iterator[str]:
     """Yield what Base64 has of a secret, whatever stands around it. That depends on where it starts among 3 bytes."""
     raw = secret.strip().encode(errors="surrogateescape")
     for start in range(3):
-        yield base64.b64encode(raw[start : len(raw) - (len(raw) - start) % 3]).decode()
+        whole = raw[start : len(raw) - (len(raw) - start) % 3]
+        yield base64.b64encode(whole).decode()
+        yield base64.urlsafe_b64encode(whole).decode()
 
 
 def target_of(url: str) -> str:

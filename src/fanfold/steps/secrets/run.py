@@ -116,10 +116,9 @@ class Secrets:
         """What the run's summary should say."""
         if not self._like_data:
             return []
-        return [
-            f"masked in errors and logs but not in outputs, as it could be ordinary data: {', '.join(self._like_data)}"
-            "; read what is no secret with $env"
-        ]
+        names = ", ".join(self._like_data)
+        advice = "; read what is no secret with $env" if "$secret." in names else ""
+        return [f"masked in errors and logs but not in outputs, as it could be ordinary data: {names}{advice}"]
 
     # Hiding them
 

@@ -1,6 +1,6 @@
 """Finds one secret in a text, however it is written there.
 
-A secret seldom comes back just as it went out. It may have been percent-encoded in a URL, or escaped in JSON or in a
+A secret seldom comes back just as it went out. It may have been percent-encoded in a URL, or escaped in JSON, HTML or a
 Python `repr`, and encoders differ in which characters they escape. So it is matched a character at a time, with each
 character in any of its spellings. Only ASCII letters and digits have just one.
 
@@ -8,6 +8,7 @@ An error may also quote text that was cut short in the middle of a secret. Whate
 against it, so the text before each such mark is checked for the start of a secret, and the text after it for the end.
 """
 
+import html
 import json
 import re
 from collections.abc import Collection, Iterator
@@ -21,7 +22,7 @@ SHORTEST_PART = 3
 WORDS = re.compile("[A-Za-z0-9]+")
 
 _CUTS = re.compile(re.escape(CUT) + r"\.*")
-_ESCAPES = re.compile(r"[%+\\]")
+_ESCAPES = re.compile(r"[%+&\\]")
 _LONGEST_SPELLING = 16
 
 Span = tuple[int, int]
@@ -70,7 +71,7 @@ def _longest_part(secrets: Collection[str], text: str, direction: int) -> int:
 
 @cache
 def _spellings(character: str) -> tuple[str, ...]:
-    """Return a character raw and as URLs, JSON and Python escape it, longest first."""
+    """Return a character raw and as URLs, JSON, HTML and Python escape it, longest first."""
     if character.isascii() and character.isalnum():
         return (character,)
     utf8 = character.encode(errors="surrogateescape")
@@ -79,6 +80,9 @@ def _spellings(character: str) -> tuple[str, ...]:
     for case in (str.lower, str.upper):
         ways.add("%" + case(utf8.hex("%")))
         ways.add("\\u" + case(utf16.hex(" ", 2)).replace(" ", "\\u"))
+        if character.isascii():
+            ways.add("%25" + case(utf8.hex()))  # A URL inside another, such as a login page's, is encoded twice.
+            ways |= {html.escape(character), f"&#x{case(utf8.hex())};", f"&#{utf8[0]};", f"&#{utf8[0]:03};"}
     ways.add({" ": "+", "/": "\\/", "'": "\\'"}.get(character, character))
     return tuple(sorted(ways, key=len, reverse=True))
 
