@@ -539,3 +539,11 @@ def test_data_cannot_leave_a_segment_empty(tmp_path, path, data):
         with pytest.raises(fanfold.RunFailed, match="a part of the URL's path empty"):
             fanfold.run(flow, data, store=tmp_path / "runs.db")
     assert server.requests == []
+
+
+def test_a_number_in_a_form_is_sent_as_it_is_spelled(tmp_path):
+    with serve(lambda request: Reply()) as server:
+        form = "headers: {Content-Type: application/x-www-form-urlencoded}, body: {zip: 01234, price: 3.10}"
+        (path := tmp_path / "form.yaml").write_text(f"nodes:\n  post: {{type: http, url: '{server.url}', {form}}}")
+        fanfold.run(fanfold.load(path), store="none")
+    assert [request.body for request in server.requests] == [b"zip=01234&price=3.10"]

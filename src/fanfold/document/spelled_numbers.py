@@ -9,7 +9,7 @@ from fanfold.document.settings import compiled_settings
 from fanfold.document.spelling import snake_case
 from fanfold.document.tree import Tree
 
-_SENT_AS_TEXT = {"http": ("query", "headers"), "command": ("argv", "env")}
+_SENT_AS_TEXT = {"http": ("query", "headers", "body"), "command": ("argv", "env")}
 _FORMS_OF_DATA = ("text", "expression", "assignments")
 _DEEPEST_STEP = 8
 
