@@ -30,8 +30,8 @@ from support.serving import Server
 from support.virtual import run_virtually
 
 import fanfold
-from fanfold.api.flow.options import EachOptions, FileOptions, RaceOptions, StepOptions
 from fanfold.api.mapping import MapOptions
+from fanfold.api.options import EachOptions, FileOptions, RaceOptions, StepOptions
 from fanfold.base.values import same
 from fanfold.document.schema import workflow_schema
 from fanfold.engine.options import Attachments, RunOptions

@@ -12,6 +12,7 @@ HARMLESS = {
     "__future__",
     "collections",
     "dataclasses",
+    "operator",
     "enum",
     "functools",
     "heapq",

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from fanfold.api.flow.flow import Flow
     from fanfold.api.flow.joining import gather, join
-    from fanfold.api.flow.options import Failure, Pool
     from fanfold.api.mapping import amap, map, stream
+    from fanfold.api.options import Failure, Pool
     from fanfold.api.shortcuts import arun, run
     from fanfold.engine.engine import Engine
     from fanfold.engine.runs import Run, RunFailed, Stopped
@@ -43,9 +43,9 @@ else:
         **dict.fromkeys(_ERRORS, "errors"),
         "current_step": "steps.current",
         "Engine": "engine.engine",
-        "Failure": "api.flow.options",
+        "Failure": "api.options",
         "Flow": "api.flow.flow",
-        "Pool": "api.flow.options",
+        "Pool": "api.options",
         "Stream": "engine.streaming",
         "amap": "api.mapping",
         "gather": "api.flow.joining",

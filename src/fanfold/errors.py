@@ -54,7 +54,7 @@ class StepError(Exception):
     retry_after: float | None = None
     status: int | None = None
     """The HTTP status behind the failure, even of a Python step. It is not recorded."""
-    classes: Sequence[str] = ()
+    classes: list[str] = field(default_factory=list)
     """The classes of what a Python function raised, with their bases, each as `module:Name`."""
     exception: BaseException | None = None
     """What a Python function raised."""
@@ -101,7 +101,8 @@ class WorkflowError(FanfoldError, ValueError):
 def did_you_mean(word: str, choices: Iterable[str]) -> str | None:
     """Return a question that offers the choice nearest to `word`, if one is near."""
     by_folded = {choice.casefold(): choice for choice in choices}
-    nearest = difflib.get_close_matches(word.casefold(), by_folded, n=1)
+    nearest = difflib.get_close_matches(word.casefold(), by_folded)
+    nearest.sort(key=lambda choice: choice[:1] != word[:1].casefold())  # People seldom mistype the first letter.
     return f"did you mean '{by_folded[nearest[0]]}'?" if nearest else None
 
 

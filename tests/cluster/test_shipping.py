@@ -16,8 +16,8 @@ WORKER = """
 import pathlib, pickle, sys
 from fanfold.steps.ray.task import perform
 call = pathlib.Path(sys.argv[1]).read_bytes()
-reply = perform(pickle.dumps((call, sys.argv[2])), bytes(8) + pickle.dumps((20, (), ("run", "step", 1, "key"))))
-print(reply[:1].decode(), reply[2:].splitlines()[0].decode(), file=sys.stderr)
+reply = perform(pickle.dumps((call, sys.argv[2])), bytes(8) + pickle.dumps((20, (), ("run", "step", 1, None, "", ""))))
+print(reply[:1].decode(), reply[2:].splitlines()[1].decode(), file=sys.stderr)
 """
 
 

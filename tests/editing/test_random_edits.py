@@ -133,7 +133,9 @@ def test_any_edit_reads_back(newline):
     assert len(WORKFLOWS) > 25
     for seed, text in enumerate([*WORKFLOWS, *[AWKWARD] * 30]):
         for edited in edit_in_rounds(text.replace("\n", newline), f"{seed}{newline}", 5):
-            assert set(re.findall(r"\r?\n", edited)) <= {newline} or not read(edited)
+            if not read(edited):  # Nothing is left that shows how its lines ended.
+                break
+            assert set(re.findall(r"\r?\n", edited)) <= {newline}
 
 
 @pytest.mark.parametrize("indent", [None, 2, "\t"])

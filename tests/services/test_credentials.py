@@ -165,6 +165,39 @@ def test_a_stop_from_a_login_stops_the_run():
     assert (run.status, run.error.address, run.steps) == ("cancelled", "credentials/crm", {})
 
 
+def test_a_wait_for_a_pool_that_outlasts_the_token_fails_nothing():
+    assert run_timed(Service().flow(pools={"api": {"rate": "1/m"}}), [1, 2, 3])[0].output == [1, 2, 3]
+
+
+class Client:
+    def __init__(self):
+        self.address, self.token = "http://127.0.0.1/v1", "token-number-1"
+
+
+def test_a_token_inside_an_object_is_masked():
+    def echo(_):
+        return list(vars(fanfold.current_step().credentials["crm"]).values())
+
+    assert fanfold.map(echo, [1], credentials={"crm": Client}) == [["http://127.0.0.1/v1", "***"]]
+
+
+def test_the_password_of_a_url_in_the_environment_is_not_stored(monkeypatch):
+    async def scenario():
+        async with fanfold.Engine("runs.db") as engine:
+            run = await engine.run(
+                chain(ask={"type": "wait"}, size={"type": "transform", "value": "{{ $env.DSN.length }}"})
+            )
+            monkeypatch.delenv("DSN")
+            with pytest.raises(fanfold.Conflict, match="set it to that again"):
+                await engine.resume(run)
+            monkeypatch.setenv("DSN", url)
+            return await engine.signal(run, "ask")
+
+    monkeypatch.setenv("DSN", url := "db://me:open-sesame@127.0.0.1/shop")
+    assert run_virtually(scenario())[0].output == len(url)
+    assert b"open-sesame" not in Path("runs.db").read_bytes()
+
+
 def test_a_credential_cannot_be_cached():
     with pytest.raises(fanfold.WorkflowError, match="never stored"):
         chain({"credentials": {"crm": python(dict, cache="1h")}}, go={"type": "start"})

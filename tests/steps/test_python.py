@@ -265,7 +265,9 @@ def test_a_wrong_call_inside_the_function_is_not_blamed_on_args():
     assert "`args`" not in step_error(caught.value).message
 
 
-@pytest.mark.parametrize(("given", "expected"), [(2, 2.0), ("2", None), (True, None), (float("nan"), None)])
+@pytest.mark.parametrize(
+    ("given", "expected"), [(2, 2.0), ("2", 2.0), ("soon", None), (True, None), (float("nan"), None)]
+)
 def test_retry_after(given, expected):
     exception = OSError("busy")
     exception.retry_after = given

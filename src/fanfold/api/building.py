@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from fanfold.api.flow.options import checked_mapping, exception_names, limits_of, ship_patterns
+from fanfold.api.options import checked_mapping, exception_names, limits_of, ship_patterns
 from fanfold.base.exact import carry
 from fanfold.base.exact import load as load_value
 from fanfold.base.values import Json

@@ -10,7 +10,7 @@ from fanfold.api.building import FUNCTION_SETTINGS, Draft
 from fanfold.api.feeding import Feeder
 from fanfold.api.flow.compiler import item_setting
 from fanfold.api.flow.functions import check_function, step_name, with_functions_checked
-from fanfold.api.flow.options import Batched, Batching, CallOptions, ItemOptions, Pool, settings_of
+from fanfold.api.options import Batched, Batching, CallOptions, ItemOptions, Pool, settings_of
 from fanfold.api.outcomes import Lineup, Outcomes
 from fanfold.engine.active_runs import logger
 from fanfold.engine.bridge import Bridge

@@ -19,13 +19,13 @@ from fanfold.base.quantities import count_cpus, parse_count
 from fanfold.base.values import Json, decode, encode, same
 from fanfold.engine.budgets import Budget, declared_anew, with_budgets
 from fanfold.engine.changes import functions_of, judge_changes
+from fanfold.engine.environment import as_recorded, environment_for, with_passwords
 from fanfold.engine.options import OnChange, RetryChanges, RunIn, RunOptions
 from fanfold.engine.reruns import checked_rerun
 from fanfold.errors import Conflict, InputError, StepError, WorkflowError
 from fanfold.files.items import digest
 from fanfold.files.writer import Writer
 from fanfold.plan.addresses import are_in_different_passes
-from fanfold.plan.reads import names_read
 from fanfold.plan.workflow import Definition, Workflow, restore, under_rules
 from fanfold.runner import clock
 from fanfold.runner.async_store import AsyncStore
@@ -73,16 +73,9 @@ def _carried_input(value: object, workflow: Workflow) -> Json:
         raise InputError(error.describe("the input")) from None
 
 
-def _environment_for(workflow: Workflow) -> dict[str, str]:
-    values = {name: os.environ[name] for name in names_read(workflow.plan, "env") if name in os.environ}
-    for name, value in values.items():
-        if value.encode(errors="replace").decode() != value:
-            raise InputError(f"the environment variable {name} is not UTF-8 text, so $env cannot read it")
-    return values
-
-
 def _new_try(job: Job) -> NewTry:
-    return NewTry(job.workflow.name, job.workflow.recorded, job.settings, encode_exactly(job.input))
+    settings = replace(job.settings, environment=as_recorded(job.settings.environment))
+    return NewTry(job.workflow.name, job.workflow.recorded, settings, encode_exactly(job.input))
 
 
 class Launcher:
@@ -111,7 +104,7 @@ class Launcher:
             concurrency=concurrency,
             item_limit=_checked_count(options.get("limit"), "limit", 0),
             is_fed=workflow.feed is not None,
-            environment=_environment_for(workflow),
+            environment=environment_for(workflow),
             is_sampled=bool(options.get("sample")),
             ray=options.get("ray") or self._ray,
             run_in=checked_run_in(options.get("run_in")) or self._run_in,
@@ -153,7 +146,7 @@ class Launcher:
             raise Conflict(
                 f"{exists}, and the workflow has changed; `fanfold retry {record.id}` takes the change, or {another}"
             )
-        if changed := sorted(dict(latest.settings.environment.items() ^ job.settings.environment.items())):
+        if changed := sorted(dict(latest.settings.environment.items() ^ as_recorded(job.settings.environment).items())):
             raise Conflict(
                 f"{exists}, and $env.{changed[0]} has changed; `fanfold retry {record.id}` takes that, or {another}"
             )
@@ -195,7 +188,9 @@ class Launcher:
         latest, definition = await self._latest_try(record)
         await self._services.threads.call(partial(self._check_item_files, record, latest))
         workflow = self._workflow_for(record, latest, definition, workflow, reread=False)
-        settings = self._placed(latest.settings)
+        settings = replace(
+            self._placed(latest.settings), environment=with_passwords(latest.settings.environment, workflow)
+        )
         if asked is not None:
             names = "concurrency", "ray", "run_in"
             settings = replace(settings, **{name: getattr(asked, name) or getattr(settings, name) for name in names})
@@ -241,7 +236,7 @@ class Launcher:
         workflow = self._workflow_for(record, latest, definition, workflow, reread=True)
         open_items = max(_OPEN_ITEMS, concurrency_of(workflow.plan, latest.settings.concurrency))
         settings = replace(self._placed(latest.settings), cpus=count_cpus(), open_items=open_items)
-        settings = replace(settings, environment=_environment_for(workflow))
+        settings = replace(settings, environment=environment_for(workflow))
         job = await self._further_job(record, latest, workflow, settings, given, changes.input)
         job.settings = replace(job.settings, functions=functions_of(job))
         await self._follow_on(record, job, changes.rerun, changes.handled, "keep")

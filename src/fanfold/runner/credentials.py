@@ -114,6 +114,11 @@ class Credentials:
         for ticket in waiting:
             self._fail(ticket, replace(error))
 
+    def stopped(self, request: Request, cause: StepError) -> None:
+        """Its step has raised `Stop`. Those that wait are left for a resume, and a clean-up that needs it fails."""
+        self._sources[request.node, request.fingerprint].waiting.clear()
+        self.failed(request, replace(cause, is_retryable=False))
+
 
 def note_success(tokens: dict[str, Token]) -> None:
     for token in tokens.values():

@@ -254,15 +254,17 @@ class Scheduler:
         request, allowances = ticket.request, self.allowances
         sources = self._credentials.sources_of(request)
         tokens = {name: source.token for name, source in sources.items() if source.token}
-        if len(tokens) < len(sources):
-            self._credentials.wait_for(sources, line.tickets.popleft())
-        elif reason := allowances.why_unaffordable(ticket, line):
+        if reason := allowances.why_unaffordable(ticket, line):
             if request.is_cleanup:
                 self._fail(line.tickets.popleft(), StepError(reason.type, reason.message, is_retryable=False))
             else:
                 self._halt(reason)
         elif line.is_set_aside or (hold := allowances.pools.take(ticket.draws, line.wake)) is None:
             line.is_set_aside = True
+        elif len(tokens) < len(sources):
+            # It is fetched only now that the pools would let the step through, or it might expire during the wait.
+            self._credentials.wait_for(sources, line.tickets.popleft())
+            hold.end()
         else:
             self._taken += 1
             self._runs_one_alone = self.watched.get(request, False)
@@ -333,6 +335,8 @@ class Scheduler:
         retries.judge(error, request.node.settings.get("no_retry", ()))
         if retries.is_of_type(error, "fanfold.Stop") and not request.is_cleanup:
             self._halt(FailureRecord("Stop", error.message, address=request.address, item=request.label))
+            if request.node.is_credential:
+                self._credentials.stopped(request, error)
             self._forget(attempt)
         elif attempt.tokens and error.status == _UNAUTHORIZED and is_worth_repeating(attempt.ticket, attempt.tokens):
             self.queue(replace(attempt.ticket, is_repeat=True))

@@ -23,7 +23,8 @@ from fanfold.api.flow.functions import (
     with_functions_checked,
 )
 from fanfold.api.flow.operations import Body, Operation
-from fanfold.api.flow.options import (
+from fanfold.api.flow.writing import as_yaml
+from fanfold.api.options import (
     Batched,
     CallOptions,
     Duration,
@@ -43,7 +44,6 @@ from fanfold.api.flow.options import (
     as_setting,
     settings_of,
 )
-from fanfold.api.flow.writing import as_yaml
 from fanfold.base.exact import CannotCarry, carry
 from fanfold.base.pickling import Pickler
 from fanfold.errors import InputError, check_options

@@ -6,7 +6,7 @@ from typing import Any, TypeVar, Unpack, overload
 
 from fanfold.api.flow.flow import Flow, make_step, operation_of
 from fanfold.api.flow.operations import Operation
-from fanfold.api.flow.options import StepOptions
+from fanfold.api.options import StepOptions
 from fanfold.errors import InputError
 from fanfold.steps.python.hints import Hint
 

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import json
+import pickletools
 import re
 from collections.abc import Iterator
 from urllib.parse import unquote, unquote_to_bytes
@@ -40,6 +41,12 @@ def pieces_of(secret: str) -> set[str]:
     if not could_be_data(secret):
         parts.append(json.dumps(secret)[1:-1])  # A server may quote a JSON request inside its JSON reply.
     return {secret, secret.strip(), *(part for part in parts if len(part) >= SHORTEST_PART)} - {""}
+
+
+def tokens_in_pickle(pickled: bytes) -> list[str]:
+    """An object such as a client also holds addresses and names, so only what looks like a token counts."""
+    texts = (value for _, value, _ in pickletools.genops(pickled) if type(value) is str)
+    return [text for text in texts if _TOKEN.fullmatch(text) and "://" not in text and not _VERSION.fullmatch(text)]
 
 
 def _secret_members(secret: str) -> Iterator[str]:

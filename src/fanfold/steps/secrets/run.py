@@ -14,7 +14,7 @@ from traceback import format_exception
 
 from msgspec import structs
 
-from fanfold.base.exact import Encoded, Exact, decode_exactly, encode_exactly, has_pickles
+from fanfold.base.exact import Encoded, Exact, decode_exactly, encode_exactly, exact_parts, has_pickles
 from fanfold.base.pickling import Pickler
 from fanfold.base.text import CUT
 from fanfold.base.values import Json, decode, encode
@@ -86,12 +86,14 @@ class Secrets:
     def hide_credential(self, credential: PlanNode, value: Json) -> None:
         """From now on, mask the parts of it that the run's steps read."""
         form = decode(encode(value))
+        formless = (part for _, part in exact_parts(value) if part.why_formless)
+        texts = [text for part in formless for text in pieces.tokens_in_pickle(part.pickled)]
         for path in self._paths_read.get(credential, ()):
             part = _part_at(form, path)
-            texts = [str(part)] if type(part) is int else texts_in(part)
-            for text in texts:
-                if text.strip("*"):  # This is how a value that hides itself is shown.
-                    self._keep(text, f"a part of the credential '{credential.location[1]}'")
+            texts += [str(part)] if type(part) is int else texts_in(part)
+        for text in texts:
+            if text.strip("*"):  # This is how a value that hides itself is shown.
+                self._keep(text, f"a part of the credential '{credential.location[1]}'")
 
     def _keep(self, secret: str, name: str) -> None:
         for piece in pieces.pieces_of(secret):
