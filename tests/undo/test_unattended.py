@@ -114,11 +114,11 @@ def test_its_own_failure_is_reported_and_changes_nothing(shop):
 
 @pytest.mark.parametrize("command", ["resume", "retry"])
 def test_it_survives_a_kill(folder, command):
-    tell = "echo {{ $step.idempotency_key }} >> log; test -e go || sleep 60"
-    folder.write(
-        "flow.yaml",
-        f'on_failure: {{type: command, argv: [sh, -c, "{tell}"]}}\nnodes: {{a: {{type: command, argv: [test, -e, go]}}}}',
-    )
+    flow = """
+        on_failure: {type: command, argv: [sh, -c, "echo {{ $step.idempotency_key }} >> log; test -e go || sleep 60"]}
+        nodes: {a: {type: command, argv: [test, -e, go]}}
+    """
+    folder.write("flow.yaml", flow)
     running = folder.start("run", "flow.yaml")
     wait_until(lambda: folder.lines("log"))
     running.kill()
