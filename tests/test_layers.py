@@ -11,6 +11,7 @@ SOURCE = Path(fanfold.__file__).parent
 HARMLESS = {
     "__future__",
     "collections",
+    "contextlib",
     "dataclasses",
     "operator",
     "enum",
