@@ -53,6 +53,15 @@ def test_check_has_nothing_to_say(folder):
     assert (finished.out + finished.err).splitlines() == [f"{flow}: ok" for flow in flows]
 
 
+def test_place_order(run, folder):
+    flow = "examples/place_order/flow.yaml"
+    assert folder.fanfold("run", flow, "--park").code == 4
+    shipped = folder.fanfold("signal", "last", "approve", "--data", '{"by": "sales"}')
+    assert shipped.json == "shipped the stock for A1, approved by sales"
+    refused = folder.fanfold("run", flow, "--set", "cents=999999")
+    assert (refused.code, "released the stock" in refused.err, "refunded the payment" in refused.err) == (1, True, True)
+
+
 def test_convert_tables(run, folder):
     assert run("convert_tables") == {"path": "out/orders.xlsx", "count": 3, "sha256": ANY}
     book = CalamineWorkbook.from_path(folder.path / "out/orders.xlsx")
@@ -242,7 +251,7 @@ def test_quorum_write(run):
         return result["decision"], [copy["replica"] for copy in result["copies"]]
 
     assert decided() == ("commit", ["eu", "asia"])
-    assert decided(down=["eu", "us"], patience="1h") == ("roll back", ["asia"])
+    assert decided(down=["eu", "us"], patience="1h") == ("too few copies", ["asia"])
     assert run("quorum_write", down=[], stalled=["eu", "us", "asia"], patience="10ms") == {
         "decision": "reconcile later",
         "silent": 3,

@@ -1,11 +1,11 @@
-"""Charge an order, tell three parties at once, and wait for approval. Refund it if it is not shipped.
+"""Reserve, charge and check an order at once, and wait two days for approval. Undo it all if it is not shipped.
 
-The steps stand in for calls to a payment service, a mailer and a warehouse.
+The steps stand in for calls to a warehouse, a payment service and a mailer.
 """
 
 from dataclasses import dataclass
 
-from fanfold import Failure, Flow, gather, join
+from fanfold import Flow, gather, join
 
 
 @dataclass
@@ -14,24 +14,38 @@ class Order:
     cents: int
 
 
+def reserve(order: Order) -> str:
+    return f"stock for {order.id}"
+
+
+def release(stock: str) -> None:
+    print(f"released the {stock}")
+
+
 def charge(order: Order) -> str:
     return f"payment of {order.cents} for {order.id}"
 
 
-def notify(party: str, payment: str) -> str:
-    return f"told the {party} of the {payment}"
+def refund(payment: str) -> None:
+    print(f"refunded the {payment}")
 
 
-def ship(order: Order, approval: dict[str, str]) -> str:
-    return f"shipped {order.id}, approved by {approval['by']}"
+def check(order: Order) -> str:
+    if order.cents > 100_000:
+        raise ValueError("the amount is over the limit")
+    return order.id
 
 
-def refund(payment: str, failure: Failure) -> str:
-    return f"refunded the {payment}: {failure['message']}"
+def nudge(ready: tuple[str, str, str]) -> None:
+    print(f"order {ready[2]} still needs an approval")
+
+
+def ship(stock: str, approval: dict[str, str]) -> str:
+    return f"shipped the {stock}, approved by {approval['by']}"
 
 
 order = Flow.input(Order)
-payment = order.then(charge)
-told = [join(notify, Flow.of(party), payment, id=f"tell_{party}") for party in ("buyer", "seller", "carrier")]
-approval = gather(*told).wait("approve", "Ship this order?")
-checkout = join(ship, order, approval).recover(lambda failure: join(refund, payment, failure)).named("checkout")
+stock = order.then(reserve, undo=release)
+ready = gather(stock, order.then(charge, undo=refund), order.then(check))
+approval = ready.wait("approve", "Ship this order?", timeout="2d", remind={"every": "1d", "step": nudge})
+checkout = join(ship, stock, approval).named("checkout")

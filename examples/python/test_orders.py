@@ -3,6 +3,7 @@
 pytest test_orders.py
 """
 
+import pytest
 from orders import Order, checkout
 
 import fanfold
@@ -11,12 +12,13 @@ import fanfold
 def test_an_approved_order_is_shipped() -> None:
     fakes = {"charge": "test payment", "approve": {"by": "sales"}}
     run = fanfold.run(checkout, Order("A1", 4500), fakes=fakes, store="none")
-    assert run.output == "shipped A1, approved by sales"
-    assert run.steps["tell_buyer"].output == "told the buyer of the test payment"
-    assert "refund" not in run.steps
+    assert run.output == "shipped the stock for A1, approved by sales"
+    assert not run.steps["charge"].is_undone
 
 
 def test_an_order_that_cannot_be_shipped_is_refunded() -> None:
-    fakes = {"charge": "test payment", "approve": {"by": "sales"}, "ship": OSError("out of stock")}
-    run = fanfold.run(checkout, Order("A1", 4500), fakes=fakes, store="none")
-    assert run.output == "refunded the test payment: out of stock"
+    refunds: list[str] = []
+    fakes = {"charge": "test payment", "charge/undo": refunds.append, "approve": {}, "ship": OSError("no carrier")}
+    with pytest.raises(fanfold.RunFailed, match="no carrier"):
+        fanfold.run(checkout, Order("A1", 4500), fakes=fakes, store="none")
+    assert refunds == ["test payment"]

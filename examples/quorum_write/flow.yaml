@@ -19,10 +19,10 @@ nodes:
     args: {replica: "{{ $item }}", record: "{{ $var.record }}", down: "{{ $var.down }}", stalled: "{{ $var.stalled }}"}
   majority: {type: gate, mode: quorum, expected_count: 2, rest: cancel, timeout: "{{ $var.patience }}"}
   commit:    {type: end, value: {decision: commit, copies: "{{ $input.results.map(result => result.data) }}"}}
-  roll_back: {type: end, value: {decision: roll back, copies: "{{ $input.results.map(result => result.data) }}"}}
+  too_few:   {type: end, value: {decision: too few copies, copies: "{{ $input.results.map(result => result.data) }}"}}
   reconcile: {type: end, value: {decision: reconcile later, silent: "{{ $tally.majority.unfinished }}"}}
 edges:
   - replicas -> write -> majority
   - majority.on_complete -> commit
-  - majority.on_partial -> roll_back
+  - majority.on_partial -> too_few
   - majority.on_timeout -> reconcile

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import json
 import os
 import runpy
 import shutil
@@ -19,6 +18,8 @@ import aiohttp
 import pytest
 from aiohttp import web
 from support.command_line import PATIENCE_SECONDS
+from support.flows import outcome
+from support.virtual import run_virtually
 
 import fanfold
 
@@ -170,34 +171,42 @@ def test_chunks_share_one_client_and_one_rate_limit(folder):
 
 
 @pytest.mark.parametrize(
-    ("answer", "outcome", "last"),
+    ("answer", "result", "last"),
     [
-        ({"data": {"by": "sales"}}, "shipped A1, approved by sales", "ship"),
-        ({"fail": "fraud"}, "refunded the payment of 4500 for A1: fraud", "refund"),
+        (["--data", '{"by": "sales"}'], "shipped the stock for A1, approved by sales", ["ship"]),
+        (["--fail", "fraud"], None, ["reserve/undo", "charge/undo"]),
     ],
 )
-def test_an_order_waits_for_approval_and_is_shipped_or_refunded(answer, outcome, last, folder):
-    told = ["tell_buyer", "tell_seller", "tell_carrier"]
-    place = "import fanfold, orders; print(fanfold.run(orders.checkout, orders.Order('A1', 4500), run_id='A1').status)"
+def test_an_order_waits_for_approval_and_is_shipped_or_undone(answer, result, last, folder):
+    place = "import fanfold, orders; "
+    place += "print(fanfold.run(orders.checkout, orders.Order('A1', 4500), run_id='A1', park=True).status)"
     assert patiently(lines_of("-c", place)) == ["waiting"]
-    ((option, value),) = answer.items()
-    answered = folder.fanfold("signal", "A1", "approve", f"--{option}", json.dumps(value).strip('"'))
-    assert answered.json == outcome
+    assert folder.fanfold("signal", "A1", "approve", *answer, "--json").json["output"] == result
 
     async def steps():
         async with fanfold.Engine() as engine:
             return (await engine.get("A1")).steps
 
     assert {address: len(step.attempts) for address, step in patiently(steps()).items()} == dict.fromkeys(
-        ["charge", *told, "approve", last], 1
+        ["reserve", "charge", "check", "approve", *last], 1
     )
 
 
-def test_an_orders_notifications_are_under_way_together():
+def test_an_orders_first_steps_are_under_way_together():
     orders, together = runpy.run_path("orders.py"), threading.Barrier(3)
-    fakes = {f"tell_{party}": lambda **_: together.wait(PATIENCE_SECONDS) for party in ("buyer", "seller", "carrier")}
-    run = fanfold.run(orders["checkout"], {"id": "A1", "cents": 1}, fakes=fakes, store="none")
+    fakes = dict.fromkeys(("reserve", "charge", "check"), lambda _: together.wait(PATIENCE_SECONDS))
+    run = fanfold.run(orders["checkout"], {"id": "A1", "cents": 1}, fakes=fakes, park=True)
     assert (run.status, sorted(run.steps[name].output for name in fakes)) == ("waiting", [0, 1, 2])
+
+
+@pytest.mark.parametrize("in_a_file", [False, True])
+def test_an_order_that_nobody_approves_is_reminded_of_once_and_then_undone(in_a_file, capsys):
+    flow = EXAMPLES.parent / "place_order/flow.yaml" if in_a_file else runpy.run_path("orders.py")["checkout"]
+    for day in (0, 1.01, 2.01):
+        running = fanfold.arun(flow, {"id": "A1", "cents": 1}, run_id="A1", park=True)
+        run, _ = run_virtually(outcome(running), wall_clock=1e9 + day * 86_400)
+    said = ["order A1 still needs an approval", "refunded the payment of 1 for A1", "released the stock for A1"]
+    assert (run.error.type, sorted(capsys.readouterr().out.splitlines())) == ("Timeout", said)
 
 
 def test_a_users_unit_tests_pass_and_leave_no_store():

@@ -115,8 +115,11 @@ class Credentials:
             self._fail(ticket, replace(error))
 
     def stopped(self, request: Request, cause: StepError) -> None:
-        """Its step has raised `Stop`. Those that wait are left for a resume, and a clean-up that needs it fails."""
-        self._sources[request.node, request.fingerprint].waiting.clear()
+        """Its step has raised `Stop`. Those that wait are left for a resume, but for any that a stop waits for."""
+        source = self._sources[request.node, request.fingerprint]
+        source.waiting = [
+            ticket for ticket in source.waiting if ticket.request.kind == Kind.UNDO or ticket.request.is_cleanup
+        ]
         self.failed(request, replace(cause, is_retryable=False))
 
 
