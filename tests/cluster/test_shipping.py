@@ -1,5 +1,7 @@
 """What goes to a cluster, and what a worker makes of it. Ray is never imported here."""
 
+import logging
+import pickle
 import shutil
 import subprocess
 import sys
@@ -9,14 +11,19 @@ import pytest
 import yaml
 
 import fanfold
+from fanfold.base.pickling import Pickler
 from fanfold.errors import InputError
+from fanfold.steps.current import running_step
+from fanfold.steps.log_records import current_levels
+from fanfold.steps.processes import messages
+from fanfold.steps.python.arguments import Passing
 from fanfold.steps.ray.shipment import find_files
 
 WORKER = """
 import pathlib, pickle, sys
 from fanfold.steps.ray.task import perform
 call = pathlib.Path(sys.argv[1]).read_bytes()
-reply = perform(pickle.dumps((call, sys.argv[2])), bytes(8) + pickle.dumps((20, (), ("run", "step", 1, None, "", ""))))
+reply = perform(pickle.dumps((call, sys.argv[2], ())), bytes(8) + pickle.dumps((20, (), ("run", "a", 1, None, "", ""))))
 print(reply[:1].decode(), reply[2:].splitlines()[1].decode(), file=sys.stderr)
 """
 
@@ -81,3 +88,27 @@ def test_a_module_beside_a_script_in_a_subfolder_is_found_in_the_copy(tmp_path):
 
 def test_a_step_may_close_its_standard_output(tmp_path):
     assert answer_of_a_worker_elsewhere(tmp_path, "import sys\ndef step(n): sys.stdout.close(); return n") == "O 20"
+
+
+def test_what_a_step_prints_and_logs_comes_back_with_its_reply(tmp_path, caplog):
+    steps = "import logging\ndef step(n): print('x' * 99_999); logging.info('has %d', n); logging.debug('no'); print(n)"
+    write(tmp_path, {"steps.py": steps})
+    worker = """if True:
+        import pickle, sys
+        from fanfold.steps.ray.task import perform
+        sys.stderr.buffer.write(perform(*pickle.load(sys.stdin.buffer)))
+    """
+
+    def stand_in_for_the_relay(n):
+        definition = pickle.dumps(("steps:step", str(tmp_path), current_levels()))
+        task = pickle.dumps((definition, messages.encode_call(0, Pickler(tmp_path), Passing(), n)))
+        ran = subprocess.run([sys.executable, "-c", worker], input=task, cwd=tmp_path, capture_output=True, check=True)
+        assert ran.stdout.endswith(b"x\n7\n")
+        messages.decode_result(ran.stderr[:1], ran.stderr[2:], Pickler(tmp_path), Passing())
+        return running_step.get().address
+
+    caplog.set_level(logging.INFO)
+    run = fanfold.run(fanfold.Flow.input().then(stand_in_for_the_relay), 7, store="none")
+    log = run.steps[run.output].attempts[0]["log"]
+    assert log.startswith("...xxx") and log.endswith("x\nINFO root: has 7\n7\n")
+    assert [(each.message, each.address) for each in caplog.records if each.name == "root"] == [("has 7", run.output)]

@@ -10,14 +10,42 @@ from support.serving import ENVIRONMENT, Server
 KEY, TOKEN, PASSWORD = "sk-live-4f9a8b7c6d5e", "tok-91b2c3d4e5f6a7b8", "pw-0a1b2c3d4e"
 
 STEPS = """
-    import os, subprocess, threading
+    import logging, os, subprocess, sys, threading
 
     given_up = threading.Event()
 
+    def tell(key):
+        print("printed", key)
+        logging.warning("logged %s", key, exc_info=ValueError(key))
+        sys.stdout.buffer.write(f"bytes {key}\\n".encode())
+        for character in key:
+            print(character, end="", flush=True)
+        helper = threading.Thread(target=print, args=["", key])
+        helper.start()
+        helper.join()
+        print(key[:-1], end="")
+
+    def log_in(_):
+        print("fetched", token := "tok-" + "91b2c3d4e5f6a7b8")
+        return token
+
+    def at_the_cut(key):
+        print(key + "x" * (16 * 1024 - 14))
+
+    def in_a_long_line(key):
+        print("x" * 70_000 + key[:9], end="")
+        print(key[9:])
+
+    def by_lines(key):
+        for line in key.split():
+            print(line)
+
     def echo(key):
+        tell(key)
         return {key: [f"is {key}"]}
 
     def fail(key):
+        tell(key)
         error = ValueError(f"bad {key}")
         error.add_note(key)
         raise error from KeyError(key)
@@ -121,6 +149,10 @@ def test_no_secret_is_anywhere_that_a_run_can_be_seen(folder):
     for address in addresses:
         seen[address] = json.dumps(server.get("/api/runs/r/step", address=address))
         assert "***" in seen[address] or address in ("pickled", "late"), seen[address]
+    for address in ("in_thread", "in_process", "fails", "fails_in_process"):
+        assert all(f"{how} ***" in seen[address] for how in ("printed", "logged", "bytes")), seen[address]
+    assert json.loads(seen["stderr"])["attempts"][0]["log"] == "***\n"
+    assert ran.err.count("printed ***") == ran.err.count("logged ***") == 5
     shown = folder.fanfold("show", "r")
     seen |= {"run": ran.out + ran.err, "show": shown.out + shown.err}
     files = [path for path in folder.path.rglob("*") if path.is_file()]
@@ -128,8 +160,32 @@ def test_no_secret_is_anywhere_that_a_run_can_be_seen(folder):
     assert "bad ***" in seen["runs.db"] + seen.get("runs.db-wal", "")
     assert "bad ***" in seen["errors.jsonl"]
 
-    secrets = [KEY[3:], TOKEN, PASSWORD, inner, inner.upper(), base64.b64encode(f"me:{PASSWORD}".encode()).decode()]
+    secrets = [KEY[3:-1], TOKEN, PASSWORD, inner, inner.upper(), base64.b64encode(f"me:{PASSWORD}".encode()).decode()]
     assert [(place, secret) for place, text in seen.items() for secret in secrets if secret in text] == []
+
+
+def test_a_log_has_no_part_of_a_secret_that_is_cut_or_split_and_nothing_of_a_credential_s_step(folder):
+    folder.env |= {"KEY": KEY, "LINES": "zq1\nzq2\nzq3"}
+    folder.write("steps.py", STEPS)
+    keys = {"at_the_cut": "secret.KEY", "in_a_long_line": "secret.KEY", "by_lines": "secret.LINES"}
+    nodes = {
+        f"{name}_{place}": {
+            "type": "python",
+            "call": f"steps:{name}",
+            "args": {"key": f"{{{{ ${key} }}}}"},
+            "run_in": place,
+        }
+        for name, key in (keys | {"tell": "credential.api"}).items()
+        for place in ("thread", "process")
+    }
+    flow = {"credentials": {"api": {"type": "python", "call": "steps:log_in"}}, "nodes": nodes}
+    folder.write("flow.json", json.dumps(flow | {"edges": [" -> ".join(nodes)]}))
+    ran = folder.fanfold("run", "flow.json")
+    assert ran.code == 0 and "fetched ***" in ran.err, ran.err
+    stored = "".join(with_unpacked(path.read_bytes()) for path in folder.path.glob(".fanfold/runs.db*"))
+    assert "xxx***" in stored and "fetched" not in stored
+    parts = (KEY[:8], KEY[-8:], "zq1", "zq3", TOKEN[:-1])
+    assert [part for part in parts if part in ran.err + stored] == []
 
 
 def test_a_run_says_once_what_it_cannot_hide_and_records_no_url_s_password(folder):

@@ -11,6 +11,7 @@ import msgspec
 
 from fanfold.base.values import Json, encode, printable
 from fanfold.errors import FanfoldError
+from fanfold.steps.logs import pass_on
 
 _STANDARD_OUTPUT, _STANDARD_ERROR = 1, 2
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -22,7 +23,7 @@ def inert(text: str) -> str:
 
 
 def say(text: str) -> None:
-    print(inert(text), file=sys.stderr, flush=True)
+    pass_on("stderr", f"{inert(text)}\n")
 
 
 def print_text(text: str) -> None:
@@ -75,7 +76,6 @@ def reserve_output() -> int:
     """Return standard output, and send all else that is written to it, by any step or child, to standard error."""
     output = os.dup(_STANDARD_OUTPUT)
     os.dup2(_STANDARD_ERROR, _STANDARD_OUTPUT)
-    sys.stdout = sys.stderr
     return output
 
 

@@ -16,6 +16,7 @@ import typer
 from fanfold.base.forms import shown_form
 from fanfold.base.values import encode
 from fanfold.cli.console import inert, print_json, reserve_output, say, write_output
+from fanfold.cli.logs import LogLevel, capture_logs
 from fanfold.cli.options import command_line
 from fanfold.cli.progress import show_progress
 from fanfold.cli.summary import closing_summary, next_steps
@@ -39,9 +40,16 @@ Begin = Callable[[Engine], Awaitable[Run[Any] | None]]
 
 class Foreground:
     def __init__(
-        self, store: str | None, as_json: bool, code_folder: str, ray: str | None, run_in: RunIn | None
+        self,
+        store: str | None,
+        as_json: bool,
+        code_folder: str,
+        log_level: LogLevel | None,
+        ray: str | None,
+        run_in: RunIn | None,
     ) -> None:
         self.output = reserve_output()
+        self._capture = capture_logs(log_level)
         self.engine = Engine(store, ray=ray, run_in=run_in)
         self._store = store
         self._as_json = as_json
@@ -92,7 +100,7 @@ class Foreground:
                 return False
             self._stop_on_signal(run)
             try:
-                with show_progress(run), contextlib.suppress(RunEnded):
+                with show_progress(run, self._capture), contextlib.suppress(RunEnded):
                     await run
             except StoreError as error:
                 say(f"error: {error}")

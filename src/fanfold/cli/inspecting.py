@@ -57,7 +57,7 @@ def show(
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show how far a run has got, what failed and what it waits for; or one step's input, attempts and output.
+    """Show how far a run has got, what failed and what it waits for; or one step's input, attempts, logs and output.
 
     Example: fanfold show last 'each[17]/lookup'
     """
@@ -182,7 +182,8 @@ def _attempt_text(attempt: Json) -> str:
     error = attempt["error"]
     outcome = f"{error['type']}: {error['message']}" if error else "succeeded"
     took = span((ended - started).total_seconds())
-    return f"attempt {attempt['attempt']} at {_local(attempt['started'])}, {took}: {outcome}"
+    log = "".join(f"\n  | {line}" for line in attempt["log"].removesuffix("\n").split("\n")) if attempt["log"] else ""
+    return f"attempt {attempt['attempt']} at {_local(attempt['started'])}, {took}: {outcome}{log}"
 
 
 def _formatted(value: Json) -> str:

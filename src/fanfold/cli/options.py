@@ -11,6 +11,7 @@ import typer
 from fanfold.base import limits
 from fanfold.base.forms import checked_json
 from fanfold.base.values import Json, kind_of
+from fanfold.cli.logs import LogLevel
 from fanfold.errors import InputError, NotFound
 from fanfold.store.location import PostgresUrl, resolve_location, without_password
 from fanfold.store.store import Store
@@ -30,6 +31,10 @@ RayOption = Annotated[
 RunInOption = Annotated[
     Literal["thread", "process", "ray"] | None,
     typer.Option(metavar="PLACE", help="Run every Python step in a thread, a process or ray, whatever its node says."),
+]
+LogLevelOption = Annotated[
+    LogLevel | None,
+    typer.Option(metavar="LEVEL", help="Show log records from debug, info, warning or error up. By default warning."),
 ]
 InputOption = Annotated[str | None, typer.Option(metavar="JSON", help="The run's input.")]
 InputFileOption = Annotated[str | None, typer.Option(metavar="PATH", help="A JSON file with the input, or -.")]

@@ -4,9 +4,10 @@ import contextlib
 import os
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TextIO, cast
 
 from fanfold.cli.console import inert, say, table
+from fanfold.cli.logs import Capture
 from fanfold.cli.summary import usage_lines
 from fanfold.engine.pace import REDRAW_SECONDS, Pace, describe_pauses, every
 from fanfold.engine.runs import Run
@@ -17,7 +18,7 @@ _MOST_USAGE_LINES = 5
 
 
 @contextlib.contextmanager
-def show_progress(run: Run[Any]) -> Iterator[None]:
+def show_progress(run: Run[Any], capture: Capture) -> Iterator[None]:
     say(f"run {run.id} is running")
     pace = Pace()
     if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
@@ -26,10 +27,12 @@ def show_progress(run: Run[Any]) -> Iterator[None]:
         return
 
     from rich.console import Console
+    from rich.file_proxy import FileProxy
     from rich.live import Live
     from rich.text import Text
 
-    console = Console(stderr=True)
+    screen = capture.screen
+    console = Console(file=screen)
 
     def redraw() -> None:
         progress = run.progress
@@ -40,11 +43,15 @@ def show_progress(run: Run[Any]) -> Iterator[None]:
         text.stylize("dim", 0, len(lines[0]))
         live.update(text, refresh=True)
 
-    with Live(console=console, auto_refresh=False) as live, every(REDRAW_SECONDS, redraw):
+    # Rich would put its own streams in front, where prints are mixed before it is known whose they are.
+    live = Live(console=console, auto_refresh=False, redirect_stdout=False, redirect_stderr=False)
+    with live, every(REDRAW_SECONDS, redraw):
         redraw()
+        capture.screen = cast(TextIO, FileProxy(console, screen))
         try:
             yield
         finally:
+            capture.screen = screen
             redraw()
 
 

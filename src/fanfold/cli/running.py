@@ -10,11 +10,13 @@ from fanfold.base.exact import as_container, decode_exactly
 from fanfold.base.exact import load as load_value
 from fanfold.cli.console import counted, print_json, say
 from fanfold.cli.foreground import Foreground
+from fanfold.cli.logs import LogLevel
 from fanfold.cli.options import (
     BudgetOption,
     FlowArgument,
     InputFileOption,
     InputOption,
+    LogLevelOption,
     OutcomeOption,
     ParkOption,
     RayOption,
@@ -51,6 +53,7 @@ def run(
     store: StoreOption = None,
     ray: RayOption = None,
     run_in: RunInOption = None,
+    log_level: LogLevelOption = None,
     as_json: OutcomeOption = False,
 ) -> None:
     """Check a workflow, run it, and print its result.
@@ -64,7 +67,7 @@ def run(
     has_items = any(node.type == "for_each" for plan in workflow.plan.with_subplans() for node in plan.order)
     if not has_items and (stream or limit is not None):
         raise InputError(f"--{'stream' if stream else 'limit'} is for a for_each's items, and {flow} has no for_each")
-    foreground = Foreground(store, as_json, workflow.definition.folder, ray, run_in)
+    foreground = Foreground(store, as_json, workflow.definition.folder, log_level, ray, run_in)
     options = RunOptions(run_id=run_id, concurrency=concurrency, limit=limit, park=park)
     foreground.drive(
         lambda engine: engine.start(workflow, value, **options | {"on_items": foreground.stream() if stream else None})
@@ -79,13 +82,14 @@ def resume(
     store: StoreOption = None,
     ray: RayOption = None,
     run_in: RunInOption = None,
+    log_level: LogLevelOption = None,
     as_json: OutcomeOption = False,
 ) -> None:
     """Continue a run with the workflow as it was recorded. No recorded step is repeated.
 
     Example: fanfold resume last
     """
-    run_id, foreground = _foreground_for(run, store, as_json, ray, run_in)
+    run_id, foreground = _foreground_for(run, store, as_json, log_level, ray, run_in)
     on_items = foreground.stream() if stream else None
     foreground.drive(
         lambda engine: engine.resume(run_id, budget=read_budget(budget), wait=False, park=park, on_items=on_items)
@@ -109,6 +113,7 @@ def retry(
     store: StoreOption = None,
     ray: RayOption = None,
     run_in: RunInOption = None,
+    log_level: LogLevelOption = None,
     as_json: OutcomeOption = False,
 ) -> None:
     """Go through a run again with its workflow file as it is now, reusing the steps that succeeded.
@@ -117,7 +122,7 @@ def retry(
     """
     is_input_new = input is not None or input_file is not None or settings
     value = _changed_input(run, store, input, input_file, settings or []) if is_input_new else None
-    run_id, foreground = _foreground_for(run, store, as_json, ray, run_in)
+    run_id, foreground = _foreground_for(run, store, as_json, log_level, ray, run_in)
 
     async def begin(engine: Engine) -> Run[Any] | None:
         plan = await engine.plan_retry(run_id, rerun=rerun or (), handled=handled, input=value)
@@ -152,6 +157,7 @@ def signal(
     store: StoreOption = None,
     ray: RayOption = None,
     run_in: RunInOption = None,
+    log_level: LogLevelOption = None,
     as_json: OutcomeOption = False,
 ) -> None:
     """Answer a wait, and drive the run on if no process does.
@@ -159,7 +165,7 @@ def signal(
     Example: fanfold signal last 'each[2]/approve' --data '{"by": "finance"}'
     """
     value = None if data is None else parse_json(data, "--data")
-    run_id, foreground = _foreground_for(run, store, as_json, ray, run_in)
+    run_id, foreground = _foreground_for(run, store, as_json, log_level, ray, run_in)
 
     async def begin(engine: Engine) -> Run[Any] | None:
         signalled = await engine.signal(run_id, address, value, fail=fail, park=park, wait=False)
@@ -178,13 +184,14 @@ def cancel(
     run: RunArgument,
     undo: Annotated[bool, typer.Option("--undo", help="Also undo what its steps have done.")] = False,
     store: StoreOption = None,
+    log_level: LogLevelOption = None,
     as_json: OutcomeOption = False,
 ) -> None:
     """Stop a run, whichever process drives it. It can be resumed, unless it is undone.
 
     Example: fanfold cancel last
     """
-    run_id, foreground = _foreground_for(run, store, as_json)
+    run_id, foreground = _foreground_for(run, store, as_json, log_level)
 
     async def stop() -> Run[Any]:
         async with foreground.engine as engine:
@@ -212,12 +219,17 @@ def _changed_input(run: str, store: str | None, text: str | None, file: str | No
 
 
 def _foreground_for(
-    run: str, store: str | None, as_json: bool, ray: str | None = None, run_in: RunIn | None = None
+    run: str,
+    store: str | None,
+    as_json: bool,
+    log_level: LogLevel | None,
+    ray: str | None = None,
+    run_in: RunIn | None = None,
 ) -> tuple[str, Foreground]:
     with contextlib.closing(open_for_run(store, run)) as opened:
         record = opened.find(run)
         latest, definition = opened.latest_try(record)
-    foreground = Foreground(store, as_json, definition.folder, ray, run_in)
+    foreground = Foreground(store, as_json, definition.folder, log_level, ray, run_in)
     # Relative paths among its data, such as a glob's, must mean to a step what they meant before.
     with contextlib.suppress(OSError):
         os.chdir(latest.settings.folder)

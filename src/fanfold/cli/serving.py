@@ -1,6 +1,5 @@
 """The command that serves a folder of workflows."""
 
-import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +7,8 @@ from typing import Annotated
 import typer
 
 from fanfold.cli.console import reserve_output, say
-from fanfold.cli.options import RayOption, RunInOption, StoreOption
+from fanfold.cli.logs import capture_logs
+from fanfold.cli.options import LogLevelOption, RayOption, RunInOption, StoreOption
 from fanfold.cli.supervisor import Supervisor
 from fanfold.runner.loops import run_and_close
 
@@ -23,6 +23,7 @@ def serve(
     store: StoreOption = None,
     ray: RayOption = None,
     run_in: RunInOption = None,
+    log_level: LogLevelOption = None,
 ) -> None:
     """Serve a folder's workflows through a web page and an HTTP API, and drive their runs.
 
@@ -31,7 +32,7 @@ def serve(
     from fanfold.server.serving import serve as serve_folder
 
     reserve_output()
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
+    capture_logs(log_level, is_server=True)
     with Supervisor() as supervisor:
 
         def when_signalled(stop: Callable[[], None]) -> None:

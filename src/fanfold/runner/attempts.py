@@ -36,9 +36,11 @@ from fanfold.runner.shelf import unshelved
 from fanfold.runner.threads import Threads
 from fanfold.runner.tickets import Ticket
 from fanfold.steps.current import StepInfo, running_step
+from fanfold.steps.logs import Log
 from fanfold.steps.python.function import end_fork, final_error, step_error
 from fanfold.steps.python.interrupts import call_unless_interrupted
 from fanfold.steps.secrets import Kept, Secrets, without_url_passwords
+from fanfold.steps.tracing import Span, run_span
 from fanfold.steps.types import BoundStep
 
 LEAST_SECONDS_TO_ABANDON = 10.0
@@ -116,6 +118,7 @@ class Attempt(Struct, eq=False):
     """Queues the next attempt, which had to wait for this one's code to return."""
     task: asyncio.Task[None] | None = None
     _alarm: asyncio.TimerHandle | Deadline | None = None
+    _span: Span | None = None
 
     def late_scope(self, scope: NodeScope) -> NodeScope:
         """Add what is known only now."""
@@ -139,6 +142,8 @@ class Attempt(Struct, eq=False):
         self.was_made = True
         context = host.context.copy()
         context.run(running_step.set, self.info)
+        if run_span in context:
+            self._span = Span.of_attempt(self.info, self.request.node_path, context)
         if step.needs_thread:
             self.is_in_thread = True
             host.threads.submit(partial(context.run, self._call_in_thread, invoke, argument), self._thread_returned)
@@ -163,6 +168,9 @@ class Attempt(Struct, eq=False):
             if self.tokens:
                 self.info.credentials = {name: _copy(token.value) for name, token in self.tokens.items()}
             if self.secrets is not None:
+                self.info.secrets = self.secrets
+                if node.is_credential:
+                    self.info.log = Log(self.secrets, is_withheld=True)
                 kept: list[Kept] = []
                 self.kept_secrets = kept
                 if scope is not None and node.is_late and node.templates:
@@ -184,6 +192,8 @@ class Attempt(Struct, eq=False):
     def give_up(self, timeout: float | None) -> None:
         """`timeout` is what has run out, if anything has. Without one, a thread is waited for however long it takes."""
         self.is_given_up, now = True, self.host.loop.time()
+        if self._span is not None:
+            self._span.end("cancelled")
         if self._alarm is not None:
             self._alarm.cancel()
         if self.task is not None and self.task.cancel():
@@ -211,6 +221,8 @@ class Attempt(Struct, eq=False):
             self.abandon_at = due + max(seconds, LEAST_SECONDS_TO_ABANDON)
 
     def _time_out(self, seconds: float) -> None:
+        if self._span is not None:
+            self._span.end("failed", TIMEOUT)
         self.give_up(seconds)
         self.has_timed_out = True
         self.error = StepError(TIMEOUT, f"the step did not finish within {seconds:g} s")
@@ -281,4 +293,8 @@ class Attempt(Struct, eq=False):
             self.output = output
         elif not self.is_given_up:
             self.fail(step_error(exception))
+        if self._span is not None:
+            self._span.end("failed" if self.error else "succeeded", self.error.type if self.error else None)
         self.host.attempt_returned(self)
+        if self.info.log is not None:  # It comes last, since only now is a credential known as a secret.
+            self.info.log.finish()

@@ -38,7 +38,7 @@ _SECONDS_UNNOTICED = 0.2
 class _Call:
     attempt: Attempt
     entry: Entry
-    """What the journal gets if it succeeds, but for the output and the time."""
+    """What the journal gets if it succeeds, but for the output, the time and the log."""
     place: tuple[object, int]
     """Its store and its run."""
     listing: FinishingCall
@@ -101,8 +101,13 @@ def _follow(store: Store, claim: Claim, calls: list[_Call], lock: int | None) ->
 
 
 def _record(store: Store, claim: Claim, calls: list[_Call], lock: int) -> None:
-    outputs = [(call.entry, call.attempt.output) for call in calls]
-    entries = [replace(entry, output=Raw(got[0]), pickles=got[1], ended=clock.now()) for entry, got in outputs if got]
+    entries = [
+        replace(
+            call.entry, output=Raw(got[0]), pickles=got[1], ended=clock.now(), log=call.attempt.info.open_log().text()
+        )
+        for call in calls
+        if (got := call.attempt.output)
+    ]
     try:
         if not _is_giving_up.is_set():
             store.finish_calls(claim, lock, [call.listing for call in calls], entries)

@@ -41,6 +41,7 @@ from fanfold.runner.shelf import Shelf
 from fanfold.runner.timings import Timings
 from fanfold.runner.undoing import Undoing
 from fanfold.runner.waits import Waits
+from fanfold.steps.tracing import Span
 from fanfold.store.records import FROM_CACHE, Ending, Entry, Event, ItemFile, Message, Progress, Status
 from fanfold.store.store import Claim, new_lock_number
 
@@ -96,6 +97,7 @@ class LiveRun(World):
     async def drive(self) -> Ending:
         """Go on until the run ends or waits, then give the claim up. Raises `StoreError` if a commit fails."""
         store, claim, script, replay = self._store, self.claim, self._script, None
+        span = Span.of_run(self.job.run_id, self.job.workflow.name, self._scheduler.context)
         try:
             await self._scheduler.open()
             if claim.is_new_run:
@@ -116,6 +118,9 @@ class LiveRun(World):
                 await store.leave(claim, claim.as_found)
             raise
         finally:
+            if span is not None:
+                ending = self._ended_as or Ending("interrupted")
+                span.end(ending.status, ending.error.type if ending.error else None)
             store.stop_listening(claim.run, self)
             for pending in (self._snapshot_alarm, self._streaming):
                 if pending is not None:

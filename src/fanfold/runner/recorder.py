@@ -57,27 +57,32 @@ class Recorder:
     # Attempts
 
     def attempt_ended(self, attempt: Attempt) -> Answer | None:
-        request, error, number = attempt.request, attempt.error, attempt.info.attempt
+        request, error = attempt.request, attempt.error
         if error is None:
             assert attempt.output is not None
             if not request.is_open:
                 self.attempt_succeeded_late(attempt)
                 return None
-            return request, self._add(Event.DONE, request, attempt.started, attempt.output, attempt.input, number), None
+            return request, self._add_attempt(Event.DONE, attempt, attempt.output), None
         attempt.error = None  # Its traceback leads back to the attempt, and would keep the argument from being freed.
         if not request.is_open or self.doubts_failures:
             return None
         event = Event.FAILED if attempt.retry_at is None else Event.RETRYING
-        entry = self._add(event, request, attempt.started, _encode_failure(error), attempt.input, number)
+        entry = self._add_attempt(event, attempt, _encode_failure(error))
         entry.retry_at = attempt.retry_at or 0
         message = "%s of run %s failed in attempt %d: %s: %s"
-        _logger.info(message, request.address, self._run_id, number, error.type, error.message)
+        _logger.info(message, request.address, self._run_id, entry.attempt, error.type, error.message)
         return (request, entry, error) if event == Event.FAILED else None
 
     def attempt_succeeded_late(self, attempt: Attempt) -> None:
-        output = attempt.output or (b"null", NULL)
-        entry = self._add(Event.LATE, attempt.request, attempt.started, output, attempt.input, attempt.info.attempt)
-        entry.position = AT_ONCE
+        self._add_attempt(Event.LATE, attempt, attempt.output or (b"null", NULL)).position = AT_ONCE
+
+    def _add_attempt(self, event: str, attempt: Attempt, output: Encoded) -> Entry:
+        info = attempt.info
+        entry = self._add(event, attempt.request, attempt.started, output, attempt.input, info.attempt)
+        if info.log is not None:
+            entry.log = info.log.text()
+        return entry
 
     def late_entry(self, attempt: Attempt) -> Entry:
         """Return, without adding it to the journal, the entry for an attempt that may yet succeed."""
@@ -120,6 +125,7 @@ class Recorder:
         output = bytes(earlier.output), earlier.pickles.copy() if has_pickles(earlier.pickles) else NULL
         entry = self._add(earlier.event, request, clock.now(), output, bytes(earlier.input), earlier.attempt)
         entry.origin, entry.is_format_1, entry.is_final = earlier.origin, earlier.is_format_1, earlier.is_final
+        entry.log = earlier.log
         if request.kind == Kind.WAIT:
             self._close_wait(request, earlier.error() or output)
 

@@ -9,11 +9,13 @@ from fanfold.runner.loop_watch import LoopWatch
 from fanfold.runner.loops import leave_behind
 from fanfold.runner.pools import EnginePools
 from fanfold.runner.threads import Threads
+from fanfold.steps.log_records import name_steps_in_records
 from fanfold.steps.types import StepType
 
 
 class Services:
     def __init__(self, store: AsyncStore) -> None:
+        name_steps_in_records()
         self.threads = Threads("step")
         self._step_types: dict[str, StepType] = {}
         self.pools = EnginePools(store)

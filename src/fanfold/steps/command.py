@@ -1,9 +1,11 @@
 """The `command` step type: runs a program, never through a shell, and reads its standard output."""
 
 import asyncio
+import codecs
 import errno
 import os
 import subprocess
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,7 @@ from fanfold.document import kinds
 from fanfold.document.node_types import StepSettings
 from fanfold.document.settings import optional, required
 from fanfold.errors import StepError
+from fanfold.steps.current import running_step
 from fanfold.steps.processes.child import (
     SECONDS_TO_DIE,
     STATUS_LOST,
@@ -97,7 +100,7 @@ class CommandStep(StepType):
             message = f"cannot start {command}: {_why_not_started(command, error)}"
             raise _failure(message, is_retryable=error.errno in _SHORTAGES) from None
         self._reaper.watch(process.pid, mark)
-        child = Child(process, command.stdin or b"")
+        child = Child(process, command.stdin or b"", _log_writer())
         self._children.add(child)
         return child
 
@@ -110,6 +113,11 @@ class CommandStep(StepType):
     def _release(self, child: Child) -> None:
         child.close_pipes()
         self._children.remove(child)
+
+
+def _log_writer() -> Callable[[bytes], None]:
+    step, decode = running_step.get(None), codecs.getincrementaldecoder("utf-8")("replace").decode
+    return lambda chunk: step.open_log().write("stderr", decode(chunk)) if step else None
 
 
 def _read_settings(settings: dict[str, Json], folder: Path) -> _Command:

@@ -11,6 +11,7 @@ from typing import Any
 from msgspec import Struct
 
 from fanfold.errors import FanfoldError, StepError
+from fanfold.steps.logs import Hider, Log
 
 
 def _holds_none(text: str) -> bool:
@@ -32,10 +33,15 @@ class StepInfo(Struct, eq=False):
     credentials: Mapping[str, Any] = {}
     """The value of each credential that it needs, by name."""
     _is_in_worker: bool = False
+    span_ids: tuple[int, int, int] | None = None
+    """If it is traced: the ids of the trace and of its span, and the trace's flags."""
     real_costs: dict[str, float] = {}
     """What it has told `spend`."""
     holds_secret: Callable[[str], bool] = _holds_none
     """Tells whether a text has any of the run's secrets in it."""
+    secrets: Hider | None = None
+    log: Log | None = None
+    """It has none until it prints or logs something."""
 
     def __repr__(self) -> str:
         return f"StepInfo(run_id={self.run_id!r}, address={self.address!r}, attempt={self.attempt})"
@@ -65,10 +71,17 @@ class StepInfo(Struct, eq=False):
         identity = f"{self._salt}\n{self._place}\n{self._fingerprint}"
         return blake2b(identity.encode(), digest_size=16).hexdigest()
 
+    def open_log(self) -> Log:
+        if self.log is None:
+            made = Log(self.secrets)
+            self.log = self.log or made  # Another of the step's threads may have been quicker.
+        return self.log
+
     def for_worker(self) -> tuple[Any, ...]:
         """Return the arguments from which another process makes its own."""
         key_parts = self._fingerprint, self._salt, self._place
-        return self.run_id, self.address, self.attempt, None, *key_parts, [*self._pools], self.credentials, True
+        identity = self.run_id, self.address, self.attempt, None, *key_parts
+        return *identity, [*self._pools], self.credentials, True, self.span_ids
 
 
 running_step: ContextVar[StepInfo] = ContextVar("fanfold_step")

@@ -19,6 +19,7 @@ from fanfold.document.settings import optional, required
 from fanfold.errors import InputError
 from fanfold.plan.model import Plan, PlanNode
 from fanfold.plan.workflow import Workflow
+from fanfold.steps.log_records import current_levels
 from fanfold.steps.python.arguments import Passing
 from fanfold.steps.python.function import PythonFunction, find_function, returned_hint
 from fanfold.steps.python.outputs import encode_output
@@ -112,7 +113,7 @@ class PythonStep(StepType):
         settings = node.settings
         memory = parse_size(settings["memory"]) if "memory" in settings else None
         sent = ProcessFunction(settings["call"], folder)
-        function = Function(sent.call, settings.get("cpus"), settings.get("gpus"), memory)
+        function = Function(sent.call, settings.get("cpus"), settings.get("gpus"), memory, current_levels())
         start_matters = "timeout" in settings or bool(node.pools)
         attempt = partial(self._clusters.run, target, function, sent.pickler, start_matters)
         return attempt, partial(self._clusters.join, target)

@@ -128,6 +128,8 @@ class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
     """0.1.0 made it, and so kept only the JSON form of its output."""
     is_final: bool = False
     """It was part of a try that succeeded, so it is never undone."""
+    log: str = ""
+    """The end of what the attempt printed and logged."""
 
     def value(self) -> Json:
         return decode(self.output)

@@ -23,7 +23,7 @@ class Step:
     """`{type, message, ...}`, if it failed."""
     label: str | None = None
     attempts: list[dict[str, Json]] = field(default_factory=list)
-    """`{attempt, started, ended, error}` for each that ended. Times are in seconds since 1970."""
+    """`{attempt, started, ended, error, log}` for each that ended. Times are in seconds since 1970."""
     is_reused: bool = False
     """Its result was taken over from an earlier try."""
     is_cached: bool = False
@@ -44,7 +44,7 @@ def gather_steps(entries: Iterable[Entry]) -> dict[str, Step]:
         (of_cleanup.add if entry.is_cleanup and entry.event != Event.LATE else of_cleanup.discard)(address)
         step, value = steps[address], decode(entry.output)
         if entry.event == Event.LATE and step.attempts and step.attempts[-1]["started"] == entry.started:
-            step.output = value  # The attempt had timed out, and is listed already.
+            step.output, step.attempts[-1]["log"] = value, entry.log  # It had timed out, and is listed already.
             continue
         is_success = entry.event in (Event.DONE, Event.LATE)
         step.input, step.label, step.is_reused = decode(entry.input), entry.label, bool(entry.origin)
@@ -53,9 +53,8 @@ def gather_steps(entries: Iterable[Entry]) -> dict[str, Step]:
         if entry.event == Event.DONE and entry.kind == Kind.UNDO and (undone := steps.get(address.rpartition("/")[0])):
             undone.is_undone = True
         if not step.is_cached:
-            step.attempts.append(
-                {"attempt": entry.attempt, "started": entry.started, "ended": entry.ended, "error": step.error}
-            )
+            times = {"started": entry.started, "ended": entry.ended}
+            step.attempts.append({"attempt": entry.attempt, **times, "error": step.error, "log": entry.log})
         step.status = _STEP_STATUSES[entry.event]
     return steps
 

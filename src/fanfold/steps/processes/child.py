@@ -10,6 +10,7 @@ import os
 import signal
 import subprocess
 import threading
+from collections.abc import Callable
 from typing import IO
 
 from fanfold.base import limits
@@ -73,10 +74,11 @@ def describe_exit(code: int) -> str:
 
 
 class Child:
-    def __init__(self, process: subprocess.Popen[bytes], stdin: bytes) -> None:
+    def __init__(self, process: subprocess.Popen[bytes], stdin: bytes, on_stderr: Callable[[bytes], None]) -> None:
         self._loop = asyncio.get_running_loop()
         self._process = process
         self._unsent = memoryview(stdin)
+        self._on_stderr = on_stderr
         self.pid = process.pid
         self.stdout = bytearray()
         self.stderr = bytearray()  # Only its end is kept.
@@ -105,6 +107,7 @@ class Child:
             if not (chunk := os.read(pipe.fileno(), CHUNK_BYTES)):
                 self._close_output(pipe)
             elif pipe is self._process.stderr:
+                self._on_stderr(chunk)
                 self.stderr += chunk
                 del self.stderr[:-STDERR_BYTES]
             elif not self.overflowed.done():

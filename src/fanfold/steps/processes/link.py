@@ -52,13 +52,13 @@ class Link:
             opened.enter_context(self._socket)
             with theirs:
                 theirs.setblocking(True)  # It is not if the program has called `socket.setdefaulttimeout`.
-                self.prints = [opened.enter_context(contextlib.closing(Prints(name))) for name in ("stdout", "stderr")]
+                self.prints = opened.enter_context(contextlib.closing(Prints()))
                 self.process = subprocess.Popen(
                     # -u leaves prints unbuffered, and -P keeps the working folder off the path.
                     [sys.executable, "-uP", *options, "-c", _START, module, str(theirs.fileno()), *path],
                     stdin=subprocess.DEVNULL,
-                    stdout=self.prints[0].descriptor,
-                    stderr=self.prints[1].descriptor,
+                    stdout=self.prints.stdout,
+                    stderr=self.prints.stderr,
                     pass_fds=[theirs.fileno()],
                     env=environment,
                     start_new_session=True,  # Away from the terminal, whose Ctrl-C is for the engine alone.
@@ -115,8 +115,7 @@ class Link:
             self._loop.remove_reader(self._socket)
             return False
         self._received += chunk
-        for prints in self.prints:  # What a step has printed must come before its result.
-            prints.pass_on()
+        self.prints.pass_on()  # What a step has printed must come before its result.
         for message in messages.unpack(self._received):
             self._deliver(*message)
         return True

@@ -17,6 +17,8 @@ from fanfold.base.pickling import Pickler
 from fanfold.base.values import decode, encode, printable
 from fanfold.errors import StepError
 from fanfold.steps.current import StepInfo, running_step
+from fanfold.steps.log_records import Levels
+from fanfold.steps.processes.transcript import Said, replay
 from fanfold.steps.python.arguments import Passing
 from fanfold.steps.python.function import final_error
 
@@ -47,7 +49,8 @@ class Load(NamedTuple):
     argv: list[str]
     working_folder: str
     environment: dict[str, str]
-    encodings: list[str]  # Of standard output and standard error.
+    log_levels: Levels
+    record_mark: str  # See `prints.py`.
 
 
 def pack(kind: bytes, number: int, body: bytes = b"") -> bytes:
@@ -83,7 +86,9 @@ def decode_call(call: bytes, pickler: Pickler) -> tuple[Any, Passing, StepInfo]:
     return argument, Passing(*passing), StepInfo(*identity)
 
 
-def encode_error(error: StepError, pickler: Pickler | None = None, step: StepInfo | None = None) -> bytes:
+def encode_error(
+    error: StepError, pickler: Pickler | None = None, step: StepInfo | None = None, said: Said = ()
+) -> bytes:
     fields = [
         error.type,
         printable(error.message),
@@ -98,23 +103,26 @@ def encode_error(error: StepError, pickler: Pickler | None = None, step: StepInf
     if pickler is not None and error.exception is not None:
         with contextlib.suppress(Exception):  # The error says all that matters without it.
             exception = pickler.dumps(error.exception)
-    return _BETWEEN.join((_encode_report(step), encode(fields), exception))
+    return _BETWEEN.join((_encode_report(step, said), encode(fields), exception))
 
 
-def encode_result(output: Encoded, step: StepInfo) -> bytes:
-    return _BETWEEN.join((_encode_report(step), *output))
+def encode_result(output: Encoded, step: StepInfo, said: Said) -> bytes:
+    return _BETWEEN.join((_encode_report(step, said), *output))
 
 
-def _encode_report(step: StepInfo | None) -> bytes:
+def _encode_report(step: StepInfo | None, said: Said) -> bytes:
     """What a step has said about itself goes in front of its result or its error."""
-    return encode(step.real_costs) if step and step.real_costs else b""
+    costs = step.real_costs if step else {}
+    return encode([costs, said]) if costs or said else b""
 
 
 def _take_report(body: bytes) -> list[bytes]:
     """Return the two parts that follow it."""
     report, *rest = body.split(_BETWEEN, 2)
     if report:
-        running_step.get().real_costs |= decode(report)
+        costs, said = decode(report)
+        running_step.get().real_costs |= costs
+        replay(said)
     return rest
 
 

@@ -1,45 +1,81 @@
-"""Passes on what a worker or a relay prints to the engine's `sys.stdout` or `sys.stderr`."""
+"""Brings what a worker or a relay prints and logs to the engine, through pipes, so that a crash loses none of it.
+
+A worker makes one call at a time, so all that comes during a call is that attempt's. Its records travel among its
+prints, which keeps the two in order. Each is cut into pieces that a pipe takes whole, even while others write to it.
+"""
 
 import asyncio
 import codecs
 import contextlib
-import io
 import os
+import re
+import select
 import sys
+from collections import defaultdict
+from collections.abc import Callable
+from contextvars import Context
+from functools import partial
 
+from fanfold.steps.current import running_step
+from fanfold.steps.log_records import deliver
+from fanfold.steps.logs import Log, pass_on
 from fanfold.steps.processes.child import CHUNK_BYTES
+from fanfold.steps.secrets import ALL_SECRETS
+
+RECORD_MARK = f"\0{os.urandom(8).hex()}"
+"""It is random, so that no data that a step prints can pass for a record."""
+
+_PIECE = re.compile(rf"{RECORD_MARK}(\d+)([+.])(.*)\n")
+"""The writer's process id, whether more of the record follows, and the text. `worker.py` writes these."""
 
 
 class Prints:
-    """A real file is shared with the process. Any other stream, such as a notebook's, is fed from a pipe."""
-
-    def __init__(self, stream_name: str) -> None:
-        self._stream_name = stream_name
+    def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._pipe: int | None = None
-        self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
-        self.encoding = "utf-8"
-        stream = getattr(sys, stream_name)
-        if isinstance(stream, io.TextIOWrapper):
-            with contextlib.suppress(ValueError):  # It is closed, or kept in memory.
-                self.descriptor = os.dup(stream.fileno())
-                self.encoding = stream.encoding
-                return
-        self._pipe, self.descriptor = os.pipe()
-        os.set_blocking(self._pipe, False)
-        self._loop.add_reader(self._pipe, self.pass_on)
+        self._context = Context()
+        self._unowned = Log(ALL_SECRETS)
+        self._pieces: dict[str, list[str]] = defaultdict(list)
+        self._readers: dict[int, Callable[[], None]] = {}
+        self._poll = select.poll()
+        with contextlib.ExitStack() as opened:
+            self.stderr = self._open("stderr", opened)
+            self.stdout = self.stderr if sys.stdout is sys.stderr else self._open("stdout", opened)
+            self._opened = opened.pop_all()
+
+    def _open(self, stream_name: str, opened: contextlib.ExitStack) -> int:
+        """Return the end to which the process writes."""
+        ours, theirs = os.pipe()
+        opened.callback(os.close, ours)
+        opened.callback(os.close, theirs)
+        decode, show = codecs.getincrementaldecoder("utf-8")("replace").decode, partial(pass_on, stream_name)
+        self._readers[ours] = lambda: self._take(stream_name, decode(os.read(ours, CHUNK_BYTES)), show)
+        self._poll.register(ours, select.POLLIN)
+        self._loop.add_reader(ours, self.pass_on)
+        opened.callback(self._loop.remove_reader, ours)
+        return theirs
+
+    def belong_to(self, context: Context) -> None:
+        """From now on, what comes is from the step of this context, if it has one."""
+        self._context = context
 
     def pass_on(self) -> None:
         """Pass on all that has been printed so far."""
-        if self._pipe is not None:
-            # With nothing to read, or a stream that is closed or broken, there is nobody to tell.
-            with contextlib.suppress(OSError, ValueError):
-                text = self._decode(os.read(self._pipe, CHUNK_BYTES))
-                print(text, end="", file=getattr(sys, self._stream_name), flush=True)
+        for descriptor, _ in self._poll.poll(0):
+            self._context.run(self._readers[descriptor])
+
+    def _take(self, stream_name: str, text: str, show: Callable[[str], None]) -> None:
+        step, done = running_step.get(None), 0
+        log, secrets = (step.open_log(), step.secrets) if step else (self._unowned, ALL_SECRETS)
+        for piece in _PIECE.finditer(text):
+            log.write(stream_name, text[done : piece.start()], show)
+            (writer, ending, part), done = piece.groups(), piece.end()
+            self._pieces[writer].append(part)
+            if ending == ".":
+                with contextlib.suppress(Exception):  # A filter or a handler that raises must not cost the reply.
+                    deliver("".join(self._pieces.pop(writer)), secrets.mask_text if secrets else str)
+        log.write(stream_name, text[done:], show)
 
     def close(self) -> None:
         self.pass_on()
-        os.close(self.descriptor)
-        if self._pipe is not None:
-            self._loop.remove_reader(self._pipe)
-            os.close(self._pipe)
+        self._unowned.finish()
+        self._opened.close()

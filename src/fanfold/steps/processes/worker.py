@@ -5,10 +5,11 @@ import inspect
 import io
 import os
 import pickle
+import select
 import sys
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from contextvars import Context
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -17,17 +18,25 @@ from fanfold.base.importing import forget_if_edited
 from fanfold.base.pickling import Pickler
 from fanfold.errors import StepError
 from fanfold.steps.current import StepInfo, running_step
+from fanfold.steps.log_records import Forwarder
 from fanfold.steps.processes import messages
+from fanfold.steps.processes.transcript import Said
 from fanfold.steps.python.function import PythonFunction, end_fork, step_error
 from fanfold.steps.python.outputs import encode_output
+from fanfold.steps.tracing import continue_trace
 
 if TYPE_CHECKING:
     import asyncio
+
+_PIECE_LENGTH = select.PIPE_BUF - 64
 
 
 def serve(descriptor: int) -> None:
     os.set_inheritable(descriptor, False)
     sys.modules["__main__"] = ModuleType("__main__")  # It stands for the user's script, which is not run here.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     functions, received = Functions(), bytearray()
     with functions.cleanup, contextlib.suppress(ConnectionError), open(descriptor, "wb") as replies:
         while chunk := os.read(descriptor, messages.READ_BYTES):
@@ -54,7 +63,8 @@ def _answer(functions: "Functions", kind: bytes, number: int, body: bytes) -> by
 class Functions:
     """The functions that a worker has loaded, by their numbers. Ray's workers use this too."""
 
-    def __init__(self) -> None:
+    def __init__(self, take_said: Callable[[], Said] = list) -> None:
+        self._take_said = take_said
         self.loaded: dict[int, tuple[PythonFunction, Pickler]] = {}
         self.pickler: Pickler | None = None
         self._step: StepInfo | None = None
@@ -86,19 +96,20 @@ class Functions:
         function, self.pickler = self.loaded[messages.function_of(body)]
         argument, passing, step = messages.decode_call(body, self.pickler)
         running_step.set(step)
+        continue_trace(step)
         self._step = step
         output = function.invoke(argument, passing)
         if inspect.isawaitable(output):
             output, exception = self._loop.run_until_complete(_outcome(output))
             if exception is not None:
                 raise exception
-        reply = messages.encode_result(encode_output(output, self.pickler, passing.is_in_file), step)
+        encoded = encode_output(output, self.pickler, passing.is_in_file)
         self._step = None
-        return reply
+        return messages.encode_result(encoded, step, self._take_said())
 
     def encode_error(self, error: StepError) -> bytes:
         step, self._step = self._step, None
-        return messages.encode_error(error, self.pickler, step)
+        return messages.encode_error(error, self.pickler, step, self._take_said())
 
     @cached_property
     def _loop(self) -> "asyncio.AbstractEventLoop":
@@ -123,6 +134,16 @@ def _adopt_surroundings(load: messages.Load) -> None:
     for name in os.environ.keys() - load.environment.keys():
         del os.environ[name]
     os.environ.update(load.environment)
-    for stream, encoding in zip((sys.stdout, sys.stderr), load.encodings, strict=True):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding=encoding, errors="backslashreplace")
+    _forwarder(load.record_mark).adopt(load.log_levels)
+
+
+@cache
+def _forwarder(mark: str) -> Forwarder:
+    return Forwarder(partial(_send_record, os.dup(2), mark))  # A step may point standard error elsewhere.
+
+
+def _send_record(descriptor: int, mark: str, line: str) -> None:
+    """`prints.py` puts the pieces together again."""
+    for start in range(0, len(line), _PIECE_LENGTH):
+        ending = "+" if (end := start + _PIECE_LENGTH) < len(line) else "."
+        os.write(descriptor, f"{mark}{os.getpid()}{ending}{line[start:end]}\n".encode())

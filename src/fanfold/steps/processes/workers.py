@@ -7,15 +7,18 @@ import signal
 import sys
 import weakref
 from collections.abc import Callable
+from contextvars import Context, copy_context
 from pathlib import Path
 from typing import Any
 
 from fanfold.base.pickling import Pickler
 from fanfold.base.quantities import count_cpus
 from fanfold.errors import StepError
+from fanfold.steps.log_records import current_levels
 from fanfold.steps.processes import messages
 from fanfold.steps.processes.child import SECONDS_TO_DIE, describe_exit, inherited_environment
 from fanfold.steps.processes.link import Link
+from fanfold.steps.processes.prints import RECORD_MARK
 from fanfold.steps.processes.reaper import Reaper
 from fanfold.steps.python.arguments import Passing
 
@@ -55,7 +58,8 @@ class _Worker:
             argv=sys.argv,
             working_folder=os.getcwd(),
             environment=inherited_environment() | self.mark,
-            encodings=[prints.encoding for prints in self.link.prints],
+            log_levels=current_levels(),
+            record_mark=RECORD_MARK,
         )
         request = self.link.ask(messages.LOAD, pickle.dumps(load))
         messages.check_reply(*await request.reply)
@@ -84,6 +88,7 @@ class Processes:
         async with self._free_cores:
             worker = self._take_worker()
             link = worker.link
+            link.prints.belong_to(copy_context())
             try:
                 number = worker.functions.get(function) or await worker.load(function)
                 call = messages.encode_call(number, function.pickler, passing, argument)
@@ -91,6 +96,7 @@ class Processes:
                 return messages.decode_result(*await link.ask(messages.CALL, call).reply, function.pickler, passing)
             finally:
                 if link.is_open and not link.unanswered:
+                    link.prints.belong_to(Context())
                     self._idle.append(worker)
                 elif not link.exited.done():  # Only killing the worker can stop a call that was cancelled.
                     self._reaper.kill_soon(link.process.pid, self._loop.call_soon)

@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 
 from fanfold.base.pickling import Pickler
 from fanfold.errors import FanfoldError, InputError, StepError, missing_extra
+from fanfold.steps.current import running_step
+from fanfold.steps.logs import Hider
 from fanfold.steps.processes import messages
 from fanfold.steps.processes.child import SECONDS_TO_DIE, inherited_environment
 from fanfold.steps.processes.link import Link
@@ -48,6 +50,8 @@ class _Connection:
         self.stamp = stamp  # Of the files that it has shipped.
         self.was_used = True  # Since the last sweep.
         self.functions: dict[wire.Function, int] = {}
+        self.secrets: tuple[set[Hider], set[Hider]] = set(), set()
+        """Those of its runs since the last sweep, and before it. Ray may forward a print after its run has ended."""
 
     async def close(self, at_once: bool = False) -> None:
         try:
@@ -106,6 +110,8 @@ class Clusters:
         try:
             return messages.decode_result(*await asyncio.shield(request.reply), pickler, passing)
         finally:
+            if secrets := running_step.get().secrets:
+                connection.secrets[0].add(secrets)
             if not request.reply.done():  # The step was cancelled, and its reply will show that the task has stopped.
                 request.on_start = None
                 link.send(messages.CANCEL, request.number)
@@ -146,6 +152,7 @@ class Clusters:
                 if not connection.was_used and not connection.link.unanswered:
                     self._retire(target)
                 connection.was_used = bool(connection.link.unanswered)
+                connection.secrets = set(), connection.secrets[0]
             await self._close_retired()
 
 

@@ -72,7 +72,7 @@ class _Relay:
             asked = {"num_cpus": function.cpus, "num_gpus": function.gpus, "memory": function.memory}
             options: dict[str, Any] = {name: amount for name, amount in asked.items() if amount is not None}
             remote = ray.remote(max_retries=0, **options)  # Only the engine retries, as it records each attempt.
-            definition = pickle.dumps((function.call, self._folder))
+            definition = pickle.dumps((function.call, self._folder, function.log_levels))
             held = definition if isinstance(function.call, str) else ray.put(definition)
             self._remotes[number] = held, remote(task.perform), remote(task.announce_and_perform)
             del self._functions[number]

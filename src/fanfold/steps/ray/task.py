@@ -8,27 +8,30 @@ import sys
 from collections.abc import Iterator
 
 from fanfold.steps.processes import messages
+from fanfold.steps.processes.transcript import Transcript
 from fanfold.steps.processes.worker import Functions
 from fanfold.steps.python.function import step_error
 
 PRINTED = b"P"
 
-_functions = Functions()  # A worker serves one relay, and keeps its functions between tasks.
+_transcript = Transcript()
+_functions = Functions(_transcript.take)  # A worker serves one relay, and keeps its functions between tasks.
 
 
 def perform(definition: bytes, call: bytes) -> bytes:
     """Return the reply's kind, whether the step printed, and the body, joined as bytes, which Ray passes fastest.
 
-    `definition` is a pickle of a `wire.Function.call`, and of its folder on the engine's machine.
+    `definition` is a pickle of a `wire.Function.call`, its folder on the engine's machine, and its `log_levels`.
     """
     number, printed_before = messages.function_of(call), _bytes_printed()
     try:
         if number not in _functions.loaded:
-            function, engine_folder = pickle.loads(definition)
+            function, engine_folder, log_levels = pickle.loads(definition)
+            _transcript.listen(log_levels)
             _functions.load(number, function, _shipped_folder(), engine_folder)
         kind, body = messages.OUTPUT, _functions.call(call)
     except BaseException as exception:
-        error, (_, engine_folder) = step_error(exception), pickle.loads(definition)
+        error, (_, engine_folder, _) = step_error(exception), pickle.loads(definition)
         # Name the files where their author has them.
         error.message = error.message.replace(_shipped_folder(), engine_folder)
         error.traceback = error.traceback and error.traceback.replace(_shipped_folder(), engine_folder)

@@ -6,6 +6,6 @@
 
 from fanfold.steps.secrets.index import Kept
 from fanfold.steps.secrets.pieces import without_url_passwords
-from fanfold.steps.secrets.run import Secrets
+from fanfold.steps.secrets.run import ALL_SECRETS, Secrets
 
-__all__ = ["Kept", "Secrets", "without_url_passwords"]
+__all__ = ["ALL_SECRETS", "Kept", "Secrets", "without_url_passwords"]

@@ -8,6 +8,7 @@
 
 import dataclasses
 import os
+import weakref
 from collections.abc import Iterable
 from functools import partial
 from traceback import format_exception
@@ -26,7 +27,11 @@ from fanfold.plan.reads import names_read
 from fanfold.steps.secrets import pieces
 from fanfold.steps.secrets.index import Index, Kept, KnownTexts
 from fanfold.steps.secrets.pieces import could_be_data
-from fanfold.steps.secrets.spellings import SHORTEST_PART, Span, hide, spans_at_cuts
+from fanfold.steps.secrets.spellings import SHORTEST_PART, Span, begun_length, hide, spans_at_cuts
+
+_LONGEST_HELD_LINE = 64 * 1024
+
+_of_all_runs: set[weakref.ref["Secrets"]] = set()
 
 
 class Secrets:
@@ -42,6 +47,8 @@ class Secrets:
             "@" in url or "{{" in url for url in urls
         )
         """Whether the run can have any. If not, nothing else need be called."""
+        if self.is_needed:
+            _of_all_runs.add(weakref.ref(self, _of_all_runs.discard))
         for name in names_read(plan, "secret"):
             if name in os.environ:
                 self.read(name)
@@ -134,6 +141,23 @@ class Secrets:
             spans += spans_at_cuts(self._everywhere.index.secrets + self._in_messages.index.secrets, text)
         return hide(text, spans)
 
+    def settled_length(self, text: str, is_urgent: bool) -> int:
+        """How much of a text can be masked without knowing what follows it. Unless urgent, whole lines do."""
+        if not (self._everywhere.index.secrets or self._in_messages.index.secrets):
+            return len(text)
+        end = max(text.rfind("\n"), text.rfind("\r")) + 1
+        splits_a_line = len(text) - end > (0 if is_urgent else _LONGEST_HELD_LINE)
+        if not end and not splits_a_line:
+            return 0
+        secrets = self._everywhere.index.secrets + self._in_messages.index.secrets
+        if splits_a_line:
+            end = max(0, len(text) - max(begun_length(secrets, text), SHORTEST_PART - 1))
+        else:
+            end -= begun_length([each for each in secrets if "\n" in each or "\r" in each], text[:end])
+        for start, stop in sorted(self._spans(text), reverse=True):
+            end = start if start < end < stop else end
+        return end
+
     def mask_error(self, error: StepError) -> StepError:
         message = self.mask_text(error.message)
         traceback = error.traceback and self.mask_text(error.traceback)
@@ -162,6 +186,24 @@ class Secrets:
         """A recorded traceback leaves out some of what Python would print."""
         has_any = self._everywhere.index.secrets or self._in_messages.index.secrets
         return exception is not None and bool(has_any) and self.are_in("".join(format_exception(exception)))
+
+
+class _AllSecrets:
+    """Those of every run in this process, for text of which it is not known whose it is."""
+
+    def mask_text(self, text: str) -> str:
+        for secrets in self._each():
+            text = secrets.mask_text(text)
+        return text
+
+    def settled_length(self, text: str, is_urgent: bool) -> int:
+        return min((secrets.settled_length(text, is_urgent) for secrets in self._each()), default=len(text))
+
+    def _each(self) -> list[Secrets]:
+        return [secrets for reference in list(_of_all_runs) if (secrets := reference())]
+
+
+ALL_SECRETS = _AllSecrets()
 
 
 def _paths_read_of_credentials(nodes: list[PlanNode]) -> dict[PlanNode, set[tuple[str, ...]]]:

@@ -43,14 +43,20 @@ def whole_spans(secret: str, text: str) -> list[Span]:
 
 
 def spans_at_cuts(secrets: Collection[str], text: str) -> Iterator[Span]:
+    reach = _LONGEST_SPELLING * max(map(len, secrets), default=0)  # A log may be long, and full of dots.
     for cut in _CUTS.finditer(text):
         # Dots beyond the mark's own may belong to the secret.
         for dots in range(min(len(cut[0]) - len(CUT), len(CUT)) + 1):
             end, start = cut.start() + dots, cut.end() - dots
-            if length := _longest_part(secrets, text[:end], 1):
+            if length := _longest_part(secrets, text[max(end - reach, 0) : end], 1):
                 yield end - length, end
-            if length := _longest_part(secrets, text[start:][::-1], -1):
+            if length := _longest_part(secrets, text[start : start + reach][::-1], -1):
                 yield start, start + length
+
+
+def begun_length(secrets: Collection[str], text: str) -> int:
+    """How much of the end of `text` begins some secret."""
+    return _longest_part(secrets, text, 1)
 
 
 def _longest_part(secrets: Collection[str], text: str, direction: int) -> int:
