@@ -394,7 +394,7 @@ class Store(Queries):
                 output, input, pickles = (Raw(move_out(self.database, run, part)) for part in parts)
                 entry = replace(entry, output=output, input=input, pickles=pickles)
             page.append(entry)
-            page_bytes += size + _ENTRY_BYTES
+            page_bytes += size + len(entry.log) + _ENTRY_BYTES
             if page_bytes > _LARGEST_PAGE:
                 yield encode(page).decode()
                 page, page_bytes = [], 0
