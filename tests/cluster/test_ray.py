@@ -216,6 +216,15 @@ def test_the_python_api_sends_closures_and_a_timeout_leaves_out_the_wait_for_a_w
     assert json.loads(ran.out.splitlines()[-1]) == list(range(100, 116))
 
 
+def test_a_step_s_prints_and_records_are_kept_with_its_attempt(folder):
+    folder.write("chatty.py", "import logging\ndef work(_): print('printed'); logging.warning('logged')")
+    folder.write("flow.yaml", "nodes: {work: {type: python, call: 'chatty:work', run_in: ray}}")
+    ran = folder.fanfold("run", "flow.yaml", "--ray", ADDRESS)
+    assert (ran.code, ran.err.count("printed"), ran.err.count("logged")) == (0, 1, 1), ran.err
+    [attempt] = folder.fanfold("show", "last", "work", "--json").json["attempts"]
+    assert attempt["log"] == "printed\nWARNING root: logged\n"
+
+
 def test_a_group_of_replies_that_is_sent_early_leaves_no_timer(folder):
     script = """
         import asyncio, unittest.mock

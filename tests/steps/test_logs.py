@@ -189,5 +189,4 @@ def test_a_library_s_caller_gets_the_records_and_keeps_its_streams_and_handlers(
     ]
     assert (caplog.text.count("KeyError: 'k'"), capsys.readouterr().out) == (2, "printed\n" * 2)
     assert run.steps["here"].attempts[0]["log"] == ""
-    log = run.steps["there"].attempts[0]["log"]
-    assert "printed\n" in log and f"INFO shop: {'y' * 9000}\nKeyError: 'k'\n" in log
+    assert run.steps["there"].attempts[0]["log"] == f"printed\nINFO shop: {'y' * 9000}\nKeyError: 'k'\n"

@@ -21,6 +21,7 @@ from dataclasses import dataclass
 from msgspec import Raw
 from msgspec.structs import replace
 
+from fanfold.base.exact import Encoded
 from fanfold.errors import StoreError
 from fanfold.runner import clock
 from fanfold.runner.attempts import Attempt, describe_abandoned
@@ -101,19 +102,18 @@ def _follow(store: Store, claim: Claim, calls: list[_Call], lock: int | None) ->
 
 
 def _record(store: Store, claim: Claim, calls: list[_Call], lock: int) -> None:
-    entries = [
-        replace(
-            call.entry, output=Raw(got[0]), pickles=got[1], ended=clock.now(), log=call.attempt.info.open_log().text()
-        )
-        for call in calls
-        if (got := call.attempt.output)
-    ]
+    entries = [_with_result(call, output) for call in calls if (output := call.attempt.output)]
     try:
         if not _is_giving_up.is_set():
             store.finish_calls(claim, lock, [call.listing for call in calls], entries)
     except StoreError as error:
         if entries:
             _logger.warning("what %s returned could not be recorded: %s", entries[0].address, error)
+
+
+def _with_result(call: _Call, output: Encoded) -> Entry:
+    entry = replace(call.entry, output=Raw(output[0]), pickles=output[1], ended=clock.now())
+    return entry.with_log(call.attempt.info.open_log().text())
 
 
 def _report_abandoned(calls: list[_Call]) -> None:

@@ -81,7 +81,7 @@ class Recorder:
         info = attempt.info
         entry = self._add(event, attempt.request, attempt.started, output, attempt.input, info.attempt)
         if info.log is not None:
-            entry.log = info.log.text()
+            entry = self.batch.entries[-1] = entry.with_log(info.log.text())
         return entry
 
     def late_entry(self, attempt: Attempt) -> Entry:
@@ -125,7 +125,7 @@ class Recorder:
         output = bytes(earlier.output), earlier.pickles.copy() if has_pickles(earlier.pickles) else NULL
         entry = self._add(earlier.event, request, clock.now(), output, bytes(earlier.input), earlier.attempt)
         entry.origin, entry.is_format_1, entry.is_final = earlier.origin, earlier.is_format_1, earlier.is_final
-        entry.log = earlier.log
+        self.batch.entries[-1] = entry.with_log(earlier.log)
         if request.kind == Kind.WAIT:
             self._close_wait(request, earlier.error() or output)
 

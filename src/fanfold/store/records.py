@@ -128,8 +128,15 @@ class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
     """0.1.0 made it, and so kept only the JSON form of its output."""
     is_final: bool = False
     """It was part of a try that succeeded, so it is never undone."""
-    log: str = ""
-    """The end of what the attempt printed and logged."""
+
+    @property
+    def log(self) -> str:
+        """The end of what the attempt printed and logged."""
+        return ""
+
+    def with_log(self, log: str) -> "Entry":
+        """Call this on an entry that has none."""
+        return LoggedEntry(**msgspec.structs.asdict(self), log=log) if log else self
 
     def value(self) -> Json:
         return decode(self.output)
@@ -138,6 +145,12 @@ class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
         if self.event not in Event.FAILURES:
             return None
         return msgspec.json.decode(self.output, type=FailureRecord).as_error()
+
+
+class LoggedEntry(Entry):
+    """Even an empty field takes room in the journal, so only those with a log have this. All are read as such."""
+
+    log: str = ""
 
 
 class Abort(Struct, frozen=True):

@@ -15,6 +15,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextvars import Context
 from functools import partial
+from typing import NamedTuple
 
 from fanfold.steps.current import running_step
 from fanfold.steps.log_records import deliver
@@ -29,13 +30,26 @@ _PIECE = re.compile(rf"{RECORD_MARK}(\d+)([+.])(.*)\n")
 """The writer's process id, whether more of the record follows, and the text. `worker.py` writes these."""
 
 
+class _Pipe(NamedTuple):
+    stream_name: str
+    descriptor: int
+    decode: Callable[[bytes], str]
+    show: Callable[[str], None]
+
+    def read(self) -> str:
+        try:
+            return self.decode(os.read(self.descriptor, CHUNK_BYTES))
+        except BlockingIOError:
+            return ""
+
+
 class Prints:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._context = Context()
         self._unowned = Log(ALL_SECRETS)
         self._pieces: dict[str, list[str]] = defaultdict(list)
-        self._readers: dict[int, Callable[[], None]] = {}
+        self._pipes: list[_Pipe] = []
         self._poll = select.poll()
         with contextlib.ExitStack() as opened:
             self.stderr = self._open("stderr", opened)
@@ -48,7 +62,8 @@ class Prints:
         opened.callback(os.close, ours)
         opened.callback(os.close, theirs)
         decode, show = codecs.getincrementaldecoder("utf-8")("replace").decode, partial(pass_on, stream_name)
-        self._readers[ours] = lambda: self._take(stream_name, decode(os.read(ours, CHUNK_BYTES)), show)
+        os.set_blocking(ours, False)
+        self._pipes.append(_Pipe(stream_name, ours, decode, show))
         self._poll.register(ours, select.POLLIN)
         self._loop.add_reader(ours, self.pass_on)
         opened.callback(self._loop.remove_reader, ours)
@@ -60,20 +75,22 @@ class Prints:
 
     def pass_on(self) -> None:
         """Pass on all that has been printed so far."""
-        for descriptor, _ in self._poll.poll(0):
-            self._context.run(self._readers[descriptor])
+        if self._poll.poll(0):
+            # Standard output is read last and taken first, so a record never overtakes what was printed before it.
+            for pipe, text in reversed([(pipe, pipe.read()) for pipe in self._pipes]):
+                self._context.run(self._take, pipe, text)
 
-    def _take(self, stream_name: str, text: str, show: Callable[[str], None]) -> None:
+    def _take(self, pipe: _Pipe, text: str) -> None:
         step, done = running_step.get(None), 0
         log, secrets = (step.open_log(), step.secrets) if step else (self._unowned, ALL_SECRETS)
         for piece in _PIECE.finditer(text):
-            log.write(stream_name, text[done : piece.start()], show)
+            log.write(pipe.stream_name, text[done : piece.start()], pipe.show)
             (writer, ending, part), done = piece.groups(), piece.end()
             self._pieces[writer].append(part)
             if ending == ".":
                 with contextlib.suppress(Exception):  # A filter or a handler that raises must not cost the reply.
                     deliver("".join(self._pieces.pop(writer)), secrets.mask_text if secrets else str)
-        log.write(stream_name, text[done:], show)
+        log.write(pipe.stream_name, text[done:], pipe.show)
 
     def close(self) -> None:
         self.pass_on()
