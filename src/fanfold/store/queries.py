@@ -3,7 +3,7 @@
 import json
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -25,6 +25,7 @@ from fanfold.store.records import (
     FinishingCall,
     ItemFile,
     ItemGroup,
+    LoggedEntry,
     Message,
     Progress,
     RunSettings,
@@ -40,7 +41,7 @@ OUTSIDE_ITEMS = -1
 _FIRST_ROWS = 4
 _ROWS_AT_ONCE = 24
 _BYTES_AT_ONCE = 4 * 1024 * 1024
-_decode_entries = msgspec.json.Decoder(list[Entry]).decode
+_decode_entries: Callable[[Any], Any] = msgspec.json.Decoder(list[LoggedEntry]).decode
 _RUN = "SELECT number, id, workflow, status, try_key, created, updated, wake_at FROM runs"
 
 

@@ -23,10 +23,10 @@ from fanfold.machine.fingerprints import FORMAT_1_LENGTH
 from fanfold.machine.places import first_seen, new_place
 from fanfold.plan.addresses import items_around
 from fanfold.store.queries import Queries, TryRecord
-from fanfold.store.records import AT_ONCE, AT_REST, Entry, Event, ItemFile, RunSettings
+from fanfold.store.records import AT_ONCE, AT_REST, Entry, Event, ItemFile, LoggedEntry, RunSettings
 from fanfold.store.schema import id_range
 
-_decode_entry = msgspec.json.Decoder(Entry).decode
+_decode_entry = msgspec.json.Decoder(LoggedEntry).decode
 
 _TABLES = """
 PRAGMA journal_mode = OFF;
