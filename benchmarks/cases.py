@@ -17,6 +17,7 @@ class Subject:
 FANFOLD = Subject("fanfold", "fanfold", durability="yes: each result is synced before it is used")
 COMMAND_LINE = Subject("command_line", "fanfold command")
 SERVER = Subject("serve", "fanfold serve")
+PARKED = Subject("parked", "fanfold serve with parked runs")
 POSTGRES = Subject("postgres", "fanfold on PostgreSQL")
 RAY = Subject("on_ray", "Ray")
 BARE = Subject("bare", "no engine")

@@ -13,6 +13,7 @@ from benchmarks.cases import (
     FORK_JOIN,
     LANGGRAPH,
     MAP,
+    PARKED,
     POSTGRES,
     RAY,
     SERVER,
@@ -76,6 +77,7 @@ _SHEET = (Case(COMMAND_LINE, "sheet", 100_000),)
 _PAGES = Case(FANFOLD, "pages", 2_000), Case(FANFOLD, "pages_apart", 2_000)
 _START_UP = Case(COMMAND_LINE, "start_up", 5), Case(LANGGRAPH, "start_up", 5)
 _HUGE = (Case(FANFOLD, "beside_huge", 100_000_000),)
+_SPREAD, _BURST = (Case(PARKED, "spread", 10_000),), (Case(PARKED, "burst", 10_000),)
 _SERVED = {
     "report": "API on that run: its report, its graph, the list of runs",
     "lists": "API: a page of its items, steps or failures",
@@ -124,6 +126,12 @@ TARGETS = (
     Target("show", "`fanfold show` of that run, whole process", (_MILLION,), 1, figure="show_seconds"),
     *(Target("serve", title, (_MILLION,), 0.2, figure=f"{name}_seconds") for name, title in _SERVED.items()),
     Target("serve", "200 runs at once over HTTP, until all have finished", (Case(SERVER, "many_runs", 200),), None),
+    Target("parked", "A server with 10,000 parked runs: memory", _SPREAD, 150e6, figure="idle_peak"),
+    Target("parked", "The same, waking 100 a second: peak memory", _SPREAD, 150e6, figure="peak"),
+    Target("parked", "The latest of them, before a restart", _SPREAD, 1, figure="late_seconds"),
+    Target("parked", "The latest of them, after a kill and a restart", _SPREAD, 1, figure="restarted_seconds"),
+    Target("parked", "10,000 parked runs due at one instant: peak memory", _BURST, 150e6, figure="peak"),
+    Target("parked", "The latest of those", _BURST, 1, figure="late_seconds"),
     Target("start-up", "`fanfold run` of one node: time ÷ `import langgraph.graph`", _START_UP, 1, 0.5),
     Target("stalled", "100,000 items ÷ 10,000, awaiting a retry: peak memory", _tenfold("retrying"), 1.3, None, "peak"),
     Target("stalled", "The same, awaiting a rate limit", _tenfold("rate_limited"), 1.3, figure="peak"),

@@ -43,6 +43,7 @@ _CLICK = """async (link, label) => {
 class Server:
     port: int
     token: str
+    process: subprocess.Popen[bytes]
 
     def ask(self, path: str, body: object = None) -> Any:
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
@@ -65,7 +66,7 @@ def serving() -> Iterator[Server]:
         while not (found := re.search(r"http://127.0.0.1:(\d+)/", said := Path(log.name).read_text(encoding="utf-8"))):
             check(process.poll() is None, f"the server did not start: {said}")
             time.sleep(0.02)
-        yield Server(int(found[1]), token)
+        yield Server(int(found[1]), token, process)
     finally:
         process.terminate()
         process.wait()

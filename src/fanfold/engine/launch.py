@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import re
 import secrets
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, get_args
@@ -44,6 +45,7 @@ _OPEN_ITEMS = 1000
 FAR_OFF_SECONDS = 60.0
 """A run whose next timer is nearer than this is not worth replaying for."""
 _MOST_RUNS_REMEMBERED = 10_000
+_MOST_WORKFLOWS_KEPT = 32
 
 
 def _checked_count(value: int | None, name: str, least: int) -> int | None:
@@ -98,6 +100,8 @@ class Launcher:
         self._services = services
         self._remembered: OrderedDict[str, tuple[Workflow | None, Attachments]] = OrderedDict()
         """What the store cannot give back of the runs that this engine may be asked to go on with."""
+        self._restored: dict[tuple[str, str], Workflow] = {}
+        """Workflow files as they were recorded, by their key in the store and their path."""
 
     def forget(self, run_id: str) -> None:
         self._remembered.pop(run_id, None)
@@ -145,6 +149,11 @@ class Launcher:
                     return await self.begin_retry(record, job)
                 await self._services.threads.call(partial(self._check_same_work, record, job))
                 return record
+
+    async def create_if(self, job: Job, condition: Callable[[], bool]) -> Claim | None:
+        """Record a new run, in one transaction with whatever `condition` writes."""
+        await _prepare_steps(job)
+        return await self._store.call(self._store.blocking.create, job.run_id, _new_try(job), clock.now(), condition)
 
     def _check_same_work(self, record: RunRecord, job: Job) -> None:
         latest, definition = self._store.blocking.latest_try(record)
@@ -324,7 +333,7 @@ class Launcher:
                 "with it; run that script again with the same run_id"
             )
         try:
-            workflow = restore(definition, reread=reread)
+            workflow = restore(definition, reread=True) if reread else self._restore(latest, definition)
         except WorkflowError as error:
             if reread:
                 raise
@@ -333,6 +342,16 @@ class Launcher:
         for folder in set(workflow.folders.values()) if reread else ():
             forget_if_edited(folder)
         return workflow
+
+    def _restore(self, latest: TryRecord, definition: Definition) -> Workflow:
+        """Runs of one file share its plan, which is slow to make. Each looks its functions up afresh."""
+        if definition.path is None:
+            return restore(definition)
+        if (key := (latest.definition, definition.path)) not in self._restored:
+            if len(self._restored) >= _MOST_WORKFLOWS_KEPT:
+                self._restored.clear()
+            self._restored[key] = restore(definition)
+        return dataclasses.replace(self._restored[key], functions={})
 
     async def _further_job(
         self,
@@ -375,6 +394,9 @@ class Launcher:
     def _remember(self, job: Job) -> None:
         """Keep only what the store cannot give back, as a server may have thousands of runs that wait."""
         is_restorable = job.workflow.definition.is_portable and job.workflow.rebuild_output is None
+        if is_restorable and not job.attachments["fakes"] and job.attachments["resources"] is self._resources:
+            self.forget(job.run_id)
+            return
         self._remembered[job.run_id] = None if is_restorable else job.workflow, job.attachments | {"on_items": None}
         if len(self._remembered) > _MOST_RUNS_REMEMBERED:
             self._remembered.popitem(last=False)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import heapq
 import math
 import time
 from collections.abc import Awaitable, Callable
@@ -18,6 +19,10 @@ _SECONDS_BETWEEN_LOOKS = 1.5
 _SECONDS_BETWEEN_WAKINGS = 0.25
 _SECONDS_AHEAD = 30.0
 """A parked run is woken early, so that its timer is on time although its replay, and those of others, take a while."""
+_MOST_WOKEN_AHEAD = 300
+"""Each takes memory until its time. Past this many, a run is woken only when it is due before the next look."""
+_MOST_WAKING = 32
+"""Enough that their commits are grouped, and few enough that the store is soon free for those that are due."""
 _SECONDS_BETWEEN_TAKEOVERS = 30
 """Of a run that could not be taken over. Its code may be deployed meanwhile, or its Ray cluster come back."""
 
@@ -28,6 +33,10 @@ class Recovery:
         self._resume = resume
         self._beyond_reach: dict[int, float] = {}
         """The tries that this process cannot go on with, and until when it leaves them to others."""
+        self._waking: dict[int, asyncio.Task[None]] = {}
+        """By try."""
+        self._times_ahead: list[float] = []
+        """When the runs that were woken early are due, as a heap."""
 
     async def resume_all(self) -> None:
         for record in await self._interrupted():
@@ -40,10 +49,30 @@ class Recovery:
                 followers.create_task(self._take_over_from_others(followers))
             while True:
                 with contextlib.suppress(StoreError):
-                    due = await self._store.call(self._store.blocking.parked_runs, clock.now() + _SECONDS_AHEAD)
-                    for record in self._within_reach(due):
-                        await self._take_over_and_follow(record, followers)
+                    while await self._wake_some(followers):
+                        await asyncio.wait(self._waking.values(), timeout=_SECONDS_BETWEEN_WAKINGS)
                 await asyncio.sleep(_SECONDS_BETWEEN_WAKINGS)
+
+    async def _wake_some(self, followers: asyncio.TaskGroup) -> bool:
+        """Return whether there may be more to wake."""
+        now = clock.now()
+        while self._times_ahead and self._times_ahead[0] <= now:
+            heapq.heappop(self._times_ahead)
+        ahead = _SECONDS_AHEAD if len(self._times_ahead) < _MOST_WOKEN_AHEAD else _SECONDS_BETWEEN_WAKINGS
+        # Runs that cannot be woken stay first in the list, and must not hide those behind them.
+        most = _MOST_WAKING + len(self._waking) + len(self._beyond_reach)
+        found = await self._store.call(self._store.blocking.parked_runs, now + ahead, most)
+        due = [record for record in self._within_reach(found) if record.try_key not in self._waking]
+        for record in due[:_MOST_WAKING]:
+            self._waking[record.try_key] = followers.create_task(self._wake(record, followers))
+        return len(due) >= _MOST_WAKING
+
+    async def _wake(self, record: RunRecord, followers: asyncio.TaskGroup) -> None:
+        if await self._take_over_and_follow(record, followers):
+            heapq.heappush(self._times_ahead, record.wake_at or 0)
+        else:  # If the store refused, it would otherwise be asked again without a pause.
+            await asyncio.sleep(_SECONDS_BETWEEN_WAKINGS)
+        del self._waking[record.try_key]
 
     async def _take_over_from_others(self, followers: asyncio.TaskGroup) -> None:
         seen_before: set[tuple[str, float]] = set()
@@ -66,9 +95,10 @@ class Recovery:
         now = time.monotonic()
         return [record for record in records if self._beyond_reach.get(record.try_key, now) <= now]
 
-    async def _take_over_and_follow(self, record: RunRecord, followers: asyncio.TaskGroup) -> None:
+    async def _take_over_and_follow(self, record: RunRecord, followers: asyncio.TaskGroup) -> bool:
         if run := await self._take_over(record):
             followers.create_task(self._follow(record, run))
+        return run is not None
 
     async def _take_over(self, record: RunRecord) -> Run[Any] | None:
         try:

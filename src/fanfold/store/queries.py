@@ -143,9 +143,9 @@ class Queries:
         found = self._runs(f"{where} ORDER BY number DESC {limit}", *given.values())
         return [run for run in found if status in (None, run.status)][:most]
 
-    def parked_runs(self, until: float) -> list[RunRecord]:
+    def parked_runs(self, until: float, most: int) -> list[RunRecord]:
         """Those that are due by then, the earliest first."""
-        return self._runs("WHERE status = 'waiting' AND wake_at <= ? ORDER BY wake_at", until)
+        return self._runs(f"WHERE status = 'waiting' AND wake_at <= ? ORDER BY wake_at LIMIT {int(most)}", until)
 
     def _runs(self, clause: str, *parameters: object) -> list[RunRecord]:
         runs = {row[0]: RunRecord(*row) for row in self.database.query(f"{_RUN} {clause}", *parameters)}

@@ -135,10 +135,12 @@ class Store(Queries):
 
     # Claims
 
-    def create(self, run_id: str, new: NewTry, now: float) -> Claim | None:
-        """Record a new run and claim it. Return None if the id is taken."""
+    def create(self, run_id: str, new: NewTry, now: float, condition: Callable[[], bool] = lambda: True) -> Claim | None:
+        """Record a new run and claim it. Return None if the id is taken, or `condition` fails in the transaction."""
 
         def work(take: _Take) -> Claim | None:
+            if not condition():
+                return None
             created = self.database.query(
                 "INSERT INTO runs (id, workflow, status, epoch, try_key, created, updated) "
                 "VALUES (?, ?, 'running', 1, 0, ?, ?) ON CONFLICT (id) DO NOTHING RETURNING number",
