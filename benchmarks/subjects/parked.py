@@ -14,6 +14,7 @@ _WAKINGS_A_SECOND = 100
 _PARKINGS_A_SECOND = 250
 """The fewest that this machine is expected to manage."""
 _PARKED_AT_ONCE = 50
+_PATIENCE_SECONDS = 200
 _SECONDS_TO_START = 8
 """No run is due while the server starts, since none can be woken then."""
 
@@ -27,7 +28,7 @@ async def _park(offsets: list[float]) -> list[float]:
     async def park_some() -> None:
         for number in numbers:
             seconds = start + offsets[number] - time.time()
-            run = await engine.run(workflow, {"seconds": seconds}, run_id=str(number), park=True)
+            run = await engine.run(workflow, {"number": number, "seconds": seconds}, park=True)
             check(run.status == "waiting", f"run {number} was not parked")
             due[number] = run.progress.wake_at
 
@@ -45,7 +46,7 @@ def _lateness(server: Server, due: list[float], numbers: range) -> float:
     """Wait for these runs to end, and return how late the latest took its step."""
     time.sleep(max(0, max(due[number] for number in numbers) - time.time()))
     while not (log := Path("woken")).exists() or (text := log.read_text()).count("\n") < numbers.stop:
-        check(server.process.poll() is None, "the server has ended")
+        check(server.process.poll() is None and time.time() < due[-1] + _PATIENCE_SECONDS, "some runs never went on")
         time.sleep(0.2)
     woken = {int(number): float(at) for number, at in map(str.split, text.splitlines())}
     late = [woken[number] - due[number] for number in numbers]

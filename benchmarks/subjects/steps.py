@@ -78,3 +78,8 @@ def enrich(row: dict[str, str]) -> dict[str, str | int]:
         "digest": hashlib.sha256(email.encode()).hexdigest()[:16],
         "cents": int(row["quantity"]) * round(float(row["price"]) * 100),
     }
+
+
+async def note_waking(number: int) -> None:
+    with open("woken", "a", encoding="utf-8") as file:
+        print(number, time.time(), file=file)

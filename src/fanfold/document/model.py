@@ -30,6 +30,7 @@ NESTED_STEPS: dict[str, tuple[str, ...]] = {PAGES: (PAGES, "step"), UNDO: (UNDO,
 """For each setting that holds a step, where in its node that step is written."""
 CREDENTIALS, ON_FAILURE = "credentials", "on_failure"
 """The settings of a whole workflow that hold steps."""
+SCHEDULE = "schedule"
 
 UNKNOWN = "unknown"
 """The type of a node whose own was not understood. It keeps its place so that checking can go on."""
@@ -123,6 +124,15 @@ class PoolLimits:
     """It belongs to one run, and is not shared with others that use its name."""
 
 
+@dataclass(frozen=True, slots=True)
+class Schedule:
+    """Two are equal if they have the same times."""
+
+    cron: str
+    timezone: str
+    input: Any = field(default=None, compare=False)
+
+
 @dataclass(slots=True)
 class Document:
     name: str
@@ -136,6 +146,7 @@ class Document:
     credentials: dict[str, Node] = field(default_factory=dict)
     """The step that fetches each. Its id is `credentials`, a slash and the name."""
     on_failure: Node | None = None
+    schedule: Schedule | None = None
     ship: list[str] = field(default_factory=list)
     layout: dict[str, Any] = field(default_factory=dict)
     rules: int = RULES

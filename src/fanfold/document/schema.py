@@ -11,8 +11,9 @@ from typing import Any
 
 from fanfold.base import limits
 from fanfold.document.edges import EdgeSettings
-from fanfold.document.model import CREDENTIALS, ON_FAILURE, PAGES, REMIND, Policy
+from fanfold.document.model import CREDENTIALS, ON_FAILURE, PAGES, REMIND, SCHEDULE, Policy
 from fanfold.document.node_types import PagesSettings, RemindSettings, StepSettings, node_types
+from fanfold.document.schedules import ScheduleSettings
 from fanfold.document.settings import Settings, spellings
 from fanfold.document.spelling import camel_case
 from fanfold.document.top_level import PoolSettings, WorkflowSettings
@@ -25,13 +26,14 @@ def workflow_schema() -> dict[str, Any]:
     top = schema["properties"]
     top["inputs"]["additionalProperties"] = {"type": ["object", "boolean"]}
     top["pools"]["additionalProperties"] = _settings_schema(PoolSettings)
+    top[SCHEDULE] |= _settings_schema(ScheduleSettings)
     top["edges"]["items"] = {"anyOf": [dict(_CHAIN), _settings_schema(EdgeSettings)]}
     top["nodes"] |= {
         "additionalProperties": _any_node_schema(list(node_types())),
         "minProperties": 1,
         "maxProperties": limits.WORKFLOW_NODES,
     }
-    for heading in ("inputs", "pools", CREDENTIALS, "ship", "edges", "layout"):
+    for heading in ("inputs", "pools", CREDENTIALS, SCHEDULE, "ship", "edges", "layout"):
         top[heading]["type"] = [top[heading]["type"], "null"]
     schema["patternProperties"] = {f"^{camel_case(ON_FAILURE)}$": {"$ref": f"#/properties/{ON_FAILURE}"}}
     top["$schema"] = {"type": "string", "description": "Where an editor finds this schema."}

@@ -7,9 +7,10 @@ from fanfold.document import kinds
 from fanfold.document.edges import read_edges
 from fanfold.document.findings import Findings
 from fanfold.document.inputs import read_inputs
-from fanfold.document.model import CREDENTIALS, ON_FAILURE, PoolLimits
+from fanfold.document.model import CREDENTIALS, ON_FAILURE, SCHEDULE, PoolLimits
 from fanfold.document.node_types import NestedStep
 from fanfold.document.nodes import read_nested_step, read_nodes
+from fanfold.document.schedules import read_schedule
 from fanfold.document.settings import Settings, optional, read_settings, required
 from fanfold.document.spelling import quote
 
@@ -29,6 +30,7 @@ class WorkflowSettings(Settings):
     pools: dict[str, Any] = optional("Limits that steps share, by name.")
     credentials: dict[str, Any] = optional("For each name, the step that fetches what $credential.NAME reads.")
     on_failure: NestedStep = optional("The step that is told when a run fails, or is stopped by Stop or a budget.")
+    schedule: Any = optional("When `fanfold serve` starts the workflow.")
     ship: kinds.Patterns = optional("The files that steps on Ray need besides Python files, as globs like data/*.csv.")
     nodes: dict[str, Any] = required("The nodes, by id.")
     edges: list[Any] = optional("The edges, each like a -> b or {from: a, to: b, when: CONDITION}.")
@@ -65,6 +67,8 @@ def read_workflow(data: Json, findings: Findings) -> None:
             document.credentials[name] = node
     if ON_FAILURE in settings:
         document.on_failure = read_nested_step(ON_FAILURE, (ON_FAILURE,), settings[ON_FAILURE], findings)
+    if SCHEDULE in settings:
+        document.schedule = read_schedule(settings[SCHEDULE], findings)
 
     document.layout = settings.get("layout", {})
     nodes = settings.get("nodes")

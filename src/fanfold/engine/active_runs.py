@@ -90,6 +90,9 @@ class ActiveRuns:
     async def find(self, name: str) -> RunRecord:
         return await self._store.call(self._store.blocking.named, name)
 
+    async def records(self, most: int | None, workflow: str | None, status: Status | None) -> list[RunRecord]:
+        return await self._store.call(self._store.blocking.runs, most, workflow, status)
+
     async def view(self, record: RunRecord) -> Run[Any]:
         if self.live_run(record.id):
             return self._following(self._active[record.id])

@@ -8,7 +8,7 @@ import os
 from collections.abc import Sequence
 from functools import partial
 from types import TracebackType
-from typing import Any, Self, TypeVar, Unpack, overload
+from typing import Any, Self, TypeVar, Unpack, get_args, overload
 
 from msgspec import Raw
 
@@ -17,12 +17,12 @@ from fanfold.base.values import encode, printable
 from fanfold.engine.active_runs import ActiveRuns
 from fanfold.engine.bridge import Bridge
 from fanfold.engine.budgets import Budget, check_budget, with_budgets
-from fanfold.engine.launch import FAR_OFF_SECONDS, Launcher, checked_run_in
+from fanfold.engine.launch import FAR_OFF_SECONDS, Launcher, checked_count, checked_run_in
 from fanfold.engine.options import RetryChanges, RunIn, Runnable, RunOptions, StoreLocation
 from fanfold.engine.recovery import Recovery
-from fanfold.engine.runs import Run, RunEnded
+from fanfold.engine.runs import ListedRun, Run, RunEnded, listed_run
 from fanfold.engine.streaming import Stream, stream_results
-from fanfold.errors import Conflict, FanfoldError, InputError, NotFound, RunBusy, check_options
+from fanfold.errors import Conflict, FanfoldError, InputError, NotFound, RunBusy, check_options, did_you_mean
 from fanfold.plan.addresses import node_at
 from fanfold.plan.workflow import Workflow, WorkflowBuilder, load
 from fanfold.runner import clock
@@ -40,7 +40,7 @@ from fanfold.store.records import FINAL, Message, RunSettings, Status
 from fanfold.store.store import Claim, Store
 
 T = TypeVar("T")
-RunName = Run[Any] | str
+RunName = Run[Any] | ListedRun | str
 
 _SECONDS_TO_STOP = 45
 
@@ -282,6 +282,18 @@ class Engine:
     async def get(self, run: RunName) -> Run[Any]:
         """Return a run as it stands."""
         return await self._active.view(await self._find(run))
+
+    async def runs(
+        self, status: Status | None = None, workflow: str | None = None, limit: int | None = None
+    ) -> list[ListedRun]:
+        """List the store's runs, the newest first. `workflow` is a workflow's name."""
+        if status is not None and status not in (statuses := get_args(Status)):
+            fix = did_you_mean(str(status)[:100], statuses) or f"use {', '.join(statuses)}"
+            raise InputError(f"status: {status!r} is not a run's status; {fix}")
+        if not isinstance(workflow, str | None):
+            raise InputError(f"workflow: give a workflow's name, as text, and not a {type(workflow).__name__}")
+        found = await self._active.records(checked_count(limit, "limit", 0), workflow and printable(workflow), status)
+        return [listed_run(record) for record in found]
 
     def drives(self, run: RunName) -> bool:
         """Whether this engine is driving the run."""

@@ -48,7 +48,7 @@ _MOST_RUNS_REMEMBERED = 10_000
 _MOST_WORKFLOWS_KEPT = 32
 
 
-def _checked_count(value: int | None, name: str, least: int) -> int | None:
+def checked_count(value: int | None, name: str, least: int) -> int | None:
     try:
         return None if value is None else parse_count(value, least)
     except ValueError as error:
@@ -109,7 +109,7 @@ class Launcher:
     def prepare(self, workflow: Workflow, value: object, options: RunOptions) -> Job:
         """Check everything about a new run, before anything is recorded."""
         value = _carried_input({} if value is None else value, workflow)
-        concurrency = _checked_count(options.get("concurrency"), "concurrency", 1)
+        concurrency = checked_count(options.get("concurrency"), "concurrency", 1)
         settings = RunSettings(
             folder=os.getcwd(),
             store_folder=self._store.blocking.folder,
@@ -117,7 +117,7 @@ class Launcher:
             cpus=count_cpus(),
             open_items=max(_OPEN_ITEMS, concurrency_of(workflow.plan, concurrency)),
             concurrency=concurrency,
-            item_limit=_checked_count(options.get("limit"), "limit", 0),
+            item_limit=checked_count(options.get("limit"), "limit", 0),
             is_fed=workflow.feed is not None,
             environment=environment_for(workflow),
             is_sampled=bool(options.get("sample")),

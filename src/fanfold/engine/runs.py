@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Generator, Iterable
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, Generic, TypeVar, cast
 
@@ -12,6 +13,7 @@ from fanfold.base.values import Json, decode
 from fanfold.errors import Conflict, FanfoldError
 from fanfold.machine.failures import FailureRecord
 from fanfold.plan.workflow import Workflow
+from fanfold.store.queries import RunRecord
 from fanfold.store.records import Entry, Progress, Status
 from fanfold.store.reports import error_report
 from fanfold.store.steps import Step, gather_steps
@@ -76,6 +78,22 @@ class Run(Generic[T]):
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy is the run as it stands now, without its engine."""
         return _detached, (self.id, self.status, self.output, self.error, self.progress, list(self._entries()))
+
+
+@dataclass(frozen=True, slots=True)
+class ListedRun:
+    """A run as `Engine.runs` lists it. `Engine.get` gives the rest."""
+
+    id: str
+    workflow: str
+    status: Status
+    created: datetime
+    updated: datetime
+
+
+def listed_run(record: RunRecord) -> ListedRun:
+    created, updated = (datetime.fromtimestamp(seconds, UTC) for seconds in (record.created, record.updated))
+    return ListedRun(record.id, record.workflow, record.status, created, updated)
 
 
 def _detached(

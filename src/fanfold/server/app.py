@@ -10,12 +10,14 @@ from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from starlette.convertors import PathConvertor, register_url_convertor
 
-from fanfold.server import acting, saving, watching
+from fanfold.server import acting, health, saving, watching
 from fanfold.server.access import Tokens
 from fanfold.server.acting import Fields
 from fanfold.server.context import Context, Served
 from fanfold.server.guard import Guard
 from fanfold.server.responses import answer_errors_in_json, json_response
+from fanfold.server.scheduler import schedule_report
+from fanfold.store import schedules
 
 _PAGE = Path(__file__).with_name("page")
 
@@ -50,8 +52,22 @@ def make_app(served: Served, tokens: Tokens, hosts: Collection[str]) -> Guard:
 
     @app.get("/api/workflows", dependencies=described, tags=["workflows"])
     def list_workflows(served: Context) -> Response:
-        """The workflows in the served folder, with their inputs, or why they cannot be run."""
-        return json_response({"workflows": served.folder.summaries()})
+        """The workflows in the served folder, with their inputs and schedules, or why they cannot be run."""
+        with served.readers.borrow() as store:
+            records = schedules.read(store.database)
+        found = served.folder.summaries()
+        return json_response(
+            {"workflows": [each | {"schedule": schedule_report(each, records.get(each["name"]))} for each in found]}
+        )
+
+    store_health = health.Health(served.engine)
+
+    @app.head(health.PATH, include_in_schema=False)
+    @app.get(health.PATH, responses={503: {"description": "The store does not answer."}})
+    async def get_health() -> Response:
+        """Whether the store answers. It needs no token."""
+        is_good = await store_health.is_good()
+        return json_response({"status": "ok" if is_good else "unavailable"}, 200 if is_good else 503)
 
     @app.post("/login", include_in_schema=False)
     async def log_in(login: Login) -> Response:

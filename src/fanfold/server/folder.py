@@ -10,6 +10,7 @@ from pathlib import Path
 
 from fanfold.base.importing import forget_if_edited
 from fanfold.base.values import Json, printable
+from fanfold.document.model import Schedule
 from fanfold.document.reader import read_bytes
 from fanfold.errors import Conflict, InputError, NotFound, StoreError, WorkflowError, did_you_mean
 from fanfold.files.atomic import replacing
@@ -108,16 +109,29 @@ class WorkflowFolder:
     def summaries(self) -> list[Json]:
         return [summary for path in self.files().values() if (summary := self._summary(path))]
 
+    def schedules(self) -> dict[str, Schedule | str | None]:
+        """For each file, its schedule if it has one, or why it does not load."""
+        summaries = {name: self._summary(path) for name, path in self.files().items()}
+        return {
+            name: (summary["error"] or summary["schedule"]) if summary else "the file has no `nodes`"
+            for name, summary in summaries.items()
+        }
+
     def _summary(self, path: Path) -> Json:
         """None for other data, such as a JSON Schema or a compose file."""
-        status = path.stat()
+        try:
+            status = path.stat()
+        except FileNotFoundError:  # It was there a moment ago.
+            return None
         stamp = status.st_mtime_ns, status.st_ctime_ns, status.st_size
         known_stamp, summary = self._summaries.get(path, (None, None))
         if known_stamp != stamp or (summary and summary["error"]):  # The error may have been in a sub-workflow.
             summary = {"name": path.stem, "run_name": path.stem, "description": None, "inputs": {}, "error": None}
+            summary["schedule"] = None
             try:
                 document = load(path).plan.document
                 summary |= {"run_name": document.name, "description": document.description, "inputs": document.inputs}
+                summary["schedule"] = document.schedule
             except WorkflowError as error:
                 summary["error"] = printable(str(error))
                 with suppress(WorkflowError):  # A file that cannot be read is listed with that error.

@@ -9,6 +9,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fanfold.base import limits
+from fanfold.server import health
 from fanfold.server.access import Tokens
 from fanfold.server.responses import error_response
 
@@ -53,6 +54,9 @@ class Guard:
         return await (self._refusal(scope) or self._app)(scope, receive_within_limit, send_with_headers)
 
     def _refusal(self, scope: Scope) -> Response | None:
+        # A load balancer asks by whatever name it has for this machine, or by none, and learns nothing secret.
+        if scope["path"] == health.PATH and scope["method"] in ("GET", "HEAD"):
+            return None
         headers = Headers(scope=scope)
         host = headers.get("host", "").lower()
         # Any web page can point a name of its own at this machine, and then count as the same origin.

@@ -1,5 +1,6 @@
 """Runs the server: its socket, its engine, and an orderly end."""
 
+import asyncio
 import contextlib
 import os
 import re
@@ -16,6 +17,7 @@ from fanfold.server.access import Tokens
 from fanfold.server.app import make_app
 from fanfold.server.context import Readers, Served
 from fanfold.server.folder import WorkflowFolder
+from fanfold.server.scheduler import Scheduler
 from fanfold.steps.processes.child import inherited_environment
 from fanfold.store.location import resolve_location
 
@@ -25,9 +27,19 @@ _HOST = re.compile(r"[\w.:%\[\]-]+", re.ASCII)
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, served: Served) -> None:
+    def __init__(self, config: uvicorn.Config, served: Served, scheduler: Scheduler) -> None:
         super().__init__(config)
         self._served = served
+        self._scheduler = scheduler
+
+    async def main_loop(self) -> None:
+        """Schedules are kept only until the server is told to stop, and not while it finishes its requests."""
+        keeping = asyncio.ensure_future(self._scheduler.keep())
+        try:
+            await super().main_loop()
+        finally:
+            keeping.cancel()
+            await asyncio.wait([keeping])
 
     def capture_signals(self) -> contextlib.nullcontext[None]:  # type: ignore[override]
         """The command line sees to them."""
@@ -79,7 +91,7 @@ async def serve(
         server_header=False,
         timeout_graceful_shutdown=_SECONDS_FOR_REQUESTS,
     )
-    server = _Server(config, served)
+    server = _Server(config, served, Scheduler(served.engine, served.folder, say))
     when_signalled(server.stop)
     with _listening(host, port) as listener:
         async with served.engine:

@@ -138,7 +138,7 @@ class Queries:
             "status IN (?, 'running')" if may_differ else "status = ?": status,
         }
         given = {sql: value for sql, value in conditions.items() if value is not None}
-        limit = "" if most is None or may_differ else f"LIMIT {int(most)}"
+        limit = "" if most is None or may_differ else f"LIMIT {min(int(most), 2**62)}"
         where = f"WHERE {' AND '.join(given)}" if given else ""
         found = self._runs(f"{where} ORDER BY number DESC {limit}", *given.values())
         return [run for run in found if status in (None, run.status)][:most]

@@ -121,6 +121,18 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         )""",
         "CREATE INDEX pool_accounts_by_version ON pool_accounts (version)",
         "CREATE INDEX pool_accounts_by_expiry ON pool_accounts (expires)",
+        """CREATE TABLE schedules (
+            name TEXT PRIMARY KEY,
+            folder TEXT NOT NULL,
+            cron TEXT NOT NULL,
+            timezone TEXT NOT NULL,
+            settled INTEGER NOT NULL,
+            last_time INTEGER,
+            last_run TEXT,
+            missed_time INTEGER,
+            missed_as TEXT,
+            missed_reason TEXT
+        )""",
     ),
 )
 

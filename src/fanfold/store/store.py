@@ -135,7 +135,9 @@ class Store(Queries):
 
     # Claims
 
-    def create(self, run_id: str, new: NewTry, now: float, condition: Callable[[], bool] = lambda: True) -> Claim | None:
+    def create(
+        self, run_id: str, new: NewTry, now: float, condition: Callable[[], bool] = lambda: True
+    ) -> Claim | None:
         """Record a new run and claim it. Return None if the id is taken, or `condition` fails in the transaction."""
 
         def work(take: _Take) -> Claim | None:

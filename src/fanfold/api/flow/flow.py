@@ -49,7 +49,7 @@ from fanfold.api.options import (
 )
 from fanfold.base.exact import CannotCarry, carry
 from fanfold.base.pickling import Pickler
-from fanfold.document.model import ON_FAILURE, REMIND
+from fanfold.document.model import ON_FAILURE, REMIND, SCHEDULE
 from fanfold.errors import InputError, check_options
 from fanfold.plan.workflow import Workflow, WorkflowBuilder
 from fanfold.steps.python.results import result_converter
@@ -365,6 +365,11 @@ class Flow(WorkflowBuilder[T]):
     def on_failure(self, step: NestedStep) -> Flow[T]:
         """This flow, with a step that is told when its run fails, or is stopped by `Stop` or a budget."""
         return Flow(self._operation, self._top_level | {ON_FAILURE: nested_step(step, ON_FAILURE)})
+
+    def schedule(self, cron: str, timezone: str = "UTC", input: Any = None) -> Flow[T]:
+        """This flow, with a `schedule` for `to_yaml` to write. Only `fanfold serve` acts on one, in a file."""
+        given = {} if input is None else {"input": input}
+        return Flow(self._operation, self._top_level | {SCHEDULE: {"cron": cron, "timezone": timezone, **given}})
 
     @cached_property
     def workflow(self) -> Workflow:
