@@ -1,6 +1,7 @@
-"""Reminders, parked runs and `on_failure`."""
+"""Reminders, parked runs, `on_failure` and the list of runs."""
 
 import asyncio
+from pathlib import Path
 
 import pytest
 from support.command_line import wait_until
@@ -9,6 +10,7 @@ from support.virtual import run_virtually
 
 import fanfold
 from fanfold import Flow
+from fanfold.engine import recovery
 
 START, DAY = 1e9, 86_400
 
@@ -67,6 +69,47 @@ def test_an_engine_that_recovers_parks_far_timers_and_wakes_them_on_time(shop, s
 
     assert run_virtually(scenario())[0] == ["succeeded", "cancelled"]
     assert shop.times == {"at5": 5, "at90": 95}
+
+
+def test_more_parked_runs_than_are_woken_ahead_are_all_on_time_behind_those_that_cannot_be_woken(shop, monkeypatch):
+    async def park():
+        async with fanfold.Engine("runs.db") as engine:
+            for flow in [chain(pause={"type": "delay", "duration": 1}, then=shop.step("local"))] * 3 + [flow_file] * 9:
+                await engine.run(flow, park=True)
+
+    async def wake():
+        async with fanfold.Engine("runs.db", recover=True) as engine:
+            await asyncio.sleep(9)
+            assert len(await engine.runs("running")) == 2
+            await asyncio.sleep(1.5)
+            return [run.status for run in await engine.runs()]
+
+    monkeypatch.setattr(recovery, "_MOST_WOKEN_AHEAD", 2)
+    monkeypatch.setattr(recovery, "_MOST_WAKING", 1)
+    (flow_file := Path("flow.yaml")).write_text("nodes: {pause: {type: delay, duration: 10}}")
+    run_virtually(park(), START)
+    assert run_virtually(wake(), START)[0] == ["succeeded"] * 9 + ["waiting"] * 3
+
+
+def test_an_engine_lists_its_runs(shop):
+    async def scenario():
+        async with fanfold.Engine("none") as engine:
+            for run_id, name, node in (("a", "ask", "wait"), ("b", "end", "end"), ("c", "ask", "wait")):
+                await engine.run(chain({"name": name}, only={"type": node}), run_id=run_id)
+            [newest] = await engine.runs(limit=1)
+            assert (newest.workflow, newest.status, newest.created.timestamp()) == ("ask", "waiting", START)
+            await engine.signal(newest, "only")
+            for options, message in (
+                ({"status": "faild"}, "did you mean 'failed'"),
+                ({"limit": -1}, "limit"),
+                ({"workflow": Flow.of(1)}, "name"),
+            ):
+                with pytest.raises(fanfold.InputError, match=message):
+                    await engine.runs(**options)
+            filters = (), ("succeeded",), (None, "ask"), ("waiting", "end"), (None, None, 0)
+            return ["".join(run.id for run in await engine.runs(*each)) for each in filters]
+
+    assert run_virtually(scenario(), START)[0] == ["cba", "cb", "ca", "", ""]
 
 
 def test_parking_on_the_command_line(folder):
