@@ -18,7 +18,11 @@ def server(tmp_path_factory):
 
 def routes(server):
     paths = server.ask("GET", "/openapi.json", token=None).json["paths"]
-    found = [(method.upper(), path.format(id="r", name="hello")) for path in paths for method in paths[path]]
+    found = [
+        (method.upper(), path.format(id="r", name="hello"))
+        for path in paths.keys() - {"/healthz"}
+        for method in paths[path]
+    ]
     assert len(found) >= 16
     assert all(path.startswith("/api/") for _, path in found)
     return found
