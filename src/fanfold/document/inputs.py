@@ -23,16 +23,26 @@ def read_inputs(written: dict[str, Json], findings: Findings) -> dict[str, Json]
 
 def bind_input(inputs: dict[str, Json], value: Json) -> Json:
     """Return a run's input with the defaults filled in, or raise `InputError` with all that is wrong."""
+    bound, problems = _bind(inputs, value, "the run's input (on the command line, --set {name}=VALUE)")
+    if problems:
+        raise InputError("\n".join(f"{message}\n    fix: {fix}" for message, fix in problems))
+    return bound
+
+
+def input_problems(inputs: dict[str, Json], value: Json, place: str) -> list[tuple[str, str]]:
+    """Return each message and fix for an input that is written at `place`."""
+    return _bind(inputs, value, place)[1]
+
+
+def _bind(inputs: dict[str, Json], value: Json, place: str) -> tuple[Json, list[tuple[str, str]]]:
     if not inputs:
-        return value
+        return value, []
     from fanfold.document.input_schemas import mismatches
 
     given = {} if value is None else as_container(value)
     if type(given) is not dict:
-        raise InputError(
-            f"the run's input is {kind_of(given)} ({preview(given)}), but this workflow takes an object"
-            f"\n    fix: give an object with {listed(inputs, 'and')}"
-        )
+        message = f"the run's input is {kind_of(given)} ({preview(given)}), but this workflow takes an object"
+        return value, [(message, f"give an object with {listed(inputs, 'and')}")]
     bound = dict(given)
     undeclared = [key for key in given if key not in inputs]
     problems: list[tuple[str, str]] = []
@@ -45,11 +55,9 @@ def bind_input(inputs: dict[str, Json], value: Json) -> Json:
         elif type(schema) is dict and "default" in schema:
             bound[name] = schema["default"]
         else:
-            fix = f"give it in the run's input (on the command line, --set {name}=VALUE), or declare a default for it"
+            fix = f"give it in {place.format(name=name)}, or declare a default for it"
             problems.append((f"input {quote(name)} is missing{_purpose(schema)}", fix))
-    if problems:
-        raise InputError("\n".join(f"{message}\n    fix: {fix}" for message, fix in problems))
-    return bound
+    return bound, problems
 
 
 def _near_miss(name: str, keys: Iterable[str]) -> str | None:
