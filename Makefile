@@ -43,6 +43,7 @@ bench: extras
 # Rebuilds the committed web page from web/. Needs Node 20.19 or later.
 page: web/node_modules/.package-lock.json
 	npm --prefix web run lint
+	npm --prefix web test
 	npm --prefix web run build
 
 web/node_modules/.package-lock.json: web/package-lock.json
