@@ -27,6 +27,7 @@ class Prediction:
     """The rules that the run came across."""
     broken_listings: set
     """The addresses of the splits whose pages failed."""
+    root: Branch
 
 
 def predict(graph, order=0):
@@ -41,7 +42,7 @@ def predict(graph, order=0):
         if run.root.has_ended():
             error = min(run.root.lost, default=None)
             output = None if error else run.result()
-            return Prediction(error, output, world.calls, world.now, world.seen, world.broken_listings)
+            return Prediction(error, output, world.calls, world.now, world.seen, world.broken_listings, run.root)
         world.now = min(moment for moment in world.alarms if moment > world.now)
 
 
@@ -56,6 +57,8 @@ class World:
         self.calls = []
         self.seen = Counter()
         self.broken_listings = set()
+        self.batches = {}
+        """For a cause that has failed an outermost for_each from within one of its items: that for_each."""
         self.has_moved = False
 
     def may_move(self):

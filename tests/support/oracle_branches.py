@@ -8,6 +8,7 @@ from support.graph_shape import ITEM_SPLITS, JOINS, SPLITS
 from support.oracle_joins import Account, Cause
 from support.oracle_sources import OpenEnded
 from support.oracle_splits import Opening
+from support.oracle_undo import Deed
 from support.random_steps import without_messages
 
 from fanfold.expr import ExpressionError, compile_expression, compile_template, is_truthy
@@ -29,6 +30,18 @@ class Branch:
         self.busy, self.openings, self.accounts, self.children = {}, {}, {}, {}
         self.lost, self.handled, self.resets = [], [], []
         self.is_cancelled = False
+        self.origin, self.deeds, self.all_deeds, self.all_openings, self.failed_children = [], {}, [], [], []
+        self.is_in_for_each = bool(parent and parent.is_in_for_each)
+
+    def note(self, node, follows, **more):
+        deed = self.deeds[node] = Deed(self.prefix + node, follows, **more)
+        self.all_deeds.append(deed)
+        return deed
+
+    def sources(self, edges):
+        """The deeds that have delivered by these edges."""
+        delivered = [edge.source for edge in edges if self.edges.get(edge, SKIPPED)[0] == "delivered"]
+        return [*self.origin, *(self.deeds[source] for source in delivered if source in self.deeds)]
 
     def has_ended(self):
         return self.is_cancelled or not (self.waiting or self.busy or self.openings or self.children or self.resets)
@@ -101,6 +114,7 @@ class Branch:
             return self.consider_end(node, delivered, states)
         if (delivered or not entering) and self.world.may_move():
             self.waiting.remove(node)
+            self.note(node, self.sources(delivered[:1]))
             self.start(node, self.edges[delivered[0]][1] if entering else self.run.input)
         elif entering and not delivered and None not in states:
             self.pass_over(node, [cause for how, causes in states if how == "failed" for cause in causes])
@@ -111,6 +125,7 @@ class Branch:
             if self.world.may_move():
                 value = self.fill(node, self.shape.nodes[node].get("value", "{{ $input }}"), self.edges[edge][1])
                 self.run.candidates["end"] = value
+                self.note(f"{node} after {edge.source}", self.sources([edge]))
                 self.edges[edge] = SKIPPED
         if not delivered:
             self.pass_over(node, [cause for how, causes in states if how == "failed" for cause in causes])
@@ -185,6 +200,7 @@ class Branch:
 
     def fail(self, node, type, causes=None, value=None):
         causes = causes or [self.cause(node, type)]
+        self.deeds[node].has_failed = True
         value = value or {"type": type, "node": node}
         states = {edge: self.try_edge(edge, value) for edge in self.shape.leaving[node] if edge.port == "error"}
         is_handled = any(how == "delivered" for how, _ in states.values())
@@ -226,9 +242,13 @@ class Branch:
                 self.call(node, settings, without_messages(self.fill(node, settings["args"], input)))
             case "workflow":
                 self.children[node] = self.run.call(settings["file"], input, f"{self.prefix}{node}/")
+                root = self.children[node].root
+                root.origin, root.is_in_for_each = [self.deeds[node]], self.is_in_for_each
+                self.deeds[node].opened.append(root)
             case _:
                 kind = OpenEnded if settings.keys() & {"pages", "more"} else Opening
                 self.openings[node] = kind(self, node, input)
+                self.all_openings.append(self.openings[node])
 
     def call(self, node, settings, arguments):
         self.occupy(node, *self.make_call(self.prefix + node, settings, arguments))
@@ -247,11 +267,17 @@ class Branch:
         self.world.alarms.append(self.world.now + seconds)
 
     def leave_child(self, node, child):
+        entry = self.deeds[node]
+        deed = self.note(node, [entry, *child.root.all_deeds], closes=entry)
         if not child.root.lost:
             self.finish(node, child.result())
             return
         cause = min(child.root.lost)
-        self.fail(node, cause.type, [Cause(self.cause(node, "").rank, cause.address, cause.node, cause.type)])
+        cause = Cause(self.cause(node, "").rank, cause.address, cause.node, cause.type)
+        if all(inner in self.world.batches for inner in child.root.lost):
+            self.world.batches[cause] = [batch for inner in child.root.lost for batch in self.world.batches[inner]]
+        self.failed_children.append((deed, child.root))
+        self.fail(node, cause.type, [cause])
 
     def open_account(self, join, split_settings, total):
         account = self.accounts[join] = Account(self.shape.nodes[join], split_settings, total, self.world.now)
@@ -341,13 +367,28 @@ class Branch:
         context = opening.close_lanes(verdict) if type == "parallel_join" else None
         if verdict == "Complete" or (is_wired and not causes):
             self.world.seen.update([port, *["tolerated"] * bool(account.causes)])
+            self.note_join(join, opening, account.arrivals)
             self.finish(join, context or self.fold(join, verdict, opening), port)
             return
         failure = "Timeout" if verdict == "Timeout" and not is_wired else "BranchFailed"
         if failure == "Timeout" or not causes:
             causes = [*causes, self.cause(join, failure)]
+        elif opening:
+            opening.blame_items(causes)
+        account.failure = causes
+        self.note_join(join, opening, [])
         error = {"type": min(causes).type, "node": min(causes).node}
         self.fail(join, failure, causes, context and {**context, "error": error})
+
+    def note_join(self, join, opening, arrivals):
+        if opening:
+            arrived = [opening.branches[number] for number in arrivals]
+            last = [deed for branch in arrived for deed in branch.sources(self.shape.entering[join])]
+            self.note(join, [opening.deed, *last], closes=opening.deed)
+        else:
+            edges = [edge for number in arrivals for edge in self.shape.alternatives(join)[number]]
+            parting = self.deeds.get(self.shape.parting_point(join))
+            self.note(join, self.sources(edges) + [parting] * bool(parting))
 
     def fold(self, join, verdict, opening):
         account, settings = self.accounts[join], self.shape.nodes[join]

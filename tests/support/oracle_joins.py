@@ -26,6 +26,9 @@ class Account:
         self.results = {}
         self.causes = {}
         self.arrivals = []
+        self.discarded = set()
+        self.failure = []
+        """The causes, if the join has failed."""
         self.is_over = self.has_been_reset = False
         self.fail_fast = settings.get("fail_fast", split.get("fail_fast", split.get("type") == "loop"))
         self.needed = 1 if settings.get("mode") == "any" else settings.get("expected_count")
@@ -43,8 +46,13 @@ class Account:
     def reset(self):
         for number in self.arrivals:
             self.states[number] = "skipped"
+        self.discarded.update(self.arrivals)
         self.has_been_reset |= bool(self.arrivals)
         self.results, self.arrivals = {}, []
+
+    def has_lost(self, number):
+        state = self.states[number] if number < len(self.states) else "unfinished"
+        return state != "succeeded" and bool(state != "skipped" or self.needed or number in self.discarded)
 
     def is_beyond_tolerance(self, is_final):
         is_lenient = self.needed or (self.settings["type"] == "parallel_join" and not self.fail_fast)

@@ -17,6 +17,7 @@ class Opening:
         self.world, self.shape = owner.world, owner.shape
         self.settings, self.type = self.shape.nodes[split], self.shape.type[split]
         self.join = owner.run.join_of.get(split)
+        self.deed = owner.deeds[split]
         self.before = owner.variables.values
         self.edges = self.shape.onward[split]
         self.items = self.list_items() if self.type in ITEM_SPLITS else None
@@ -107,6 +108,12 @@ class Opening:
             if "as" in self.settings:
                 variables.write((self.settings["as"],), input)
         branch = self.branches[number] = owner.open_inside(*place)
+        branch.origin = [self.deed]
+        if self.type == "loop" and number:
+            previous = self.branches[number - 1]
+            branch.origin += previous.origin[1:] + previous.all_deeds
+        branch.is_in_for_each |= self.type == "for_each"
+        self.deed.opened.append(branch)
         self.open.append(number)
         branch.outputs[split] = input
         for edge in edges:
@@ -123,6 +130,7 @@ class Opening:
         if branch.has_ended():
             self.open.remove(number)
         if not self.is_awaited(number):
+            self.blame_items(fresh)
             self.owner.lost += fresh
             if fresh and not self.join and self.settings.get("fail_fast", self.type == "loop"):
                 self.stop(lambda _: True)
@@ -136,6 +144,17 @@ class Opening:
             self.world.seen["no result after a handled failure"] += bool(branch.handled)
             self.account.record(number, "failed" if branch.handled else "skipped", causes=branch.handled)
         self.decide()
+
+    def blame_items(self, causes):
+        if self.type == "for_each" and not self.owner.is_in_for_each and not self.settings.get("all_or_nothing"):
+            self.world.batches.update(dict.fromkeys(causes, (self,)))
+
+    def succeeded_items(self):
+        return [
+            item
+            for number, item in self.branches.items()
+            if not (item.lost or item.is_cancelled or (self.account and self.account.has_lost(number)))
+        ]
 
     def stop(self, is_meant):
         self.is_repeating = False

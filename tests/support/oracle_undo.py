@@ -1,0 +1,108 @@
+"""Which of the oracle's steps are thrown away, worked out from the whole story once the run has ended.
+
+A *deed* is one execution of a node. A deed is thrown away if any one of these says so:
+
+- It lies in a branch, item or workflow that failed, lost or was cut off, or whose join or split failed.
+- It leads to a plain join by a branch of which the same is true, and nothing that is in use rests on it.
+
+Failures that all come from the items of outermost batches spare the items that succeeded, and what those rest on.
+"""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(eq=False)
+class Deed:
+    address: str
+    follows: list
+    """The deeds whose outputs or errors started it."""
+    opened: list = field(default_factory=list)
+    """The branches of a split, or the one of a sub-workflow."""
+    closes: "Deed | None" = None
+    """The deed that opened what this one has gathered."""
+    has_failed: bool = False
+
+
+def within(branches):
+    return {inner for branch in branches for deed in branch.all_deeds for inner in (deed, *within(deed.opened))}
+
+
+def reached(deeds, neighbours):
+    found, waiting = set(), list(deeds)
+    while waiting:
+        if (deed := waiting.pop()) not in found:
+            found.add(deed)
+            waiting += neighbours(deed)
+    return found
+
+
+def earlier_than(deed):
+    return reached(deed.follows, lambda each: each.follows)
+
+
+def resting_on(deeds):
+    """The deeds, and all that they rest on."""
+    return reached(deeds, lambda deed: [*deed.follows, *within(deed.closes.opened if deed.closes else ())])
+
+
+class Waste:
+    def __init__(self, world, root):
+        self.world = world
+        self.deeds = set()
+        self.before_handler = []
+        """Pairs of a deed that failed, and what must be undone before anything follows it."""
+        self.visit(root)
+        if root.lost:
+            self.throw_away([root], root.lost)
+
+    def spared_by(self, causes):
+        batches = [self.world.batches.get(cause) for cause in causes]
+        if None in batches:
+            return set()
+        openings = {opening for each in batches for opening in each}
+        items = [item for opening in openings for item in opening.succeeded_items()]
+        return resting_on([*within(items), *(deed for item in items for deed in item.origin)])
+
+    def throw_away(self, branches, causes=()):
+        thrown = within(branches) - self.spared_by(causes)
+        self.deeds |= thrown
+        return thrown
+
+    def visit(self, branch):
+        for deed in branch.all_deeds:
+            for inner in deed.opened:
+                self.visit(inner)
+        for opening in branch.all_openings:
+            self.visit_split(opening)
+        for deed, child in branch.failed_children:
+            self.before_handler.append((deed, self.throw_away([child], child.lost)))
+        self.visit_plain_joins(branch)
+
+    def visit_split(self, opening):
+        account = opening.account
+        awaited = {number: branch for number, branch in opening.branches.items() if opening.is_awaited(number)}
+        if opening.deed.has_failed:
+            self.before_handler.append((opening.deed, self.throw_away(opening.branches.values())))
+        elif account and account.failure:
+            thrown = self.throw_away(awaited.values(), account.failure)
+            self.before_handler.append((opening.owner.deeds[opening.join], thrown))
+        for number, branch in opening.branches.items():
+            if branch.lost or branch.is_cancelled:
+                self.throw_away([branch], () if branch.is_cancelled else branch.lost)
+            elif account and number in awaited and account.has_lost(number):
+                self.throw_away([branch])
+
+    def visit_plain_joins(self, branch):
+        shape, doubtful, spared = branch.shape, set(), set()
+        for join, account in branch.accounts.items():
+            if join in branch.run.join_of.values() or not account.is_over:
+                continue
+            for number, edges in enumerate(shape.alternatives(join)):
+                if account.failure or account.has_lost(number):
+                    nodes = {node for edge in edges for node in (edge.source, *shape.before[edge.source])}
+                    doubtful |= nodes & shape.between(join)
+                    spared |= self.spared_by(account.failure or account.causes.get(number, ()))
+        in_use = resting_on(deed for node, deed in branch.deeds.items() if node not in doubtful)
+        for node in doubtful & branch.deeds.keys():
+            deed = branch.deeds[node]
+            self.deeds |= {deed, *within(deed.closes.opened if deed.closes else deed.opened)} - in_use - spared

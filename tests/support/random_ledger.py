@@ -1,0 +1,125 @@
+"""Random workflows with `undo`, whose steps act on a ledger that lies outside the store.
+
+The ledger behaves like a service that honours idempotency keys. A call takes effect as soon as it begins, which is the
+worst case for one that is cut off. Each value carries its key as a receipt, so the ledger sees what was made from what.
+"""
+
+import asyncio
+import itertools
+import random
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from support.random_graphs import CHILD, generate
+from support.random_steps import Broken, Steps
+
+import fanfold
+
+UNDOING_CHILD = str(Path(__file__).with_name("random_undoing_child.json"))
+RECEIPT = "message"
+"""The one field of a value that has no bearing on what the next step answers."""
+
+
+@dataclass(eq=False)
+class Entry:
+    """What one idempotency key has done. Moments are counted, since many fall on one instant."""
+
+    address: str
+    has_undo: bool
+    made_from: list
+    began: int
+    has_returned: bool = False
+    undo_keys: set = field(default_factory=set)
+    undo_began: int | None = None
+    undone: int | None = None
+    times_undone: int = 0
+
+
+def receipts(value):
+    """Variables are left out: a branch that loses may have written to them."""
+    if isinstance(value, list):
+        return [receipt for part in value for receipt in receipts(part)]
+    if not isinstance(value, dict) or "count" in value:
+        return []
+    return [value[RECEIPT]] if "pause" in value and RECEIPT in value else receipts(list(value.values()))
+
+
+@dataclass
+class Ledger(Steps):
+    undo_seconds: float = 0
+    undo_risk: float = 0
+    is_mended: bool = False
+    entries: dict = field(default_factory=dict)
+    failed_undos: set = field(default_factory=set)
+    faults: list = field(default_factory=list)
+    """An assertion in a step would only fail that step."""
+    moments: itertools.count = field(default_factory=itertools.count)
+
+    def answer(self, address, arguments):
+        answer = super().answer(address, arguments)
+        return super().answer(address, arguments | {"risk": 0}) if self.is_mended and not answer else answer
+
+    async def step(self, **arguments):
+        current = fanfold.current_step()
+        address, key = current.address, current.idempotency_key
+        made_from = [self.entries[receipt] for receipt in receipts(arguments.get("input"))]
+        entry = self.entries.get(key) or Entry(address, "has_undo" in arguments, made_from, next(self.moments))
+        if entry.undo_began is not None:
+            self.faults.append(f"{address} is called with a key that was undone")
+        self.faults += [f"{address} is given {each.address}, which was undone" for each in made_from if each.undone]
+        if self.answer(address, arguments):
+            self.entries[key] = entry
+        answer = await super().step(**arguments)
+        entry.has_returned = True
+        return answer | {RECEIPT: key}
+
+    async def undo(self, output):
+        current, entry = fanfold.current_step(), self.entries[output[RECEIPT]]
+        if current.address != f"{entry.address}/undo":
+            self.faults.append(f"{current.address} is given the output of {entry.address}")
+        entry.undo_keys.add(current.idempotency_key)
+        entry.undo_began = entry.undo_began or next(self.moments)
+        if self.undo_seconds:
+            await asyncio.sleep(self.undo_seconds * self.duration(current.address))
+        if random.Random(f"{self.seed} {entry.address} fails").random() < self.undo_risk:
+            self.failed_undos.add(current.address)
+            raise Broken(f"{current.address} is broken")
+        entry.undone = entry.undone or next(self.moments)
+        entry.times_undone += 1
+
+    def standing(self):
+        return [entry for entry in self.entries.values() if entry.has_undo and not entry.undone]
+
+
+async def step(**arguments):
+    return await Steps.latest.step(**arguments)
+
+
+async def undo(output):
+    return await Steps.latest.undo(output)
+
+
+def generate_with_undo(seed, *, races=None):
+    """The graph of that seed, in which most steps have an undo."""
+    graph = generate(seed, races=races, open_ended=seed % 3 == 0)
+    dice = random.Random(f"undo {seed}")
+    share = dice.choice([0.4, 0.8, 1])
+    for node in graph.workflow["nodes"].values():
+        if node["type"] == "python":
+            node["call"] = step
+            if dice.random() < share:
+                node["args"]["has_undo"] = True
+                node["undo"] = {"type": "python", "call": undo}
+        elif node["type"] == "for_each":
+            if "pages" in node:
+                node["pages"]["step"]["call"] = step
+            if dice.random() < 0.25:
+                node["all_or_nothing"] = True
+        elif node.get("file") == CHILD:
+            node["file"] = UNDOING_CHILD
+    return with_new_ledger(graph)
+
+
+def with_new_ledger(graph, **settings):
+    graph.steps = Ledger(graph.steps.seed, schedule=0, **settings)
+    return graph

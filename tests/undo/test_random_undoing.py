@@ -1,0 +1,161 @@
+"""Random workflows with `undo`, held against a ledger outside the store and against the oracle."""
+
+import asyncio
+import itertools
+import random
+
+import pytest
+from support.crashes import crashing
+from support.flows import outcome
+from support.oracle import predict
+from support.random_ledger import generate_with_undo, with_new_ledger
+from support.random_undo_checks import (
+    check_against_oracle,
+    check_all_is_undone,
+    check_ledger,
+    check_nothing_stands_twice,
+    matching_predictions,
+)
+from support.virtual import run_virtually
+
+import fanfold
+from fanfold.runner import live_run
+
+pytestmark = pytest.mark.usefixtures("quick_stores")
+
+NOON = 1_800_000_000.0
+
+
+@pytest.fixture(autouse=True)
+def no_commits_for_progress_alone(monkeypatch):
+    monkeypatch.setattr(live_run, "_SNAPSHOT_SECONDS", 1000)
+
+
+class Trial:
+    """One random workflow, and ways to run it."""
+
+    def __init__(self, seed, store="none", **ledger):
+        print(f"seed {seed}")  # The last line of a failed test's output.
+        self.graph = with_new_ledger(generate_with_undo(seed), **ledger)
+        self.flow, self.store, self.run_id = fanfold.load(self.graph.workflow), store, f"seed-{seed}"
+        self.dice = random.Random(f"trial {seed}")
+
+    @property
+    def ledger(self):
+        return self.graph.steps
+
+    def in_an_engine(self, act):
+        async def main():
+            async with fanfold.Engine(self.store) as engine:
+                return await outcome(act(engine))
+
+        run, self.seconds = run_virtually(main(), NOON)
+        return run
+
+    def run(self, **options):
+        return self.in_an_engine(lambda engine: engine.run(self.flow, self.graph.input, run_id=self.run_id, **options))
+
+    def retry(self, **options):
+        return self.in_an_engine(lambda engine: engine.retry(self.run_id, flow=self.flow, **options))
+
+    def check(self, run, *, is_one_try=False, has_crashed=False):
+        check_ledger(self.ledger, run, has_crashed=has_crashed)
+        check_nothing_stands_twice(self.ledger)
+        if not self.graph.depends_on_timing:
+            guess = predict(self.graph)
+            assert (run.error and run.error.address) == (guess.error and guess.error.address)
+            check_against_oracle(self.ledger, guess, is_one_try=is_one_try)
+
+
+def instant_undos(seed, store=None):
+    """Return whether the oracle applied."""
+    trial = Trial(seed)
+    run = trial.run()
+    check_ledger(trial.ledger, run)
+    faults = []
+    for guess in matching_predictions(trial.graph, run):
+        try:
+            check_against_oracle(trial.ledger, guess)
+        except AssertionError as fault:
+            faults.append(fault)
+        else:
+            return True
+    if faults:
+        raise faults[0]
+    return False
+
+
+def slow_undos_and_few_slots(seed, store=None):
+    trial = Trial(seed, undo_seconds=2)
+    trial.check(trial.run(concurrency=trial.dice.choice([1, 2, 64])), is_one_try=True)
+
+
+def retries(seed, store):
+    trial = Trial(seed, store, undo_seconds=1)
+    if trial.run().status == "failed":
+        trial.check(run := trial.retry())
+        if run.status == "failed":
+            trial.ledger.is_mended = True
+            trial.check(trial.retry(handled=True))
+
+
+def failing_undos(seed, store):
+    trial = Trial(seed, store, undo_seconds=1, undo_risk=0.3)
+    check_ledger(trial.ledger, run := trial.run())
+    assert {failure.address for failure in run.progress.failed_undos} == trial.ledger.failed_undos
+    if trial.ledger.failed_undos:
+        check_ledger(trial.ledger, run := trial.retry())
+        assert run.progress.failed_undos
+        trial.ledger.undo_risk = 0
+        trial.check(trial.retry())
+
+
+def a_timeout_of_the_run(seed, store):
+    trial = Trial(seed, store, undo_seconds=1)
+    flow, trial.flow = trial.flow, fanfold.load(trial.graph.workflow | {"timeout": trial.dice.uniform(0.5, 5)})
+    check_ledger(trial.ledger, run := trial.run(), has_crashed=True)
+    if run.error and (run.error.type, run.error.node) == ("Timeout", None):
+        check_all_is_undone(trial.ledger, run)
+        trial.flow = flow
+        trial.check(trial.retry(), has_crashed=True)
+        return True
+    return False
+
+
+def a_cancel_with_undo(seed, store):
+    trial = Trial(seed, store, undo_seconds=1)
+
+    async def cancel(engine):
+        run = await engine.start(trial.flow, trial.graph.input, run_id=trial.run_id, concurrency=trial.dice.choice([2, 64]))
+        await asyncio.sleep(trial.dice.uniform(0.1, 5))
+        if (await engine.get(trial.run_id)).status != "running":
+            return None
+        if trial.dice.random() < 0.3:
+            await engine.cancel(run)
+        return await engine.cancel(run, undo=True)
+
+    if run := trial.in_an_engine(cancel):
+        check_ledger(trial.ledger, run, has_crashed=True)
+        check_all_is_undone(trial.ledger, run)
+        trial.check(trial.retry(), has_crashed=True)
+    return bool(run)
+
+
+def crashes(seed, store, stride=1):
+    """Return how many crashes there were."""
+    trial, count = Trial(seed, store), 0
+    for commit, after, resumes in (
+        (commit, *ways) for commit in itertools.count(seed % stride, stride) for ways in itertools.product([0, 1], [1, 0])
+    ):
+        trial.run_id, commits = f"{seed}-{commit}-{after}-{resumes}", itertools.count()
+        print(trial.run_id)
+        with_new_ledger(trial.graph, undo_seconds=1)
+        with crashing(lambda batches: next(commits) == commit, after=after) as crashed:  # noqa: B023
+            trial.run()
+        if not crashed:
+            return count
+        count += 1
+        trial.check(run := trial.run() if resumes else trial.retry(), is_one_try=resumes, has_crashed=True)
+        if resumes and run.status == "failed":
+            trial.check(trial.retry(), has_crashed=True)
+    return count
