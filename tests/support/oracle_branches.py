@@ -29,7 +29,7 @@ class Branch:
         self.ran, self.dropped = set(), set()
         self.busy, self.openings, self.accounts, self.children = {}, {}, {}, {}
         self.lost, self.handled, self.resets = [], [], []
-        self.is_cancelled = False
+        self.is_cancelled = self.is_side_branch = False
         self.origin, self.deeds, self.all_deeds, self.all_openings, self.failed_children = [], {}, [], [], []
         self.is_in_for_each = bool(parent and parent.is_in_for_each)
 
@@ -201,6 +201,8 @@ class Branch:
     def fail(self, node, type, causes=None, value=None):
         causes = causes or [self.cause(node, type)]
         self.deeds[node].has_failed = True
+        if self.shape.type[node] in SPLITS:
+            self.note(node, [self.deeds[node]], closes=self.deeds[node])
         value = value or {"type": type, "node": node}
         states = {edge: self.try_edge(edge, value) for edge in self.shape.leaving[node] if edge.port == "error"}
         is_handled = any(how == "delivered" for how, _ in states.values())

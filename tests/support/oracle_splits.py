@@ -113,6 +113,7 @@ class Opening:
             previous = self.branches[number - 1]
             branch.origin += previous.origin[1:] + previous.all_deeds
         branch.is_in_for_each |= self.type == "for_each"
+        branch.is_side_branch = not self.is_awaited(number)
         self.deed.opened.append(branch)
         self.open.append(number)
         branch.outputs[split] = input

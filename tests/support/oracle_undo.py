@@ -82,7 +82,8 @@ class Waste:
         account = opening.account
         awaited = {number: branch for number, branch in opening.branches.items() if opening.is_awaited(number)}
         if opening.deed.has_failed:
-            self.before_handler.append((opening.deed, self.throw_away(opening.branches.values())))
+            thrown = self.throw_away(opening.branches.values())
+            self.before_handler.append((opening.owner.deeds[opening.split], thrown))
         elif account and account.failure:
             thrown = self.throw_away(awaited.values(), account.failure)
             self.before_handler.append((opening.owner.deeds[opening.join], thrown))
@@ -93,16 +94,46 @@ class Waste:
                 self.throw_away([branch])
 
     def visit_plain_joins(self, branch):
-        shape, doubtful, spared = branch.shape, set(), set()
+        shape, spared, lost = branch.shape, set(), []
         for join, account in branch.accounts.items():
             if join in branch.run.join_of.values() or not account.is_over:
                 continue
             for number, edges in enumerate(shape.alternatives(join)):
                 if account.failure or account.has_lost(number):
-                    nodes = {node for edge in edges for node in (edge.source, *shape.before[edge.source])}
-                    doubtful |= nodes & shape.between(join)
+                    lost += edges
                     spared |= self.spared_by(account.failure or account.causes.get(number, ()))
-        in_use = resting_on(deed for node, deed in branch.deeds.items() if node not in doubtful)
+        in_use, previous = set(), None
+        while in_use != previous:
+            doubtful = {node for edge in lost for node in leading_to(edge, branch, in_use)}
+            others = [deed for node, deed in branch.deeds.items() if node not in doubtful and not only_logs(node, shape)]
+            for node in doubtful & branch.deeds.keys():
+                others += within(side_branches(branch.deeds[node]))
+            previous, in_use = in_use, resting_on(others)
         for node in doubtful & branch.deeds.keys():
             deed = branch.deeds[node]
-            self.deeds |= {deed, *within(deed.closes.opened if deed.closes else deed.opened)} - in_use - spared
+            opener = deed.closes or deed
+            if deed not in in_use:
+                self.deeds |= {deed, *within(set(opener.opened) - set(side_branches(opener)))} - spared
+
+
+def side_branches(deed):
+    return [branch for branch in deed.opened if branch.is_side_branch]
+
+
+def leading_to(edge, branch, in_use):
+    """The nodes of a plain join's branch, as far back as one that is in use."""
+    shape = branch.shape
+    between = shape.between(edge.target)
+
+    def sources(node):
+        return [] if branch.deeds.get(node) in in_use else [e.source for e in shape.entering[node] if e.source in between]
+
+    return reached({edge.source} & between, sources)
+
+
+def only_logs(node, shape):
+    """Whether it is a handler that leads nowhere, and has nothing to undo."""
+    edges = shape.entering.get(node)
+    return edges and all(edge.port == "error" for edge in edges) and not shape.leaving[node] and (
+        shape.type[node] == "python" and "undo" not in shape.nodes[node]
+    )

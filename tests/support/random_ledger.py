@@ -1,7 +1,8 @@
 """Random workflows with `undo`, whose steps act on a ledger that lies outside the store.
 
 The ledger behaves like a service that honours idempotency keys. A call takes effect as soon as it begins, which is the
-worst case for one that is cut off. Each value carries its key as a receipt, so the ledger sees what was made from what.
+worst case for one that is cut off. Each value carries a receipt, so the ledger sees what was made from what. A step
+that runs again gives the same value, so only the keys can tell a retry's work from what was undone.
 """
 
 import asyncio
@@ -10,6 +11,7 @@ import random
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from support.oracle_undo import reached
 from support.random_graphs import CHILD, generate
 from support.random_steps import Broken, Steps
 
@@ -27,6 +29,9 @@ class Entry:
     address: str
     has_undo: bool
     made_from: list
+    """The receipts in its input."""
+    rests_on: set
+    """The entries behind those, however far back, as they were when it began."""
     began: int
     has_returned: bool = False
     undo_keys: set = field(default_factory=set)
@@ -50,6 +55,8 @@ class Ledger(Steps):
     undo_risk: float = 0
     is_mended: bool = False
     entries: dict = field(default_factory=dict)
+    by_receipt: dict = field(default_factory=dict)
+    """The latest entry that has given each."""
     failed_undos: set = field(default_factory=set)
     faults: list = field(default_factory=list)
     """An assertion in a step would only fail that step."""
@@ -62,19 +69,25 @@ class Ledger(Steps):
     async def step(self, **arguments):
         current = fanfold.current_step()
         address, key = current.address, current.idempotency_key
-        made_from = [self.entries[receipt] for receipt in receipts(arguments.get("input"))]
-        entry = self.entries.get(key) or Entry(address, "has_undo" in arguments, made_from, next(self.moments))
+        given = receipts(arguments.get("input"))
+        rests_on = self.behind(given)
+        entry = self.entries.get(key) or Entry(address, "has_undo" in arguments, given, rests_on, next(self.moments))
         if entry.undo_began is not None:
             self.faults.append(f"{address} is called with a key that was undone")
-        self.faults += [f"{address} is given {each.address}, which was undone" for each in made_from if each.undone]
+        self.faults += [f"{address} rests on {each.address}, which was undone" for each in rests_on if each.undo_began]
         if self.answer(address, arguments):
             self.entries[key] = entry
         answer = await super().step(**arguments)
         entry.has_returned = True
-        return answer | {RECEIPT: key}
+        receipt = f"{address} {answer['id']}"
+        self.by_receipt[receipt] = entry
+        return answer | {RECEIPT: receipt}
+
+    def behind(self, given):
+        return {self.by_receipt[receipt] for receipt in reached(given, lambda each: self.by_receipt[each].made_from)}
 
     async def undo(self, output):
-        current, entry = fanfold.current_step(), self.entries[output[RECEIPT]]
+        current, entry = fanfold.current_step(), self.by_receipt[output[RECEIPT]]
         if current.address != f"{entry.address}/undo":
             self.faults.append(f"{current.address} is given the output of {entry.address}")
         entry.undo_keys.add(current.idempotency_key)

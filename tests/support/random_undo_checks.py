@@ -4,13 +4,9 @@ from collections import Counter
 from math import inf
 
 from support.oracle import predict
-from support.oracle_undo import Waste, earlier_than, reached, within
+from support.oracle_undo import Waste, earlier_than, within
 from support.random_ledger import receipts
 from support.random_steps import without_messages
-
-
-def sources_of(entries):
-    return reached(entries, lambda entry: entry.made_from)
 
 
 def assert_in_order(earlier, later):
@@ -28,10 +24,10 @@ def check_ledger(ledger, run, *, has_crashed=False):
     for entry in entries:
         assert len(entry.undo_keys) <= 1, f"{entry.address} is undone under two keys"
         assert has_crashed or entry.times_undone <= 1, f"{entry.address} is undone twice"
-        for earlier in sources_of(entry.made_from):
+        for earlier in entry.rests_on:
             assert_in_order(earlier, entry)
     if run.status == "succeeded":
-        for entry in sources_of(ledger.entries[receipt] for receipt in receipts(run.output)):
+        for entry in ledger.behind(receipts(run.output)):
             assert not entry.undo_began, f"the result rests on {entry.address}, which is undone"
     if run.progress.failed_undos:
         assert run.status == "failed"

@@ -103,7 +103,7 @@ def follow(state: State, edge: PlanEdge, frame: Frame, value: Json, holds: bool 
         return
     if holds is None:
         holds = edge.when is None or _test(edge, frame, value)
-    if frame.ledger is not None and holds is True:
+    if state.undoes and holds is True:
         note_settled(state, edge, frame, has_delivered=True)
     if holds is not True:
         _close(state, edge, frame, state.new_failure(edge.source, frame, holds, on_edge=True) if holds else None)
@@ -149,7 +149,7 @@ def _close(state: State, edge: PlanEdge, frame: Frame, failure: PendingFailure |
     if frame.is_over:
         return
     frame.call.counts.closed_edges[edge.number] += 1
-    if frame.ledger is not None:
+    if state.undoes:
         note_settled(state, edge, frame, has_delivered=False)
     if edge.is_reset or target.split is not None or (target.type == "end" and len(target.inputs) > 1):
         if failure is not None:

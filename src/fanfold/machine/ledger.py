@@ -48,6 +48,11 @@ class Group:
     is_spared: bool = False
     """It is a batch that has failed by its own items."""
 
+    @property
+    def joined(self) -> list[int]:
+        """Side branches are not the join's."""
+        return [number for number, each in self.ledgers.items() if each.region.reaches_join or each.region.is_item]
+
 
 @dataclass(eq=False, slots=True)
 class Ledger:
@@ -70,4 +75,8 @@ class Edges:
     has_delivered: dict[PlanEdge, bool] = field(default_factory=dict)
     lost: dict[PlanEdge, bool] = field(default_factory=dict)
     """The edges into joins whose branches are thrown away, and whether each spares batches."""
+    busy_joins: set[PlanNode] = field(default_factory=set)
+    """The joins of splits whose branches are still at work, even if the join has fired or is cancelled."""
+    waiters: list[Then] = field(default_factory=list)
+    """What is to follow a sweep that has to wait for such branches."""
     is_sweep_due: bool = False

@@ -4,7 +4,8 @@ from fanfold.machine.failures import PendingFailure
 from fanfold.machine.frame import Frame
 from fanfold.machine.ledger import Group, Then
 from fanfold.machine.state import State
-from fanfold.machine.undoing import fails_by_items, group_of, nothing, throw_away_branches, throw_away_frames
+from fanfold.machine.undoing import fails_by_items, group_of, has_plain_joins, ledger_of, nothing, throw_away_branches, throw_away_frames
+from fanfold.machine.waste import note_branches_ended
 from fanfold.plan.model import PlanNode
 
 
@@ -14,6 +15,8 @@ class SplitUndoing:
         if node.policy.has_parallel_items and not is_nested and not node.settings.get("all_or_nothing"):
             # Its items may have nothing to undo, and still rest on steps before it that have.
             group_of(frame, node).is_batch = True
+        if node.join is not None and has_plain_joins(frame) and (edges := ledger_of(frame).edges) is not None:
+            edges.busy_joins.add(node.join)
 
     @property
     def _group(self) -> Group:
@@ -36,6 +39,10 @@ class SplitUndoing:
 
         throw_away_frames(self._state, [branch], spares, forget)
 
+    def joined_branches_ended(self) -> None:
+        if self._node.join is not None and self._state.undoes:
+            note_branches_ended(self._state, self._node.join, self._frame)
+
     def blame_items(self, failure: PendingFailure) -> None:
         """An item's failure has escalated, since there is no join to take it."""
         if self._group.is_batch:
@@ -49,10 +56,8 @@ class SplitUndoing:
         throw_away_branches(self._state, Group(group.is_sequential, group.ledgers), arrived, nothing, spares=False)
 
     def throw_away_all(self, are_to_blame: bool, are_of_items: bool, then: Then) -> bool:
-        """Side branches are not the join's."""
         group = self._group
         group.is_spared = are_to_blame and group.is_batch
         spares = group.is_spared or (are_to_blame and are_of_items)
-        joined = [number for number, each in group.ledgers.items() if each.region.reaches_join or each.region.is_item]
-        throw_away_branches(self._state, group, joined, then, spares)
+        throw_away_branches(self._state, group, group.joined, then, spares)
         return spares

@@ -359,6 +359,10 @@ class Split(Work):
         self._items.open -= 1
         if self._shares_nested_items:
             self._state.nested_items -= 1
+        if self._undoing is not None and not self._has_items:
+            regions = [*(each.region for each in self.open.values()), *self.node.branches[self.opened :]]
+            if not any(region.reaches_join for region in regions):
+                self._undoing.joined_branches_ended()
 
     def _report_item(self, frame: Frame, is_joined: bool) -> None:
         if frame.failures:
@@ -497,6 +501,8 @@ class Split(Work):
             return False
         del self._frame.work[self]
         self._counts.open -= 1
+        if self._undoing is not None:
+            self._undoing.joined_branches_ended()
         return True
 
     def frames(self) -> Iterable[Frame]:

@@ -43,13 +43,16 @@ def nothing(*_: object) -> None:
 
 def ledger_of(frame: Frame) -> Ledger:
     if frame.ledger is None:
-        has_plain_joins = any(node.is_plain_join for node in frame.region.nodes)
-        frame.ledger = Ledger(frame.region, edges=Edges() if has_plain_joins else None)
+        frame.ledger = Ledger(frame.region, edges=Edges() if has_plain_joins(frame) else None)
         if (around := frame.parent or frame.call.caller) is not None:
             opener = frame.region.split or frame.call.called_by
             assert opener is not None
             group_of(around, opener).ledgers[frame.number] = frame.ledger
     return frame.ledger
+
+
+def has_plain_joins(frame: Frame) -> bool:
+    return any(node.is_plain_join for node in frame.region.nodes)
 
 
 def group_of(frame: Frame, opener: PlanNode) -> Group:
@@ -149,8 +152,11 @@ def throw_away_nodes(state: State, ledger: Ledger, nodes: Collection[PlanNode], 
             kept.update(node.leaders)
 
     def undo(node: PlanNode, done: Then) -> None:
-        entry = ledger.entries.get(node) if node in nodes and node not in kept else None
-        throw_away(state, entry, done, spares=node in holders)
+        entry = ledger.entries.get(node) if node not in kept else None
+        if isinstance(entry, Group) and node not in nodes and node.join in nodes:
+            throw_away_branches(state, entry, entry.joined, done, spares=node in holders)
+        else:
+            throw_away(state, entry if node in nodes else None, done, spares=node in holders)
 
     _Backwards({node: len(node.followers) for node in ledger.region.nodes}, lambda node: node.leaders, undo, then).go()
 
