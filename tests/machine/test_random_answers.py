@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 from support.machines import Fed, Transcript, new_machine
 from support.random_graphs import Graph, generate
+from support.random_ledger import generate_with_undo
 from support.random_steps import Steps
 
 from fanfold.errors import StepError
@@ -37,11 +38,13 @@ def nested_items(seed):
 def note_branch_failure(request, graph, dice):
     if request.kind != Kind.STEP:
         return None, None
+    if request.is_unwanted and dice.random() < 0.3:
+        return None, StepError("Cancelled", "it had not begun")
     value = graph.steps.answer(request.address, request.argument)
     return (None, StepError("Broken", "by chance")) if value is None or dice.random() < 0.03 else (value, None)
 
 
-def feed(fed, graph, dice, seen):
+def feed(fed, graph, dice, seen, aborts):
     """Return the moves: how much work had been done, and the address and its answer, or `STOP`."""
     moves, stops = [], 0
     stop_risk = dice.choice([0, 0, 0, 0.1])
@@ -54,11 +57,12 @@ def feed(fed, graph, dice, seen):
             stops += 1
             seen[f"stop {stops}"] += 1
             moves.append((fed.machine.work_done, STOP, None))
-            fed.interrupt()
+            fed.interrupt(aborts=aborts and stops == 1)
         else:
             requests = list(fed.open.values())
             [request] = dice.choices(requests, [0.2 if each.kind == Kind.TIMEOUT else 1 for each in requests])
             seen.update([request.kind, f"answer with {fed.remaining} to do", *["clean-up"] * request.is_cleanup])
+            seen["unwanted"] += request.is_unwanted
             split = request.node.region.split
             seen["later page"] += request.address.endswith("/pages.2")
             seen["item of growing work"] += split is not None and "more" in split.settings
@@ -69,13 +73,16 @@ def feed(fed, graph, dice, seen):
     return moves
 
 
-def rebuilt(machine, moves, work):
+def rebuilt(machine, moves, work, aborts):
     """Make the same moves, but advance in strides, as a driver does."""
     transcript = Transcript()
     for position, address, answer in moves:
         machine.advance(position, position)
         transcript.add(machine.take_effects())
-        if address is STOP:
+        if address is STOP and aborts:
+            machine.abort(spares_batches=False)
+            aborts = False
+        elif address is STOP:
             machine.stop()
         else:
             machine.answer(transcript.open[address], *answer)
@@ -84,17 +91,17 @@ def rebuilt(machine, moves, work):
     return transcript
 
 
-def check(graph, seed, seen):
+def check(graph, seed, seen, aborts=False):
     print(f"seed {seed}")  # The last line of a failed test's output.
     dice = random.Random(f"answers {seed}")
     window, room = dice.choice([1, 2, 1000]), dice.choice([1, 3, 10_000])
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(State, "has_room_for_nested_item", property(lambda state: state.nested_items < room))
         fed = Fed(graph.workflow, graph.input, open_items=window)
-        moves = feed(fed, graph, dice, seen)
+        moves = feed(fed, graph, dice, seen, aborts)
 
         again = new_machine(graph.workflow, graph.input, open_items=window)
-        assert rebuilt(again, moves, fed.machine.work_done).as_data() == fed.transcript.as_data()
+        assert rebuilt(again, moves, fed.machine.work_done, aborts).as_data() == fed.transcript.as_data()
         assert again.snapshot([]) == fed.snapshot
 
     seen += fed.invariants.seen
@@ -109,6 +116,13 @@ def test_random_workflows():
     for seed in range(400):
         check(generate(seed, open_ended=seed % 3 == 0), seed, seen)
     assert not Counter(dict.fromkeys(MUST_HAPPEN, 3)) - seen
+
+
+def test_random_workflows_with_undo():
+    seen = Counter()
+    for seed in range(100):
+        check(generate_with_undo(seed), seed, seen, aborts=seed % 2 == 0)
+    assert min(seen["undo"], seen["unwanted"], seen["stop 1"], seen["succeeded"], seen["failed"], seen["settled"]) > 0
 
 
 def test_items_inside_items():

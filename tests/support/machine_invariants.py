@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 
 import pytest
 
+from fanfold.document.model import UNDO
 from fanfold.machine import edges
 from fanfold.machine.effects import Effects, EndedItems, Held, Item, Kind, OpenedItems, Outcome, Request, ResultsFile
 from fanfold.machine.failures import FailureRecord
@@ -19,13 +20,14 @@ from fanfold.machine.state import OpenRequest, State
 from fanfold.plan.model import PlanNode
 
 _SCALARS = {type(None), bool, int, float, str}
+_MAY_CHANGE = ("is_open", "cut_off_after", "is_unwanted")
+"""These fields are all of an effect that may change once it has been taken."""
 _FIELDS = {
     **{kind: kind.__struct_fields__ for kind in (Effects, EndedItems, FailureRecord, NodeScope, Outcome, ResultsFile)},
     OpenedItems: OpenedItems.__struct_fields__,
     Item: [name for name in Item.__slots__ if name != "exception"],
-    Request: [name for name in Request.__struct_fields__ if name not in ("is_open", "cut_off_after")],
+    Request: [name for name in Request.__struct_fields__ if name not in _MAY_CHANGE],
 }
-"""Those two fields are all of an effect that may change once it has been taken."""
 
 
 def plain(value):
@@ -63,6 +65,7 @@ class Invariants:
         self._failures = {}
         self._outcome = None
         self._taken = []
+        self._standing, self._unwanted = set(), set()
 
     def attach(self, machine):
         self._state, self._outermost = machine._state, machine._outermost
@@ -70,7 +73,9 @@ class Invariants:
 
     # What the machine is told
 
-    def answering(self, request):
+    def answering(self, request, error):
+        if error is None and UNDO in request.node.nested:
+            self._standing.add(request.address)
         assert self._open.pop(request.address) is request
         self._may_open_item = False
 
@@ -146,11 +151,14 @@ class Invariants:
         known = dict.fromkeys(inner for frame in self._frames for inner in frame.inwards())
         self._frames = [frame for frame in known if not frame.is_over]
         work = [(frame, each) for frame in self._frames for each in frame.work]
+        if self._outermost.is_over:
+            work += [(self._outermost, each) for each in self._outermost.work]
         self._check_frames(known)
         self._check_requests(effects, [(frame, each) for frame, each in work if type(each) is OpenRequest])
         self._check_splits([each for _, each in work if type(each) is Split], remaining)
         self._check_joins([each for _, each in work if type(each) is Join])
         self._check_counts(work)
+        self._check_undoing(effects)
         self._check_outcome(effects, remaining)
         if effects != Effects(open_requests=effects.open_requests):
             self._taken.append((effects, plain(effects)))
@@ -160,7 +168,8 @@ class Invariants:
         tasks = Counter(frame for _, _, frame, _ in self._state.tasks)
         for frame in known:
             if frame.is_over:
-                assert not frame.work, f"'{frame.prefix}' is over, and still has work"
+                is_undoing = frame is self._outermost and all(work.is_undoing for work in frame.work)
+                assert not frame.work or is_undoing, f"'{frame.prefix}' is over, and still has work"
             else:
                 queued = tasks[frame] + self._dropped_tasks[frame]
                 assert frame.queued == queued, f"'{frame.prefix}' counts {frame.queued} tasks, and has {queued}"
@@ -168,6 +177,7 @@ class Invariants:
         assert self._ended.isdisjoint(tasks), "a frame that has ended has a task"
         if not self._state.is_stopped:  # A stop takes splits out of the tree, and leaves their frames to `on_partial`.
             tree = [] if self._outermost.is_over else self._outermost.inwards()
+            tree = [frame for frame in tree if not _is_being_undone(frame)]
             assert Counter(tree) == Counter(self._frames), "the frames that are not over are not those in the tree"
 
     def _check_requests(self, effects, in_frames):
@@ -179,7 +189,7 @@ class Invariants:
             if request not in effects.requests:
                 assert self._open.pop(request.address, None) is request, f"{request.address} was not open"
         for request in effects.requests:
-            assert request.is_cleanup == self._state.is_stopped
+            assert request.is_cleanup == (self._state.is_stopped and request.kind != Kind.UNDO)
             if request not in withdrawn:
                 assert self._open.setdefault(request.address, request) is request, f"{request.address} is open twice"
         told = set(self._open.values())
@@ -230,12 +240,28 @@ class Invariants:
         """counts.py: what is reported as open is open."""
         nodes, items = Counter(), Counter()
         for frame, each in work:
+            if type(each) is OpenRequest and each.is_undoing:  # It has left the frame that counts it.
+                nodes[each.counts] += 1
+                continue
             counts = frame.counts[each.node.number]
             nodes[counts] += type(each) is not OpenRequest or each.gives_output or each.request.kind == Kind.STEP
             if type(each) is Split and each.node.policy.has_items:
                 items[counts] += len(each.open)
         for counts in self._outermost.call.counts.all_nodes():
             assert (counts.open, counts.items.open) == (nodes[counts], items[counts]), f"{counts.path} is miscounted"
+
+    def _check_undoing(self, effects):
+        """undoing.py: only a stop withdraws a step with an `undo`, and it is undone at most once, after it succeeded."""
+        for request in effects.withdrawn:
+            assert self._state.is_stopped or not (request.kind == Kind.UNDO or UNDO in request.node.nested)
+        for request in (request for request in effects.requests if request.kind == Kind.UNDO):
+            step = request.address.rpartition("/")[0]
+            assert step in self._standing, f"{step} has nothing to undo"
+            self._standing.remove(step)
+        if effects.outcome is not None:
+            assert not self._standing & self._unwanted, "a step that was unwanted has not been undone"
+            self.seen["settled"] += bool(self._unwanted)
+        self._unwanted.update(request.address for request in effects.unwanted)
 
     def _check_outcome(self, effects, remaining):
         """machine.py: a run never just stands still, and one that is stopped reaches no outcome."""
@@ -271,6 +297,11 @@ class Invariants:
         """scope.py and effects.py: nothing that the run does later changes what has been taken."""
         for effects, then in self._taken:
             assert plain(effects) == then, "an effect has changed since it was taken"
+
+
+def _is_being_undone(frame):
+    """Such a branch stays open in its split, though it has ended."""
+    return frame.is_over and frame.ledger is not None and not frame.ledger.is_open and not frame.ledger.has_succeeded
 
 
 def _tally(join):

@@ -89,15 +89,15 @@ class Fed:
 
     def give(self, address, value=None, error=None):
         request = self.open[address]
-        self.invariants.answering(request)
+        self.invariants.answering(request, error)
         with self.invariants.watching():
             self.machine.answer(request, value, error)
         self._check()
 
-    def interrupt(self):
+    def interrupt(self, aborts=False):
         self.invariants.stopping()
         with self.invariants.watching():
-            self.machine.stop()
+            self.machine.abort(spares_batches=False) if aborts else self.machine.stop()
         self._check()
 
     def _check(self):

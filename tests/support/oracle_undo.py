@@ -91,7 +91,7 @@ class Waste:
             if branch.lost or branch.is_cancelled:
                 self.throw_away([branch], () if branch.is_cancelled else branch.lost)
             elif account and number in awaited and account.has_lost(number):
-                self.throw_away([branch])
+                self.throw_away([branch], account.causes.get(number, ()))
 
     def visit_plain_joins(self, branch):
         shape, spared, lost = branch.shape, set(), []

@@ -27,7 +27,7 @@ class Entry:
     """What one idempotency key has done. Moments are counted, since many fall on one instant."""
 
     address: str
-    has_undo: bool
+    arguments: dict
     made_from: list
     """The receipts in its input."""
     rests_on: set
@@ -38,6 +38,10 @@ class Entry:
     undo_began: int | None = None
     undone: int | None = None
     times_undone: int = 0
+
+    @property
+    def has_undo(self):
+        return "has_undo" in self.arguments
 
 
 def receipts(value):
@@ -71,7 +75,7 @@ class Ledger(Steps):
         address, key = current.address, current.idempotency_key
         given = receipts(arguments.get("input"))
         rests_on = self.behind(given)
-        entry = self.entries.get(key) or Entry(address, "has_undo" in arguments, given, rests_on, next(self.moments))
+        entry = self.entries.get(key) or Entry(address, arguments, given, rests_on, next(self.moments))
         if entry.undo_began is not None:
             self.faults.append(f"{address} is called with a key that was undone")
         self.faults += [f"{address} rests on {each.address}, which was undone" for each in rests_on if each.undo_began]

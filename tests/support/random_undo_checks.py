@@ -5,7 +5,7 @@ from math import inf
 
 from support.oracle import predict
 from support.oracle_undo import Waste, earlier_than, within
-from support.random_ledger import receipts
+from support.random_ledger import RECEIPT, receipts
 from support.random_steps import without_messages
 
 
@@ -15,8 +15,19 @@ def assert_in_order(earlier, later):
         assert later.undone < earlier.undo_began, f"{earlier.address} is undone before {later.address}"
 
 
-def check_ledger(ledger, run, *, has_crashed=False):
+def is_from_a_dead_end(graph, output):
+    """Whether it is the output of a step in a split's branch, with no path to any join.
+
+    Such a step gives the run's result if it ends last, even if its branch loses. `test_random_finds.py` shows that.
+    """
+    shape = graph.shape
+    node = str(output.get(RECEIPT)).partition(" ")[0] if isinstance(output, dict) else None
+    return shape.pairing[0].get(node) and not any(node in shape.before[each] for each in shape.pairing[1].values())
+
+
+def check_ledger(graph, run, *, has_crashed=False):
     """What holds however the races went."""
+    ledger = graph.steps
     assert not ledger.faults, ledger.faults[0]
     entries = ledger.entries.values()
     undo_keys = Counter(key for entry in entries for key in entry.undo_keys)
@@ -26,7 +37,7 @@ def check_ledger(ledger, run, *, has_crashed=False):
         assert has_crashed or entry.times_undone <= 1, f"{entry.address} is undone twice"
         for earlier in entry.rests_on:
             assert_in_order(earlier, entry)
-    if run.status == "succeeded":
+    if run.status == "succeeded" and not is_from_a_dead_end(graph, run.output):
         for entry in ledger.behind(receipts(run.output)):
             assert not entry.undo_began, f"the result rests on {entry.address}, which is undone"
     if run.progress.failed_undos:
@@ -43,9 +54,12 @@ def check_all_is_undone(ledger, run):
     assert not left, f"{sorted(left)} are not undone"
 
 
-def check_nothing_stands_twice(ledger):
-    standing = Counter(entry.address for entry in ledger.standing() if entry.has_returned)
-    assert max(standing.values(), default=0) <= 1, f"{standing.most_common(1)[0][0]} stands twice"
+def check_nothing_stands_twice(ledger, *, may_ask_otherwise):
+    """A retry that asks a step something else leaves the earlier call standing. `test_random_finds.py` shows that."""
+    standing = Counter(
+        (entry.address, may_ask_otherwise and repr(entry.arguments)) for entry in ledger.standing() if entry.has_returned
+    )
+    assert max(standing.values(), default=0) <= 1, f"{standing.most_common(1)[0][0][0]} stands twice"
 
 
 def matching_predictions(graph, run):

@@ -59,8 +59,8 @@ class Trial:
         return self.in_an_engine(lambda engine: engine.retry(self.run_id, flow=self.flow, **options))
 
     def check(self, run, *, is_one_try=False, has_crashed=False):
-        check_ledger(self.ledger, run, has_crashed=has_crashed)
-        check_nothing_stands_twice(self.ledger)
+        check_ledger(self.graph, run, has_crashed=has_crashed)
+        check_nothing_stands_twice(self.ledger, may_ask_otherwise=self.graph.depends_on_timing and not is_one_try)
         if not self.graph.depends_on_timing:
             guess = predict(self.graph)
             assert (run.error and run.error.address) == (guess.error and guess.error.address)
@@ -71,7 +71,7 @@ def instant_undos(seed, store=None):
     """Return whether the oracle applied."""
     trial = Trial(seed)
     run = trial.run()
-    check_ledger(trial.ledger, run)
+    check_ledger(trial.graph, run)
     faults = []
     for guess in matching_predictions(trial.graph, run):
         try:
@@ -101,10 +101,10 @@ def retries(seed, store):
 
 def failing_undos(seed, store):
     trial = Trial(seed, store, undo_seconds=1, undo_risk=0.3)
-    check_ledger(trial.ledger, run := trial.run())
+    check_ledger(trial.graph, run := trial.run())
     assert {failure.address for failure in run.progress.failed_undos} == trial.ledger.failed_undos
     if trial.ledger.failed_undos:
-        check_ledger(trial.ledger, run := trial.retry())
+        check_ledger(trial.graph, run := trial.retry())
         assert run.progress.failed_undos
         trial.ledger.undo_risk = 0
         trial.check(trial.retry())
@@ -113,7 +113,7 @@ def failing_undos(seed, store):
 def a_timeout_of_the_run(seed, store):
     trial = Trial(seed, store, undo_seconds=1)
     flow, trial.flow = trial.flow, fanfold.load(trial.graph.workflow | {"timeout": trial.dice.uniform(0.5, 5)})
-    check_ledger(trial.ledger, run := trial.run(), has_crashed=True)
+    check_ledger(trial.graph, run := trial.run(), has_crashed=True)
     if run.error and (run.error.type, run.error.node) == ("Timeout", None):
         check_all_is_undone(trial.ledger, run)
         trial.flow = flow
@@ -135,7 +135,7 @@ def a_cancel_with_undo(seed, store):
         return await engine.cancel(run, undo=True)
 
     if run := trial.in_an_engine(cancel):
-        check_ledger(trial.ledger, run, has_crashed=True)
+        check_ledger(trial.graph, run, has_crashed=True)
         check_all_is_undone(trial.ledger, run)
         trial.check(trial.retry(), has_crashed=True)
     return bool(run)

@@ -210,12 +210,15 @@ class Join(Work):
 
     def reset(self) -> None:
         if self.succeeded and not self.is_decided:
-            self.skipped += self.succeeded
-            self.succeeded = 0
-            self._waiting.clear()
+            self._discard_arrivals()
             if self._state.undoes:
                 self.branches.throw_away_arrivals()
             self.judge()
+
+    def _discard_arrivals(self) -> None:
+        self.skipped += self.succeeded
+        self.succeeded = 0
+        self._waiting.clear()
 
     def take_failures_of(self, frame: Frame) -> None:
         assert frame.failures
@@ -305,6 +308,8 @@ class Join(Work):
 
     def stop(self) -> None:
         """The run is being stopped. A join of plain edges that stays may yet be reached from an `on_partial`."""
+        if self._state.is_aborted:
+            self._discard_arrivals()
         if self.is_started and self.node.has_edge_on(ON_PARTIAL):
             self._decide(Verdict.STOPPED)
         elif self.is_started and (self.node.policy.can_fire_early or self.node.split is not None):

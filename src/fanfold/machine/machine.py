@@ -129,11 +129,12 @@ class Machine:
         return effects
 
     def abort(self, spares_batches: bool) -> None:
-        """Stop, and throw all the run's work away."""
+        """Stop, and throw all the run's work away. What follows an `on_partial` is given none of it."""
         state, frames = self._state, self._outermost.inwards()
         for work in list(state.requests.values()):
             if work.deed is not None and not work.request.is_unwanted:
                 undoing.let_finish(state, work)
+        state.is_aborted = True
         self.stop(keeps_undoing=True)
         if spares_batches:
             undoing.spare_all_batches(self._outermost.ledger)

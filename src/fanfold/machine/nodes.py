@@ -74,6 +74,8 @@ def _step(state: State, node: PlanNode, frame: Frame, value: Json) -> None:
     if node.nested and state.undoes:
         scope = frame.scope(node, value)
         begin_deed(ask_step(state, node, frame, scope, value), scope)
+    elif node.nested and state.is_stopped:  # Clean-up is not replayed, so nothing could ever undo it.
+        bypass(state, node, frame, None)
     elif node.argument_setting is not None and not node.templates and not node.tuning.computed and not node.is_late:
         state.ask(Kind.STEP, node, frame, value, fingerprints.of_step(state, node, value, node.has_checked_input))
     else:

@@ -95,6 +95,8 @@ class State:
     input_fingerprints: dict[tuple[PlanNode, ...], str] = field(default_factory=dict)
     """Of the run's input without the lists of these splits. See `fingerprints.py`."""
     is_stopped: bool = False
+    is_aborted: bool = False
+    """It is stopped, and all its work is thrown away."""
     undoes: bool = False
     """Some step has an `undo`, and the run has not been stopped."""
     outermost: Frame = field(init=False)

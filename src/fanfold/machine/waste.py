@@ -7,6 +7,7 @@ node is *wasted* if all of this holds:
 - All its edges have settled, or it has been cancelled.
 - Whatever it has delivered went along a lost edge, to a wasted node, or to a handler that leads nowhere and has nothing
   to undo. So a split is not wasted once a side branch of it has begun.
+- It is not where the branches of a join part that is in use, even if they are all lost.
 
 A split's branches are thrown away when its join is wasted. If some are still at work, they are waited for.
 """
@@ -88,6 +89,7 @@ def _wasted(frame: Frame, edges: Edges, lost: Collection[PlanEdge], busy: Collec
     """For each wasted node, return the rank of the earliest parting among the joins at which its work is lost."""
     partings: dict[PlanNode, int] = {}
     matter: set[PlanNode] = set()
+    held = set(busy)
     for node in reversed(frame.region.nodes):
         onward = [
             edge
@@ -98,7 +100,7 @@ def _wasted(frame: Frame, edges: Edges, lost: Collection[PlanEdge], busy: Collec
         if may_have_deeds or any(_matters(edge.target, matter) for edge in onward):
             matter.add(node)
         found = [partings[node.join]] if node.join in partings and node.join else []
-        is_in_use = node in busy or (node.join is not None and not found)
+        is_in_use = node in held or (node.join is not None and not found)
         for edge in onward:
             target, has_delivered = edge.target, edges.has_delivered.get(edge)
             if has_delivered is None and node not in frame.cancelled_nodes:
@@ -109,6 +111,8 @@ def _wasted(frame: Frame, edges: Edges, lost: Collection[PlanEdge], busy: Collec
                 found.append(partings[target])
             elif has_delivered:
                 is_in_use |= edge.port != ERROR or _matters(target, matter)
+        if is_in_use and node.is_plain_join and node.parting is not None:
+            held.add(node.parting)
         if found and not is_in_use and node.rank > min(found):
             partings[node] = min(found)
     return partings
