@@ -34,7 +34,7 @@ class Branch:
         self.is_in_for_each = bool(parent and parent.is_in_for_each)
 
     def note(self, node, follows, **more):
-        deed = self.deeds[node] = Deed(self.prefix + node, follows, **more)
+        deed = self.deeds[node] = Deed(self, node, follows, **more)
         self.all_deeds.append(deed)
         return deed
 
@@ -42,6 +42,10 @@ class Branch:
         """The deeds that have delivered by these edges."""
         delivered = [edge.source for edge in edges if self.edges.get(edge, SKIPPED)[0] == "delivered"]
         return [*self.origin, *(self.deeds[source] for source in delivered if source in self.deeds)]
+
+    def causes_on(self, edges):
+        states = [self.edges.get(edge, SKIPPED) for edge in edges]
+        return [cause for how, causes in states if how == "failed" for cause in causes]
 
     def has_ended(self):
         return self.is_cancelled or not (self.waiting or self.busy or self.openings or self.children or self.resets)

@@ -13,7 +13,8 @@ from dataclasses import dataclass, field
 
 @dataclass(eq=False)
 class Deed:
-    address: str
+    branch: object
+    node: str
     follows: list
     """The deeds whose outputs or errors started it."""
     opened: list = field(default_factory=list)
@@ -21,6 +22,10 @@ class Deed:
     closes: "Deed | None" = None
     """The deed that opened what this one has gathered."""
     has_failed: bool = False
+
+    @property
+    def address(self):
+        return self.branch.prefix + self.node
 
 
 def within(branches):
@@ -61,7 +66,9 @@ class Waste:
             return set()
         openings = {opening for each in batches for opening in each}
         items = [item for opening in openings for item in opening.succeeded_items()]
-        return resting_on([*within(items), *(deed for item in items for deed in item.origin)])
+        spared = resting_on([*within(items), *(deed for item in items for deed in item.origin)])
+        # A branch that was skipped on its way to a join came before the batch too.
+        return spared | resting_on(deed for item in items for deed in deeds_before(item))
 
     def throw_away(self, branches, causes=()):
         thrown = within(branches) - self.spared_by(causes)
@@ -89,20 +96,26 @@ class Waste:
             self.before_handler.append((opening.owner.deeds[opening.join], thrown))
         for number, branch in opening.branches.items():
             if branch.lost or branch.is_cancelled:
-                self.throw_away([branch], () if branch.is_cancelled else branch.lost)
+                self.throw_away([branch], branch.lost)
             elif account and number in awaited and account.has_lost(number):
                 self.throw_away([branch], account.causes.get(number, ()))
 
     def visit_plain_joins(self, branch):
-        shape, spared, lost = branch.shape, set(), []
+        shape, spared, lost, outright = branch.shape, set(), [], []
         for join, account in branch.accounts.items():
             if join in branch.run.join_of.values() or not account.is_over:
                 continue
             for number, edges in enumerate(shape.alternatives(join)):
                 if account.failure or account.has_lost(number):
                     lost += edges
-                    spared |= self.spared_by(account.failure or account.causes.get(number, ()))
-        in_use, previous = set(), None
+                    its_spared = self.spared_by(account.failure or branch.causes_on(edges))
+                    spared |= its_spared
+                    outright += [] if its_spared else edges
+        self.throw_away_among_edges(branch, outright, set())
+        self.throw_away_among_edges(branch, lost, spared)
+
+    def throw_away_among_edges(self, branch, lost, spared):
+        shape, in_use, previous = branch.shape, set(), None
         while in_use != previous:
             doubtful = {node for edge in lost for node in leading_to(edge, branch, in_use)}
             others = [deed for node, deed in branch.deeds.items() if node not in doubtful and not only_logs(node, shape)]
@@ -114,6 +127,15 @@ class Waste:
             opener = deed.closes or deed
             if deed not in in_use:
                 self.deeds |= {deed, *within(set(opener.opened) - set(side_branches(opener)))} - spared
+
+
+def deeds_before(branch):
+    """In each branch around this one, the deeds of the nodes that lead to it."""
+    while branch.origin:
+        opener = branch.origin[0]
+        branch = opener.branch
+        before = branch.shape.before[opener.node]
+        yield from (deed for node, deed in branch.deeds.items() if node in before)
 
 
 def side_branches(deed):

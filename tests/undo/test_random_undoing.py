@@ -49,8 +49,7 @@ class Trial:
             async with fanfold.Engine(self.store) as engine:
                 return await outcome(act(engine))
 
-        run, self.seconds = run_virtually(main(), NOON)
-        return run
+        return run_virtually(main(), NOON)[0]
 
     def run(self, **options):
         return self.in_an_engine(lambda engine: engine.run(self.flow, self.graph.input, run_id=self.run_id, **options))
@@ -67,9 +66,9 @@ class Trial:
             check_against_oracle(self.ledger, guess, is_one_try=is_one_try)
 
 
-def instant_undos(seed, store=None):
+def instant_undos(seed, store="none"):
     """Return whether the oracle applied."""
-    trial = Trial(seed)
+    trial = Trial(seed, store)
     run = trial.run()
     check_ledger(trial.graph, run)
     faults = []
@@ -85,8 +84,8 @@ def instant_undos(seed, store=None):
     return False
 
 
-def slow_undos_and_few_slots(seed, store=None):
-    trial = Trial(seed, undo_seconds=2)
+def slow_undos_and_few_slots(seed, store="none"):
+    trial = Trial(seed, store, undo_seconds=2)
     trial.check(trial.run(concurrency=trial.dice.choice([1, 2, 64])), is_one_try=True)
 
 
@@ -110,11 +109,15 @@ def failing_undos(seed, store):
         trial.check(trial.retry())
 
 
+def has_timed_out(run):
+    return run.error and (run.error.type, run.error.node) == ("Timeout", None)
+
+
 def a_timeout_of_the_run(seed, store):
     trial = Trial(seed, store, undo_seconds=1)
     flow, trial.flow = trial.flow, fanfold.load(trial.graph.workflow | {"timeout": trial.dice.uniform(0.5, 5)})
     check_ledger(trial.graph, run := trial.run(), has_crashed=True)
-    if run.error and (run.error.type, run.error.node) == ("Timeout", None):
+    if has_timed_out(run):
         check_all_is_undone(trial.ledger, run)
         trial.flow = flow
         trial.check(trial.retry(), has_crashed=True)
@@ -141,21 +144,48 @@ def a_cancel_with_undo(seed, store):
     return bool(run)
 
 
+def crash_points(trial, act, stride, **ledger):
+    """For each side of every `stride`th commit, crash `act` there twice. Yield whether to go on by a resume."""
+    name = trial.run_id
+    for commit in itertools.count(trial.dice.randrange(stride), stride):
+        for after, resumes in itertools.product([False, True], repeat=2):
+            trial.run_id, commits = f"{name}-{commit}-{after}-{resumes}", itertools.count()
+            print(trial.run_id)
+            with_new_ledger(trial.graph, undo_seconds=1, **ledger)
+            with crashing(lambda batches: next(commits) == commit, after=after) as crashed:  # noqa: B023
+                act()
+            if not crashed:
+                return
+            yield resumes
+
+
 def crashes(seed, store, stride=1):
     """Return how many crashes there were."""
     trial, count = Trial(seed, store), 0
-    for commit, after, resumes in (
-        (commit, *ways) for commit in itertools.count(seed % stride, stride) for ways in itertools.product([0, 1], [1, 0])
-    ):
-        trial.run_id, commits = f"{seed}-{commit}-{after}-{resumes}", itertools.count()
-        print(trial.run_id)
-        with_new_ledger(trial.graph, undo_seconds=1)
-        with crashing(lambda batches: next(commits) == commit, after=after) as crashed:  # noqa: B023
-            trial.run()
-        if not crashed:
-            return count
+    for resumes in crash_points(trial, trial.run, stride):
         count += 1
         trial.check(run := trial.run() if resumes else trial.retry(), is_one_try=resumes, has_crashed=True)
         if resumes and run.status == "failed":
             trial.check(trial.retry(), has_crashed=True)
+    return count
+
+
+def crashes_among_failing_undos(seed, store, stride=1):
+    trial, count = Trial(seed, store), 0
+    for resumes in crash_points(trial, trial.run, stride, undo_risk=0.3):
+        count += 1
+        trial.ledger.undo_risk = 0
+        run = trial.run() if resumes else trial.retry()
+        trial.check(trial.retry() if run.status == "failed" else run, has_crashed=True)
+    return count
+
+
+def crashes_around_a_timeout(seed, store, stride=1):
+    trial, count = Trial(seed, store), 0
+    trial.flow = fanfold.load(trial.graph.workflow | {"timeout": trial.dice.uniform(1, 4)})
+    for resumes in crash_points(trial, trial.run, stride):
+        count += 1
+        check_ledger(trial.graph, run := trial.run() if resumes else trial.retry(), has_crashed=True)
+        if resumes and has_timed_out(run):
+            check_all_is_undone(trial.ledger, run)
     return count

@@ -28,8 +28,8 @@ class Stage(enum.Enum):
 class Deed:
     """One execution of a step that has an `undo`."""
 
-    undo: Request
-    """It has not been made yet, and gets its argument when the step succeeds."""
+    undo: Request | None
+    """It has not been made yet, and gets its argument when the step succeeds. It is None once the deed is gone."""
     counts: NodeCounts
     stage: Stage = Stage.IN_FLIGHT
     waiters: list[Then] | None = None

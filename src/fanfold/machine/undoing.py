@@ -74,10 +74,11 @@ def begin_deed(work: OpenRequest, scope: NodeScope) -> None:
 
 
 def end_deed(state: State, deed: Deed, step: PlanNode, output: Json, has_effect: bool) -> None:
-    scope, undo = deed.undo.scope, deed.undo
-    if not has_effect or scope is None:
+    if not has_effect:
         _forget(deed)
         return
+    undo, scope = deed.undo, deed.undo and deed.undo.scope
+    assert undo is not None and scope is not None
     variables = Variables(scope.variables)
     if step.save is not None:
         with contextlib.suppress(ExpressionError):
@@ -91,12 +92,13 @@ def end_deed(state: State, deed: Deed, step: PlanNode, output: Json, has_effect:
 
 
 def _ask_undo(state: State, deed: Deed) -> None:
+    assert deed.undo is not None
     deed.stage = Stage.UNDOING
     state.post(deed.undo, state.outermost, deed.counts, lambda *_: _forget(deed))
 
 
 def _forget(deed: Deed) -> None:
-    deed.stage, deed.undo.argument, deed.undo.scope = Stage.GONE, None, None
+    deed.stage, deed.undo = Stage.GONE, None
     waiters, deed.waiters = deed.waiters or [], None
     for then in waiters:
         then()
@@ -239,17 +241,22 @@ class Awaiting(Work):
         """The weight of the failures that it is about to fail with."""
         self._state, self._frame, self._go_on = state, frame, go_on
         frame.work[self] = None
+        frame.counts[node.number].open += 1
 
     @property
     def gives_output(self) -> bool:
         return True
 
     def drop(self) -> None:
-        del self._frame.work[self]
+        self._leave()
         self._frame.counts[self.node.number].cancelled += 1
         self._state.failures.tolerated += self.untolerated
 
     def end(self) -> None:
         if self in self._frame.work:
-            del self._frame.work[self]
+            self._leave()
             self._state.schedule(lambda *_: self._go_on(), self.node, self._frame, self)
+
+    def _leave(self) -> None:
+        del self._frame.work[self]
+        self._frame.counts[self.node.number].open -= 1
