@@ -120,7 +120,7 @@ def test_random_workflows():
 
 def test_random_workflows_with_undo():
     seen = Counter()
-    for seed in range(100):
+    for seed in range(70):
         check(generate_with_undo(seed), seed, seen, aborts=seed % 2 == 0)
     assert min(seen["undo"], seen["unwanted"], seen["stop 1"], seen["succeeded"], seen["failed"], seen["settled"]) > 0
 

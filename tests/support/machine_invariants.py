@@ -251,7 +251,7 @@ class Invariants:
             assert (counts.open, counts.items.open) == (nodes[counts], items[counts]), f"{counts.path} is miscounted"
 
     def _check_undoing(self, effects):
-        """undoing.py: only a stop withdraws a step with an `undo`, and it is undone at most once, after it succeeded."""
+        """undoing.py: only a stop withdraws a step with an `undo`, which is undone at most once, if it succeeded."""
         for request in effects.withdrawn:
             assert self._state.is_stopped or not (request.kind == Kind.UNDO or UNDO in request.node.nested)
         for request in (request for request in effects.requests if request.kind == Kind.UNDO):

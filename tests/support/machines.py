@@ -145,7 +145,8 @@ def describe(effects):
     for file in effects.closed_files:
         yield f"close {file.path}"
     for request in effects.requests:
-        yield f"{'clean-up ' * request.is_cleanup}{request.kind} {request.address} {json.dumps(plain(request.argument))}"
+        argument = json.dumps(plain(request.argument))
+        yield f"{'clean-up ' * request.is_cleanup}{request.kind} {request.address} {argument}"
     if outcome := effects.outcome:
         error = outcome.error
         yield f"FAILED {error.address} {error.type}" if error else f"SUCCEEDED {json.dumps(outcome.output)}"

@@ -118,7 +118,9 @@ class Waste:
         shape, in_use, previous = branch.shape, set(), None
         while in_use != previous:
             doubtful = {node for edge in lost for node in leading_to(edge, branch, in_use)}
-            others = [deed for node, deed in branch.deeds.items() if node not in doubtful and not only_logs(node, shape)]
+            others = [
+                deed for node, deed in branch.deeds.items() if node not in doubtful and not only_logs(node, shape)
+            ]
             for node in doubtful & branch.deeds.keys():
                 others += within(side_branches(branch.deeds[node]))
             previous, in_use = in_use, resting_on(others)
@@ -148,7 +150,9 @@ def leading_to(edge, branch, in_use):
     between = shape.between(edge.target)
 
     def sources(node):
-        return [] if branch.deeds.get(node) in in_use else [e.source for e in shape.entering[node] if e.source in between]
+        return (
+            [] if branch.deeds.get(node) in in_use else [e.source for e in shape.entering[node] if e.source in between]
+        )
 
     return reached({edge.source} & between, sources)
 
@@ -156,6 +160,9 @@ def leading_to(edge, branch, in_use):
 def only_logs(node, shape):
     """Whether it is a handler that leads nowhere, and has nothing to undo."""
     edges = shape.entering.get(node)
-    return edges and all(edge.port == "error" for edge in edges) and not shape.leaving[node] and (
-        shape.type[node] == "python" and "undo" not in shape.nodes[node]
+    return (
+        edges
+        and all(edge.port == "error" for edge in edges)
+        and not shape.leaving[node]
+        and (shape.type[node] == "python" and "undo" not in shape.nodes[node])
     )

@@ -76,6 +76,8 @@ class Ledger(Steps):
         given = receipts(arguments.get("input"))
         rests_on = self.behind(given)
         entry = self.entries.get(key) or Entry(address, arguments, given, rests_on, next(self.moments))
+        if not entry.has_returned:  # A call that was cut off is completed, and rests on what has been done since.
+            entry.rests_on = rests_on
         if entry.undo_began is not None:
             self.faults.append(f"{address} is called with a key that was undone")
         self.faults += [f"{address} rests on {each.address}, which was undone" for each in rests_on if each.undo_began]

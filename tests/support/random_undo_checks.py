@@ -25,6 +25,11 @@ def is_from_a_dead_end(graph, output):
     return shape.pairing[0].get(node) and not any(node in shape.before[each] for each in shape.pairing[1].values())
 
 
+def is_asked_otherwise_later(entry, entries):
+    later = (each for each in entries if each.address == entry.address and each.began > entry.began)
+    return any(each.arguments != entry.arguments for each in later)
+
+
 def check_ledger(graph, run, *, has_crashed=False):
     """What holds however the races went."""
     ledger = graph.steps
@@ -46,7 +51,8 @@ def check_ledger(graph, run, *, has_crashed=False):
         return
     for entry in ledger.standing():
         assert not entry.undo_began, f"the undo of {entry.address} was left unfinished"
-        assert entry.has_returned or entry.address in run.progress.possibly_done, f"{entry.address} was cut off"
+        if not entry.has_returned and not (graph.depends_on_timing and is_asked_otherwise_later(entry, entries)):
+            assert entry.address in run.progress.possibly_done, f"{entry.address} was cut off, and is not named"
 
 
 def check_all_is_undone(ledger, run):
@@ -57,7 +63,9 @@ def check_all_is_undone(ledger, run):
 def check_nothing_stands_twice(ledger, *, may_ask_otherwise):
     """A retry that asks a step something else leaves the earlier call standing. `test_random_finds.py` shows that."""
     standing = Counter(
-        (entry.address, may_ask_otherwise and repr(entry.arguments)) for entry in ledger.standing() if entry.has_returned
+        (entry.address, may_ask_otherwise and repr(entry.arguments))
+        for entry in ledger.standing()
+        if entry.has_returned
     )
     assert max(standing.values(), default=0) <= 1, f"{standing.most_common(1)[0][0][0]} stands twice"
 
@@ -91,4 +99,6 @@ def check_against_oracle(ledger, guess, *, is_one_try=True):
             if earlier.address in returned and (returned[earlier.address].undone or inf) > entry.began:
                 assert_in_order(returned[earlier.address], entry)
             for thrown in filter(None, (returned.get(each.address) for each in awaited.get(earlier, ()))):
-                assert not thrown.has_undo or thrown.undone < entry.began, f"{entry.address} is before {thrown.address}/undo"
+                assert not thrown.has_undo or thrown.undone < entry.began, (
+                    f"{entry.address} is before {thrown.address}/undo"
+                )

@@ -1,4 +1,7 @@
-"""Random workflows with `undo`, held against a ledger outside the store and against the oracle."""
+"""Random workflows with `undo`, held against a ledger outside the store and against the oracle.
+
+Each scenario is a function of a seed, so that it can be run on many more than the tests have time for.
+"""
 
 import asyncio
 import itertools
@@ -7,7 +10,9 @@ import random
 import pytest
 from support.crashes import crashing
 from support.flows import outcome
+from support.graph_shape import SPLITS
 from support.oracle import predict
+from support.oracle_undo import Waste, within
 from support.random_ledger import generate_with_undo, with_new_ledger
 from support.random_undo_checks import (
     check_against_oracle,
@@ -129,7 +134,9 @@ def a_cancel_with_undo(seed, store):
     trial = Trial(seed, store, undo_seconds=1)
 
     async def cancel(engine):
-        run = await engine.start(trial.flow, trial.graph.input, run_id=trial.run_id, concurrency=trial.dice.choice([2, 64]))
+        run = await engine.start(
+            trial.flow, trial.graph.input, run_id=trial.run_id, concurrency=trial.dice.choice([2, 64])
+        )
         await asyncio.sleep(trial.dice.uniform(0.1, 5))
         if (await engine.get(trial.run_id)).status != "running":
             return None
@@ -189,3 +196,47 @@ def crashes_around_a_timeout(seed, store, stride=1):
         if resumes and has_timed_out(run):
             check_all_is_undone(trial.ledger, run)
     return count
+
+
+on_sqlite = pytest.mark.parametrize("store", ["sqlite"], indirect=True)
+FOUND_FAULTS = (19, 83, 117, 141, 172, 218, 237, 257, 344)
+
+
+def test_exactly_what_the_oracle_throws_away_is_undone():
+    seeds = {*range(80), *FOUND_FAULTS}
+    assert sum(map(instant_undos, sorted(seeds))) > 0.85 * len(seeds)
+
+
+def test_slow_undos_and_few_slots():
+    for seed in range(100, 150):
+        slow_undos_and_few_slots(seed)
+
+
+@on_sqlite
+@pytest.mark.parametrize("scenario", [retries, failing_undos, a_timeout_of_the_run, a_cancel_with_undo])
+def test_going_on_with_a_retry(scenario, store):
+    for seed in range(18):
+        scenario(seed, store)
+
+
+@on_sqlite
+@pytest.mark.parametrize(
+    ("scenario", "seed"),
+    [(crashes, 34), (crashes, 90), (crashes_among_failing_undos, 84), (crashes_around_a_timeout, 31)],
+)
+def test_a_crash_before_and_after_every_commit(scenario, seed, store):
+    assert scenario(seed, store) >= 16
+
+
+def test_the_seeds_cover_what_they_are_meant_to():
+    """Each of these types has work inside it that is thrown away in one run, and work that is kept in another."""
+    seen = set()
+    for seed in range(80):
+        root = predict(generate_with_undo(seed)).root
+        waste = Waste(root.world, root).deeds
+        for deed in within([root]):
+            steps = [each for each in within(deed.opened) if "undo" in each.branch.shape.nodes.get(each.node, ())]
+            seen.update((deed.branch.shape.type[deed.node], step in waste, bool(root.lost)) for step in steps)
+    types = (*SPLITS, "workflow")
+    assert seen >= {(type, is_wasted, is_wasted) for type in types for is_wasted in (False, True)}
+    assert seen >= {("for_each", False, True), ("for_each", True, False)}

@@ -4,7 +4,15 @@ from fanfold.machine.failures import PendingFailure
 from fanfold.machine.frame import Frame
 from fanfold.machine.ledger import Group, Then
 from fanfold.machine.state import State
-from fanfold.machine.undoing import fails_by_items, group_of, has_plain_joins, ledger_of, nothing, throw_away_branches, throw_away_frames
+from fanfold.machine.undoing import (
+    fails_by_items,
+    group_of,
+    has_plain_joins,
+    ledger_of,
+    nothing,
+    throw_away_branches,
+    throw_away_frames,
+)
 from fanfold.machine.waste import note_branches_ended
 from fanfold.plan.model import PlanNode
 

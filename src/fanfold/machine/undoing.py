@@ -8,6 +8,7 @@
 - An undo that fails is not answered. All that waits for it goes on waiting, until a retry has finished it.
 - A failure that is only *of items* comes from a batch whose own items have failed. Throwing away for such failures
   alone spares the items that succeeded, and all that came before them.
+- After a stop, what follows an `on_partial` skips the steps that have an `undo`.
 - To throw something away twice does no harm.
 """
 
@@ -77,8 +78,8 @@ def end_deed(state: State, deed: Deed, step: PlanNode, output: Json, has_effect:
     if not has_effect:
         _forget(deed)
         return
-    undo, scope = deed.undo, deed.undo and deed.undo.scope
-    assert undo is not None and scope is not None
+    assert deed.undo is not None and deed.undo.scope is not None
+    undo, scope = deed.undo, deed.undo.scope
     variables = Variables(scope.variables)
     if step.save is not None:
         with contextlib.suppress(ExpressionError):
