@@ -89,15 +89,15 @@ class Fed:
 
     def give(self, address, value=None, error=None):
         request = self.open[address]
-        self.invariants.answering(request)
+        self.invariants.answering(request, error)
         with self.invariants.watching():
             self.machine.answer(request, value, error)
         self._check()
 
-    def interrupt(self):
+    def interrupt(self, aborts=False):
         self.invariants.stopping()
         with self.invariants.watching():
-            self.machine.stop()
+            self.machine.abort(spares_batches=False) if aborts else self.machine.stop()
         self._check()
 
     def _check(self):
@@ -145,7 +145,8 @@ def describe(effects):
     for file in effects.closed_files:
         yield f"close {file.path}"
     for request in effects.requests:
-        yield f"{'clean-up ' * request.is_cleanup}{request.kind} {request.address} {json.dumps(request.argument)}"
+        argument = json.dumps(plain(request.argument))
+        yield f"{'clean-up ' * request.is_cleanup}{request.kind} {request.address} {argument}"
     if outcome := effects.outcome:
         error = outcome.error
         yield f"FAILED {error.address} {error.type}" if error else f"SUCCEEDED {json.dumps(outcome.output)}"

@@ -8,6 +8,7 @@
 - An undo that fails is not answered. All that waits for it goes on waiting, until a retry has finished it.
 - A failure that is only *of items* comes from a batch whose own items have failed. Throwing away for such failures
   alone spares the items that succeeded, and all that came before them.
+- After a stop, what follows an `on_partial` skips the steps that have an `undo`.
 - To throw something away twice does no harm.
 """
 
@@ -43,13 +44,16 @@ def nothing(*_: object) -> None:
 
 def ledger_of(frame: Frame) -> Ledger:
     if frame.ledger is None:
-        has_plain_joins = any(node.is_plain_join for node in frame.region.nodes)
-        frame.ledger = Ledger(frame.region, edges=Edges() if has_plain_joins else None)
+        frame.ledger = Ledger(frame.region, edges=Edges() if has_plain_joins(frame) else None)
         if (around := frame.parent or frame.call.caller) is not None:
             opener = frame.region.split or frame.call.called_by
             assert opener is not None
             group_of(around, opener).ledgers[frame.number] = frame.ledger
     return frame.ledger
+
+
+def has_plain_joins(frame: Frame) -> bool:
+    return any(node.is_plain_join for node in frame.region.nodes)
 
 
 def group_of(frame: Frame, opener: PlanNode) -> Group:
@@ -71,10 +75,11 @@ def begin_deed(work: OpenRequest, scope: NodeScope) -> None:
 
 
 def end_deed(state: State, deed: Deed, step: PlanNode, output: Json, has_effect: bool) -> None:
-    scope, undo = deed.undo.scope, deed.undo
-    if not has_effect or scope is None:
+    if not has_effect:
         _forget(deed)
         return
+    assert deed.undo is not None and deed.undo.scope is not None
+    undo, scope = deed.undo, deed.undo.scope
     variables = Variables(scope.variables)
     if step.save is not None:
         with contextlib.suppress(ExpressionError):
@@ -88,12 +93,13 @@ def end_deed(state: State, deed: Deed, step: PlanNode, output: Json, has_effect:
 
 
 def _ask_undo(state: State, deed: Deed) -> None:
+    assert deed.undo is not None
     deed.stage = Stage.UNDOING
     state.post(deed.undo, state.outermost, deed.counts, lambda *_: _forget(deed))
 
 
 def _forget(deed: Deed) -> None:
-    deed.stage, deed.undo.argument, deed.undo.scope = Stage.GONE, None, None
+    deed.stage, deed.undo = Stage.GONE, None
     waiters, deed.waiters = deed.waiters or [], None
     for then in waiters:
         then()
@@ -149,8 +155,11 @@ def throw_away_nodes(state: State, ledger: Ledger, nodes: Collection[PlanNode], 
             kept.update(node.leaders)
 
     def undo(node: PlanNode, done: Then) -> None:
-        entry = ledger.entries.get(node) if node in nodes and node not in kept else None
-        throw_away(state, entry, done, spares=node in holders)
+        entry = ledger.entries.get(node) if node not in kept else None
+        if isinstance(entry, Group) and node not in nodes and node.join in nodes:
+            throw_away_branches(state, entry, entry.joined, done, spares=node in holders)
+        else:
+            throw_away(state, entry if node in nodes else None, done, spares=node in holders)
 
     _Backwards({node: len(node.followers) for node in ledger.region.nodes}, lambda node: node.leaders, undo, then).go()
 
@@ -233,17 +242,22 @@ class Awaiting(Work):
         """The weight of the failures that it is about to fail with."""
         self._state, self._frame, self._go_on = state, frame, go_on
         frame.work[self] = None
+        frame.counts[node.number].open += 1
 
     @property
     def gives_output(self) -> bool:
         return True
 
     def drop(self) -> None:
-        del self._frame.work[self]
+        self._leave()
         self._frame.counts[self.node.number].cancelled += 1
         self._state.failures.tolerated += self.untolerated
 
     def end(self) -> None:
         if self in self._frame.work:
-            del self._frame.work[self]
+            self._leave()
             self._state.schedule(lambda *_: self._go_on(), self.node, self._frame, self)
+
+    def _leave(self) -> None:
+        del self._frame.work[self]
+        self._frame.counts[self.node.number].open -= 1
