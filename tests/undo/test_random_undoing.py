@@ -199,12 +199,12 @@ def crashes_around_a_timeout(seed, store, stride=1):
 
 
 on_sqlite = pytest.mark.parametrize("store", ["sqlite"], indirect=True)
-FOUND_FAULTS = (19, 83, 117, 141, 172, 218, 237, 257, 344)
+SEEDS = (*range(80), 83, 117, 141, 172, 218, 237, 257, 344)
+"""The later ones have each found a fault."""
 
 
 def test_exactly_what_the_oracle_throws_away_is_undone():
-    seeds = {*range(80), *FOUND_FAULTS}
-    assert sum(map(instant_undos, sorted(seeds))) > 0.85 * len(seeds)
+    assert sum(map(instant_undos, SEEDS)) > 0.85 * len(SEEDS)
 
 
 def test_slow_undos_and_few_slots():
@@ -231,7 +231,7 @@ def test_a_crash_before_and_after_every_commit(scenario, seed, store):
 def test_the_seeds_cover_what_they_are_meant_to():
     """Each of these types has work inside it that is thrown away in one run, and work that is kept in another."""
     seen = set()
-    for seed in range(80):
+    for seed in SEEDS:
         root = predict(generate_with_undo(seed)).root
         waste = Waste(root.world, root).deeds
         for deed in within([root]):
