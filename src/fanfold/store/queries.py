@@ -3,7 +3,7 @@
 import json
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -25,6 +25,7 @@ from fanfold.store.records import (
     FinishingCall,
     ItemFile,
     ItemGroup,
+    LoggedEntry,
     Message,
     Progress,
     RunSettings,
@@ -40,7 +41,7 @@ OUTSIDE_ITEMS = -1
 _FIRST_ROWS = 4
 _ROWS_AT_ONCE = 24
 _BYTES_AT_ONCE = 4 * 1024 * 1024
-_decode_entries = msgspec.json.Decoder(list[Entry]).decode
+_decode_entries: Callable[[Any], Any] = msgspec.json.Decoder(list[LoggedEntry]).decode
 _RUN = "SELECT number, id, workflow, status, try_key, created, updated, wake_at FROM runs"
 
 
@@ -138,14 +139,14 @@ class Queries:
             "status IN (?, 'running')" if may_differ else "status = ?": status,
         }
         given = {sql: value for sql, value in conditions.items() if value is not None}
-        limit = "" if most is None or may_differ else f"LIMIT {int(most)}"
+        limit = "" if most is None or may_differ else f"LIMIT {min(int(most), 2**62)}"
         where = f"WHERE {' AND '.join(given)}" if given else ""
         found = self._runs(f"{where} ORDER BY number DESC {limit}", *given.values())
         return [run for run in found if status in (None, run.status)][:most]
 
-    def parked_runs(self, until: float) -> list[RunRecord]:
+    def parked_runs(self, until: float, most: int) -> list[RunRecord]:
         """Those that are due by then, the earliest first."""
-        return self._runs("WHERE status = 'waiting' AND wake_at <= ? ORDER BY wake_at", until)
+        return self._runs(f"WHERE status = 'waiting' AND wake_at <= ? ORDER BY wake_at LIMIT {int(most)}", until)
 
     def _runs(self, clause: str, *parameters: object) -> list[RunRecord]:
         runs = {row[0]: RunRecord(*row) for row in self.database.query(f"{_RUN} {clause}", *parameters)}
