@@ -5,7 +5,7 @@ from math import inf
 
 from support.oracle import predict
 from support.oracle_undo import Waste, earlier_than, within
-from support.random_ledger import RECEIPT, receipts
+from support.random_ledger import receipts
 from support.random_steps import without_messages
 
 
@@ -13,21 +13,6 @@ def assert_in_order(earlier, later):
     if earlier.undo_began and later.has_undo and later.has_returned:
         assert later.undone, f"{earlier.address} is undone, and {later.address}, which followed it, is not"
         assert later.undone < earlier.undo_began, f"{earlier.address} is undone before {later.address}"
-
-
-def is_from_a_dead_end(graph, output):
-    """Whether it is the output of a step in a split's branch, with no path to any join.
-
-    Such a step gives the run's result if it ends last, even if its branch loses. `test_random_finds.py` shows that.
-    """
-    shape = graph.shape
-    node = str(output.get(RECEIPT)).partition(" ")[0] if isinstance(output, dict) else None
-    return shape.pairing[0].get(node) and not any(node in shape.before[each] for each in shape.pairing[1].values())
-
-
-def is_asked_otherwise_later(entry, entries):
-    later = (each for each in entries if each.address == entry.address and each.began > entry.began)
-    return any(each.arguments != entry.arguments for each in later)
 
 
 def check_ledger(graph, run, *, has_crashed=False):
@@ -42,7 +27,7 @@ def check_ledger(graph, run, *, has_crashed=False):
         assert has_crashed or entry.times_undone <= 1, f"{entry.address} is undone twice"
         for earlier in entry.rests_on:
             assert_in_order(earlier, entry)
-    if run.status == "succeeded" and not is_from_a_dead_end(graph, run.output):
+    if run.status == "succeeded":
         for entry in ledger.behind(receipts(run.output)):
             assert not entry.undo_began, f"the result rests on {entry.address}, which is undone"
     if run.progress.failed_undos:
@@ -51,7 +36,7 @@ def check_ledger(graph, run, *, has_crashed=False):
         return
     for entry in ledger.standing():
         assert not entry.undo_began, f"the undo of {entry.address} was left unfinished"
-        if not entry.has_returned and not (graph.depends_on_timing and is_asked_otherwise_later(entry, entries)):
+        if not entry.has_returned:
             assert entry.address in run.progress.possibly_done, f"{entry.address} was cut off, and is not named"
 
 
@@ -61,7 +46,7 @@ def check_all_is_undone(ledger, run):
 
 
 def check_nothing_stands_twice(ledger, *, may_ask_otherwise):
-    """A retry that asks a step something else leaves the earlier call standing. `test_random_finds.py` shows that."""
+    """Only the work of a try that succeeded stays when a retry asks its step something else."""
     standing = Counter(
         (entry.address, may_ask_otherwise and repr(entry.arguments))
         for entry in ledger.standing()

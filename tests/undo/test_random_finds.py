@@ -112,7 +112,6 @@ def test_clean_up_does_nothing_that_would_need_undoing(shop, plain_cancel_first)
     assert shop.log == ["hold", "-hold"]
 
 
-@pytest.mark.xfail(strict=True, reason="the last node to end gives the result, even in a branch that has lost")
 def test_the_result_is_not_the_output_of_a_step_that_was_undone(shop):
     nodes = {
         "fork": {"type": "split"},
@@ -125,7 +124,6 @@ def test_the_result_is_not_the_output_of_a_step_that_was_undone(shop):
     assert run(nodes, "go -> fork -> quick, slow -> first", "slow -> mark -> side").output != "undone"
 
 
-@pytest.mark.xfail(strict=True, reason="nothing undoes an earlier try's work that a retry no longer asks for")
 def test_a_retry_that_asks_a_step_something_else_undoes_the_earlier_call(shop):
     numbers = iter([1, 2])
     nodes = {
@@ -144,3 +142,13 @@ def test_a_retry_that_asks_a_step_something_else_undoes_the_earlier_call(shop):
         run_timed(flow, store="runs.db", run_id="a")
     run_virtually(retry())
     assert shop.log.count("charge") - shop.log.count("-charge") == 1
+
+
+def test_the_undo_of_a_replaced_call_reads_the_item_as_it_was(shop):
+    refunds = []
+    undo = {"type": "python", "call": lambda cents: refunds.append(cents), "args": {"cents": "{{ $item.cents }}"}}
+    nodes = {"each": {"type": "for_each", "key": "$item.id"}, "charge": shop.step("charge", undo=undo)}
+    flow = {"nodes": nodes | {"all": {"type": "collect"}}, "edges": ["each -> charge -> all"]}
+    for cents, shop.broken in ((5, {"charge1"}), (7, set()), (9, set())):
+        run_timed(flow, [{"id": 0, "cents": cents}, {"id": 1, "cents": 1}], "runs.db", run_id="a", retry=True)
+    assert (refunds, shop.log.count("charge0")) == ([5], 3)

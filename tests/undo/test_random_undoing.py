@@ -56,6 +56,8 @@ class Trial:
 
         return run_virtually(main(), NOON)[0]
 
+    has_succeeded = False
+
     def run(self, **options):
         return self.in_an_engine(lambda engine: engine.run(self.flow, self.graph.input, run_id=self.run_id, **options))
 
@@ -64,7 +66,8 @@ class Trial:
 
     def check(self, run, *, is_one_try=False, has_crashed=False):
         check_ledger(self.graph, run, has_crashed=has_crashed)
-        check_nothing_stands_twice(self.ledger, may_ask_otherwise=self.graph.depends_on_timing and not is_one_try)
+        check_nothing_stands_twice(self.ledger, may_ask_otherwise=self.graph.depends_on_timing and self.has_succeeded)
+        self.has_succeeded |= run.status == "succeeded"
         if not self.graph.depends_on_timing:
             guess = predict(self.graph)
             assert (run.error and run.error.address) == (guess.error and guess.error.address)

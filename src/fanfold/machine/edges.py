@@ -44,7 +44,7 @@ def finish(state: State, node: PlanNode, frame: Frame, output: Json, port: str =
         else:
             _close(state, edge, frame, None)
     if not frame.in_item:
-        frame.call.offer_output(node, output, is_leaf)
+        frame.call.offer_output(frame, node, output, is_leaf)
     elif is_leaf:
         frame.item_frame().last_leaf = output
 

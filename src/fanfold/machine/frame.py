@@ -87,14 +87,26 @@ class WorkflowCall:
     output: Json = None
     output_node: PlanNode | None = None
     _output_rank: int = _ANY_NODE
+    offers: list[tuple[Frame, PlanNode, Json, bool]] | None = None
+    """If the run may undo: all that has been offered, since the branch of the best may yet be thrown away."""
 
     def note_columns(self, rows: list[Json]) -> None:
         # A run that store format 1 recorded read such a column as null, and its replay must do so too.
         if rows and type(row := as_container(rows[0])) is dict and self.counts.plan.document.rules != FIRST_RULES:
             self.columns |= {loosely(name): name for name in row}
 
-    def offer_output(self, node: PlanNode, output: Json, is_leaf: bool) -> None:
+    def drop_offers_thrown_away(self) -> None:
+        offers, self.offers = self.offers, None
+        if offers:
+            self.output, self.output_node, self._output_rank = None, None, _ANY_NODE
+            for frame, node, output, is_leaf in offers:
+                if not any(each.ledger and each.ledger.is_thrown_away for each in frame.outwards()):
+                    self.offer_output(frame, node, output, is_leaf)
+
+    def offer_output(self, frame: Frame, node: PlanNode, output: Json, is_leaf: bool) -> None:
         """The result is the last `end`'s output, else the last leaf's, else the last node's."""
+        if self.offers is not None:
+            self.offers.append((frame, node, output, is_leaf))
         rank = _END if node.type == "end" else _LEAF if is_leaf else _ANY_NODE
         if rank >= self._output_rank:
             self.output, self.output_node, self._output_rank = output, node, rank

@@ -62,6 +62,7 @@ class Ledger:
     entries: dict[PlanNode, Deed | Group] = field(default_factory=dict)
     is_open: bool = True
     """Its frame is still at work."""
+    is_thrown_away: bool = False
     has_succeeded: bool = False
     has_arrived: bool = False
     """It has given its join a result."""

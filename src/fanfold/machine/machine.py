@@ -20,6 +20,7 @@ from fanfold.machine.joins import Join
 from fanfold.machine.nodes import run_node
 from fanfold.machine.places import Matcher
 from fanfold.machine.plain_joins import PlainBranches
+from fanfold.machine.replacing import replace_earlier_call
 from fanfold.machine.snapshots import Snapshot, take_snapshot
 from fanfold.machine.state import MachineSettings, OpenRequest, State
 from fanfold.machine.workflows import MainWorkflow
@@ -89,6 +90,15 @@ class Machine:
             else:
                 edges.finish(state, node, frame, value)
         state.end_if_idle(frame)
+
+    def replace(self, request: Request, earlier: Json) -> None:
+        """Answer a step with the call of an earlier try that it takes the place of. See `replacing.py`."""
+        request.is_open = False
+        work = self._state.requests.pop(request.address)
+        assert work.counts is not None
+        del work.frame.work[work]
+        work.counts.open -= 1
+        replace_earlier_call(self._state, work, earlier)
 
     def advance(self, open_until: int, stop_at: int) -> Remaining:
         """Do what needs no answer. Once `work_done` is `open_until`, open no more items; at `stop_at`, return."""

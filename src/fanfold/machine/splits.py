@@ -146,7 +146,7 @@ class Split(Work):
         edges.start_plain_joins(state, node.plain_joins, frame, value)
         if not self._has_items and not frame.in_item:
             output = self.variables_before if node.policy.gives_variables else value
-            frame.call.offer_output(node, output, is_leaf=not node.branches)
+            frame.call.offer_output(frame, node, output, is_leaf=not node.branches)
         if not self._has_items and node.is_read:
             frame.kept["output", node.id] = self._inputs.variables if node.policy.gives_variables else value
         if node.join is not None:
@@ -453,7 +453,7 @@ class Split(Work):
             if frame.in_item:
                 frame.item_frame().last_leaf = None
             else:
-                frame.call.offer_output(self.node, None, is_leaf=True)
+                frame.call.offer_output(frame, self.node, None, is_leaf=True)
         self._state.schedule(_do_nothing, self.node, frame)
 
     def _fail(self, error: StepError) -> None:

@@ -26,7 +26,7 @@ def ask_step(
     `value` is what a function without `args` is given. `terms` is what else must be equal for a record to answer it.
     """
     argument, identity = what_is_asked(node, scope, value, terms)
-    kept_scope = scope if node.is_late or node.tuning.computed else None
+    kept_scope = scope if node.is_late or node.tuning.computed or node.nested else None
     fingerprint = fingerprints.of_step(state, node, identity)
     return state.ask(Kind.STEP, node, frame, argument, fingerprint, kept_scope, on_answer, suffix)
 

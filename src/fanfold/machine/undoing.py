@@ -136,6 +136,7 @@ def throw_away_frames(state: State, frames: Iterable[Frame], spares: bool, then:
 def throw_away(state: State, work: Deed | Group | Ledger | None, then: Then, spares: bool = False) -> None:
     """`then` is called once it has been undone, which may be at once."""
     if isinstance(work, Ledger):
+        work.is_thrown_away = True
         throw_away_nodes(state, work, work.entries, then, spares)
     elif isinstance(work, Group):
         throw_away_branches(state, work, work.ledgers, then, spares)

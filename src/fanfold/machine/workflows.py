@@ -36,6 +36,7 @@ class MainWorkflow:
 
     def frame_ended(self, frame: Frame) -> None:
         state, call = self._state, frame.call
+        call.drop_offers_thrown_away()
         if not frame.failures and call.output_node is not None:
             try:
                 check_value(call.output, "the run's result")
@@ -88,6 +89,7 @@ class SubWorkflow(Work):
 
     def frame_ended(self, frame: Frame) -> None:
         self._leave()
+        frame.call.drop_offers_thrown_away()
         if frame.ledger is not None:
             frame.ledger.is_open = False
         if not frame.failures:
@@ -147,6 +149,7 @@ def _new_frame(owner: Owner, call: WorkflowCall, prefix: str, place: str) -> Fra
 
 def _begin(state: State, frame: Frame) -> None:
     plan, value = frame.call.counts.plan, frame.call.run["input"]
+    frame.call.offers = [] if state.undoes else None
     edges.start_plain_joins(state, plan.root.plain_joins, frame, value)
     for node in plan.starts:
         state.schedule(state.run_node, node, frame, value)

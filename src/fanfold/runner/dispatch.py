@@ -72,6 +72,10 @@ class Dispatcher:
         if request.kind == Kind.UNDO:
             self._parts.undoing.under_way.add(request)
         elif request.kind == Kind.STEP and request.node.nested and not request.is_cleanup:
+            if reuse and (earlier := reuse.call_to_replace(request)):
+                recorder = self._parts.recorder
+                self._parts.tell(lambda: recorder.replace_earlier_call(request, earlier) if request.is_open else None)
+                return
             scheduler.undoable[request] = self.is_possibly_done(request, history)
         if reuse and request.kind == Kind.STEP and (crashes := reuse.history_of(request)):
             self._watch(request, history := crashes)

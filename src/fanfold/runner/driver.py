@@ -187,7 +187,10 @@ class Driver:
             self._large_bytes += size
         if self._reuse is not None:
             self._reuse.answered(request, entry)
-        self._machine.answer(request, value if error is None else None, error, entry.origin != 0, entry.is_final)
+        if entry.event == Event.REPLACED:
+            self._machine.replace(request, value)
+        else:
+            self._machine.answer(request, value if error is None else None, error, entry.origin != 0, entry.is_final)
 
     def _advance(self, open_until: int) -> Remaining:
         self._remaining = remaining = self._machine.advance(open_until, self._stop_at)

@@ -178,7 +178,7 @@ class LiveRun(World):
             spending=scheduler.allowances.report(),
             pauses=[] if self.is_stopping or self.outcome else scheduler.allowances.pauses(),
             failed_undos=self._undoing.failures,
-            possibly_done=self._undoing.possibly_done,
+            possibly_done=[*(self._reuse.possibly_done if self._reuse else ()), *self._undoing.possibly_done],
             is_aborted=self._endings.abort is not None,
         )
 

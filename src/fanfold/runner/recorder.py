@@ -13,10 +13,11 @@ from msgspec.structs import asdict
 
 from fanfold.base.exact import Encoded, encode_exactly, has_pickles
 from fanfold.base.text import start_of_bytes
-from fanfold.base.values import encode
+from fanfold.base.values import Json, encode
 from fanfold.errors import StepError
 from fanfold.machine.effects import EndedItems, Kind, OpenedItems, Request
 from fanfold.machine.failures import FailureRecord
+from fanfold.machine.replacing import read_by_undo
 from fanfold.runner import clock
 from fanfold.runner.attempts import Attempt
 from fanfold.runner.causes import Causes
@@ -93,7 +94,11 @@ class Recorder:
         self._add(Event.STARTED, attempt.request, clock.now(), (encode(is_alone), NULL), b"null", attempt.info.attempt)
 
     def attempt_begun(self, attempt: Attempt) -> None:
-        self._add(Event.BEGUN, attempt.request, clock.now(), (b"null", NULL), b"null", attempt.info.attempt)
+        reads = read_by_undo(attempt.request) if attempt.request.kind == Kind.STEP else None
+        self._add(Event.BEGUN, attempt.request, clock.now(), encode_exactly(reads), b"null", attempt.info.attempt)
+
+    def replace_earlier_call(self, request: Request, earlier: Json) -> Answer:
+        return request, self._add(Event.REPLACED, request, clock.now(), encode_exactly(earlier), b"null"), None
 
     def notice_due(self, request: Request) -> None:
         self._add(Event.DUE, request, clock.now(), (encode(request.argument), NULL), b"null")

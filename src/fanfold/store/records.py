@@ -72,9 +72,14 @@ class Event:
     STARTED = "started"
     """An attempt is about to start. Written only after a crash, to find a step that causes them."""
     BEGUN = "begun"
-    """A step that has an `undo`, or an undo, is about to make its call. Without an answer it is possibly done."""
+    """A step that has an `undo`, or an undo, is about to make its call. Without an answer it is possibly done.
+
+    A step's output is what its undo would read.
+    """
     WITHDRAWN = "withdrawn"
     """A step that has an `undo` was no longer wanted, and has ended without success. The output says why."""
+    REPLACED = "replaced"
+    """A step has an earlier try's call to undo first. See `machine/replacing.py`."""
     STUCK = "stuck"
     """An undo has failed. This is no answer, so the undo is still to be done."""
     DUE = "due"
@@ -94,7 +99,7 @@ class Event:
     ABORTED = "aborted"
     """The run was stopped, and its work thrown away. The output is an `Abort`."""
 
-    ANSWERS = (DONE, FAILED, WITHDRAWN)
+    ANSWERS = (DONE, FAILED, WITHDRAWN, REPLACED)
     FAILURES = (FAILED, WITHDRAWN, STUCK)
     ABOUT_THE_RUN = (CLOCK, STOPPED, PARKED)
 

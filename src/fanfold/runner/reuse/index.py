@@ -7,7 +7,7 @@
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -44,6 +44,9 @@ CREATE TABLE starts (
     place TEXT, fingerprint TEXT, try INTEGER, was_alone INTEGER, PRIMARY KEY (place, fingerprint, try)
 );
 CREATE TABLE undone (place TEXT, fingerprint TEXT, try INTEGER, origin INTEGER, PRIMARY KEY (place, fingerprint));
+CREATE TABLE deeds (
+    place TEXT, fingerprint TEXT, try INTEGER, form BLOB, pickles BLOB, PRIMARY KEY (place, fingerprint)
+);
 CREATE TABLE listings (place TEXT PRIMARY KEY, try INTEGER);
 CREATE TABLE contents (path TEXT, place TEXT, sha256 TEXT, PRIMARY KEY (path, place));
 """
@@ -180,6 +183,11 @@ class Index:
         if event == Event.STARTED:
             execute("REPLACE INTO starts VALUES (?, ?, ?, ?)", (*key, try_number, entry.value()))
             return
+        if event == Event.REPLACED:
+            return
+        if event == Event.BEGUN:
+            reads = bytes(entry.output), bytes(entry.pickles)
+            execute("REPLACE INTO deeds VALUES (?, ?, ?, ?, ?)", (*key, try_number, *reads))
         if self.has_died:
             execute("DELETE FROM starts WHERE place = ? AND fingerprint = ?", key)
         if is_page_step(entry.node) and not entry.origin:  # The listing is under way again.
@@ -233,6 +241,7 @@ class Index:
             ("try", "starts"),
             ("try", "listings"),
             ("try", "undone"),
+            ("try", "deeds"),
         )
         sql = " UNION ".join(f"SELECT DISTINCT {column} FROM {table}" for column, table in columns)
         return self._named_tries | {number for (number,) in self.database.execute(sql)}
@@ -248,6 +257,13 @@ class Index:
         if row is None and self._began_in_format_1 and len(asked) > FORMAT_1_LENGTH:
             row = self.database.execute(f"{sql} AND try <= 0", (place, asked[:-FORMAT_1_LENGTH])).fetchone()
         return row and Record._make(row)
+
+    def deeds_at(self, places: Iterable[str]) -> Iterator[tuple[str, Json]]:
+        """Yield the fingerprint of each call that a step with an `undo` has begun, and what that undo would read."""
+        sql = "SELECT fingerprint, form, pickles FROM deeds WHERE place = ?"
+        for place in places:
+            for asked, form, pickles in self.database.execute(sql, (place,)).fetchall():
+                yield asked, self.value_of(form, pickles)
 
     def latest_undo(self, places: Iterable[str], asked: str) -> int:
         """Return the origin of the entry that last undid a step, or 0."""
