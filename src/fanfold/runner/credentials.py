@@ -108,19 +108,33 @@ class Credentials:
     def failed(self, request: Request, cause: StepError) -> None:
         """Asking again with a key that was refused would only lock the account, so such a failure stands."""
         source = self._sources[request.node, request.fingerprint]
-        message = f"the credential '{request.node.location[1]}' could not be fetched: {cause.message}"
-        error = replace(cause, message=message, details={}, retry_after=None)
+        error = _not_fetched(request, cause)
         waiting, source.waiting, source.lasting_error = source.waiting, [], None if error.is_retryable else error
         for ticket in waiting:
             self._fail(ticket, replace(error))
 
-    def stopped(self, request: Request, cause: StepError) -> None:
-        """Its step has raised `Stop`. Those that wait are left for a resume, but for any that a stop waits for."""
+    def stopped(self, request: Request, cause: StepError) -> bool:
+        """Its step has raised `Stop`, which counts as if each step that waits had. Return whether the run stops."""
         source = self._sources[request.node, request.fingerprint]
-        source.waiting = [
-            ticket for ticket in source.waiting if ticket.request.kind == Kind.UNDO or ticket.request.is_cleanup
-        ]
-        self.failed(request, replace(cause, is_retryable=False))
+        waiting, source.waiting, stops_run = source.waiting, [], False
+        for ticket in waiting:
+            if ticket.request.node.is_credential:
+                stops_run |= self.stopped(ticket.request, cause)
+            elif can_stop_the_run(ticket.request):  # It is left for a resume.
+                stops_run |= ticket.request.is_open
+            else:
+                self._fail(ticket, replace(_not_fetched(request, cause), is_retryable=False))
+        return stops_run
+
+
+def can_stop_the_run(request: Request) -> bool:
+    """A stop waits for the other steps, so in those `Stop` is only a failure."""
+    return not (request.is_cleanup or request.is_unwanted or request.kind == Kind.UNDO)
+
+
+def _not_fetched(request: Request, cause: StepError) -> StepError:
+    message = f"the credential '{request.node.location[1]}' could not be fetched: {cause.message}"
+    return replace(cause, message=message, details={}, retry_after=None)
 
 
 def note_success(tokens: dict[str, Token]) -> None:

@@ -32,7 +32,7 @@ from fanfold.runner.async_store import AsyncStore
 from fanfold.runner.attempts import Attempt, describe_abandoned, forks
 from fanfold.runner.cache import Cache
 from fanfold.runner.cache_keys import CacheKeys
-from fanfold.runner.credentials import Credentials, is_worth_repeating, note_success
+from fanfold.runner.credentials import Credentials, can_stop_the_run, is_worth_repeating, note_success
 from fanfold.runner.job import Job
 from fanfold.runner.reuse.reuse import Reuse
 from fanfold.runner.services import Services
@@ -350,12 +350,9 @@ class Scheduler:
     def _attempt_failed(self, attempt: Attempt, error: StepError) -> None:
         request = attempt.request
         retries.judge(error, request.node.settings.get("no_retry", ()))
-        if retries.is_of_type(error, "fanfold.Stop") and not (
-            request.is_cleanup or request.is_unwanted or request.kind == Kind.UNDO
-        ):
-            self._halt(FailureRecord("Stop", error.message, address=request.address, item=request.label))
-            if request.node.is_credential:
-                self._credentials.stopped(request, error)
+        if retries.is_of_type(error, "fanfold.Stop") and can_stop_the_run(request):
+            if not request.node.is_credential or self._credentials.stopped(request, error):
+                self._halt(FailureRecord("Stop", error.message, address=request.address, item=request.label))
             self._forget(attempt)
         elif attempt.tokens and error.status == _UNAUTHORIZED and is_worth_repeating(attempt.ticket, attempt.tokens):
             self.queue(replace(attempt.ticket, is_repeat=True))
