@@ -220,7 +220,8 @@ PYTHON_TABLES = {
     "Race options": members_of(RaceOptions),
     "File options": members_of(FileOptions),
     "Recorded steps": members_of(Step),
-    "The current step": members_of(StepInfo) - {"real_costs", "holds_secret", "for_worker"},
+    "The current step": members_of(StepInfo)
+    - {"real_costs", "holds_secret", "for_worker", "span_ids", "is_credential", "secrets", "log", "open_log"},
 }
 
 

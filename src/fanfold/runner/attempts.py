@@ -170,7 +170,7 @@ class Attempt(Struct, eq=False):
             if self.secrets is not None:
                 self.info.secrets = self.secrets
                 if node.is_credential:
-                    self.info.log = Log(self.secrets, is_withheld=True)
+                    self.info.is_credential, self.info.log = True, Log(self.secrets, is_withheld=True)
                 kept: list[Kept] = []
                 self.kept_secrets = kept
                 if scope is not None and node.is_late and node.templates:
@@ -296,5 +296,6 @@ class Attempt(Struct, eq=False):
         if self._span is not None:
             self._span.end("failed" if self.error else "succeeded", self.error.type if self.error else None)
         self.host.attempt_returned(self)
-        if self.info.log is not None:  # It comes last, since only now is a credential known as a secret.
+        # This comes last, since only now is a credential known as a secret. One that was given up never is.
+        if self.info.log is not None and not (self.is_given_up and self.info.is_credential):
             self.info.log.finish()

@@ -35,6 +35,8 @@ class StepInfo(Struct, eq=False):
     _is_in_worker: bool = False
     span_ids: tuple[int, int, int] | None = None
     """If it is traced: the ids of the trace and of its span, and the trace's flags."""
+    is_credential: bool = False
+    """Its result is to become a secret, so what it prints cannot be shown yet."""
     real_costs: dict[str, float] = {}
     """What it has told `spend`."""
     holds_secret: Callable[[str], bool] = _holds_none
@@ -81,7 +83,7 @@ class StepInfo(Struct, eq=False):
         """Return the arguments from which another process makes its own."""
         key_parts = self._fingerprint, self._salt, self._place
         identity = self.run_id, self.address, self.attempt, None, *key_parts
-        return *identity, [*self._pools], self.credentials, True, self.span_ids
+        return *identity, [*self._pools], self.credentials, True, self.span_ids, self.is_credential
 
 
 running_step: ContextVar[StepInfo] = ContextVar("fanfold_step")

@@ -3,7 +3,8 @@
 import sys
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TextIO
 
 from fanfold.base import limits
@@ -11,19 +12,22 @@ from fanfold.base.text import CUT, end_of
 from fanfold.base.values import printable
 from fanfold.steps.current import running_step
 from fanfold.steps.log_records import Forwarder, Levels, deliver
-from fanfold.steps.logs import KEPT_BYTES
+from fanfold.steps.logs import KEPT_BYTES, pass_on
 
 Said = Sequence[tuple[str, str]]
 """Each text behind its channel."""
 
 _RECORDS = "records"
 _BYTES_FOR_A_TEXT = 16
+_SHOWS = {name: partial(pass_on, name) for name in ("stdout", "stderr")}
 
 
 class Transcript:
     """It holds the last megabyte, which is much more than is kept, as each record should reach the caller."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_withheld: Callable[[], bool]) -> None:
+        self.is_withheld = is_withheld
+        """Whether prints must now be kept from Ray, which would show them before they can be masked."""
         self._said: deque[tuple[str, str]] = deque()
         self._size = 0
         self._lock = threading.RLock()
@@ -31,7 +35,7 @@ class Transcript:
 
     def listen(self, levels: Levels) -> None:
         self._forwarder.adopt(levels)
-        for name in ("stdout", "stderr"):
+        for name in _SHOWS:
             if not isinstance(stream := getattr(sys, name), _Tee):
                 setattr(sys, name, _Tee(stream, name, self))
 
@@ -52,13 +56,13 @@ class Transcript:
 
 
 class _Tee:
-    """The real stream still gets everything, since Ray shows that while the step runs."""
+    """The real stream still gets the text, since Ray shows that while the step runs."""
 
     def __init__(self, stream: TextIO, name: str, transcript: Transcript) -> None:
         self._stream, self._name, self._transcript = stream, name, transcript
 
     def write(self, text: str) -> int:
-        written = self._stream.write(text)
+        written = len(text) if self._transcript.is_withheld() else self._stream.write(text)
         self._transcript.add(self._name, printable(end_of(text, 4 * KEPT_BYTES)))
         return written
 
@@ -76,4 +80,4 @@ def replay(said: Said) -> None:
         if channel == _RECORDS:
             deliver(text, step.secrets.mask_text if step.secrets else str)
         else:
-            step.open_log().write(channel, text)
+            step.open_log().write(channel, text, _SHOWS[channel] if step.is_credential else None)

@@ -71,6 +71,10 @@ class Functions:
         """Both are those of the latest call."""
         self.cleanup = contextlib.ExitStack()
 
+    @property
+    def is_fetching_credential(self) -> bool:
+        return self._step is not None and self._step.is_credential
+
     def load(self, number: int, call: str | bytes, folder: str, engine_folder: str | None = None) -> None:
         function: Any = call
         if not isinstance(call, str):

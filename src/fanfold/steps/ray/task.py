@@ -14,8 +14,8 @@ from fanfold.steps.python.function import step_error
 
 PRINTED = b"P"
 
-_transcript = Transcript()
-_functions = Functions(_transcript.take)  # A worker serves one relay, and keeps its functions between tasks.
+_transcript = Transcript(is_withheld=lambda: _functions.is_fetching_credential)
+_functions: Functions = Functions(_transcript.take)  # A worker serves one relay, and keeps these between tasks.
 
 
 def perform(definition: bytes, call: bytes) -> bytes:
