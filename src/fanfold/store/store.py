@@ -205,7 +205,10 @@ class Store(Queries):
         is_input_new = list(map(bytes, self.input(try_key))) != list(map(bytes, new.input))
         sql = "DELETE FROM inbox WHERE run = ? AND (is_used = 1 OR address LIKE ?)"
         self.database.execute(sql, run.number, "%" if is_input_new else "%[%")
-        asked = {wait.address for wait in self.progress(try_key).waits}
+        progress = self.progress(try_key)
+        asked = {wait.address for wait in progress.waits}
+        # An answer that came too late was about work that may since have been undone.
+        asked |= {node.node for node in progress.nodes if node.cancelled or node.failed}
         for message in self.messages([run.number]).get(run.number, []):
             if message.address in asked:
                 self.database.execute("DELETE FROM inbox WHERE run = ? AND address = ?", run.number, message.address)
@@ -461,6 +464,8 @@ class Store(Queries):
                 with contextlib.suppress(RunBusy):  # Its owner has just come back from an outage.
                     claim = self._claim(take, run, message.sent, None)
             [(latest,)] = self.database.query("SELECT coalesce(max(number), 0) FROM inbox WHERE run = ?", run.number)
+            if not message.address:  # It takes the place of an earlier one, so that a cancel can stop an undoing.
+                self.database.execute("DELETE FROM inbox WHERE run = ? AND address = ''", run.number)
             row = _inbox_row(run.number, latest + 1, message, is_used=False)
             self.database.insert("inbox", [row], "ON CONFLICT (run, address) DO NOTHING")
             return claim
