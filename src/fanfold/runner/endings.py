@@ -195,9 +195,8 @@ class Endings:
         if parks_after is None or self.open_requests > len(waits.open) + len(waits.timers) or self.is_halting:
             return None
         seconds = min(waits.timers.earliest, reminders.earliest, self._times_out_at) - self._loop.time()
-        if seconds <= parks_after or self.open_requests > len(waits.open) + len(waits.timers) - waits.timers.count(
-            Kind.WAIT
-        ):
+        # This comes last, since it goes through all the timers.
+        if seconds <= parks_after or self.open_requests > waits.count():
             return None
         return Ending("waiting", wake_at=clock.now() + seconds)
 

@@ -34,6 +34,10 @@ class Waits:
     def driven_seconds(self, seconds: float) -> None:
         self._driven_origin = self._loop.time() - seconds
 
+    def count(self) -> int:
+        """A `wait` that has a timeout is both open and a timer."""
+        return len(self.open) + len(self.timers) - self.timers.count(Kind.WAIT)
+
     def start(self, request: Request, since: float, since_driven: float, now: float, driven: float) -> None:
         """`since` and `now` are by the wall clock, and the other two are the same moments in time driven."""
         seconds = request.argument["timeout"] if request.kind == Kind.WAIT else request.argument
