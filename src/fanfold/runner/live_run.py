@@ -8,6 +8,7 @@
 """
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
@@ -158,10 +159,14 @@ class LiveRun(World):
         running = [request for request in running if not request.node.is_credential and request.kind != Kind.NOTICE]
         snapshot = self._parts.machine.snapshot(running)
         snapshot.notes += [describe_abandoned(*abandoned) for abandoned in scheduler.abandoned.values()]
-        snapshot.notes += self.notes()
+        snapshot.notes += [*self._notices.earlier_notes.values(), *self.notes()]
         for node in snapshot.nodes if self._notices.counts else ():
             node.done += self._notices.counts[node.node, False]
             node.failed += self._notices.counts[node.node, True]
+        stuck = Counter(request.node_path for request in self._undoing.stuck if request.is_open)
+        for node in snapshot.nodes if stuck else ():  # The machine is never told that an undo has failed.
+            node.waiting -= stuck[node.node]
+            node.failed += stuck[node.node]
         for wait in snapshot.waits:
             wait.id = self._waits.askings.get(wait.address)
         return Progress(
@@ -402,7 +407,8 @@ class LiveRun(World):
         if late := self._late_entries() if ending else []:
             batch.finishing = [listing_of(entry, self.claim) for _, entry in late]
             batch.finishing_lock = new_lock_number()
-        if ending is not None and self._files.has_sources:
+        # An edit that was made for a retry is not the doing of the try whose loose ends are tied up.
+        if ending is not None and self._files.has_sources and self._script is self.job:
             recorded = await self._store.call(self._store.blocking.item_files, self.claim.try_key)
             batch.left_files = await self._files.digests_as_left(recorded + batch.item_files)
         if self.job.writer.unsynced_folders:

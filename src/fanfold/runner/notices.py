@@ -10,6 +10,7 @@
 import asyncio
 import itertools
 import math
+import re
 from collections import Counter
 from collections.abc import Callable
 
@@ -26,6 +27,7 @@ from fanfold.runner.timers import Timers
 from fanfold.store.records import Entry, Event, Progress
 
 _FINISHED = (Event.DONE, Event.FAILED, Event.LATE)
+_NOTE = re.compile(r"(?P<address>.+?)\.\d+ failed: ")
 
 
 class Notices:
@@ -37,6 +39,9 @@ class Notices:
         self.counts: Counter[tuple[str, bool]] = Counter()
         """By node, and by whether they failed."""
         self.notes: dict[str, str] = {}
+        """The latest failure of each node."""
+        self.earlier_notes: dict[str, str] = {}
+        """The same from before the run was last left. The caller has been told of these already."""
         self._job, self._scheduler, self._loop = job, scheduler, asyncio.get_running_loop()
         self._waits: dict[Request, tuple[float, float, int]] = {}
         """For each wait that reminds: since when it is open, its interval, and the number of its last reminder."""
@@ -58,6 +63,9 @@ class Notices:
         for node in progress.nodes:
             if node.node in paths:
                 self.counts.update({(node.node, False): node.done, (node.node, True): node.failed})
+        for note in progress.notes:
+            if (failure := _NOTE.match(note)) and (entry := latest.get(failure["address"])):
+                self.earlier_notes[entry.node] = note
         if alert is not None:
             self._resume_alert(latest[ON_FAILURE], alert)
 
@@ -65,6 +73,7 @@ class Notices:
         request.is_open = False
         self.counts[request.node_path, error is not None] += 1
         if error is not None:
+            self.earlier_notes.pop(request.node_path, None)
             self.notes[request.node_path] = f"{request.address} failed: {error.type}: {error.message}"
         if request is self.alert:
             self.alert = None
