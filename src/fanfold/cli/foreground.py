@@ -74,6 +74,11 @@ class Foreground:
         self._is_streaming = True
         return print_items
 
+    def advise(self, command: str, run_id: str) -> None:
+        """Name the command that goes on with the run, should a signal end this process at once."""
+        show_cursor = "\x1b[?25h" if os.isatty(2) else ""
+        self._supervisor.last_words = f"{show_cursor}\nto continue: {command_line(self._store, command, run_id)}\n"
+
     def drive(self, begin: Begin) -> NoReturn:
         with self._supervisor:
             started = time.monotonic()
@@ -115,6 +120,5 @@ class Foreground:
                 loop.call_soon_threadsafe(say, "stopping; press Ctrl-C again to leave at once")
                 self.engine.stop("cancelled" if number == signal.SIGINT else "interrupted")
 
-        show_cursor = "\x1b[?25h" if os.isatty(2) else ""
-        self._supervisor.last_words = f"{show_cursor}\nto continue: {command_line(self._store, 'resume', run.id)}\n"
+        self.advise("resume", run.id)
         self._supervisor.on_signal = stop

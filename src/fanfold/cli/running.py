@@ -4,11 +4,12 @@ import contextlib
 import os
 from typing import Annotated, Any
 
+import msgspec
 import typer
 
 from fanfold.base.exact import as_container, decode_exactly
 from fanfold.base.exact import load as load_value
-from fanfold.cli.console import counted, print_json, say
+from fanfold.cli.console import print_json, say
 from fanfold.cli.foreground import Foreground
 from fanfold.cli.logs import LogLevel
 from fanfold.cli.options import (
@@ -25,12 +26,13 @@ from fanfold.cli.options import (
     SetOption,
     StoreOption,
     StreamOption,
+    command_line,
     open_for_run,
     parse_json,
     read_budget,
     read_input,
 )
-from fanfold.cli.summary import closing_summary
+from fanfold.cli.summary import closing_summary, describe_plan
 from fanfold.cli.supervisor import Supervisor
 from fanfold.engine.engine import Engine
 from fanfold.engine.options import RunIn, RunOptions
@@ -126,9 +128,9 @@ def retry(
 
     async def begin(engine: Engine) -> Run[Any] | None:
         plan = await engine.plan_retry(run_id, rerun=rerun or (), handled=handled, input=value)
-        more = ", and then any that follow from those" if plan.to_run else ""
-        say(f"run {run_id}: will reuse {counted(plan.reused, 'step')} and run {counted(plan.to_run, 'step')}{more}")
+        say(f"run {run_id}: {describe_plan(plan)}")
         if not dry_run:
+            foreground.advise("retry", run_id)
             return await engine.retry(
                 run_id,
                 rerun=rerun or (),
@@ -140,7 +142,7 @@ def retry(
                 on_items=foreground.stream() if stream else None,
             )
         if as_json:
-            print_json({"id": run_id, "reused": plan.reused, "to_run": plan.to_run}, foreground.output)
+            print_json({"id": run_id, **msgspec.to_builtins(plan)}, foreground.output)
         return None
 
     foreground.drive(begin)
@@ -197,8 +199,11 @@ def cancel(
         async with foreground.engine as engine:
             return await engine.cancel(run_id, undo=undo)
 
-    with Supervisor():  # If no process drives the run, its clean-up runs here.
+    with Supervisor() as supervisor:  # If no process drives the run, its clean-up runs here.
+        if undo:
+            supervisor.last_words = f"\nto finish undoing: {command_line(store, 'cancel', run_id)} --undo\n"
         stopped = run_and_close(stop())
+        supervisor.last_words = ""
         has_failed_to_undo = undo and bool(stopped.progress.failed_undos)
         if stopped.status == "cancelled" or has_failed_to_undo:
             say(closing_summary(stopped, None, store, is_kept=True))

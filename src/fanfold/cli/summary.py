@@ -6,11 +6,13 @@ from typing import Any
 
 from fanfold.cli.console import counted
 from fanfold.cli.options import command_line
+from fanfold.document.model import UNDO
 from fanfold.engine.pace import describe_pauses, span
 from fanfold.engine.runs import Run
 from fanfold.machine.failures import FailureRecord
 from fanfold.machine.snapshots import WaitProgress
 from fanfold.runner.budgets import BUDGET_SPENT
+from fanfold.runner.dry_run import RetryPlan
 from fanfold.runner.undoing import UNDONE
 from fanfold.store.records import FINAL, Cause, Example, Progress
 
@@ -42,11 +44,18 @@ def closing_summary(run: Run[Any], seconds: float | None, store: str | None, is_
     return "\n".join(lines)
 
 
+def describe_plan(plan: RetryPlan) -> str:
+    if plan.undoes_first:
+        return "will first finish undoing, and then run again whatever was undone or had not succeeded"
+    more = ", and then any that follow from those" if plan.to_run else ""
+    return f"will reuse {counted(plan.reused, 'step')} and run {counted(plan.to_run, 'step')}{more}"
+
+
 def losses(progress: Progress) -> list[str]:
     return [
         f"{counted(number, noun)} {fate}"
         for number, noun, fate in (
-            (progress.tolerated, "failure", "tolerated"),
+            (0 if progress.failed_undos else progress.tolerated, "failure", "tolerated"),
             (progress.handled, "failure", "handled"),
             (progress.skipped_items, "item", "skipped"),
             (progress.finishing, "step", "still finishing"),
@@ -88,9 +97,17 @@ def undo_lines(progress: Progress, error: FailureRecord | None) -> list[str]:
         f"error: {_place(Example(each.address or '', each.item))} failed: {each.type}: {each.message}"
         for each in others
     ]
+    if undone := _undone(progress):
+        lines.append(f"undone: {', '.join(undone)}")
     if progress.possibly_done:
         lines.append(f"possibly done, and not undone: {', '.join(progress.possibly_done)}")
     return lines
+
+
+def _undone(progress: Progress) -> list[str]:
+    done = {node.node: node.done for node in progress.nodes}
+    steps = [node.node for node in progress.nodes if node.type != "workflow"]  # It may have a node named `undo`.
+    return [f"{count:,} x {step}" for step in steps if (count := done.get(f"{step}/{UNDO}"))]
 
 
 def usage_lines(progress: Progress) -> list[str]:

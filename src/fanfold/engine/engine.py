@@ -11,6 +11,7 @@ from types import TracebackType
 from typing import Any, Self, TypeVar, Unpack, get_args, overload
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from fanfold.base.forms import checked_json
 from fanfold.base.values import encode, printable
@@ -23,6 +24,7 @@ from fanfold.engine.recovery import Recovery
 from fanfold.engine.runs import ListedRun, Run, RunEnded, listed_run
 from fanfold.engine.streaming import Stream, stream_results
 from fanfold.errors import Conflict, FanfoldError, InputError, NotFound, RunBusy, check_options, did_you_mean
+from fanfold.machine.effects import Kind
 from fanfold.plan.addresses import node_at
 from fanfold.plan.workflow import Workflow, WorkflowBuilder, load
 from fanfold.runner import clock
@@ -30,6 +32,7 @@ from fanfold.runner.async_store import AsyncStore
 from fanfold.runner.dry_run import RetryPlan, dry_run, replay_items
 from fanfold.runner.earlier_tries import read_earlier_tries
 from fanfold.runner.job import Attachments, ItemListener, Job
+from fanfold.runner.loose_ends import has_loose_ends
 from fanfold.runner.services import Services
 from fanfold.runner.threads import Threads
 from fanfold.runner.undoing import UNDONE
@@ -215,7 +218,9 @@ class Engine:
         reuse = await read_earlier_tries(self._store, job, record.number, None)
         assert reuse is not None
         with contextlib.closing(reuse):
-            return await dry_run(job, reuse, self._services.threads.call)
+            plan = await dry_run(job, reuse, self._services.threads.call)
+        undoes_first = await self._store.call(has_loose_ends, self._store.blocking, record, [Kind.UNDO])
+        return replace(plan, undoes_first=undoes_first)
 
     async def signal(
         self,
@@ -240,9 +245,13 @@ class Engine:
         else:
             await self._store.call(askings.check_address, self._store.blocking, record, address)
         plan = (await self._launcher.recorded_workflow(record)).plan
-        node = node_at(
-            plan, address, (await self._store.call(self._store.blocking.progress, record.try_key)).final_totals()
-        )
+        progress = await self._store.call(self._store.blocking.progress, record.try_key)
+        if progress.is_aborted and record.status not in FINAL:
+            raise Conflict(
+                f"run {record.id} no longer waits, since its work is thrown away; "
+                f"`fanfold retry {record.id}` goes through it again"
+            )
+        node = node_at(plan, address, progress.final_totals())
         if node.type != "wait":
             raise NotFound(f"'{address}' is a {node.type}, and only a `wait` takes a signal")
         message = Message(0, printable(address), clock.now(), encoded, fail and printable(fail))
@@ -258,14 +267,17 @@ class Engine:
         """
         record = await self._find(run)
         undo = undo and (await self._launcher.recorded_workflow(record)).plan.has_undo
+        has_asked = False
         while not self._has_stopped(found := await self.get(record.id), undo):
+            if has_asked and found.status == "cancelled" and found.progress.is_aborted:
+                raise Conflict(
+                    f"run {record.id} was stopped before all its work was undone; "
+                    f"`fanfold cancel {record.id} --undo` goes on with that"
+                )
+            has_asked = True
             try:
                 async with asyncio.timeout(_SECONDS_TO_STOP):
-                    message = Message(0, "", clock.now(), Raw(encode(undo or None)))
-                    with contextlib.suppress(Conflict):  # It has ended meanwhile.
-                        await asyncio.shield(self._active.launch(self._post(await self._find(record.id), message)))
-                    with contextlib.suppress(RunEnded, Conflict):
-                        await (await self.get(record.id))
+                    await self._ask_to_stop(record.id, undo)
             except TimeoutError:
                 if not (undo and (await self.get(record.id)).progress.is_aborted):
                     raise RunBusy(
@@ -273,6 +285,19 @@ class Engine:
                         "it may be blocked or paused"
                     ) from None
         return found
+
+    async def _ask_to_stop(self, run_id: str, undo: bool) -> None:
+        """Return once nothing drives the run."""
+        message, taken_up = Message(0, "", clock.now(), Raw(encode(undo or None))), None
+        with contextlib.suppress(Conflict):  # It has ended meanwhile.
+            taken_up = await asyncio.shield(self._active.launch(self._post(await self._find(run_id), message)))
+        try:
+            await (taken_up or await self.get(run_id))
+        except RunEnded:
+            pass
+        except Conflict as refusal:
+            if undo:  # A run that cannot be replayed can only be stopped.
+                raise Conflict(f"run {run_id} cannot be undone: {refusal}") from None
 
     def _has_stopped(self, run: Run[Any], undo: bool) -> bool:
         if run.status == "cancelled" and undo:
@@ -395,7 +420,7 @@ class Engine:
         if not message.address and not message.asks_to_undo:
             claim.found = "cancelled"  # Should its steps be beyond reach, it stops without `on_partial`.
         try:
-            job = await self._launcher.resumed(record, claim, None, {"park": park}, None)
+            job = await self._launcher.resumed(record, claim, None, {"park": park}, None, None, message.asks_to_undo)
         except FanfoldError as error:
             if message.address:
                 raise Conflict(f"the signal is kept, but the run cannot go on from here: {error}") from None

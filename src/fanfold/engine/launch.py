@@ -10,7 +10,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 from msgspec.structs import replace
 
@@ -46,6 +46,9 @@ FAR_OFF_SECONDS = 60.0
 """A run whose next timer is nearer than this is not worth replaying for."""
 _MOST_RUNS_REMEMBERED = 10_000
 _MOST_WORKFLOWS_KEPT = 32
+
+_Ignored = Literal["all", "read through"] | None
+"""The item files that may have changed since a run was left."""
 
 
 def checked_count(value: int | None, name: str, least: int) -> int | None:
@@ -182,8 +185,10 @@ class Launcher:
         recorded = decode_exactly(*self._store.blocking.input(latest.key), job.workflow.pickler)
         return same(recorded, decode(encode(job.input)) if latest.settings.is_format_1 else job.input)
 
-    def _check_item_files(self, record: RunRecord, latest: TryRecord) -> None:
+    def _check_item_files(self, record: RunRecord, latest: TryRecord, ignoring: _Ignored = None) -> None:
         for file in self._store.blocking.item_files(latest.key):
+            if ignoring == "all" or (ignoring == "read through" and file.is_read_through):
+                continue
             try:
                 now = digest(Path(latest.settings.folder, file.path))
                 change = None if now in (file.sha256, file.written_sha256) else "has changed"
@@ -202,11 +207,16 @@ class Launcher:
         return self._remembered_workflow(record, definition) or restore(definition)
 
     async def recorded_job(
-        self, record: RunRecord, workflow: Workflow | None, given: Attachments, asked: RunSettings | None = None
+        self,
+        record: RunRecord,
+        workflow: Workflow | None,
+        given: Attachments,
+        asked: RunSettings | None = None,
+        ignoring: _Ignored = None,
     ) -> Job:
         """The job that a run's latest try was started with, but for the limit and the place now `asked` for."""
         latest, definition = await self._latest_try(record)
-        await self._services.threads.call(partial(self._check_item_files, record, latest))
+        await self._services.threads.call(partial(self._check_item_files, record, latest, ignoring))
         workflow = self._workflow_for(record, latest, definition, workflow, reread=False)
         settings = replace(
             self._placed(latest.settings), environment=with_passwords(latest.settings.environment, workflow)
@@ -226,10 +236,13 @@ class Launcher:
         given: Attachments,
         asked: RunSettings | None,
         budget: Budget | None = None,
+        is_to_undo: bool = False,
     ) -> Job:
         """Make the job for a run that has been claimed. If that cannot be done, leave the run as it was."""
+        # Undoing reads no items, and a parked run must go on as it would have in memory.
+        ignoring: _Ignored = "all" if is_to_undo else None if claim.found_wake_at is None else "read through"
         try:
-            job = await _prepare_steps(await self.recorded_job(record, workflow, given, asked))
+            job = await _prepare_steps(await self.recorded_job(record, workflow, given, asked, ignoring))
             if budget or (workflow and any(plan.document.pools for plan in job.plan.with_subplans())):
                 await self._change_budgets(record, claim, job, budget or {}, is_declared_anew=workflow is not None)
             return job
@@ -282,7 +295,7 @@ class Launcher:
     async def loose_ends(self, record: RunRecord, retry: Job) -> LooseEnds | None:
         """Claim a run for what its last try has left unfinished, if anything. `retry` is the job that is to follow."""
         store, workflow = self._store, retry.workflow
-        if record.status == "succeeded" or not await store.call(has_loose_ends, store.blocking, record.try_key):
+        if not await store.call(has_loose_ends, store.blocking, record):
             return None
         latest, definition = await self._latest_try(record)
         if not definition.says_the_same_as(workflow.definition):

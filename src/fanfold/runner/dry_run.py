@@ -3,11 +3,10 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 from msgspec.structs import asdict
 
 from fanfold.base.exact import encode_exactly
@@ -28,12 +27,13 @@ _MOST_UNANSWERED = 50_000
 """Each request that has no record keeps its item open, so counting stops here."""
 
 
-@dataclass(frozen=True, slots=True)
-class RetryPlan:
+class RetryPlan(Struct, frozen=True, omit_defaults=True):
     """What a retry is known to do. Steps that follow one that must run cannot be known yet."""
 
     reused: int
     to_run: int
+    undoes_first: bool = False
+    """The last try's undoing is unfinished. What it goes on to undo counts as `reused` here, but will run again."""
 
 
 async def dry_run(job: Job, reuse: Reuse, in_thread: Callable[[Callable[[], Any]], Awaitable[Any]]) -> RetryPlan:

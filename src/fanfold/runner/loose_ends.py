@@ -4,6 +4,8 @@ That try is replayed as it was recorded, since only its machine knows what rests
 of the workflow as it is now, since the user may have mended them.
 """
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from fanfold.document.model import ON_FAILURE, UNDO
@@ -17,16 +19,18 @@ from fanfold.runner.job import Job
 from fanfold.runner.live_run import LiveRun
 from fanfold.runner.parts import Parts
 from fanfold.runner.services import Services
-from fanfold.store.queries import JournalFilter, Queries
+from fanfold.store.queries import JournalFilter, Queries, RunRecord
 from fanfold.store.records import Ending, Event
 from fanfold.store.store import Claim
 
 
-def has_loose_ends(store: Queries, try_key: int) -> bool:
+def has_loose_ends(store: Queries, run: RunRecord, kinds: Sequence[str] = (Kind.UNDO, Kind.NOTICE)) -> bool:
     """This blocks."""
+    if run.status == "succeeded":
+        return False
     unfinished = set()
-    for kind in (Kind.UNDO, Kind.NOTICE):
-        for _, entries in store.journal_rows(try_key, 0, JournalFilter(f'"{kind}"')):
+    for kind in kinds:
+        for _, entries in store.journal_rows(run.try_key, 0, JournalFilter(f'"{kind}"')):
             for entry in entries:
                 if entry.kind != kind or (kind == Kind.NOTICE and entry.node != ON_FAILURE):
                     continue
