@@ -45,7 +45,7 @@ FILES = {
           all: {type: collect}
         edges: [rows -> größen -> check -> row -> all]
     """,
-    "ask.yaml": "nodes: {ask: {type: wait, timeout: 1h}}",
+    "ask.yaml": "nodes: {ask: {type: wait, timeout: 55s}}",
 }
 CONNECTIONS = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND pid != pg_backend_pid()"
 

@@ -34,7 +34,11 @@ RunInOption = Annotated[
 ]
 LogLevelOption = Annotated[
     LogLevel | None,
-    typer.Option(metavar="LEVEL", help="Show log records from debug, info, warning or error up. By default warning."),
+    typer.Option(
+        metavar="LEVEL",
+        case_sensitive=False,
+        help="Show log records from debug, info, warning or error up. By default warning.",
+    ),
 ]
 InputOption = Annotated[str | None, typer.Option(metavar="JSON", help="The run's input.")]
 InputFileOption = Annotated[str | None, typer.Option(metavar="PATH", help="A JSON file with the input, or -.")]
