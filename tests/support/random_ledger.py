@@ -94,7 +94,7 @@ class Ledger(Steps):
 
     async def undo(self, output):
         current, entry = fanfold.current_step(), self.by_receipt[output[RECEIPT]]
-        if current.address != f"{entry.address}/undo":
+        if current.address.removesuffix(".earlier") != f"{entry.address}/undo":
             self.faults.append(f"{current.address} is given the output of {entry.address}")
         entry.undo_keys.add(current.idempotency_key)
         entry.undo_began = entry.undo_began or next(self.moments)

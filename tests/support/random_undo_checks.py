@@ -15,6 +15,12 @@ def assert_in_order(earlier, later):
         assert later.undone < earlier.undo_began, f"{earlier.address} is undone before {later.address}"
 
 
+def named_as_left(run):
+    """The addresses of the work of earlier tries that a retry has had no use for."""
+    notes = (note for note in run.progress.notes if "and not undone" in note)
+    return {address for note in notes for address in note.rpartition(": ")[2].split(", ")}
+
+
 def check_ledger(graph, run, *, has_crashed=False):
     """What holds however the races went."""
     ledger = graph.steps
@@ -22,11 +28,14 @@ def check_ledger(graph, run, *, has_crashed=False):
     entries = ledger.entries.values()
     undo_keys = Counter(key for entry in entries for key in entry.undo_keys)
     assert all(count == 1 and key not in ledger.entries for key, count in undo_keys.items()), "a key is shared"
+    # A call whose answer a crash has lost, and which the next try does not repeat, has no output to be undone by.
+    named = named_as_left(run) | set(run.progress.possibly_done if has_crashed else ())
     for entry in entries:
         assert len(entry.undo_keys) <= 1, f"{entry.address} is undone under two keys"
         assert has_crashed or entry.times_undone <= 1, f"{entry.address} is undone twice"
         for earlier in entry.rests_on:
-            assert_in_order(earlier, entry)
+            if entry.undone or entry.address not in named:
+                assert_in_order(earlier, entry)
     if run.status == "succeeded":
         for entry in ledger.behind(receipts(run.output)):
             assert not entry.undo_began, f"the result rests on {entry.address}, which is undone"
@@ -45,10 +54,14 @@ def check_all_is_undone(ledger, run):
     assert not left, f"{sorted(left)} are not undone"
 
 
-def check_nothing_stands_twice(ledger, *, may_ask_otherwise):
-    """Only the work of a try that succeeded stays when a retry asks its step something else."""
+def check_nothing_stands_twice(ledger, run, *, may_ask_otherwise):
+    """Only the work of a try that succeeded stays when a retry asks its step something else.
+
+    So does a call that later work rests on, which the run must then name.
+    """
+    named = named_as_left(run) | set(run.progress.possibly_done)
     standing = Counter(
-        (entry.address, may_ask_otherwise and repr(entry.arguments))
+        (entry.address, (may_ask_otherwise or entry.address in named) and repr(entry.arguments))
         for entry in ledger.standing()
         if entry.has_returned
     )

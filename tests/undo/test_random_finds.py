@@ -152,3 +152,25 @@ def test_the_undo_of_a_replaced_call_reads_the_item_as_it_was(shop):
     for cents, shop.broken in ((5, {"charge1"}), (7, set()), (9, set())):
         run_timed(flow, [{"id": 0, "cents": cents}, {"id": 1, "cents": 1}], "runs.db", run_id="a", retry=True)
     assert (refunds, shop.log.count("charge0")) == ([5], 3)
+
+
+def test_an_earlier_call_on_which_later_work_rests_stays_and_is_named(shop):
+    numbers = iter([1, 2])
+    nodes = {
+        "go": {"type": "start"},
+        "quote": {"type": "python", "call": lambda _: next(numbers)},
+        "reserve": shop.undoable("reserve"),
+        "charge": shop.undoable("charge"),
+        "ship": shop.step("ship"),
+    }
+    flow = fanfold.load({"nodes": nodes, "edges": [" -> ".join(nodes)]})
+
+    async def retry():
+        async with fanfold.Engine("runs.db") as engine:
+            return await outcome(engine.retry("a", flow=flow, rerun=["quote"]))
+
+    with crashing(records("ship")):
+        run_timed(flow, store="runs.db", run_id="a")
+    run, _ = run_virtually(retry())
+    assert "-reserve" not in shop.log
+    assert "done in an earlier try, not needed in this one, and not undone: reserve" in run.progress.notes

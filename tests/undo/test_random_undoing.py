@@ -66,7 +66,9 @@ class Trial:
 
     def check(self, run, *, is_one_try=False, has_crashed=False):
         check_ledger(self.graph, run, has_crashed=has_crashed)
-        check_nothing_stands_twice(self.ledger, may_ask_otherwise=self.graph.depends_on_timing and self.has_succeeded)
+        check_nothing_stands_twice(
+            self.ledger, run, may_ask_otherwise=self.graph.depends_on_timing and self.has_succeeded
+        )
         self.has_succeeded |= run.status == "succeeded"
         if not self.graph.depends_on_timing:
             guess = predict(self.graph)

@@ -72,7 +72,7 @@ class Dispatcher:
         if request.kind == Kind.UNDO:
             self._parts.undoing.under_way.add(request)
         elif request.kind == Kind.STEP and request.node.nested and not request.is_cleanup:
-            if reuse and (earlier := reuse.call_to_replace(request)):
+            if reuse and (earlier := reuse.deeds.to_replace(request)):
                 recorder = self._parts.recorder
                 self._parts.tell(lambda: recorder.replace_earlier_call(request, earlier) if request.is_open else None)
                 return

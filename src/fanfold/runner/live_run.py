@@ -159,6 +159,8 @@ class LiveRun(World):
         snapshot = self._parts.machine.snapshot(running)
         snapshot.notes += [describe_abandoned(*abandoned) for abandoned in scheduler.abandoned.values()]
         snapshot.notes += self.notes()
+        if left := self._left_by_earlier_tries(Event.DONE):
+            snapshot.notes.append(f"done in an earlier try, not needed in this one, and not undone: {', '.join(left)}")
         for node in snapshot.nodes if self._notices.counts else ():
             node.done += self._notices.counts[node.node, False]
             node.failed += self._notices.counts[node.node, True]
@@ -178,9 +180,13 @@ class LiveRun(World):
             spending=scheduler.allowances.report(),
             pauses=[] if self.is_stopping or self.outcome else scheduler.allowances.pauses(),
             failed_undos=self._undoing.failures,
-            possibly_done=[*(self._reuse.possibly_done if self._reuse else ()), *self._undoing.possibly_done],
+            possibly_done=self._undoing.possibly_done + self._left_by_earlier_tries(Event.BEGUN),
             is_aborted=self._endings.abort is not None,
         )
+
+    def _left_by_earlier_tries(self, event: str) -> list[str]:
+        is_over = self.outcome is not None or self._endings.abort is not None
+        return self._reuse.deeds.standing(event) if self._reuse and is_over and self._ended_as is None else []
 
     def notes(self) -> list[str]:
         """What a caller should be told even if it never looks at the run."""

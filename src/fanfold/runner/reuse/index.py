@@ -7,7 +7,7 @@
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import msgspec
@@ -98,7 +98,7 @@ class Index:
         """What is last known of each item file, and whether the process died then."""
         self.has_died = False
         """The latest of the tries was left by a crash."""
-        self.has_undone = False
+        self.has_undone = self._has_deeds = False
         self.crashed_tries: set[int] = set()
         self._began_in_format_1 = began_in_format_1
         self._forced: list[tuple[int, str, bool]] = []
@@ -174,7 +174,8 @@ class Index:
     def _add_undo(self, entry: Entry, try_number: int, origin: int) -> None:
         step = (entry.place or entry.address).rpartition("/")[0], entry.fingerprint
         self.database.execute("REPLACE INTO undone VALUES (?, ?, ?, ?)", (*step, try_number, origin))
-        self.database.execute("DELETE FROM records WHERE place = ? AND fingerprint = ?", step)
+        for table in ("records", "deeds"):
+            self.database.execute(f"DELETE FROM {table} WHERE place = ? AND fingerprint = ?", step)
         self.has_undone = True
 
     def _add_entry(self, entry: Entry, try_number: int, origin: int, position: int, is_handled: bool | None) -> None:
@@ -186,8 +187,10 @@ class Index:
         if event == Event.REPLACED:
             return
         if event == Event.BEGUN:
-            reads = bytes(entry.output), bytes(entry.pickles)
+            reads, self._has_deeds = (bytes(entry.output), bytes(entry.pickles)), True
             execute("REPLACE INTO deeds VALUES (?, ?, ?, ?, ?)", (*key, try_number, *reads))
+        elif entry.is_final and self._has_deeds:
+            execute("DELETE FROM deeds WHERE place = ? AND fingerprint = ?", key)
         if self.has_died:
             execute("DELETE FROM starts WHERE place = ? AND fingerprint = ?", key)
         if is_page_step(entry.node) and not entry.origin:  # The listing is under way again.
@@ -257,13 +260,6 @@ class Index:
         if row is None and self._began_in_format_1 and len(asked) > FORMAT_1_LENGTH:
             row = self.database.execute(f"{sql} AND try <= 0", (place, asked[:-FORMAT_1_LENGTH])).fetchone()
         return row and Record._make(row)
-
-    def deeds_at(self, places: Iterable[str]) -> Iterator[tuple[str, Json]]:
-        """Yield the fingerprint of each call that a step with an `undo` has begun, and what that undo would read."""
-        sql = "SELECT fingerprint, form, pickles FROM deeds WHERE place = ?"
-        for place in places:
-            for asked, form, pickles in self.database.execute(sql, (place,)).fetchall():
-                yield asked, self.value_of(form, pickles)
 
     def latest_undo(self, places: Iterable[str], asked: str) -> int:
         """Return the origin of the entry that last undid a step, or 0."""

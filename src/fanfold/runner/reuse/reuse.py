@@ -12,16 +12,13 @@
 import heapq
 from collections import Counter
 
-from msgspec.structs import replace
-
-from fanfold.base.exact import decode_exactly
-from fanfold.base.values import Json
 from fanfold.document.model import is_page_step
 from fanfold.machine.effects import Kind, Request
 from fanfold.machine.pages import FIRST_PAGE
 from fanfold.machine.places import first_seen
 from fanfold.runner.job import Job
 from fanfold.runner.replay import History
+from fanfold.runner.reuse.earlier_deeds import EarlierDeeds
 from fanfold.runner.reuse.index import Index, Record, chunk_fingerprint
 from fanfold.runner.reuse.item_files import RecordedFiles
 from fanfold.runner.reuse.lineage import Lineage
@@ -40,9 +37,7 @@ class Reuse:
         self._to_run: list[Request] = []
         self._recorded_reads: set[str] = set()
         """The addresses of the splits that are taking recorded items."""
-        self._replaced: set[tuple[str, str]] = set()
-        self.possibly_done: dict[str, None] = {}
-        """The addresses of steps with an `undo` that were cut off in an earlier try, and are now asked otherwise."""
+        self.deeds = EarlierDeeds(index, self.matcher.places_of, self._records)
         self._askings: dict[Request, str] = {}
         self._reused: Counter[str] = Counter()
         """How many records of each node have been given back."""
@@ -94,8 +89,8 @@ class Reuse:
 
     def answered(self, request: Request, entry: Entry) -> None:
         """Call this for every answer that the machine is given, from wherever it comes."""
-        if entry.event == Event.REPLACED:
-            self._replaced.add((request.place, entry.value()["fingerprint"]))
+        if request.node.nested:
+            self.deeds.answered(request, entry)
         if entry.origin:
             self._reused[request.node_path] += 1
         if request.node_path in self._lineage.watched:
@@ -134,19 +129,6 @@ class Reuse:
 
     def is_possibly_done(self, request: Request) -> bool:
         return any(record.event == Event.BEGUN for record in self._records(request))
-
-    def call_to_replace(self, request: Request) -> Json:
-        """Return a call of the step with other arguments that has yet to be undone. See `machine/replacing.py`."""
-        for asked, reads in self._index.deeds_at(self.matcher.places_of(request.place)):
-            if asked == request.fingerprint or (request.place, asked) in self._replaced:
-                continue
-            for record in self._records(replace(request, fingerprint=asked)):
-                if record.event == Event.BEGUN:
-                    self.possibly_done[request.address] = None
-                elif record.event == Event.DONE and not (entry := self._index.entry_of(record)).is_final:
-                    output = decode_exactly(entry.output, entry.pickles, self._index.pickler)
-                    return {"fingerprint": asked, "output": output, "reads": reads}
-        return None
 
     def take_asking(self, request: Request) -> str | None:
         """Return the id of an earlier asking that is still open, and is still the same question."""
