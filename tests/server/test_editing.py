@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 import pytest
 from support.command_line import Folder
-from support.serving import Server
+from support.serving import TOKENS, Server
 
 import fanfold
 from fanfold.document.schema import workflow_schema
@@ -236,6 +236,7 @@ edges:
     assert [(each["line"], each["node"], each["setting"], each["edge"]) for each in draft["problems"]] == [
         (2, "each", "fail_fast", None),
         (2, "each", "items", None),
+        (3, "work", "call", None),
         (8, None, None, 1),
         (None, "sub", "file", None),
     ]
@@ -262,7 +263,7 @@ def test_a_mistake_elsewhere_does_not_hide_a_pairing(server, node, edge):
 
 
 def test_a_draft_is_rewritten_and_checked_without_importing(server, path):
-    path.with_name("marker.py").write_text("open(__file__ + '.ran', 'w').close()\n")
+    path.with_name("marker.py").write_text("open(__file__ + '.ran', 'w').close()\ndef work(): ...\n")
     document = {"nodes": {"hello": {"type": "python", "call": "marker:work"}}}
     draft = server.post("/api/drafts", {"name": "new", "text": HELLO, "document": document})
     assert (draft["document"], draft["problems"]) == (document, [])
@@ -289,3 +290,54 @@ def test_each_example_runs_with_no_other_file(server):
 
 def test_the_schema(server):
     assert server.get("/api/schema") == workflow_schema()
+
+
+def rename(server, name, version, to, **options):
+    return server.ask(
+        "POST", f"/api/workflows/{quote(name, safe='')}/rename", {"version": version, "name": to}, **options
+    )
+
+
+def delete(server, name, version, **options):
+    return server.ask("DELETE", f"/api/workflows/{quote(name, safe='')}", version=version, **options)
+
+
+def test_a_file_is_renamed_as_it_is_and_then_deleted(server, path):
+    path = path.with_suffix(".yml")
+    file = opened(server, path)
+    path.chmod(0o640)
+    renamed = path.with_stem(path.stem.upper())
+    assert rename(server, path.stem, file["version"], renamed.stem).json == file | {"name": renamed.stem}
+    assert (renamed.read_text(), renamed.stat().st_mode & 0o777) == (HELLO, 0o640)
+    assert path.name not in os.listdir(path.parent)
+    assert delete(server, renamed.stem, file["version"]).json == {"name": renamed.stem}
+    assert not renamed.exists()
+
+
+def test_renaming_and_deleting_touch_nothing_that_they_should_not(top, server, path):
+    stale, version = (opened(server, path, text)["version"] for text in ("nodes:\n", HELLO))
+    before = files_under(top.path)
+    assert rename(server, path.stem, stale, "fresh").status == delete(server, path.stem, stale).status == 409
+    assert rename(server, path.stem, version, "fresh", token=TOKENS["operator"]).status == 403
+    assert delete(server, path.stem, version, token=TOKENS["operator"]).status == 403
+    odd = ["", "..", "../outside", "sub/inner", "a\0b", "x" * 300, ".hidden", "steps.py", "compose", "folder", *LINKS]
+    for name in odd:
+        assert rename(server, name, version, "fresh").status in (404, 422), name
+        assert delete(server, name, version).status in (404, 422), name
+    for name in (*odd, "Taken", "taken", path.stem):
+        assert rename(server, path.stem, version, name).status in (409, 422), name
+    path.chmod(0o444)
+    assert "read-only" in delete(server, path.stem, version).json["error"]["message"]
+    assert files_under(top.path) == before
+
+
+def test_a_link_is_renamed_and_deleted_without_its_file_and_is_never_left_dangling(server, path):
+    version = opened(server, path)["version"]
+    link, renamed = path.with_stem(f"to-{path.stem}"), path.with_stem(f"at-{path.stem}")
+    link.symlink_to(path.name)
+    for answer in (rename(server, path.stem, version, "fresh"), delete(server, path.stem, version)):
+        assert f"{link.name} is a link to {path.name}" in answer.json["error"]["message"]
+    assert rename(server, link.stem, version, renamed.stem).status == 200
+    assert renamed.readlink() == Path(path.name)
+    assert delete(server, renamed.stem, version).status == 200
+    assert (renamed.is_symlink(), path.read_text()) == (False, HELLO)

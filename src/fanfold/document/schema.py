@@ -5,6 +5,7 @@ in snake_case, and their camelCase spellings are in `patternProperties`, so a fo
 `x-role` says whether it is a step, a split, a join or any other node, and `x-recorded` whether runs keep its output.
 Only one of its `x-rivals` may be given. A setting marked `x-step` holds a step, written like a node.
 One marked `x-asked` is part of what a step is asked, so it may read `$credential`.
+The members of one marked `x-sent-as` are sent as they are spelled: each as `text`, or as a `form`, which may nest.
 """
 
 from typing import Any
@@ -19,6 +20,7 @@ from fanfold.document.spelling import camel_case
 from fanfold.document.top_level import PoolSettings, WorkflowSettings
 
 _CHAIN = {"type": "string", "pattern": "->", "description": "A chain, like a -> b, c -> d or a.error -> b."}
+_SENT_AS = {"http": {"query": "form", "body": "form", "headers": "text"}, "command": {"argv": "text", "env": "text"}}
 
 
 def workflow_schema() -> dict[str, Any]:
@@ -91,6 +93,8 @@ def _node_schema(name: str, model: type[Settings], policy: Policy) -> dict[str, 
     if issubclass(model, StepSettings):
         for setting in model.asked_settings():
             schema["properties"][setting]["x-asked"] = True
+    for setting, form in _SENT_AS.get(name, {}).items():
+        schema["properties"][setting]["x-sent-as"] = form
     if model.rivals:
         schema["x-rivals"] = list(model.rivals)
     return {"title": name, "x-role": policy.role, "x-recorded": policy.is_recorded, **schema}

@@ -3,8 +3,8 @@
 import os
 import re
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from fanfold.base.values import Json, printable
 from fanfold.document.model import Schedule
 from fanfold.document.reader import read_bytes
 from fanfold.errors import Conflict, InputError, NotFound, StoreError, WorkflowError, did_you_mean
-from fanfold.files.atomic import replacing
+from fanfold.files.atomic import Replacement, replacing, sync_folders
 from fanfold.plan.workflow import Workflow, load
 from fanfold.server.editing.drafts import is_meant_as_workflow
 
@@ -26,7 +26,7 @@ _ANYONE_MAY_WRITE = 0o222
 
 
 class ChangedOnDisk(Conflict):
-    """A save was based on another version than the one on disk."""
+    """A change was based on another version than the one on disk."""
 
 
 def version_of(content: bytes | None) -> str | None:
@@ -84,16 +84,55 @@ class WorkflowFolder:
                 _write(path, after, version)
             return path, after
 
-    def _new_file(self, name: str) -> Path:
+    def rename(self, name: str, version: str, new_name: str) -> tuple[Path, bytes]:
+        """The file keeps its extension and its bytes, and takes the place of no other."""
+        with self._giving_up(name, version, "renamed") as (path, content):
+            renamed = self._new_file(new_name, path.suffix, successor_of=path)
+            # Where case makes no difference, the new name may stand for this very file.
+            is_respelled = renamed.name not in os.listdir(self.path) and os.path.lexists(renamed)
+            if not (is_respelled and os.path.samestat(renamed.lstat(), path.lstat())):
+                try:
+                    renamed.touch(exist_ok=False)  # Renaming would overwrite, so the name is claimed first.
+                except FileExistsError:
+                    raise Conflict(f"{renamed.name} exists already; choose another name") from None
+            path.replace(renamed)
+            return renamed, content
+
+    def delete(self, name: str, version: str) -> None:
+        with self._giving_up(name, version, "deleted") as (path, _):
+            path.unlink()
+
+    @contextmanager
+    def _giving_up(self, name: str, version: str, verb: str) -> Iterator[tuple[Path, bytes]]:
+        """Give the file of a name that is about to go. If it is a link, only the link is meant."""
+        with self._saving:
+            path, _ = self.read(name)
+            links = [file for file in self.files().values() if file.is_symlink() and _leads_through(file, path)]
+            if links:
+                raise InputError(f"{links[0].name} is a link to {path.name}, so nothing was {verb}; remove the link")
+            if _is_read_only(path):
+                raise InputError(f"{path.name} is read-only, so nothing was {verb}; change its permissions")
+            try:
+                # Nothing is written to this. Holding it makes other processes that save the file wait.
+                with closing(Replacement(path, is_sequential=True)):
+                    content = read_bytes(path)
+                    if version_of(content) != version:
+                        raise ChangedOnDisk(f"{path.name} has changed on disk, so nothing was {verb}; open it again")
+                    yield path, content
+                sync_folders([self.path])
+            except OSError as error:
+                raise StoreError(f"{path.name} cannot be {verb}: {error.strerror}") from None
+
+    def _new_file(self, name: str, suffix: str = ".yaml", successor_of: Path | None = None) -> Path:
         if not _NEW_NAME.fullmatch(name):
             fix = "use up to 60 letters, digits, spaces, _ and -, with no folder or extension"
             raise InputError(f"'{name[:200]}' cannot name a new workflow; {fix}")
-        path = self.path / f"{name}.yaml"
+        path = self.path / f"{name}{suffix}"
         if not Path(os.path.realpath(path)).is_relative_to(self.path):
             raise InputError(f"{path.name} is a link out of the served folder, so nothing was saved; use another name")
         # Names that differ only in case are one file on macOS, so a repository cannot hold both.
-        is_taken, files = os.path.lexists(path), self.files()
-        twins = [file for stem, file in files.items() if stem.casefold() == name.casefold()]
+        is_taken, files = path.name in os.listdir(self.path), self.files()
+        twins = [file for stem, file in files.items() if stem.casefold() == name.casefold() and file != successor_of]
         # If another process has only just made this very workflow, that is a conflict, which writing finds.
         if (twins or is_taken) and files.get(name) != path:
             raise InputError(f"the name '{name}' is taken by {(twins or [path])[0].name}; choose another")
@@ -140,6 +179,20 @@ class WorkflowFolder:
         return summary
 
 
+def _leads_through(link: Path, path: Path) -> bool:
+    """Whether following a link, which is known to end at a file, passes `path`."""
+    while link.is_symlink():
+        target = link.parent / link.readlink()
+        if (link := target.parent.resolve() / target.name) == path:
+            return True
+    return False
+
+
+def _is_read_only(path: Path) -> bool:
+    """Root may write to any file, so the permissions are looked at too."""
+    return not (os.access(path, os.W_OK) and path.stat().st_mode & _ANYONE_MAY_WRITE)
+
+
 def _check_version(path: Path, content: bytes | None, version: str | None) -> None:
     if version_of(content) != version:
         what = "has been deleted" if content is None else "exists already" if version is None else "has changed on disk"
@@ -150,8 +203,7 @@ def _write(path: Path, content: bytes, version: str | None) -> None:
     would_be_listed = path.suffix != ".json" or _SIGN_OF_JSON_WORKFLOW in content[:_BYTES_SEARCHED]
     if not (would_be_listed and is_meant_as_workflow(content)):
         raise InputError("this is not a workflow, so it could not be opened again; give it a mapping called `nodes`")
-    # Root may write to any file, so the permissions are looked at too.
-    if version is not None and not (os.access(path, os.W_OK) and path.stat().st_mode & _ANYONE_MAY_WRITE):
+    if version is not None and _is_read_only(path):
         raise InputError(f"{path.name} is read-only; change its permissions, or save under another name")
     try:
         with replacing(path) as file:

@@ -1,4 +1,4 @@
-"""The routes of the editor: opening, checking and saving workflows, and what it offers to start from."""
+"""The routes of the editor: opening, checking, saving, renaming and deleting workflows, and examples."""
 
 from pathlib import Path
 from typing import Any
@@ -34,6 +34,11 @@ class Save(Fields):
     version: str | None = Field(None, description="The version that was opened, or null to make a new file.")
     text: str | None = Field(None, description="The file's new text.")
     document: dict[str, Any] | None = Field(None, description="Or what it is to say; all else stays as it is written.")
+
+
+class Rename(Fields):
+    version: str = Field(description="The version that was opened.")
+    name: str = Field(description="The new name, which no other workflow may have.")
 
 
 class Problem(BaseModel):
@@ -115,6 +120,20 @@ def save_workflow(served: Context, name: str, save: Save) -> Response:
         except NotFound:
             current = None
         return json_response({"error": {"type": "Conflict", "message": str(error)}, "current": current}, 409)
+
+
+@router.post("/workflows/{name:path}/rename", dependencies=[needs(Role.editor)], response_model=WorkflowFile)
+def rename_workflow(served: Context, name: str, rename: Rename) -> Response:
+    """Give the file another name, unless it has changed or that name is taken."""
+    new_name = checked_json(rename.name, "the name")
+    return json_response(_workflow_file(*served.folder.rename(name, rename.version, new_name)))
+
+
+@router.delete("/workflows/{name:path}", dependencies=[needs(Role.editor)])
+def delete_workflow(served: Context, name: str, version: str) -> Response:
+    """Delete the file, unless it is no longer `version`, and answer `{name}`. Its runs stay in the store."""
+    served.folder.delete(name, version)
+    return json_response({"name": name})
 
 
 def _workflow_file(path: Path, content: bytes) -> Json:

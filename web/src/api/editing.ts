@@ -13,10 +13,10 @@ export interface Problem {
   line: number | null;
   /** The top-level key that it lies under. */
   heading: string | null;
-  /** The name of the node, pool or credential that it is about. */
+  /** The name of the node, input, pool or credential that it is about. */
   entry: string | null;
   node: string | null;
-  /** The setting of `entry` that it is about. */
+  /** The setting of `entry` that it is about, or else `on_failure` or `schedule`. */
   setting: string | null;
   /** The keys that lead on from `setting`, in snake_case: `["step", "url"]` in `pages`. */
   inside: string[];

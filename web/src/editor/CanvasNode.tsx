@@ -40,7 +40,12 @@ export const CanvasNode = memo(
     if (error && !problems.length) line = { kind: "failure", text: error };
     if (output !== undefined && severityOf(problems) !== "error") line = { kind: "output", text: output };
     return (
-      <div className="canvas-node" data-severity={severityOf(problems)} data-pair={pair?.colour}>
+      <div
+        className="canvas-node"
+        data-severity={severityOf(problems)}
+        data-pair={pair?.colour}
+        data-missing={card.isMissing}
+      >
         <NodeCard type={card.type} title={id} mark={mark} state={state} isSelected={Boolean(selected)}>
           <div className="node-line" data-kind={line.kind} title={line.text}>
             {line.text}

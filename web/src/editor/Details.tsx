@@ -5,11 +5,11 @@ import { memo } from "react";
 import type { Problem, WorkflowDocument } from "../api/editing";
 import type { Actions } from "./actions";
 import { Entries } from "./Entries";
-import { Fields, withoutField } from "./Fields";
-import { asMapping, isMapping, nodesOf, typeOf, withKey } from "./model/document";
+import { Fields, Group, withoutField } from "./Fields";
+import { asMapping, isMapping, keyOf, nodesOf, snakeCase, typeOf, withKey } from "./model/document";
 import type { Drawing } from "./model/drawing";
 import { setCondition, swapWires, type Wire, wiresOf } from "./model/edges";
-import { partOf, type Schema, schemaOfType } from "./model/schema";
+import { isGroup, partOf, type Schema, schemaOfType } from "./model/schema";
 import { NO_SCOPE, scopeOfEdge } from "./model/scope";
 import { NameInput } from "./NameInput";
 import { ProblemNotes } from "./Problems";
@@ -75,16 +75,31 @@ function WorkflowDetails(props: Props) {
     <>
       <p className="quiet">These are the workflow’s settings. Select a node or an edge to see its own.</p>
       {settings.map(([name, setting]) => {
-        const problems = otherProblems.filter(({ heading }) => heading === name);
-        if ((name === "pools" || name === "credentials") && isMapping(document[name] ?? {}))
+        const problems = otherProblems.filter(({ heading }) => snakeCase(heading ?? "") === name);
+        if ((name === "inputs" || name === "pools" || name === "credentials") && isMapping(document[name] ?? {}))
           return <Entries key={name} {...props} heading={name} setting={setting} problems={problems} />;
+        const key = keyOf(document, name);
+        if (isGroup(setting) && isMapping(document[key] ?? {})) {
+          const holder = {
+            ...props,
+            heading: "workflow" as const,
+            id: "",
+            path: [],
+            form: schema,
+            settings: document,
+            problems,
+          };
+          return <Group key={name} holder={holder} name={name} problems={problems} isRequired={false} />;
+        }
         return (
           <Setting
             key={name}
             name={name}
             schema={setting}
-            value={document[name]}
-            onChange={(value) => actions.edit((before) => withKey(before, name, value), name)}
+            value={document[key]}
+            onChange={(value, isReshaped) =>
+              actions.edit((before) => withKey(before, key, value), isReshaped ? undefined : name)
+            }
             readable={() => NO_SCOPE}
             problems={problems}
             isReadOnly={isReadOnly}
@@ -97,6 +112,15 @@ function WorkflowDetails(props: Props) {
 
 function NodeDetails(props: Props & { id: string }) {
   const { id, document, drawing, schema, problems, outputs, actions } = props;
+  if (!Object.hasOwn(nodesOf(document), id))
+    return (
+      <div className="entry">
+        <p>
+          There is no node <code>{id}</code>. Add one of that name, correct its edges in the text, or delete them.
+        </p>
+        <Buttons actions={actions} />
+      </div>
+    );
   const node = asMapping(nodesOf(document)[id]);
   const type = typeOf(node);
   const form = schemaOfType(schema, type);

@@ -157,7 +157,7 @@ export function Editor({ buffer, schema }: { buffer: Buffer; schema: Schema }) {
           />
         </div>
         <div className="side-panel" role="tabpanel" aria-label="Run" hidden={tab !== "Run"}>
-          <TrialPanel buffer={buffer} inputs={state.document.inputs} onTrial={setTrial} />
+          <TrialPanel buffer={buffer} document={state.document} onTrial={setTrial} />
         </div>
         <button className="text-switch" aria-expanded={isTextOpen} onClick={() => setTextOpen(!isTextOpen)}>
           YAML {isTextOpen ? <ChevronDown /> : <ChevronUp />}

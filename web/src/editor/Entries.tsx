@@ -1,4 +1,4 @@
-// The form for a workflow's pools or credentials: each has a name, and settings of its own.
+// The form for a workflow's inputs, pools or credentials: each has a name, and settings of its own.
 
 import { X } from "lucide-react";
 import type { Problem } from "../api/editing";
@@ -7,6 +7,7 @@ import type { Actions } from "./actions";
 import { Fields, StepType, withoutField } from "./Fields";
 import { renameEntry, setEntry } from "./model/changes";
 import { asMapping, freeName, type Heading } from "./model/document";
+import { formOfInput } from "./model/inputs";
 import { formOf, partOf, type Schema } from "./model/schema";
 import type { Surroundings } from "./model/scope";
 import { NameInput } from "./NameInput";
@@ -22,15 +23,17 @@ interface Props extends Surroundings {
   isReadOnly: boolean;
 }
 
+const NEW_ENTRIES = {
+  inputs: { name: "value", settings: { type: "string" } },
+  pools: { name: "pool", settings: {} },
+  credentials: { name: "credential", settings: { type: "http" } },
+};
+
 export function Entries(props: Props) {
   const { document, heading, setting, problems, actions } = props;
   const names = Object.keys(asMapping(document[heading]));
-  const add = () =>
-    actions.edit(
-      heading === "pools"
-        ? setEntry(heading, freeName("pool", names), {})
-        : setEntry(heading, freeName("credential", names), { type: "http" }),
-    );
+  const { name: usualName, settings } = NEW_ENTRIES[heading];
+  const add = () => actions.edit(setEntry(heading, freeName(usualName, names), settings));
   return (
     <div className="field setting" role="group" aria-label={`Setting ${heading}`}>
       <span>{heading}</span>
@@ -50,7 +53,8 @@ function Entry(props: Props & { name: string; names: string[] }) {
   const setting = partOf(props.setting);
   const settings = asMapping(asMapping(document[heading])[name]);
   const problems = props.problems.filter(({ entry }) => entry === name);
-  const fields = { ...props, id: name, path: [], form: formOf(schema, setting, settings), settings, problems };
+  const form = heading === "inputs" ? formOfInput(settings) : formOf(schema, setting, settings);
+  const fields = { ...props, id: name, path: [], form, settings, problems };
   const label = `${heading}.${name}`;
   const set = (value: Json | undefined) => actions.edit(setEntry(heading, name, value));
   return (

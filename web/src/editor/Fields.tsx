@@ -1,18 +1,19 @@
-// The form for the settings of a node, pool or credential, and for the settings inside one, such as a nested step's.
+// The form for the settings of a node, input, pool or credential, and for those inside a setting, such as a step's.
 
 import { Plus, X } from "lucide-react";
 import type { Problem } from "../api/editing";
 import type { Json } from "../api/types";
 import type { Actions } from "./actions";
 import { setSetting } from "./model/changes";
-import { asMapping, type Heading, isMapping, keyOf, type Mapping, snakeCase, typeOf } from "./model/document";
+import { asMapping, isMapping, keyOf, type Mapping, type Owner, snakeCase, typeOf } from "./model/document";
+import { reservedPorts } from "./model/ports";
 import { choicesOf, formOf, isGroup, type Schema, schemaOfType } from "./model/schema";
 import { scopeOfSetting, type Surroundings } from "./model/scope";
 import { ProblemNotes } from "./Problems";
 import { Setting } from "./Setting";
 
 interface Props extends Surroundings {
-  heading: Heading;
+  heading: Owner;
   id: string;
   /** The settings that lead from the entry `id` to these. */
   path: string[];
@@ -31,15 +32,16 @@ const fieldOf = ({ setting, inside }: Problem, path: string[]) => [setting, ...i
 
 /** One panel shows all the pools and credentials, so their fields are told apart by their whole paths. */
 const labelOf = ({ heading, id }: Props, path: string[]) =>
-  (heading === "nodes" ? path : [heading, id, ...path]).join(".");
+  (heading === "nodes" || heading === "workflow" ? path : [heading, id, ...path]).join(".");
 
 function namesOf({ schema, heading, path, form, settings }: Props) {
   const { properties = {}, required = [], "x-role": role } = form;
   if (!role) return Object.keys(properties);
   const sharers = (name: string) => Object.values(schema.$defs ?? {}).filter((each) => each.properties?.[name]).length;
   const order = (name: string) => (required.includes(name) ? 0 : Math.max(sharers(name), WIDELY_SHARED - 1));
-  // A nested step cannot write variables, nor a credential be cached, so those settings are there only to be cleared.
-  const barred = heading === "credentials" ? ["save", "cache", "cache_key"] : path.length ? ["save"] : [];
+  // What a step outside the graph cannot have is there only to be cleared. Of those, only a page may be cached.
+  const isNested = heading !== "nodes" || path.length > 0;
+  const barred = isNested ? ["save", "undo", ...(path[0] === "pages" ? [] : ["cache", "cache_key"])] : [];
   const hidden = ["type", ...barred.filter((name) => !(keyOf(settings, name) in settings))];
   return Object.keys(properties)
     .filter((name) => !hidden.includes(name))
@@ -66,7 +68,13 @@ export function Fields(props: Props) {
         name={labelOf(props, path)}
         schema={setting}
         value={value}
-        onChange={(changed) => actions.edit(setSetting(heading, id, path, changed), [heading, id, ...path].join("."))}
+        onChange={(changed, isReshaped) =>
+          actions.edit(
+            setSetting(heading, id, path, changed),
+            isReshaped ? undefined : [heading, id, ...path].join("."),
+          )
+        }
+        reservedPorts={reservedPorts(settings, name)}
         readable={() => scopeOfSetting(props, heading, id, path)}
         problems={problems}
         isRequired={isRequired}
@@ -77,7 +85,7 @@ export function Fields(props: Props) {
 }
 
 /** A setting that holds settings. Unless it is required, its form is folded away until it is used. */
-function Group(props: { holder: Props; name: string; problems: Problem[]; isRequired: boolean }) {
+export function Group(props: { holder: Props; name: string; problems: Problem[]; isRequired: boolean }) {
   const { holder, name, problems, isRequired } = props;
   const { heading, id, schema, actions } = holder;
   const setting = holder.form.properties![name]!;

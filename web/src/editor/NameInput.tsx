@@ -1,7 +1,7 @@
 // A field for a name that other things refer to. It takes effect on Enter or on leaving, not at each keystroke.
 
 import { useState } from "react";
-import { NAME } from "./model/document";
+import { NAME, snakeCase } from "./model/document";
 
 interface Props {
   label: string;
@@ -9,15 +9,18 @@ interface Props {
   taken: string[];
   /** Whether it must do as a node's id. */
   isId?: boolean;
+  /** A port's name is like an id, but is the same name in camelCase. */
+  isPort?: boolean;
   onRename: (name: string) => void;
 }
 
-export function NameInput({ label, name, taken, isId, onRename }: Props) {
+export function NameInput({ label, name, taken, isId, isPort, onRename }: Props) {
   const [typed, setTyped] = useState<string | null>(null);
   const wanted = typed?.trim() ?? name;
   let fault = "";
-  if (isId && !NAME.test(wanted)) fault = "Use letters, digits, _ and -.";
-  if (taken.includes(wanted)) fault = "That name is taken.";
+  if ((isId || isPort) && !NAME.test(wanted)) fault = "Use letters, digits, _ and -.";
+  const spelled = isPort ? snakeCase : String;
+  if (taken.some((other) => other !== name && spelled(other) === spelled(wanted))) fault = "That name is taken.";
   if (wanted === name) fault = "";
   function finish() {
     if (wanted && wanted !== name && !fault) onRename(wanted);

@@ -9,6 +9,7 @@ const TITLES = {
   mine: "Your version, set aside",
   theirs: "The version that was on disk",
   drawn: "Edits on the canvas that never reached the text",
+  former: "Unsaved work on a former workflow of this name",
   tab: "Unsaved work from another tab",
 };
 

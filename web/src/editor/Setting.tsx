@@ -1,6 +1,6 @@
 // The form control for a setting, chosen from its JSON Schema alone.
 
-import { EditorView } from "@codemirror/view";
+import { EditorView, keymap } from "@codemirror/view";
 import { ArrowUp, Plus, X } from "lucide-react";
 import { useState } from "react";
 import type { Problem } from "../api/editing";
@@ -18,11 +18,16 @@ interface ControlProps {
   name: string;
   schema: Schema;
   value: Json | undefined;
-  /** Undefined removes the setting. */
-  onChange: (value: Json | undefined) => void;
+  /** Undefined removes the setting. `isReshaped` says that members were added, removed, moved or renamed. */
+  onChange: (value: Json | undefined, isReshaped?: boolean) => void;
+  /** Set if its members name ports, which must differ from these. */
+  reservedPorts?: string[];
   readable: () => Scope;
   isReadOnly: boolean;
 }
+
+/** Enter starts a line only in a value that has several already. Shift+Enter always does. */
+const FIELD = [EditorView.lineWrapping, keymap.of([{ key: "Enter", run: ({ state }) => state.doc.lines === 1 }])];
 
 export function Setting(props: ControlProps & { isRequired?: boolean; problems: Problem[] }) {
   const { name, schema, value, isRequired, problems } = props;
@@ -61,7 +66,7 @@ function TextControl({ name, schema, value, onChange, readable, isReadOnly, blan
         }}
         readable={readable}
         isReadOnly={isReadOnly}
-        extensions={EditorView.lineWrapping}
+        extensions={FIELD}
         placeholder={showValue(schema, schema.default)}
       />
       {isBrokenJson(schema, value) && <small>This is text. For a list or an object, write JSON.</small>}
@@ -90,9 +95,9 @@ function ChoiceControl({ name, schema, value, onChange }: ControlProps) {
 }
 
 function ListControl(props: ControlProps) {
-  const { name, schema, value, onChange } = props;
+  const { name, schema, value, onChange, reservedPorts } = props;
   const items = asList(value);
-  const set = (list: Json[]) => onChange(list.length ? list : undefined);
+  const set = (list: Json[]) => onChange(list.length ? list : undefined, true);
   const areNames = schema.uniqueItems;
   return (
     <>
@@ -102,7 +107,8 @@ function ListControl(props: ControlProps) {
             <NameInput
               label={`${name} ${place + 1}`}
               name={String(item)}
-              taken={items.map(String)}
+              isPort={Boolean(reservedPorts)}
+              taken={[...items.map(String), ...(reservedPorts ?? [])]}
               onRename={(text) => set(items.with(place, text))}
             />
           ) : (
@@ -112,7 +118,7 @@ function ListControl(props: ControlProps) {
               schema={partOf(schema)}
               value={item}
               blank=""
-              onChange={(changed) => set(items.with(place, changed ?? null))}
+              onChange={(changed) => onChange(items.with(place, changed ?? null))}
             />
           )}
           <EntryButtons label={`${name} ${place + 1}`} entries={items} place={place} onChange={set} />
@@ -124,11 +130,11 @@ function ListControl(props: ControlProps) {
 }
 
 function MappingControl(props: ControlProps) {
-  const { name, schema, value, onChange } = props;
+  const { name, schema, value, onChange, reservedPorts } = props;
   const entries = Object.entries(asMapping(value));
   const keys = entries.map(([key]) => key);
   const part = partOf(schema);
-  const set = (list: [string, Json][]) => onChange(list.length ? Object.fromEntries(list) : undefined);
+  const set = (list: [string, Json][]) => onChange(list.length ? Object.fromEntries(list) : undefined, true);
   return (
     <>
       {entries.map(([key, item], place) => (
@@ -136,7 +142,8 @@ function MappingControl(props: ControlProps) {
           <NameInput
             label={`${name} key ${place + 1}`}
             name={key}
-            taken={keys}
+            isPort={Boolean(reservedPorts)}
+            taken={[...keys, ...(reservedPorts ?? [])]}
             onRename={(text) => set(entries.with(place, [text, item]))}
           />
           <TextControl
@@ -145,7 +152,7 @@ function MappingControl(props: ControlProps) {
             schema={part}
             value={item}
             blank=""
-            onChange={(changed) => set(entries.with(place, [key, changed ?? null]))}
+            onChange={(changed) => onChange({ ...asMapping(value), [key]: changed ?? null })}
           />
           <EntryButtons label={`${name} ${place + 1}`} entries={entries} place={place} onChange={set} />
         </div>

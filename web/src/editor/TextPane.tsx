@@ -39,12 +39,14 @@ interface Props {
 
 export function TextPane({ buffer, state, drawing, schema, reveal }: Props) {
   function readable(context: CompletionContext): Scope {
-    const ids = drawing.cards.map((card) => card.id);
-    const [heading, id = "", ...path] = keysAt(context);
+    const ids = drawing.cards.filter((card) => !card.isMissing).map((card) => card.id);
+    const keys = keysAt(context);
+    const [heading = "", id = "", ...path] = keys;
+    const around = { document: state.document, drawing, schema, joins: state.joins };
+    if (snakeCase(heading) === "on_failure") return scopeOfSetting(around, "workflow", "", keys.map(snakeCase));
     const isKnown = heading === "credentials" || (heading === "nodes" && ids.includes(id));
     if (!isKnown) return { ...NO_SCOPE, nodes: ids };
-    const { document, joins } = state;
-    return scopeOfSetting({ document, drawing, schema, joins }, heading, id, path.map(snakeCase));
+    return scopeOfSetting(around, heading, id, path.map(snakeCase));
   }
   return (
     <Code

@@ -4,6 +4,7 @@ import { Network, Play, Redo2, Save, Undo2 } from "lucide-react";
 import { useEffect } from "react";
 import { Link } from "wouter";
 import type { Buffer, BufferState } from "./Buffer";
+import { FileButtons } from "./FileButtons";
 
 interface Props {
   buffer: Buffer;
@@ -14,14 +15,13 @@ interface Props {
 
 export function Toolbar({ buffer, state, onArrange, onRun }: Props) {
   useKeys(buffer);
-  const unsaved = state.isKept ? "Unsaved changes" : "Unsaved changes, too large to survive a reload";
   return (
     <div className="toolbar">
       <Link href="/workflows">Workflows</Link>
       <span className="quiet">/</span>
       <h1 className="clip">{buffer.name}</h1>
       <span className="tag" role="status" aria-label="File status" data-dirty={state.isDirty}>
-        {buffer.mayEdit ? (state.isDirty ? unsaved : "Saved") : "Read-only: changing a workflow takes the editor role"}
+        {buffer.mayEdit ? statusOf(state) : "Read-only: changing a workflow takes the editor role"}
       </span>
       <span className="push" />
       {buffer.mayEdit && (
@@ -44,6 +44,7 @@ export function Toolbar({ buffer, state, onArrange, onRun }: Props) {
           >
             <Redo2 />
           </button>
+          <FileButtons buffer={buffer} isOnDisk={state.isOnDisk} />
           <button title="Lay the nodes out automatically" disabled={!state.isParsed} onClick={onArrange}>
             <Network /> Arrange
           </button>
@@ -57,6 +58,12 @@ export function Toolbar({ buffer, state, onArrange, onRun }: Props) {
       )}
     </div>
   );
+}
+
+function statusOf({ isDirty, isKept, isOnDisk }: BufferState) {
+  if (isDirty && !isKept) return "Unsaved changes, too large to survive a reload";
+  if (!isOnDisk) return "Not in the folder";
+  return isDirty ? "Unsaved changes" : "Saved";
 }
 
 function useKeys(buffer: Buffer) {

@@ -3,7 +3,7 @@
 import type { XYPosition } from "@xyflow/react";
 import type { Buffer } from "./Buffer";
 import { addNode, duplicate, place, type Positions, remove, rename } from "./model/changes";
-import { type Change, freeName } from "./model/document";
+import { type Change, freeName, nodesOf } from "./model/document";
 import { arrange, CARD, type Drawing, freeSpot, shapeOf } from "./model/drawing";
 import type { Schema } from "./model/schema";
 
@@ -54,7 +54,7 @@ export function actionsFor({ buffer, schema, drawing, positions, selection, sele
     duplicate() {
       const copies = new Map<string, string>();
       const moved: Positions = new Map();
-      for (const id of selection.filter((each) => positions.has(each))) {
+      for (const id of selection.filter((each) => Object.hasOwn(nodesOf(buffer.state.document), each))) {
         copies.set(id, freeName(id, [...ids, ...copies.values()]));
         moved.set(copies.get(id)!, freeSpot(positions.get(id)!, new Map([...positions, ...moved])));
       }

@@ -17,16 +17,23 @@ export interface Trial {
 const PAIR_COLOURS = 5;
 const MOST_LANE_CHECKS = 500_000;
 const NUMBERED = ["fan_out", "split", "parallel_fork"];
+const ABOUT_A_MISSING_NODE = /^(there is no node|a node's id is missing)/;
 
 /** By the id of a node or an edge. */
-export function locate(problems: Problem[], { wires }: Drawing) {
+export function locate(problems: Problem[], { cards, wires }: Drawing) {
+  const missing = new Set(cards.filter((card) => card.isMissing).map((card) => card.id));
   const byEntry = Map.groupBy(wires, (wire) => wire.entry);
   const found = new Map<string, Problem[]>();
   for (const problem of problems) {
-    const inEntry = byEntry.get(problem.edge ?? -1) ?? [];
-    // A problem is about a whole chain, but its message mostly names the nodes that it means.
+    const isDangling = ABOUT_A_MISSING_NODE.test(problem.message);
+    const inEntry = (byEntry.get(problem.edge ?? -1) ?? []).filter(
+      (wire) => !isDangling || missing.has(wire.source) || missing.has(wire.target),
+    );
+    // A problem is about a whole chain, but its message mostly names the nodes and ports that it means.
     const named = (wire: (typeof wires)[number]) =>
-      [wire.source, wire.target].filter((id) => problem.message.includes(`'${id}'`)).length;
+      [wire.source, wire.target, wire.sourcePort, wire.targetPort].filter((name) =>
+        problem.message.includes(`'${name}'`),
+      ).length;
     const most = Math.max(0, ...inEntry.map(named));
     const ids = inEntry.filter((wire) => named(wire) === most).map((wire) => wire.id);
     for (const id of problem.node ? [problem.node, ...ids] : ids) found.set(id, [...(found.get(id) ?? []), problem]);
@@ -63,7 +70,8 @@ export function nodesFor(
       width,
       height: CARD.height,
       data,
-      ariaLabel: `Node ${id}`,
+      ariaLabel: `${card.isMissing ? "Missing node" : "Node"} ${id}`,
+      draggable: card.isMissing ? false : undefined,
     };
   });
 }

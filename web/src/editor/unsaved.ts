@@ -14,7 +14,9 @@ export interface Unsaved {
   /** The text that those edits were made on, if it has been typed in since. */
   drawnOn?: string;
   /** Set if another version was chosen over this one. It is then offered, and never restored unasked. */
-  setAside?: "mine" | "theirs" | "drawn";
+  setAside?: "mine" | "theirs" | "drawn" | "former";
+  /** Set if it was chosen over the file's version, which saving must therefore keep. */
+  displaces?: boolean;
 }
 
 export interface Kept extends Unsaved {
@@ -22,8 +24,10 @@ export interface Kept extends Unsaved {
   time: number;
 }
 
+const PREFIX = "fanfold.unsaved.";
+
 /** A workflow's name has no slash. */
-const prefixOf = (name: string) => `fanfold.unsaved.${name}/`;
+const prefixOf = (name: string) => `${PREFIX}${name}/`;
 
 export const newKey = (name: string) => prefixOf(name) + crypto.getRandomValues(new Uint32Array(2)).join("-");
 
@@ -42,6 +46,27 @@ export function workToResume(name: string) {
 }
 
 export const markAsOwn = (name: string, key: string) => sessionStorage.setItem(prefixOf(name), key);
+
+export const isKept = (key: string) => localStorage.getItem(key) !== null;
+
+/** The workflows of which the browser keeps a version, whether or not they still exist. */
+export function keptNames() {
+  const keys = Object.keys(localStorage).filter((key) => key.startsWith(PREFIX));
+  return [...new Set(keys.map((key) => key.slice(PREFIX.length, key.lastIndexOf("/"))))].toSorted();
+}
+
+/** Call this when a name comes to stand for another workflow, so that work on the former one cannot take its place. */
+export function setAsideFormer(name: string) {
+  for (const work of keptVersions(name)) if (!work.setAside) keep(work.key, { ...work, setAside: "former" });
+}
+
+/** What is kept of a workflow follows it to its new name. */
+export function moveKept(from: string, to: string) {
+  setAsideFormer(to);
+  const moved = (key: string) => prefixOf(to) + key.slice(prefixOf(from).length);
+  for (const work of keptVersions(from).toReversed()) if (keep(moved(work.key), work)) keep(work.key, null);
+  markAsOwn(to, moved(sessionStorage.getItem(prefixOf(from)) ?? ""));
+}
 
 /** Says whether the browser had room for it. */
 export function keep(key: string, unsaved: Unsaved | null) {

@@ -1,11 +1,14 @@
-"""Checks a workflow's text as `fanfold check` would if it were saved, and places each problem for an editor."""
+"""Checks a workflow's text as `fanfold check` would if it were saved, and places each problem for an editor.
+
+It also looks for functions and branches that do not exist.
+"""
 
 import os
 from collections.abc import Collection
 from pathlib import Path
 
 from fanfold.base.values import Json, printable
-from fanfold.document.model import CREDENTIALS, Location
+from fanfold.document.model import CREDENTIALS, ON_FAILURE, SCHEDULE, Location
 from fanfold.document.reader import decode, parse_tree, read_tree
 from fanfold.document.settings import spellings
 from fanfold.document.spelling import snake_case
@@ -16,6 +19,8 @@ from fanfold.plan.model import PlanNode
 from fanfold.plan.order import rank_nodes
 from fanfold.plan.pairing import pair
 from fanfold.plan.workflow import check_unsaved
+from fanfold.server.editing.branches import unknown_branches
+from fanfold.server.editing.functions import missing_functions
 from fanfold.server.editing.rewrite import document_of, rewrite_tree
 
 
@@ -65,6 +70,8 @@ def _checked(text: str, tree: Tree, path: Path) -> dict[str, Json]:
     # The check leaves out what follows a mistake, but a drawing should not lose its pairs while one is typed.
     if plan.document.doubtful and not rank_nodes(plan, []):
         pair(plan, [])
+    problems = [*problems, *missing_functions(plan), *unknown_branches(plan)]
+    problems.sort(key=lambda problem: (0, problem.line or 0) if problem.file == str(path) else (1, 0))
     return _draft(text, document, problems, path, plan.nodes.values())
 
 
@@ -97,8 +104,10 @@ def _placed(problem: Problem, path: Path, callers: dict[str | None, Location]) -
         file = os.path.relpath(problem.file, path.parent)
         parts = (f"{file}:{line}" if line else file, problem.node and f"node '{problem.node}'", message)
         message, line, location = ": ".join(filter(None, parts)), None, callers.get(problem.file, ())
-    heading, member, setting = (*location, None, None, None)[:3]
-    has_entries = heading in ("nodes", "pools", CREDENTIALS)
+    heading, member = (*location, None, None)[:2]
+    has_entries = heading in ("nodes", "inputs", "pools", CREDENTIALS)
+    is_group = snake_case(str(heading)) in (ON_FAILURE, SCHEDULE)
+    setting, *inside = (location[2:] if has_entries else location if is_group else ()) or (None,)
     return {
         "message": printable(message),
         "fix": problem.fix,
@@ -107,7 +116,7 @@ def _placed(problem: Problem, path: Path, callers: dict[str | None, Location]) -
         "heading": printable(heading) if type(heading) is str else None,
         "entry": member if has_entries and type(member) is str else None,
         "node": member if heading == "nodes" and type(member) is str else None,
-        "setting": snake_case(setting) if has_entries and type(setting) is str else None,
-        "inside": [snake_case(str(key)) for key in location[3:]] if has_entries else [],
+        "setting": snake_case(setting) if type(setting) is str else None,
+        "inside": [snake_case(str(key)) for key in inside],
         "edge": member if heading == "edges" and type(member) is int else None,
     }

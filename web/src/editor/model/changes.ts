@@ -3,10 +3,11 @@
 import type { XYPosition } from "@xyflow/react";
 import type { Json } from "../../api/types";
 import { asList, asMapping, type Change, isMapping, keyOf, type Mapping, nodesOf, renameKey } from "./document";
-import { type Heading, snakeCase, typeOf, withKey } from "./document";
+import { type Heading, type Owner, snakeCase, typeOf, withKey } from "./document";
 import { nodeOf, portOf, replaceWires, respellEnds, wiresOf, withEdges } from "./edges";
 import { namedPorts } from "./ports";
-import { memberRenamer, renamer } from "./references";
+import { type Follow, memberRenamer } from "./references";
+import { joinsFedBy, nodeRenamer } from "./results";
 import { formOf, isExpression, isGroup, partOf, type Schema, schemaOfType } from "./schema";
 
 export type Positions = Map<string, XYPosition>;
@@ -47,8 +48,9 @@ function withSetting(settings: Mapping, [name, ...rest]: string[], value: Json |
 }
 
 /** `path` leads through the settings that hold this one. Edges follow a port that is renamed. */
-export function setSetting(heading: Heading, id: string, path: string[], value: Json | undefined): Change {
+export function setSetting(heading: Owner, id: string, path: string[], value: Json | undefined): Change {
   return (document) => {
+    if (heading === "workflow") return withSetting(document, path, value);
     const entries = asMapping(document[heading]);
     if (!Object.hasOwn(entries, id)) return document;
     const before = asMapping(entries[id]);
@@ -66,16 +68,12 @@ export function setSetting(heading: Heading, id: string, path: string[], value: 
 export function rename(from: string, to: string, schema: Schema): Change {
   return (document) => {
     const nodes = nodesOf(document);
-    const joins = wiresOf(document).filter((wire) => wire.source === from && typeOf(nodes[wire.target]) === "join");
-    const follow = renamer(
-      from,
-      to,
-      joins.map((wire) => wire.target),
-    );
-    const followed = Object.entries(nodes).map(([id, node]) => [id, followInNode(node, follow, schema)]);
+    const followAt = nodeRenamer(document, from, to, joinsFedBy(document, from));
+    const sources = new Map(wiresOf(document).map((wire) => [wire.entry, wire.source]));
+    const followed = Object.entries(nodes).map(([id, node]) => [id, followInNode(node, followAt(id), schema)]);
     const renamed = respellEnds(document, (end) => (nodeOf(end) === from ? to + end.slice(from.length) : end));
-    const edges = asList(renamed.edges).map((entry) =>
-      isMapping(entry) && entry.when ? { ...entry, when: follow(entry.when, true) } : entry,
+    const edges = asList(renamed.edges).map((entry, place) =>
+      isMapping(entry) && entry.when ? { ...entry, when: followAt(sources.get(place) ?? "")(entry.when, true) } : entry,
     );
     return {
       ...renamed,
@@ -96,11 +94,14 @@ export function setEntry(heading: Heading, name: string, value: Json | undefined
 
 /** The steps that read the credential, or draw on the pool, follow it. */
 export function renameEntry(heading: Exclude<Heading, "nodes">, from: string, to: string, schema: Schema): Change {
-  const follow = memberRenamer(["$credential"], from, to);
+  const follow = memberRenamer(from, to, (owner) => owner.join() === "$credential");
   const followIn = (node: Json) =>
     heading === "pools" ? followPool(node, from, to, schema) : followInNode(node, follow, schema);
   return (document) => {
     const changed = { ...document, [heading]: renameKey(asMapping(document[heading]), from, to) };
+    if (heading === "inputs") return changed;
+    const onFailure = keyOf(changed, "on_failure");
+    if (changed[onFailure]) changed[onFailure] = followIn(changed[onFailure]);
     for (const holder of ["nodes", "credentials"]) {
       const nodes = changed[holder];
       if (isMapping(nodes))
@@ -127,12 +128,7 @@ function followPool(
   return Object.fromEntries(settings);
 }
 
-function followInNode(
-  node: Json,
-  follow: ReturnType<typeof renamer>,
-  schema: Schema,
-  form = schemaOfType(schema, typeOf(node)),
-): Json {
+function followInNode(node: Json, follow: Follow, schema: Schema, form = schemaOfType(schema, typeOf(node))): Json {
   if (!isMapping(node)) return node;
   const settings = Object.entries(node).map(([key, value]) => {
     const setting = form.properties?.[snakeCase(key)] ?? {};
@@ -145,20 +141,27 @@ function followInNode(
 
 /** Copies nodes under new ids, with the edges among them. The copies read one another. */
 export function duplicate(copies: Map<string, string>, schema: Schema): Change {
-  const follows = [...copies].map(([from, to]) => renamer(from, to, []));
   const copyEnd = (end: string) => copies.get(nodeOf(end)) + end.slice(nodeOf(end).length);
   return (document) => {
     const nodes = nodesOf(document);
+    const follows = [...copies].map(([from, to]) =>
+      nodeRenamer(
+        document,
+        from,
+        to,
+        joinsFedBy(document, from).filter((join) => copies.has(join)),
+      ),
+    );
     const added = [...copies].map(([from, to]) => [
       to,
-      follows.reduce((node, follow) => followInNode(node, follow, schema), nodes[from] ?? null),
+      follows.reduce((node, followAt) => followInNode(node, followAt(from), schema), nodes[from] ?? null),
     ]);
     const edges = wiresOf(document)
       .filter((wire) => copies.has(wire.source) && copies.has(wire.target))
-      .map(({ from, to, when }) => ({
+      .map(({ from, to, when, source }) => ({
         from: copyEnd(from),
         to: copyEnd(to),
-        when: when && follows.reduce<Json>((text, follow) => follow(text, true), when),
+        when: when && follows.reduce<Json>((text, followAt) => followAt(source)(text, true), when),
       }));
     return withEdges({ ...document, nodes: { ...nodes, ...Object.fromEntries(added) } }, edges);
   };

@@ -8,7 +8,9 @@ export type Mapping = Record<string, Json>;
 export type Change = (document: WorkflowDocument) => WorkflowDocument;
 
 /** The top-level keys under which each name has settings of its own. */
-export type Heading = "nodes" | "pools" | "credentials";
+export type Heading = "nodes" | "inputs" | "pools" | "credentials";
+/** Where settings are: in an entry under a heading, or at the top of the workflow. */
+export type Owner = Heading | "workflow";
 
 export const NAME = /^[\p{L}\p{N}_-]+$/u;
 

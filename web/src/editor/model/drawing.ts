@@ -15,6 +15,8 @@ export interface Card {
   inputs: string[];
   outputs: string[];
   width: number;
+  /** An edge names it, but there is no such node. It is drawn so that the edge can show its problem. */
+  isMissing: boolean;
 }
 
 export interface Drawing {
@@ -27,17 +29,20 @@ const PORT = { characterWidth: 6.2, padding: 14, margins: 88 };
 
 export function draw(document: WorkflowDocument): Drawing {
   const nodes = nodesOf(document);
-  const wires = wiresOf(document).filter((wire) => [wire.source, wire.target].every((id) => Object.hasOwn(nodes, id)));
+  const wires = wiresOf(document).filter((wire) => wire.source && wire.target);
+  const ids = new Set([...Object.keys(nodes), ...wires.flatMap((wire) => [wire.source, wire.target])]);
   const leaving = Map.groupBy(wires, (wire) => wire.source);
   const entering = Map.groupBy(wires, (wire) => wire.target);
-  const cards = Object.entries(nodes).map(([id, node]) => {
+  const cards = [...ids].map((id) => {
+    const isMissing = !Object.hasOwn(nodes, id);
+    const node = isMissing ? { description: "There is no such node." } : nodes[id]!;
     // A port that an edge names by mistake is drawn too, so that the edge can show its problem.
     const outputs = [...new Set([...outputPorts(node), ...(leaving.get(id) ?? []).map((wire) => wire.sourcePort)])];
     const inputs = [...new Set([...inputPorts(node), ...(entering.get(id) ?? []).map((wire) => wire.targetPort)])];
     const labels = outputs.filter((port) => port !== "error");
     const needed = labels.join("").length * PORT.characterWidth + labels.length * PORT.padding + PORT.margins;
     const width = Math.max(CARD.width, Math.ceil(needed));
-    return { id, type: typeOf(node), summary: summarize(node), inputs, outputs, width };
+    return { id, type: typeOf(node), summary: summarize(node), inputs, outputs, width, isMissing };
   });
   return { cards, wires };
 }

@@ -31,7 +31,7 @@ interface Bundle {
 }
 
 export const nodeOf = (end: string) => end.split(".")[0]!;
-export const portOf = (end: string) => end.split(".")[1];
+export const portOf = (end: string) => /\.(.*)/s.exec(end)?.[1];
 
 export function wiresOf(document: WorkflowDocument): Wire[] {
   const nodes = nodesOf(document);
@@ -117,7 +117,12 @@ export function replaceWires(document: WorkflowDocument, replace: (wire: Wire) =
 /** Respells every `node` and `node.port` where it stands. */
 export function respellEnds(document: WorkflowDocument, respell: (end: string) => string): WorkflowDocument {
   if (!Array.isArray(document.edges)) return document;
-  const inText = (text: string) => text.replace(/(?:(?!->)[^\s,>])+/g, respell);
+  // A mistyped name may have spaces in it, so only arrows and commas part the ends.
+  const inText = (text: string) =>
+    text
+      .split(/(->|,)/)
+      .map((part, place) => (place % 2 ? part : part.replace(/\S(.*\S)?/s, (end) => respell(end))))
+      .join("");
   const inEnds = (ends: Json): Json => {
     if (Array.isArray(ends)) return ends.map(inEnds);
     return inText(String(ends)) === String(ends) ? ends : inText(String(ends));
@@ -166,6 +171,14 @@ export function swapWires(oneId: string, otherId: string): Change {
     }
     return replaceWires(document, (wire) => (wire.id === oneId ? other : wire.id === otherId ? one : wire));
   };
+}
+
+/** These nodes, and those to which a path leads from them. */
+export function withDownstream(wires: Wire[], ids: string[]) {
+  const leaving = Map.groupBy(wires, (wire) => wire.source);
+  const found = new Set(ids);
+  for (const each of found) for (const wire of leaving.get(each) ?? []) found.add(wire.target);
+  return found;
 }
 
 /** The nodes from which a path leads to `id`, the nearest first. */

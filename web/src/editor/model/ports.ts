@@ -12,6 +12,12 @@ export const JOINS_OF = new Map([
   ["parallel_fork", ["parallel_join", "collect", "gate"]],
 ]);
 
+/** If this setting names a node's ports, the ports that the node has anyway. Its edges would get mixed up with theirs. */
+export function reservedPorts(node: Json | undefined, setting: string) {
+  if (typeOf(node) === "switch" && setting === "cases") return ["default", "error"];
+  return typeOf(node) === "fan_out" && setting === "outputs" ? ["error"] : undefined;
+}
+
 /** The ports that a node's own settings name. */
 export function namedPorts(node: Json | undefined) {
   const { cases, outputs } = asMapping(node);

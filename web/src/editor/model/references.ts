@@ -3,28 +3,50 @@
 import type { Json } from "../../api/types";
 import { isMapping } from "./document";
 
-const MEMBER = String.raw`(?:\s*\??\.\s*([\p{L}\p{N}_$]+)|\s*(?:\?\.)?\[\s*(?:"([^"]*)"|'([^']*)')\s*\])`;
+/** What may stand between a value and its member, as in `(value ?? {}).name`. */
+const CLOSING = String.raw`(?:(?:\s*(?:\?\?|\|\|)\s*\{\s*\})?\s*\))*`;
+const DOTTED = String.raw`\s*\??\.\s*([\p{L}\p{N}_$]+)`;
+const INDEXED = String.raw`\s*(?:\?\.)?\s*\[\s*(?:"([^"]*)"|'([^']*)'|\x60([^\x60$]*)\x60|(\d+))\s*\]`;
+const MEMBER = new RegExp(`(${CLOSING})(?:${DOTTED}|${INDEXED})`, "uy");
+/** A name, or the empty place after a call or a computed index. */
+const ROOT = /[\p{L}_$][\p{L}\p{N}_$]*|(?<=[)\]])/uy;
 const QUOTED = /"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'/y;
+const IN = /\s*in\s+/y;
+
+export type Follow = ReturnType<typeof memberRenamer>;
 
 /** How an expression reads the member `name`. */
 export const member = (name: string) => (/^[A-Za-z_]\w*$/.test(name) ? `.${name}` : `[${JSON.stringify(name)}]`);
 
-/** `joins` are the `join` nodes whose `branches` hold the node's result under its id. */
-export function renamer(from: string, to: string, joins: string[]) {
-  const holders = joins.length ? ["$input", ...joins.map((join) => `$output${member(join)}`)] : [];
-  return memberRenamer([...holders.map((holder) => `${holder}.branches`), "$output", "$tally"], from, to);
-}
+const matchAt = (pattern: RegExp, text: string, at: number) => Object.assign(pattern, { lastIndex: at }).exec(text);
 
-export function memberRenamer(owners: string[], from: string, to: string) {
-  const anyOwner = owners.map((owner) => owner.replace(/[$.[\]]/g, "\\$&")).join("|");
-  const reference = new RegExp(`(?<![\\w$])(${anyOwner})${MEMBER}`, "uy");
+/** `holdsIt` is given the names that lead to a member, however they are spelled: `a?.["b"]` is `["a", "b"]`. */
+export function memberRenamer(from: string, to: string, holdsIt: (owner: string[]) => boolean) {
+  /** Reads a name and its members, and gives them as they are to be written. */
+  function chainAt(text: string, start: number) {
+    const root = matchAt(ROOT, text, start)?.[0];
+    const chain = { names: [root ?? ""], written: root ?? "", end: start + (root?.length ?? 0) };
+    if (root === undefined) return chain;
+    for (let found; (found = matchAt(MEMBER, text, chain.end)); chain.end += found[0].length) {
+      const name = found.slice(2).find((spelling) => spelling !== undefined)!;
+      const renamed = found[0].includes("?.") ? `?.${member(to).replace(/^\./, "")}` : member(to);
+      chain.written += name === from && holdsIt(chain.names) ? found[1] + renamed : found[0];
+      chain.names.push(name);
+    }
+    return chain;
+  }
+
+  /** Whether the quoted text that ends here is the member's name in a test like `"name" in owner`. */
+  function isTestedFor(text: string, quoted: string, end: number) {
+    const test = quoted.slice(1, -1) === from && matchAt(IN, text, end);
+    return test && holdsIt(chainAt(text, end + test[0].length).names);
+  }
 
   function inText(text: string, isExpression: boolean) {
     const open = isExpression ? ["expression"] : [];
     let result = "";
     let at = 0;
     const copy = (length: number) => (result += text.slice(at, (at += length)));
-    const match = (pattern: RegExp) => Object.assign(pattern, { lastIndex: at }).exec(text);
     const enters = (mark: string) => text.startsWith(mark, at) && open.push(mark) && copy(mark.length);
     const leaves = (mark: string) => text.startsWith(mark, at) && open.pop() && copy(mark.length);
     while (at < text.length) {
@@ -34,13 +56,14 @@ export function memberRenamer(owners: string[], from: string, to: string) {
       } else if (inside === "`") {
         if (!leaves("`") && !enters("${")) copy(text[at] === "\\" ? 2 : 1);
       } else {
-        const found = match(reference);
-        if (found?.slice(2).includes(from)) {
-          const isOptional = found[0].slice(found[1]!.length).includes("?.");
-          result += found[1] + (isOptional ? `?.${member(to).replace(/^\./, "")}` : member(to));
-          at += found[0].length;
+        const { written, end } = chainAt(text, at);
+        if (end > at) {
+          result += written;
+          at = end;
         } else if (!(inside !== "expression" && leaves(inside === "{{" ? "}}" : "}")) && !enters("`") && !enters("{")) {
-          copy(match(QUOTED)?.[0].length ?? 1);
+          const word = matchAt(QUOTED, text, at)?.[0] ?? text[at]!;
+          at += word.length;
+          result += isTestedFor(text, word, at) ? word[0] + to + word[0] : word;
         }
       }
     }

@@ -3,7 +3,7 @@
 import type { WorkflowDocument } from "../../api/editing";
 import type { Json } from "../../api/types";
 import { hasItems } from "../../graph/nodeKinds";
-import { asMapping, type Heading, keyOf, nodesOf, typeOf } from "./document";
+import { asMapping, keyOf, nodesOf, type Owner, typeOf } from "./document";
 import { upstreamOf, type Wire } from "./edges";
 import { formOf, isExpression, partOf, type Schema, schemaOfType } from "./schema";
 
@@ -31,18 +31,19 @@ export interface Surroundings {
 export const NO_SCOPE: Scope = { nodes: [], credentials: [], variables: [], names: [], isExpression: false };
 
 const EVERYWHERE = ["input", "output", "var", "run", "tally", "env"];
-const IN_A_CREDENTIAL = ["input", "var", "run", "env"];
+const OUTSIDE_THE_GRAPH = ["input", "var", "run", "env"];
 const OF_AN_ITEM = ["item", "index"];
 /** The settings of a for_each or loop that are worked out for each of its own items. */
 const PER_ITEM = ["label", "key", "more", "while"];
 
 /** `path` names a setting of the entry `id`, behind the settings that hold it. */
-export function scopeOfSetting(around: Surroundings, heading: Heading, id: string, path: string[]): Scope {
-  if (heading === "pools") return NO_SCOPE;
+export function scopeOfSetting(around: Surroundings, heading: Owner, id: string, path: string[]): Scope {
+  if (heading === "pools" || heading === "inputs" || (heading === "workflow" && path[0] !== "on_failure"))
+    return NO_SCOPE;
   const { document, drawing, schema } = around;
-  let value: Json | undefined = asMapping(document[heading])[id];
+  let value: Json | undefined = heading === "workflow" ? document : asMapping(document[heading])[id];
   const type = typeOf(value);
-  let setting = schemaOfType(schema, type);
+  let setting = heading === "workflow" ? schema : schemaOfType(schema, type);
   let isInStep = setting["x-role"] === "step";
   let isAsked = false;
   for (const name of path) {
@@ -58,7 +59,7 @@ export function scopeOfSetting(around: Surroundings, heading: Heading, id: strin
   // The form has one scope for all the values of a mapping, such as a switch's cases.
   const isBare = isExpression(setting) || isExpression(partOf(setting));
   const scope = { credentials, variables: variablesIn(document), isExpression: isBare };
-  if (heading === "credentials") return { ...scope, nodes: [], names: [...IN_A_CREDENTIAL, ...ofAStep] };
+  if (heading !== "nodes") return { ...scope, nodes: [], names: [...OUTSIDE_THE_GRAPH, ...ofAStep] };
 
   const [first = ""] = path;
   const isInPages = type === "for_each" && first === "pages";
