@@ -86,7 +86,8 @@ def test_what_is_typed_is_all_that_changes_and_mistakes_show_where_they_are(edit
     expect(editor.text).not_to_contain_text("retries: 3")
     editor.field("retries").press("2")
     editor.field("retries").press("Enter")
-    assert editor.save() == (text := TYPED.replace("retries: 3", "retries: 2"))
+    text = TYPED.replace("retries: 3", "retries: 2")
+    assert editor.save() == text
 
     editor.field("headers value 1").fill("2.0")
     editor.name("Node id", "c")
@@ -136,6 +137,8 @@ def test_inputs_and_the_steps_outside_the_graph_have_forms(editor, page):
         "nodes": {"act": step | {"undo": step}, "ask": {"type": "wait", "remind": {"step": step, "every": "1h"}}},
         "edges": ["act -> ask"],
     }
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.get_by_role("main").evaluate("main => main.scrollWidth") == 360
 
 
 def test_a_run_is_of_what_is_shown_and_work_outlives_its_file(editor, page, folder, console_errors):

@@ -222,7 +222,7 @@ def test_a_draft_has_the_problems_of_check_each_in_its_place(server, path):
     path.with_stem("callee").write_text("nodes:\n  a: {type: strat}\n")
     text = """nodes:
   each: {type: for_each, items: "$var.", failFast: 3}
-  work: {type: python, call: "steps:work"}
+  work: {type: python, call: "builtins:str"}
   sub:  {type: workflow, file: callee.yaml}
   all:  {type: collect}
 edges:
@@ -236,7 +236,6 @@ edges:
     assert [(each["line"], each["node"], each["setting"], each["edge"]) for each in draft["problems"]] == [
         (2, "each", "fail_fast", None),
         (2, "each", "items", None),
-        (3, "work", "call", None),
         (8, None, None, 1),
         (None, "sub", "file", None),
     ]

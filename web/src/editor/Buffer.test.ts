@@ -152,6 +152,22 @@ test("work outlasts editors that are closed before the server has written it", a
   expect([server.files.get("flow"), keptTexts()]).toEqual([textWith("a", "b"), []]);
 });
 
+test("what was typed and drawn in an outage, and its history, outlast logging in again", async () => {
+  const buffer = await openBuffer("flow", true);
+  const leave = buffer.subscribe(() => {});
+  server.fault = OUTAGES[1]!;
+  buffer.type(textWith("a", "typed"));
+  await add(buffer, "drawn");
+  leave();
+  server.fault = null;
+  const reopened = await openBuffer("flow", true);
+  reopened.subscribe(() => {});
+  await pause();
+  expect(reopened.state.text).toBe(textWith("a", "typed", "drawn"));
+  await reopened.undo();
+  expect(reopened.state.text).toBe(textWith("a", "typed"));
+});
+
 test("a save whose answer was lost is no conflict", async () => {
   const buffer = await openBuffer("flow", true);
   await add(buffer, "b");

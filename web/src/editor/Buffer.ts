@@ -35,6 +35,8 @@ export interface BufferState {
 interface Edit {
   change: Change;
   kind?: string;
+  /** Set if it puts a whole kept document in place, and so would take back whatever is typed before it is written. */
+  isWhole?: boolean;
 }
 
 /** All that an undo brings back. It needs no server, so the right edit is taken back in an outage too. */
@@ -70,6 +72,9 @@ const isVerdict = (error: unknown) => error instanceof Refusal && [400, 409, 413
 const isDiskFault = (error: unknown): error is Refusal =>
   error instanceof Refusal && (error.body as Partial<SaveConflict> | null)?.error?.type === "StoreError";
 
+/** By name, the buffers whose editors went away over unsaved work, as they do when a login lapses. */
+const interrupted = new Map<string, Buffer>();
+
 export async function openBuffer(name: string, mayEdit: boolean) {
   const file = await get<WorkflowFile>(workflowPath(name)).catch((error: unknown) => {
     if (mayEdit && keptVersions(name).length && error instanceof Refusal && error.status === 404) return null;
@@ -78,6 +83,9 @@ export async function openBuffer(name: string, mayEdit: boolean) {
   const buffer = new Buffer(name, mayEdit, file);
   if (!mayEdit) return buffer;
   const work = workToResume(name);
+  const earlier = interrupted.get(name);
+  interrupted.delete(name);
+  if (file && earlier?.canGoOn(file, work)) return earlier;
   if (file && work && isAnotherWorkflow(file, work)) setAsideFormer(name);
   await buffer.resume(workToResume(name));
   return buffer;
@@ -138,9 +146,16 @@ export class Buffer {
     if (this.#isCutOff) void this.#settle();
     return () => {
       this.#listeners.delete(listener);
-      if (!this.#listeners.size) this.close();
+      if (this.#listeners.size) return;
+      if (this.state.isDirty && !this.#isClosed) interrupted.set(this.name, this);
+      this.close();
     };
   };
+
+  /** Going on is better than resuming what was kept, which has no history and may have found no room. */
+  canGoOn(file: WorkflowFile, kept: Kept | undefined) {
+    return file.version === this.#saved.version && (kept?.key === this.#key || !this.state.isKept);
+  }
 
   close() {
     this.#isClosed = true;
@@ -184,7 +199,7 @@ export class Buffer {
       document = undefined;
     // Saving then meets the conflict, unless the file has come to say the same.
     if (text !== this.#saved.text || document) this.#saved = { ...this.#saved, version };
-    const drawn = document && { queue: [{ change: () => document }], document, documentText: text };
+    const drawn = document && { queue: [{ change: () => document, isWhole: true }], document, documentText: text };
     this.#change({ text, queue: [], lineage, ...drawn });
     this.#publish();
     if (this.state.isKept) keep(key, null);
@@ -203,7 +218,10 @@ export class Buffer {
   }
 
   type = (text: string) => {
-    if (text !== this.#work.text) this.#change({ text }, "typing");
+    if (text === this.#work.text) return;
+    const isDrawingAside = this.#work.queue[0]?.isWhole && this.#setAside({ ...this.#unsaved(), setAside: "drawn" });
+    this.#change(isDrawingAside ? { text, queue: [] } : { text }, "typing");
+    if (isDrawingAside) this.#listOthers();
     this.#settleAfterPause();
     this.#publish();
   };

@@ -18,7 +18,7 @@ interface ControlProps {
   name: string;
   schema: Schema;
   value: Json | undefined;
-  /** Undefined removes the setting. `isReshaped` says that members were added, removed, moved or renamed. */
+  /** Undefined removes the setting. `isReshaped` says that members were removed, moved or renamed. */
   onChange: (value: Json | undefined, isReshaped?: boolean) => void;
   /** Set if its members name ports, which must differ from these. */
   reservedPorts?: string[];
@@ -124,7 +124,10 @@ function ListControl(props: ControlProps) {
           <EntryButtons label={`${name} ${place + 1}`} entries={items} place={place} onChange={set} />
         </div>
       ))}
-      <AddButton name={name} onClick={() => set([...items, areNames ? freeName("name", items.map(String)) : ""])} />
+      <AddButton
+        name={name}
+        onClick={() => onChange([...items, areNames ? freeName("name", items.map(String)) : ""])}
+      />
     </>
   );
 }
@@ -159,7 +162,9 @@ function MappingControl(props: ControlProps) {
       ))}
       <AddButton
         name={name}
-        onClick={() => set([...entries, [freeName("name", keys), controlFor(part) === "mapping" ? {} : ""]])}
+        onClick={() =>
+          onChange({ ...asMapping(value), [freeName("name", keys)]: controlFor(part) === "mapping" ? {} : "" })
+        }
       />
     </>
   );
