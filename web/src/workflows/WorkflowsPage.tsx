@@ -7,7 +7,8 @@ import { Link, useLocation } from "wouter";
 import { Refusal, send, withQuery, workflowPath } from "../api/client";
 import type { Example, WorkflowFile } from "../api/editing";
 import { useAnswer, useRole, useWorkflows } from "../api/queries";
-import { keptVersions } from "../editor/unsaved";
+import { StrandedWork } from "../editor/StrandedWork";
+import { keptVersions, setAsideFormer } from "../editor/unsaved";
 import { Problem } from "../ui/Problem";
 
 const EMPTY: Example = { name: "Empty", description: "A blank canvas.", text: "nodes:\n" };
@@ -70,6 +71,7 @@ export function WorkflowsPage() {
           </table>
         </div>
       )}
+      {data && role === "editor" && <StrandedWork workflows={data.workflows} />}
     </main>
   );
 }
@@ -90,7 +92,10 @@ function NewWorkflow({ onCancel }: { onCancel: () => void }) {
           : error;
       });
     },
-    onSuccess: ({ name }) => navigate(editorUrl(name)),
+    onSuccess: ({ name }) => {
+      setAsideFormer(name);
+      navigate(editorUrl(name));
+    },
   });
   return (
     <form
