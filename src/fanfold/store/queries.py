@@ -255,10 +255,14 @@ class Queries:
             yield from (entry for entry in entries if entry.address == address) if address else entries
 
     def item_groups(
-        self, try_key: int, start: int, node: str | None, status: str | None, under: str | None
+        self, try_key: int, start: int, node: str | None, status: str | None, under: str | None, mention: str = ""
     ) -> Iterator[tuple[int, str, str, list[ItemGroup]]]:
-        """The rows that list ended items, from the id `start` on: each one's id, node, status and groups."""
+        """The rows that list ended items, from the id `start` on: each one's id, node, status and groups.
+
+        Rows are passed over unless their JSON, in lower case, holds `mention`.
+        """
         conditions = {"node = ?": node, "status = ?": status, "instr(rolls, ?) > 0": under and f'"{under}/'}
+        conditions["instr(lower(rolls), ?) > 0"] = mention or None
         while rows := self._select("id, node, status, rolls FROM items", try_key, start, conditions, 1):
             [(start, row_node, row_status, groups)] = rows
             yield start, row_node, row_status, msgspec.json.decode(groups, type=list[ItemGroup])
@@ -274,7 +278,8 @@ class Queries:
         under: str | None = None,
     ) -> list[FailureRecord]:
         """Those numbered above `after`, in the order in which they happened."""
-        conditions = {"cause = ?": cause, "node = ?": node, "instr(address || '/', ?) = 1": under and f"{under}/"}
+        conditions = {"node = ?": node, "instr(address || '/', ?) = 1": under and f"{under}/"}
+        conditions["instr(cause, ?) = 1"] = cause  # See `runner/causes.py` for why this is a prefix.
         rows = self._select("body FROM failures", try_key, id_range(try_key)[0] + after + 1, conditions, most)
         return [msgspec.json.decode(body, type=FailureRecord) for (body,) in rows]
 
