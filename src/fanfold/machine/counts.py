@@ -32,6 +32,8 @@ class NodeCounts(Counts):
     """Opened or not."""
     knows_total: bool = True
     """Its source says beforehand how many items there are."""
+    unread: int = 0
+    """How many of its executions have not come to the end of their source."""
     estimate: int = 0
     """About how many items its files hold."""
     latest_output: Json = ABSENT

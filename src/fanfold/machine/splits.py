@@ -143,6 +143,7 @@ class Split(Work):
         self._counts.open += 1
         self._counts.items_known += total or 0
         self._counts.knows_total = total is not None
+        self._counts.unread += self._stream is not None
         edges.start_plain_joins(state, node.plain_joins, frame, value)
         if not self._has_items and not frame.in_item:
             output = self.variables_before if node.policy.gives_variables else value
@@ -204,6 +205,7 @@ class Split(Work):
                 self._read = self._pages.ask(wanted["cursor"], self._chunk_came)
         item = next(self._inputs.values, ABSENT)
         if item is ABSENT:
+            self._counts.unread -= self._stream is not None
             self.open_no_more()
         elif item is NOT_YET:
             self._awaits_chunk = True
