@@ -59,6 +59,10 @@ class Dispatcher:
         parts = self._parts
         attempt = parts.scheduler.attempts.get(request)
         parts.undoing.cut_off(request, has_begun=attempt is not None and attempt.was_made)
+        if attempt is not None and attempt.is_running and not attempt.is_given_up:
+            parts.recorder.timings.add_cut_off(request, attempt.started)
+        elif request in parts.waits.began:
+            parts.recorder.timings.add_cut_off(request, parts.waits.began[request])
         for holder in (parts.scheduler, parts.waits, parts.files):
             holder.withdraw(request)
         parts.notices.wait_ended(request)

@@ -10,6 +10,7 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
+from itertools import islice
 
 from msgspec.structs import asdict
 
@@ -38,7 +39,7 @@ from fanfold.runner.reuse.reuse import Reuse
 from fanfold.runner.scheduler import Scheduler
 from fanfold.runner.services import Services
 from fanfold.runner.shelf import Shelf
-from fanfold.runner.timings import Timings
+from fanfold.runner.timings import Timings, span_until_now
 from fanfold.runner.undoing import Undoing
 from fanfold.runner.waits import Waits
 from fanfold.steps.tracing import Span
@@ -170,6 +171,12 @@ class LiveRun(World):
             running=[request.address for request in running[:_MOST_RUNNING_LISTED]],
             spans=list(recorder.timings.spans.values()),
             slowest=recorder.timings.slowest,
+            in_flight=[
+                span_until_now(each, scheduler.attempts[each].started) for each in running[:_MOST_RUNNING_LISTED]
+            ],
+            idle=[span_until_now(*each) for each in islice(self._waits.began.items(), _MOST_RUNNING_LISTED)],
+            cut_off=recorder.timings.cut_off,
+            unlisted_cut_off=recorder.timings.unlisted_cut_off,
             abandoned=dict(scheduler.abandoned),
             finishing=len(scheduler.finishing) + len(self._earlier.calls),
             driven_seconds=self._waits.driven_seconds,
@@ -202,6 +209,9 @@ class LiveRun(World):
         if self.claim.is_held:
             self._snapshot_later()
         self._wake()
+
+    def slots_taken(self) -> None:
+        self._snapshot_later()
 
     def attempt_starting(self, attempt: Attempt, is_alone: bool | None) -> None:
         self._starts.append(attempt.start)

@@ -61,6 +61,9 @@ class Listener(Protocol):
     def unrecorded_attempt_gone(self) -> None:
         """An attempt of which the journal hears nothing more has returned, or has been abandoned."""
 
+    def slots_taken(self) -> None:
+        """Attempts have started, perhaps after a wait and so outside any turn of the driver."""
+
     def attempt_starting(self, attempt: Attempt, is_alone: bool | None) -> None:
         """Start it after the next commit. If it is watched, that commit must say so, and whether it runs alone."""
 
@@ -209,7 +212,7 @@ class Scheduler:
     def fill_slots(self) -> None:
         if self._is_filling:  # An attempt that fails at once has called this again.
             return
-        self._is_filling = True
+        self._is_filling, taken = True, self._taken
         try:
             free = 0 if self._is_closed else self._slots - self.held_by_earlier_calls
             while self._taken < free and not self._runs_one_alone:
@@ -221,6 +224,8 @@ class Scheduler:
                     return
         finally:
             self._is_filling = False
+            if self._taken > taken:
+                self._listener.slots_taken()
         if self.finishing and self._taken >= self._slots and self._lines:
             self._lose_patience()
 

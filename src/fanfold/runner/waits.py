@@ -20,6 +20,8 @@ class Waits:
         """Each `wait` that has no signal yet, and since when, by address."""
         self.askings: dict[str, str] = {}
         """The id of each wait that has been asked and not yet answered, by address."""
+        self.began: dict[Request, float] = {}
+        """When each open wait and delay did."""
         self._report = report
         self._loop = asyncio.get_running_loop()
         self._signals: dict[str, Message] = {}
@@ -41,6 +43,8 @@ class Waits:
             self.timers.add(request, self._driven_origin + since_driven + seconds)
         elif seconds is not None:
             self.timers.add(request, self._driven_origin + driven + seconds - (now - since))
+        if request.kind != Kind.TIMEOUT:
+            self.began[request] = since
         if request.kind == Kind.WAIT:
             self.open[request.address] = request, since
             self._deliver(request.address)
@@ -52,6 +56,7 @@ class Waits:
 
     def withdraw(self, request: Request) -> None:
         self.timers.discard(request)
+        self.began.pop(request, None)
         if request.kind == Kind.WAIT:
             self.open.pop(request.address, None)
             self.askings.pop(request.address, None)
@@ -74,4 +79,5 @@ class Waits:
             self._report(request, self.open[request.address][1], error)
             self.withdraw(request)
         else:
+            self.began.pop(request, None)
             self._report(request, clock.now() - request.argument, (b"null", NULL))

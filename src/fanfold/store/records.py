@@ -221,6 +221,13 @@ class Progress(Snapshot, Struct):
     running: list[str] = []
     spans: list[Span] = []
     slowest: list[Span] = []
+    in_flight: list[Span] = []
+    """The first few steps that are running."""
+    idle: list[Span] = []
+    """The first few waits and delays that are open."""
+    cut_off: list[Span] = []
+    """The first few steps, waits and delays that were cancelled after they had begun."""
+    unlisted_cut_off: int = 0
     abandoned: dict[str, tuple[int, str]] = {}
     """For each node, how many of its attempts would not stop, and the address of the first."""
     finishing: int = 0
