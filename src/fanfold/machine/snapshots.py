@@ -37,7 +37,15 @@ class NodeProgress(Struct, omit_defaults=True):
     is_total_final: bool = False
     """The split has run once, and its source said beforehand how many branches there are."""
     estimate: int | None = None
-    """About how many items there will be, while a file is still being read."""
+    """About how many items there will be, while a file has not been read to its end."""
+    unopened: int = 0
+    """Of the items that are `waiting`, those that have not begun."""
+    asking: int = 0
+    """Of the items that have begun and not ended, those in which a `wait` is open."""
+    has_more: bool = False
+    """Its source has not been read to the end, so there may be more items than `total`."""
+    is_partial: bool = False
+    """It, or a `for_each` or `loop` around it, has not got through all of its items."""
 
 
 class JoinProgress(Struct):
@@ -64,6 +72,7 @@ class OpenItem(Struct):
     node: str
     address: str
     item: str | None
+    is_asking: bool = False
 
 
 class Snapshot(Struct):
@@ -90,8 +99,13 @@ def take_snapshot(state: State, outermost: Frame, running: Mapping[str, int]) ->
     nodes, frames = list(outermost.call.counts.all_nodes()), outermost.inwards()
     joins = [work for frame in frames for work in frame.work if type(work) is Join and _namesake(work.node)]
     waits = [work for work in state.requests.values() if work.request.kind == Kind.WAIT]
+    asking = {frame for wait in waits for frame in wait.frame.outwards() if frame.region.is_item}
+    asking_by_node, partial = Counter(map(_path_of_split, asking)), _partial(nodes)
     return Snapshot(
-        nodes=[_node(counts, running.get(counts.path, 0)) for counts in _reported(nodes)],
+        nodes=[
+            _node(counts, running.get(counts.path, 0), asking_by_node[counts.path], counts.path in partial)
+            for counts in _reported(nodes)
+        ],
         joins=[_join(join) for join in joins[:_MOST_JOINS]],
         open_joins=len(joins),
         waits=[
@@ -99,7 +113,7 @@ def take_snapshot(state: State, outermost: Frame, running: Mapping[str, int]) ->
             for wait in waits[:_MOST_WAITS]
         ],
         open_waits=len(waits),
-        open_items=_open_items(frames),
+        open_items=_open_items(frames, asking),
         closed_edges=dict(outermost.call.counts.closed_edges),
         samples={each.path: preview(each.latest_output, 500) for each in nodes if each.latest_output is not ABSENT},
         notes=[f"{address}: {note}" for address, notes in state.notes.items() for note in notes],
@@ -127,29 +141,49 @@ def _namesake(join: PlanNode) -> PlanNode | None:
     return next((node for node in (join, join.split) if node and not node.is_builders), None)
 
 
-def _open_items(frames: list[Frame]) -> list[OpenItem]:
-    items, listed = [], Counter[str]()
+def _path_of_split(item: Frame) -> str | None:
+    split = item.region.split
+    return item.counts[split.number].path if split is not None and item.region.is_item else None
+
+
+def _open_items(frames: list[Frame], asking: set[Frame]) -> list[OpenItem]:
+    items, listed = [], Counter[tuple[str, bool]]()
     for frame in frames:
-        if frame.region.split is not None and frame.region.is_item:
-            path = frame.counts[frame.region.split.number].path
-            if listed[path] < _MOST_ITEMS_OF_A_NODE:
-                listed[path] += 1
-                items.append(OpenItem(path, frame.prefix[:-1], frame.item_name()))
+        if (path := _path_of_split(frame)) and listed[kind := (path, frame in asking)] < _MOST_ITEMS_OF_A_NODE:
+            listed[kind] += 1
+            items.append(OpenItem(path, frame.prefix[:-1], frame.item_name(), frame in asking))
     return items
 
 
-def _node(counts: NodeCounts, running: int) -> NodeProgress:
+def _partial(nodes: list[NodeCounts]) -> set[str]:
+    """Return the paths of the splits with items left over, and of all in them. A node follows those around it."""
+    paths: set[str] = set()
+    for counts in nodes:
+        node, caller = counts.node, counts.path.rpartition("/")[0]
+        split = node.region.item_region.split
+        is_inside = caller in paths or (split is not None and counts.path.removesuffix(node.id) + split.id in paths)
+        is_left = counts.open or counts.cancelled or counts.unread or counts.items.cancelled
+        if is_inside or (node.policy.has_items and is_left):
+            paths.add(counts.path)
+    return paths
+
+
+def _node(counts: NodeCounts, running: int, asking: int, is_partial: bool) -> NodeProgress:
     name, items, known = (counts.path, counts.node.type), counts.items, counts.items_known
     executions = counts.open + counts.done + counts.cancelled
     if not counts.node.policy.has_items or not (executions or known):
-        waiting = counts.open - running
-        return NodeProgress(*name, counts.done, running, waiting, counts.failed, counts.skipped, counts.cancelled)
+        own = counts.done, running, counts.open - running, counts.failed, counts.skipped, counts.cancelled
+        return NodeProgress(*name, *own, is_partial=is_partial)
     unopened = known - items.open - items.done - items.failed - items.skipped - items.cancelled
     return NodeProgress(
         *(*name, items.done, items.open, unopened, items.failed, items.skipped, items.cancelled),
         total=known,
         is_total_final=executions == 1 and counts.knows_total,
-        estimate=max(counts.estimate, known) if counts.estimate and counts.open else None,
+        estimate=max(counts.estimate, known) if counts.estimate and counts.unread else None,
+        unopened=unopened,
+        asking=asking,
+        has_more=bool(counts.unread or (not counts.knows_total and (counts.open or counts.cancelled))),
+        is_partial=is_partial,
     )
 
 

@@ -1,6 +1,7 @@
 """The routes that only look at runs."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 from typing import Annotated, Literal
 
@@ -20,6 +21,7 @@ from fanfold.store.queries import RunRecord
 from fanfold.store.records import Status
 from fanfold.store.reports import run_heading, run_report, step_report
 from fanfold.store.store import Store
+from fanfold.store.timeline import timeline
 
 router = APIRouter(prefix="/api/runs", tags=["runs"], responses=REFUSALS)
 
@@ -30,7 +32,8 @@ Node = Annotated[Filter, Query(description="A node's id; inside a sub-workflow, 
 Under = Annotated[Filter, Query(description="An item's address, such as `each[17]`.")]
 
 _POLL_SECONDS = 0.2
-_POLLS_BETWEEN_PINGS = 50
+_POLLS_BETWEEN_PINGS = 10
+"""The page takes a stream that stays silent for a server that is suspended."""
 
 
 @router.get("")
@@ -78,7 +81,9 @@ async def watch_run(served: Context, id: str) -> Response:
             except FanfoldError:  # It was pruned, or the store is gone; asking again will say which.
                 return
 
-    return StreamingResponse(events(), media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
+    # A long step sends no report, so the page lets its clocks run, and must know how far its own time is off.
+    headers = {"X-Accel-Buffering": "no", "Fanfold-Time": str(time.time())}
+    return StreamingResponse(events(), media_type="text/event-stream", headers=headers)
 
 
 @router.get("/{id}/graph")
@@ -87,7 +92,8 @@ def get_graph(served: Context, id: str) -> Response:
     with served.readers.borrow() as store:
         run = store.named(id)
         reported = {node.node for node in store.progress(run.try_key).nodes}
-        return json_response(graph_of(served.plan_of(store, run), reported))
+        plan = served.plan_of(store, run)
+        return json_response(graph_of(plan, reported) | {"has_undo": plan.has_undo})
 
 
 @router.get("/{id}/outputs")
@@ -102,16 +108,16 @@ def list_items(
     served: Context,
     id: str,
     node: Node = None,
-    status: Literal["running", "done", "failed", "skipped"] | None = None,
+    status: Literal["running", "waiting", "done", "failed", "skipped"] | None = None,
+    label: Annotated[Filter, Query(max_length=1000, description="A part of an item's label, in any case.")] = None,
     under: Under = None,
     limit: Limit = 100,
     after: After = None,
 ) -> Response:
     """The items of `for_each` and `loop` nodes, in the order in which they ended: `{items, next}`."""
     with served.readers.borrow() as store:
-        return json_response(
-            listings.list_items(store, _run_with(served, store, id, node), node, status, under, limit, after)
-        )
+        run = _run_with(served, store, id, node)
+        return json_response(listings.list_items(store, run, node, status, under, limit, after, label))
 
 
 @router.get("/{id}/steps")
@@ -159,7 +165,7 @@ def get_timeline(served: Context, id: str, under: Under = None) -> Response:
     """When steps ran, when each node was at work, and the slowest steps."""
     with served.readers.borrow() as store:
         run = store.named(id)
-        return json_response(listings.timeline(store, run, served.plan_of(store, run), under))
+        return json_response(timeline(store, run, served.plan_of(store, run), under))
 
 
 def _run_with(served: Served, store: Store, name: str, node: str | None) -> RunRecord:

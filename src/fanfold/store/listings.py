@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-import msgspec
-
 from fanfold.base.text import start_of_bytes
 from fanfold.base.values import Json, encode
+from fanfold.document.model import UNDO
 from fanfold.errors import InputError
+from fanfold.machine.effects import Kind
 from fanfold.plan.addresses import node_at_path
 from fanfold.plan.model import Plan, PlanNode
 from fanfold.store.queries import OUTSIDE_ITEMS, JournalFilter, Queries, RunRecord, outermost_index
@@ -16,8 +16,11 @@ from fanfold.store.records import FINAL, Entry, Event
 from fanfold.store.steps import RECORDED_KINDS
 
 _PREVIEW_BYTES = 200
-_STEPS_IN_A_TIMELINE = 300
 _CURSOR = re.compile(r"(\d{1,19})\.(\d{1,9})")
+_PLAIN_TEXT = re.compile(r"[ !#-\[\]-~]+")
+"""What JSON writes as it is, and every database can put in lower case."""
+_EVENTS = {"succeeded": (Event.DONE,), "failed": (Event.FAILED, Event.STUCK)}
+_STATUSES = {Event.DONE: "succeeded", Event.LATE: "cancelled", Event.WITHDRAWN: "cancelled"}
 
 _Placed = tuple[int, int, Json]
 """A listed row, behind the id of the stored row that it is in and its position there."""
@@ -31,26 +34,34 @@ def list_items(
     under: str | None,
     most: int,
     after: str | None,
+    label: str | None = None,
 ) -> Json:
-    """With `under`, only the items directly inside that one."""
-    start = _parse_cursor(after)
+    """With `under`, only the items directly inside that one. `label` is any part of their labels, in any case."""
+    start, sought = _parse_cursor(after), (label or "").lower()
+    mention = max(_PLAIN_TEXT.findall(sought), key=len, default="")
 
     def is_wanted(address: str) -> bool:
         return under is None or (address.startswith(f"{under}/") and address.count("[", len(under)) == 1)
 
-    def running() -> Iterator[_Placed]:
+    def open_items() -> Iterator[_Placed]:
         for position, item in enumerate(store.progress(run.try_key).open_items):
-            if node in (None, item.node) and is_wanted(item.address):
-                yield 0, position, {**msgspec.structs.asdict(item), "status": "running"}
+            state = "waiting" if item.is_asking or run.status == "waiting" else "running"
+            is_sought = sought in (item.item or "").lower()
+            if node in (None, item.node) and status in (None, state) and is_wanted(item.address) and is_sought:
+                yield 0, position, {"address": item.address, "item": item.item, "node": item.node, "status": state}
 
     def rows() -> Iterator[_Placed]:
-        if status in (None, "running") and run.status not in FINAL:
-            yield from running()
-        for row_id, row_node, row_status, groups in store.item_groups(run.try_key, start[0], node, status, under):
+        if run.status not in FINAL:
+            yield from open_items()
+        ended = store.item_groups(run.try_key, start[0], node, status, under, mention)
+        for row_id, row_node, row_status, groups in ended:
             position = 0
             for stem, numbers, labels in groups:
                 first = max(0, start[1] - position) if row_id == start[0] else 0
-                for at in range(first, len(numbers)) if is_wanted(stem) else ():
+                places: Iterable[int] = range(first, len(numbers)) if is_wanted(stem) else ()
+                if sought:
+                    places = [at for at in places if sought in (labels[at] or "").lower()] if labels else ()
+                for at in places:
                     item = {"address": f"{stem}{numbers[at]}]", "item": labels[at] if labels else None}
                     yield row_id, position + at, {**item, "node": row_node, "status": row_status}
                 position += len(numbers)
@@ -71,40 +82,53 @@ def list_steps(
     start = _parse_cursor(after)
     if node is not None and not node_at_path(plan, node, "node").policy.is_recorded:
         return _page("steps", (), start, most)
-    is_outside_items = node is not None and node in plan.nodes and _is_outside_items(plan.nodes[node])
-    return _steps(store, run, most, start, node, status, under, is_outside_items)
+    is_outside = node is not None and node in plan.nodes and is_outside_items(plan.nodes[node])
+    events = _EVENTS[status] if status else (*_EVENTS["succeeded"], *_EVENTS["failed"])
+    return page_of_steps(store, run, plan, events, most, start, node, under, is_outside)
 
 
-def _is_outside_items(node: PlanNode) -> bool:
+def is_outside_items(node: PlanNode) -> bool:
     return not node.region.item_region.is_item
 
 
-def _steps(
+def page_of_steps(
     store: Queries,
     run: RunRecord,
+    plan: Plan,
+    events: tuple[str, ...],
     most: int,
     start: tuple[int, int] = (0, 0),
     node: str | None = None,
-    status: str | None = None,
     under: str | None = None,
-    is_outside_items: bool = False,
+    is_outside: bool = False,
 ) -> Json:
-    failed = [Event.FAILED, Event.STUCK]
-    events = {"succeeded": [Event.DONE], "failed": failed}.get(status or "", [Event.DONE, *failed])
     wanted = JournalFilter(
         mention=encode(f"{under}/").decode()[:-1] if under else node and encode(node).decode(),
-        index=OUTSIDE_ITEMS if is_outside_items else outermost_index(under) if under and "[" in under else None,
-        has_failures=status == "failed",
+        index=OUTSIDE_ITEMS if is_outside else outermost_index(under) if under and "[" in under else None,
+        has_failures=events == _EVENTS["failed"],
     )
     rows = (
         (row_id, position, entry)
         for row_id, entries in store.journal_rows(run.try_key, start[0], wanted)
         for position, entry in enumerate(entries)
         if entry.event in events and entry.kind in RECORDED_KINDS and node in (None, entry.node)
-        if (under is None or entry.address.startswith(f"{under}/")) and not (is_outside_items and "[" in entry.address)
+        if (under is None or entry.address.startswith(f"{under}/")) and not (is_outside and "[" in entry.address)
     )
     page = _page("steps", rows, start, most)
-    return page | {"steps": list(map(_step_row, page["steps"]))}
+    undone = _undone(store, run, start[0], page["steps"]) if plan.has_undo else set()
+    return page | {"steps": [_step_row(entry) | {"is_undone": entry.address in undone} for entry in page["steps"]]}
+
+
+def _undone(store: Queries, run: RunRecord, start: int, steps: list[Entry]) -> set[str]:
+    addresses = {f"{step.address}/{UNDO}": step.address for step in steps if step.event == Event.DONE}
+    indexes = set(map(outermost_index, addresses))
+    wanted = JournalFilter(f'/{UNDO}"', min(indexes) if len(indexes) == 1 else None)
+    return {
+        addresses[entry.address]
+        for _, entries in (store.journal_rows(run.try_key, start, wanted) if addresses else ())
+        for entry in entries
+        if entry.address in addresses and entry.kind == Kind.UNDO and entry.event == Event.DONE
+    }
 
 
 def list_failures(
@@ -116,21 +140,6 @@ def list_failures(
     return _page(
         "failures", ((each.number, 0, {name: getattr(each, name) for name in names}) for each in failures), start, most
     )
-
-
-def timeline(store: Queries, run: RunRecord, plan: Plan, under: str | None) -> Json:
-    page = _steps(store, run, _STEPS_IN_A_TIMELINE, under=under)
-    steps, progress = page["steps"], store.progress(run.try_key)
-    recording = (node for node in plan.nodes.values() if node.policy.is_recorded or node.subplan)
-    if page["next"] and under is None and any(map(_is_outside_items, recording)):
-        outside = _steps(store, run, _STEPS_IN_A_TIMELINE, is_outside_items=True)
-        steps = [step for step in steps if "[" in step["address"]] + outside["steps"]
-    return {
-        "steps": steps,
-        "is_complete": page["next"] is None,
-        "slowest": [msgspec.structs.asdict(span) for span in progress.slowest],
-        "spans": [{"node": span.node, "started": span.started, "ended": span.ended} for span in progress.spans],
-    }
 
 
 def _parse_cursor(cursor: str | None) -> tuple[int, int]:
@@ -148,16 +157,17 @@ def _page(name: str, rows: Iterable[_Placed], start: tuple[int, int], most: int)
 
 
 def _step_row(entry: Entry) -> Json:
-    error = entry.error()
+    error = None if entry.event in (Event.DONE, Event.LATE) else entry.value()
+    preview = f"{error['type']}: {error['message']}".encode() if error else entry.output
     return {
         "address": entry.address,
         "item": entry.label,
         "node": entry.node,
-        "status": "failed" if error else "succeeded",
+        "status": _STATUSES.get(entry.event, "failed"),
         "started": entry.started,
         "ended": entry.ended,
         "attempt": entry.attempt,
         "is_reused": bool(entry.origin),
         "input_preview": start_of_bytes(entry.input, _PREVIEW_BYTES),
-        "preview": start_of_bytes(f"{error.type}: {error.message}".encode() if error else entry.output, _PREVIEW_BYTES),
+        "preview": start_of_bytes(preview, _PREVIEW_BYTES),
     }

@@ -17,7 +17,17 @@ from fanfold.store.queries import Queries, RunRecord
 from fanfold.store.records import FINAL, Event, Progress
 from fanfold.store.steps import Step, gather_steps
 
-_LISTED_APART = ("open_items", "spans", "slowest", "abandoned", "wake_at")
+_LISTED_APART = (
+    "open_items",
+    "spans",
+    "slowest",
+    "in_flight",
+    "idle",
+    "cut_off",
+    "unlisted_cut_off",
+    "abandoned",
+    "wake_at",
+)
 
 
 def error_report(error: FailureRecord | None) -> Json:
@@ -78,10 +88,16 @@ def step_report(store: Queries, record: RunRecord, address: str) -> Json:
     progress = store.progress(record.try_key)
     if step.status == "unfinished" and address in progress.running and record.status == "running":
         report["status"] = "running"
+    if step.status == "unfinished" and record.status in FINAL and _was_cut_off(progress, address):
+        report["status"] = "cancelled"
     for wait in progress.waits:
         if step.status == "unfinished" and wait.address == address:
             report |= {"status": "waiting", "message": wait.message, "label": wait.item, "wait_id": wait.id}
     return report | {"earlier_tries": [_step(each) for each in earlier if each]}
+
+
+def _was_cut_off(progress: Progress, address: str) -> bool:
+    return any(span.address == address for span in progress.cut_off)
 
 
 def _step(step: Step) -> Json:
@@ -95,13 +111,14 @@ def _unrecorded_step(store: Queries, record: RunRecord, address: str, is_known: 
     if is_known:
         return Step(address)
     plan = restore(store.latest_try(record)[1]).plan
-    node = node_at(plan, address, store.progress(record.try_key).final_totals())
+    progress = store.progress(record.try_key)
+    node = node_at(plan, address, progress.final_totals())
     if not node.policy.is_recorded:
         raise NotFound(
             f"'{address}' is a {node.type}, and only steps, waits and delays have their output recorded; "
             f"`fanfold show {record.id}` has the counts of every node"
         )
-    if record.status in FINAL:
+    if record.status in FINAL and not _was_cut_off(progress, address):
         raise NotFound(
             f"run {record.id} has no result at '{address}': that step was skipped, cancelled or never reached"
         )
