@@ -56,6 +56,8 @@ export interface RunHeading {
   status: Status;
   created: string;
   updated: string;
+  /** If it is parked: when it goes on by itself. */
+  wake_at: string | null;
 }
 
 export interface Place {
@@ -64,7 +66,7 @@ export interface Place {
   item: string | null;
 }
 
-/** For a for_each or loop these count its items, and `waiting` are those not opened yet. */
+/** For a for_each or loop these count its items, and while the run is not running, all that have not ended are `waiting`. */
 export interface NodeProgress {
   /** The node's id, behind those of the workflow nodes that lead to it: `sub/step`. */
   node: string;
@@ -77,8 +79,16 @@ export interface NodeProgress {
   cancelled: number;
   total: number | null;
   is_total_final: boolean;
-  /** About how many items there will be, while a file is being read. */
+  /** About how many items there will be, while a file has not been read to its end. */
   estimate: number | null;
+  /** Of the items that are `waiting`, those that have not begun. */
+  unopened: number;
+  /** Of the items that have begun and not ended, those in which a wait is open. */
+  asking: number;
+  /** There may be more items than `total`. */
+  has_more: boolean;
+  /** It, or a for_each or loop around it, has not got through all of its items. */
+  is_partial: boolean;
 }
 
 export interface Cause {
@@ -90,6 +100,12 @@ export interface Cause {
   traceback: string | null;
   count: number;
   examples: Place[];
+}
+
+export interface Wait extends Place {
+  message: string | null;
+  /** Names one asking of a wait. A run that has not been driven since 0.1.0 has none. */
+  id: string | null;
 }
 
 export interface OpenJoin {
@@ -137,8 +153,7 @@ export interface RunReport extends RunHeading, Outcome {
   causes: Cause[];
   joins: OpenJoin[];
   open_joins: number;
-  /** `id` names one asking of a wait. A run that has not been driven since 0.1.0 has none. */
-  waits: (Place & { message: string | null; id: string | null })[];
+  waits: Wait[];
   open_waits: number;
   /** The addresses of some steps in flight. */
   running: string[];
@@ -153,6 +168,11 @@ export interface RunReport extends RunHeading, Outcome {
   cache_hits: Record<string, number>;
   spending: Spending[];
   pauses: Pause[];
+  failed_undos: (Place & StepError)[];
+  /** Addresses, and after the first 100 a text such as `20 more`. */
+  possibly_done: string[];
+  /** Its work is being thrown away, or has been. */
+  is_aborted: boolean;
 }
 
 export interface GraphNode {
@@ -183,12 +203,13 @@ export interface Graph {
   nodes: GraphNode[];
   edges: GraphEdge[];
   layout: Record<string, Json>;
+  has_undo?: boolean;
 }
 
-export type ItemStatus = "running" | "done" | "failed" | "skipped";
+export type ItemStatus = "running" | "waiting" | "done" | "failed" | "skipped";
 
 /**
- * GET /api/runs/{id}/items?node&status&under&limit&after gives `Page<"items", ItemRow>`.
+ * GET /api/runs/{id}/items?node&status&label&under&limit&after gives `Page<"items", ItemRow>`.
  * `node` is a for_each or loop; without it, all of them. `under` is an item's address, for those directly inside it.
  */
 export interface ItemRow extends Place {
@@ -211,6 +232,7 @@ export interface StepRow extends Place {
   /** 0 if the result came from the cache. */
   attempt: number;
   is_reused: boolean;
+  is_undone: boolean;
   input_preview: string;
   /** The start of the output's JSON, or the error's type and message. */
   preview: string;
@@ -230,9 +252,10 @@ export interface StepRecord {
   input: Json;
   output: Json;
   error: StepError | null;
-  attempts: { attempt: number; started: string; ended: string; error: StepError | null }[];
+  attempts: { attempt: number; started: string; ended: string; error: StepError | null; log: string }[];
   is_reused: boolean;
   is_cached: boolean;
+  is_undone: boolean;
 }
 
 /** GET /api/runs/{id}/step?address. It also answers for any other node that failed there. */
@@ -251,10 +274,28 @@ export interface FailureRow extends Place {
   is_handled: boolean;
 }
 
+/** GET /api/runs/{id}/files?limit&after gives `Page<"files", WrittenFile>`, and /file?address&path the content of one. */
+export interface WrittenFile {
+  /** Its join's. */
+  address: string;
+  path: string;
+  count: number;
+  sha256: string;
+  state: "intact" | "replaced" | "gone";
+}
+
+/** One that is under way ends now. Only one that is in the journal has the optional fields. */
+export interface TimedAttempt extends Place, Partial<Pick<StepRow, "attempt" | "is_reused" | "is_undone">> {
+  node: string;
+  status: StepStatus;
+  started: number;
+  ended: number;
+}
+
 /** GET /api/runs/{id}/timeline?under */
 export interface Timeline {
   /** Every step outside items, and the first few hundred inside. */
-  steps: StepRow[];
+  steps: TimedAttempt[];
   is_complete: boolean;
   /** The run's slowest steps, the slowest first. */
   slowest: (Place & { node: string; started: number; ended: number })[];

@@ -2,7 +2,7 @@
 
 import { Link } from "wouter";
 import type { Cause } from "../api/types";
-import { counted } from "../ui/format";
+import { count, counted } from "../ui/format";
 import { Section } from "../ui/Section";
 import { StateIcon } from "../ui/State";
 import { useRun } from "./context";
@@ -35,6 +35,9 @@ export function Causes({ causes }: { causes: Cause[] }) {
                 {item ?? address}
               </Link>
             ))}
+            {cause.count > MOST_EXAMPLES && (
+              <span className="quiet">and {count(cause.count - MOST_EXAMPLES)} more</span>
+            )}
           </p>
         </div>
       ))}

@@ -14,6 +14,8 @@ export interface Lane extends Span {
   name: string;
   status?: State;
   isSlowest?: boolean;
+  /** If it did not run, and so has no bar and no duration: where its result came from. */
+  source?: "reused" | "cached";
 }
 
 const TICKS = [0, 0.25, 0.5, 0.75, 1];
@@ -40,12 +42,14 @@ export function Chart({ title, lanes, extent }: { title: string; lanes: Lane[]; 
             {lane.isSlowest && <span className="tag">slowest</span>}
           </span>
           <span className="track">
-            <span
-              data-state={lane.status ?? "running"}
-              style={{ left: percent(lane.started - extent.started), width: percent(lengthOf(lane)) }}
-            />
+            {!lane.source && (
+              <span
+                data-state={lane.status ?? "running"}
+                style={{ left: percent(lane.started - extent.started), width: percent(lengthOf(lane)) }}
+              />
+            )}
           </span>
-          <small>{duration(lengthOf(lane))}</small>
+          <small>{lane.source ?? duration(lengthOf(lane))}</small>
         </Link>
       ))}
     </section>

@@ -6,28 +6,18 @@ import { hasItems, useIsRecorded } from "../graph/nodeKinds";
 import { count } from "../ui/format";
 import { StateIcon } from "../ui/State";
 import { useRun } from "./context";
-
-export function countsOf(node: NodeProgress) {
-  const counts = [
-    { state: "done", number: node.done },
-    { state: "failed", number: node.failed },
-    { state: "skipped", number: node.skipped },
-    { state: "cancelled", number: node.cancelled },
-    { state: "running", number: node.running },
-    { state: hasItems(node.type) ? "queued" : "waiting", number: node.waiting },
-  ] as const;
-  return counts.filter(({ number }) => number > 0);
-}
+import { countsOf, failuresInside } from "./progress";
 
 function canList(node: NodeProgress, state: string, isRecorded: boolean) {
-  if (hasItems(node.type)) return state !== "queued" && state !== "cancelled";
-  return state === "failed" || (isRecorded && ["done", "running", "waiting"].includes(state));
+  if (hasItems(node.type)) return ["done", "failed", "skipped", "running", "waiting"].includes(state);
+  return state === "failed" || (isRecorded && ["done", "undone", "running", "waiting"].includes(state));
 }
 
 /** With more than `mostWords` counts, their icons stand in for the words. */
 export function Counts({ node, mostWords = Infinity }: { node: NodeProgress; mostWords?: number }) {
-  const { view, panel } = useRun();
-  const counts = countsOf(node);
+  const { run, view, panel } = useRun();
+  const counts = countsOf(node, run);
+  const inside = failuresInside(node, run);
   const isRecorded = useIsRecorded(node.type);
   return (
     <div className="counts">
@@ -35,7 +25,7 @@ export function Counts({ node, mostWords = Infinity }: { node: NodeProgress; mos
         const text = `${count(number)} ${state}`;
         const content = (
           <>
-            <StateIcon state={state} /> {counts.length > mostWords ? count(number) : text}
+            <StateIcon state={state} /> {counts.length + (inside ? 2 : 0) > mostWords ? count(number) : text}
           </>
         );
         return canList(node, state, isRecorded) ? (
@@ -54,6 +44,11 @@ export function Counts({ node, mostWords = Infinity }: { node: NodeProgress; mos
           </span>
         );
       })}
+      {inside > 0 && (
+        <Link href={panel({ node: node.node })} aria-label={`${count(inside)} failed inside ${node.node}`}>
+          <StateIcon state="failed" /> {count(inside)} failed inside
+        </Link>
+      )}
     </div>
   );
 }

@@ -1,32 +1,25 @@
 // How far the items of a for_each or loop have got, with their rate and the time left.
 
 import type { NodeProgress } from "../api/types";
-import { count, counted, duration, rate } from "../ui/format";
+import { duration, rate } from "../ui/format";
 import { useRun } from "./context";
-import { countsOf } from "./Counts";
-import { finishedOf, paceOf } from "./pace";
-import { pagesOf } from "./progress";
+import { paceOf } from "./pace";
+import { countsOf, extentOf } from "./progress";
 
 export function ItemBar({ node }: { node: NodeProgress }) {
   const { run, history } = useRun();
   const pace = paceOf(history, node);
-  const pages = pagesOf(node, run);
-  const hasMorePages = pages !== undefined && pages.running + pages.waiting + pages.failed + pages.cancelled > 0;
-  const total = node.estimate ?? node.total ?? 0;
-  const unread = total - (node.total ?? 0);
-  const isGrowing = !node.is_total_final && (node.running + node.waiting > 0 || hasMorePages);
-  const whole =
-    node.estimate === null ? counted(total, "item") + (isGrowing ? " so far" : "") : `about ${count(total)}`;
+  const unread = (node.estimate ?? 0) - (node.total ?? 0);
   return (
     <div className="item-bar">
       <div className="bar" aria-hidden>
-        {countsOf(node).map(({ state, number }) => (
+        {countsOf(node, run).map(({ state, number }) => (
           <span key={state} data-state={state} style={{ flexGrow: number }} />
         ))}
         {unread > 0 && <span data-state="queued" style={{ flexGrow: unread }} />}
       </div>
       <div className="row quiet">
-        <span>{node.total === null ? "No items opened" : `${count(finishedOf(node))} of ${whole}`}</span>
+        <span>{extentOf(node, run)}</span>
         {pace && (
           <span className="push">
             {rate(pace.perSecond)}

@@ -8,6 +8,8 @@ import type { ItemRow } from "../api/types";
 import { Paged } from "../ui/Paged";
 import { StateIcon } from "../ui/State";
 import { useRun } from "./context";
+import { isLive } from "./progress";
+import { Rerun } from "./Rerun";
 import { FailureList, RunningList, StepList } from "./StepLists";
 
 export function ItemList({ filter, empty }: { filter: Query & { under?: string }; empty?: string }) {
@@ -30,15 +32,16 @@ function Item({ item, parent }: { item: ItemRow; parent: string | undefined }) {
   const under = item.address;
   const place = parent ? under.slice(parent.length + 1) : under;
   const isOpen = `${view.item}/`.startsWith(`${under}/`);
+  const hasEnded = item.status !== "running" && item.status !== "waiting";
   return (
     <li>
       <Link className="list-row" href={changed({ item: isOpen ? parent : under })} aria-expanded={isOpen} replace>
-        <StateIcon state={item.status} isAlone />
+        <StateIcon state={hasEnded || isLive(run) ? item.status : "unfinished"} isAlone />
         <span className="clip" title={item.item ?? undefined}>
           {item.item ?? place}
         </span>
-        <small className="row">
-          {item.item && place} {isOpen ? <ChevronDown /> : <ChevronRight />}
+        <small className="place">
+          <span className="clip">{item.item && place}</span> {isOpen ? <ChevronDown /> : <ChevronRight />}
         </small>
       </Link>
       {isOpen && (
@@ -50,6 +53,7 @@ function Item({ item, parent }: { item: ItemRow; parent: string | undefined }) {
           <Link className="aside-link" href={changed({ tab: "timeline", under })}>
             Timeline of this item
           </Link>
+          {hasEnded && <Rerun item={item} />}
         </div>
       )}
     </li>

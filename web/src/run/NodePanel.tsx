@@ -13,10 +13,14 @@ import { Counts } from "./Counts";
 import { ItemBar } from "./ItemBar";
 import { ItemList } from "./ItemList";
 import { Joins } from "./Joins";
-import { hitsOf, pagesOf, stateOf } from "./progress";
+import { countsOf, hitsOf, pagesOf, stateOf } from "./progress";
 import { Pauses } from "./Services";
 import { FailureList, RunningList, StepList } from "./StepLists";
 import { Waits } from "./Waits";
+
+const OPEN = ["running", "waiting", "unfinished"];
+/** The server keeps no more of a node's open items than this. */
+const MOST_OPEN_ITEMS = 100;
 
 /** An address without its items, and without a page's number. */
 const pathOf = (address: string) => address.replaceAll(/[^/]+\[\d+\]\//g, "").replace(/\.\d+$/, "");
@@ -28,6 +32,8 @@ export function NodePanel({ path, definition }: { path: string; definition: Grap
   const pages = pagesOf(node, run);
   const hits = hitsOf(path, run);
   const inner = run.nodes.filter((each) => each !== pages && each.node.startsWith(`${path}/`));
+  const isWithin = (other: string) => `${other}/`.startsWith(`${path}/`);
+  const joins = run.joins.filter(({ address }) => pathOf(address) === path);
   return (
     <>
       <div className="section">
@@ -45,9 +51,13 @@ export function NodePanel({ path, definition }: { path: string; definition: Grap
         {hits > 0 && <p className="quiet">{count(hits)} from the cache</p>}
       </div>
       <Pauses pauses={run.pauses.filter((pause) => pause.node === path)} />
-      <Waits waits={run.waits.filter(({ address }) => pathOf(address) === path)} />
-      <Joins joins={run.joins.filter(({ address }) => pathOf(address) === path)} />
-      {!view.status && <Causes causes={run.causes.filter((cause) => cause.node === path)} />}
+      <Waits
+        key={path}
+        waits={run.waits.filter(({ address }) => isWithin(pathOf(address)))}
+        total={node.type === "wait" ? node.waiting : undefined}
+      />
+      <Joins joins={joins} total={joins.length && Math.max(joins.length, node.total === null ? node.waiting : 0)} />
+      {!view.status && <Causes causes={run.causes.filter((cause) => isWithin(cause.node))} />}
       {pages && (
         <Section title="Pages">
           <div className="row">
@@ -67,15 +77,16 @@ export function NodePanel({ path, definition }: { path: string; definition: Grap
       )}
       {definition && Object.keys(definition.settings).length > 0 && (
         <Section title="Settings">
-          <JsonView value={definition.settings} name={path} />
+          <JsonView text={JSON.stringify(definition.settings)} name={path} />
         </Section>
       )}
     </>
   );
 }
 
-function Listing({ node: { node, type, total }, status }: { node: NodeProgress; status: string | undefined }) {
+function Listing({ node: progress, status }: { node: NodeProgress; status: string | undefined }) {
   const { run } = useRun();
+  const { node, type, total } = progress;
   const isRecorded = useIsRecorded(type);
   const empty = "There are none.";
   // A for_each with no total failed by itself, before it had any item.
@@ -83,6 +94,16 @@ function Listing({ node: { node, type, total }, status }: { node: NodeProgress; 
     return (
       <Section title={status ? `Items: ${status}` : "Items"}>
         <ItemList filter={{ node, status }} empty={empty} />
+        {countsOf(progress, run).map(
+          ({ state, number }) =>
+            OPEN.includes(state) &&
+            (status ?? state) === state &&
+            number > MOST_OPEN_ITEMS && (
+              <p className="quiet" key={state}>
+                Of the {count(number)} that are {state}, the first {MOST_OPEN_ITEMS} are listed.
+              </p>
+            ),
+        )}
       </Section>
     );
   }
@@ -104,10 +125,10 @@ function Listing({ node: { node, type, total }, status }: { node: NodeProgress; 
     if (type === "wait") return null;
     return <p className="empty">These wait for a free slot, a pool, their next attempt or the end of a delay.</p>;
   }
-  const running = status === "done" ? [] : run.running.filter((address) => pathOf(address) === node);
+  const running = status && status !== "running" ? [] : run.running.filter((address) => pathOf(address) === node);
   return (
     <Section title={status ? `Steps: ${status}` : "Steps"}>
-      <RunningList addresses={status ? running : running.slice(0, 5)} />
+      <RunningList addresses={status ? running : running.slice(0, 5)} total={progress.running} />
       {status !== "running" && <StepList filter={{ node, status: status && "succeeded" }} empty="None has ended." />}
     </Section>
   );

@@ -1,12 +1,7 @@
 // What needs attention in a run, and how it ended.
 
-import { useQuery } from "@tanstack/react-query";
 import { Link } from "wouter";
-import { get, runPath } from "../api/client";
-import type { RunReport } from "../api/types";
 import { counted, moment } from "../ui/format";
-import { JsonView } from "../ui/JsonView";
-import { Problem } from "../ui/Problem";
 import { Section } from "../ui/Section";
 import { StateBadge } from "../ui/State";
 import { Causes } from "./Causes";
@@ -14,8 +9,10 @@ import { useRun } from "./context";
 import { ErrorView } from "./ErrorView";
 import { Joins } from "./Joins";
 import { isHalted } from "./progress";
+import { Files, RunValue } from "./Recorded";
 import { Budgets, CacheHits, Pauses } from "./Services";
 import { RunningSteps } from "./StepLists";
+import { Undoing } from "./Undoing";
 import { Waits } from "./Waits";
 
 export function Overview() {
@@ -29,6 +26,15 @@ export function Overview() {
   return (
     <>
       <Waits waits={run.waits} total={run.open_waits} />
+      <Undoing />
+      {run.wake_at && (
+        <Section title="Parked">
+          <p>
+            It takes no process until <time dateTime={run.wake_at}>{moment(run.wake_at)}</time>, when its next timer is
+            due.
+          </p>
+        </Section>
+      )}
       <Pauses pauses={run.pauses} />
       {run.finishing > 0 && (
         <Section title={`${counted(run.finishing, "step")} still finishing`}>
@@ -52,7 +58,8 @@ export function Overview() {
       <Causes causes={run.causes} />
       <Budgets spending={run.spending} />
       <CacheHits />
-      {run.status === "succeeded" && <Result />}
+      {run.status === "succeeded" && <RunValue part="output" title="Result" />}
+      {run.status !== "running" && <Files />}
       <Joins joins={run.joins} total={run.open_joins} />
       <RunningSteps addresses={run.running} />
       {notes.length > 0 && (
@@ -62,6 +69,7 @@ export function Overview() {
           ))}
         </Section>
       )}
+      <RunValue part="input" title="Input" />
       {run.tries.length > 1 && (
         <Section title="Tries">
           {run.tries.map((each, place) => (
@@ -74,36 +82,4 @@ export function Overview() {
       )}
     </>
   );
-}
-
-function Result() {
-  const { run } = useRun();
-  const preview = run.output_preview ?? "null";
-  // A result may be hundreds of megabytes, so it is read only on request, unless the preview holds all of it.
-  const whole = useQuery({
-    queryKey: ["result", run.id, run.created, run.tries.length],
-    queryFn: ({ signal }) => get<RunReport>(runPath(run.id), {}, signal),
-    enabled: isJson(preview),
-    staleTime: Infinity,
-  });
-  return (
-    <Section title="Result">
-      {whole.data ? <JsonView value={whole.data.output} name={run.id} /> : <pre>{preview}</pre>}
-      <Problem error={whole.error} />
-      {!whole.data && !whole.isEnabled && (
-        <button className="more" disabled={whole.isFetching} onClick={() => void whole.refetch()}>
-          Show the whole result
-        </button>
-      )}
-    </Section>
-  );
-}
-
-function isJson(text: string) {
-  try {
-    JSON.parse(text);
-    return true;
-  } catch {
-    return false;
-  }
 }

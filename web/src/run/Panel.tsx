@@ -8,16 +8,17 @@ import { CausePanel } from "./Causes";
 import { useRun } from "./context";
 import { NodePanel } from "./NodePanel";
 import { Overview } from "./Overview";
+import { SearchPanel } from "./Search";
 import { StepPanel } from "./StepPanel";
 
 export function Panel({ graph }: { graph: Graph | undefined }) {
   const { view, changed, panel } = useRun();
   const [, navigate] = useLocation();
-  const subject = view.step ?? view.cause ?? view.node;
+  const subject = view.step ?? view.cause ?? view.node ?? view.find;
   const back = view.step ? changed({ step: undefined }) : panel({});
   const element = useRef<HTMLElement>(null);
 
-  const opened = [view.step, view.cause, view.node].join();
+  const opened = [view.step, view.cause, view.node, view.find].join();
   const lastOpened = useRef(opened);
   useEffect(() => {
     if (opened === lastOpened.current) return;
@@ -27,7 +28,7 @@ export function Panel({ graph }: { graph: Graph | undefined }) {
   }, [opened]);
 
   const onKey = useEffectEvent((event: KeyboardEvent) => {
-    if (event.key === "Escape" && subject) navigate(back);
+    if (event.key === "Escape" && subject && !document.querySelector("dialog[open]")) navigate(back);
   });
   useEffect(() => {
     const listener = (event: KeyboardEvent) => onKey(event);
@@ -43,7 +44,9 @@ export function Panel({ graph }: { graph: Graph | undefined }) {
             <ArrowLeft />
           </Link>
         )}
-        <h2>{view.step ?? (view.cause ? "Failures" : (view.node ?? "Overview"))}</h2>
+        <h2 title={subject}>
+          {view.step ?? (view.cause ? "Failures" : (view.node ?? (view.find ? "Search" : "Overview")))}
+        </h2>
       </div>
       <Content graph={graph} />
     </aside>
@@ -52,8 +55,9 @@ export function Panel({ graph }: { graph: Graph | undefined }) {
 
 function Content({ graph }: { graph: Graph | undefined }) {
   const { view } = useRun();
-  if (view.step) return <StepPanel address={view.step} />;
+  if (view.step) return <StepPanel key={view.step} address={view.step} />;
   if (view.cause) return <CausePanel id={view.cause} />;
   if (view.node) return <NodePanel path={view.node} definition={graph?.nodes.find(({ id }) => id === view.node)} />;
+  if (view.find) return <SearchPanel label={view.find} />;
   return <Overview />;
 }

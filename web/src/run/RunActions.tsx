@@ -1,27 +1,28 @@
 // Cancel, resume and retry, for those who may.
 
-import { useQuery } from "@tanstack/react-query";
-import { Ban, Play, RotateCw } from "lucide-react";
+import { Ban, Play, RotateCw, Undo2 } from "lucide-react";
 import { type SubmitEvent, useState } from "react";
-import { runPath, send } from "../api/client";
 import { useMayOperate } from "../api/queries";
-import type { RetryPlan } from "../api/types";
 import { counted, units } from "../ui/format";
 import { Problem } from "../ui/Problem";
+import { ActionButton } from "./ActionButton";
+import { Confirm } from "./Confirm";
 import { useAction, useRun } from "./context";
-import { spentPool } from "./progress";
+import { layoutOf, offersOf } from "./offers";
+import { isUndone, spentPool } from "./progress";
+import { useGraph, useRetryPlan } from "./queries";
 
 export function RunActions() {
   const { run } = useRun();
+  const hasUndo = useGraph(run).data?.has_undo;
   if (!useMayOperate()) return null;
-  const isLive = run.status === "running" || run.status === "waiting";
-  const isStopped = run.status === "cancelled" || run.status === "interrupted";
-  const hasFailures = run.status === "failed" || run.causes.length + run.handled + run.tolerated > 0;
+  const offers = offersOf(run);
   return (
-    <div className="actions" key={`${run.status} ${run.tries.length}`}>
-      {!isLive && hasFailures && <Retry />}
-      {isStopped && <Resume />}
-      {(isLive || run.status === "interrupted") && <Cancel />}
+    <div className="actions" key={layoutOf(run)}>
+      {offers.undo && hasUndo && <CancelAndUndo />}
+      {offers.retry && <Retry />}
+      {offers.resume && <Resume />}
+      {offers.cancel && <Cancel />}
     </div>
   );
 }
@@ -31,9 +32,31 @@ function Cancel() {
   return (
     <>
       <Problem error={cancel.error} />
-      <button disabled={cancel.isPending || cancel.isSuccess} onClick={() => cancel.mutate(() => ({}))}>
+      <ActionButton isOff={cancel.isPending || cancel.isSuccess} onClick={() => cancel.send(() => ({}))}>
         <Ban /> {cancel.isSuccess ? "Cancelling…" : "Cancel"}
-      </button>
+      </ActionButton>
+    </>
+  );
+}
+
+function CancelAndUndo() {
+  const [isAsking, setIsAsking] = useState(false);
+  return (
+    <>
+      <ActionButton onClick={() => setIsAsking(true)}>
+        <Undo2 /> Cancel with undo
+      </ActionButton>
+      {isAsking && (
+        <Confirm
+          title="Cancel this run and undo its work?"
+          action="cancel"
+          body={{ undo: true }}
+          confirmation="Undo it"
+          onClose={() => setIsAsking(false)}
+        >
+          <p>Each step that has succeeded and has an undo is undone. The run can then be retried, but not resumed.</p>
+        </Confirm>
+      )}
     </>
   );
 }
@@ -44,7 +67,7 @@ function Resume() {
   const [budget, setBudget] = useState("");
   function submit(event: SubmitEvent) {
     event.preventDefault();
-    resume.mutate(() => (spent ? { budget: { [spent.pool]: Number(budget) } } : {}));
+    resume.send(() => (spent ? { budget: { [spent.pool]: Number(budget) } } : {}));
   }
   return (
     <form className="actions" onSubmit={submit}>
@@ -63,9 +86,9 @@ function Resume() {
           />
         </label>
       )}
-      <button className="primary" disabled={resume.isPending}>
+      <ActionButton className="primary" isOff={resume.isPending}>
         <Play /> Resume
-      </button>
+      </ActionButton>
     </form>
   );
 }
@@ -74,12 +97,7 @@ function Retry() {
   const { run } = useRun();
   const retry = useAction("retry");
   const [handled, setHandled] = useState(false);
-  const plan = useQuery({
-    queryKey: ["retry", run.id, run.updated, run.tries.length, handled],
-    queryFn: () => send<RetryPlan>("POST", runPath(run.id, "/retry"), { dry_run: true, handled }),
-    // The workflow file may be edited meanwhile, but a dry run of a large run is not cheap.
-    staleTime: 30_000,
-  });
+  const plan = useRetryPlan(run, { handled });
   const failures = run.causes.reduce((sum, cause) => sum + cause.count, 0);
   const extent = plan.data ? `${counted(plan.data.to_run, "step")} to run` : counted(failures, "failure");
   return (
@@ -91,14 +109,14 @@ function Retry() {
           Handled failures too
         </label>
       )}
-      <button
-        className={run.status === "failed" ? "primary" : undefined}
+      <ActionButton
+        className={run.status === "failed" || isUndone(run) ? "primary" : undefined}
         title={plan.data && `Reuses ${counted(plan.data.reused, "recorded result")}`}
-        disabled={retry.isPending}
-        onClick={() => retry.mutate(() => ({ handled }))}
+        isOff={retry.isPending}
+        onClick={() => retry.send(() => ({ handled }))}
       >
-        <RotateCw /> Retry · {extent}
-      </button>
+        <RotateCw /> Retry{(plan.data || failures > 0) && ` · ${extent}`}
+      </ActionButton>
     </>
   );
 }

@@ -8,9 +8,9 @@ import { NodeCard } from "../graph/NodeCard";
 import { hasItems } from "../graph/nodeKinds";
 import { StateIcon } from "../ui/State";
 import { useRun } from "./context";
-import { Counts, countsOf } from "./Counts";
+import { Counts } from "./Counts";
 import { ItemBar } from "./ItemBar";
-import { stateOf } from "./progress";
+import { countsOf, stateOf } from "./progress";
 
 export type RunNodeType = Node<{ node: GraphNode; isSkipped: boolean }, "run">;
 
@@ -34,7 +34,7 @@ export function RunNode({ data: { node, isSkipped } }: NodeProps<RunNodeType>) {
         isSelected={view.node === node.id}
       >
         {progress && hasItems(node.type) && <ItemBar node={progress} />}
-        {progress && countsOf(progress).length ? (
+        {progress && countsOf(progress, run).length ? (
           <Counts node={progress} mostWords={hasItems(node.type) ? 4 : 2} />
         ) : (
           <div className="counts quiet">{state === "unreached" ? "not reached" : state}</div>

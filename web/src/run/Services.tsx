@@ -1,14 +1,12 @@
 // What a run's calls have cost, what the cache has saved, and the waits that services have asked for.
 
-import { useEffect, useState } from "react";
 import { Link } from "wouter";
 import type { Pause, Spending } from "../api/types";
 import { counted, duration, units } from "../ui/format";
 import { Section } from "../ui/Section";
 import { StateIcon } from "../ui/State";
 import { useRun } from "./context";
-
-const TICK_MS = 1000;
+import { useNow } from "./useNow";
 
 export function Pauses({ pauses }: { pauses: Pause[] }) {
   // An interrupted run's last report still lists the pauses that it had.
@@ -18,11 +16,7 @@ export function Pauses({ pauses }: { pauses: Pause[] }) {
 function Countdown({ pauses }: { pauses: Pause[] }) {
   const { panel } = useRun();
   // No report comes while a run is paused, so the page counts the time down by itself.
-  const [now, setNow] = useState(() => Date.now() / 1000);
-  useEffect(() => {
-    const timer = setInterval(() => setNow(Date.now() / 1000), TICK_MS);
-    return () => clearInterval(timer);
-  }, []);
+  const now = useNow();
   const open = pauses.filter(({ until }) => until > now);
   if (!open.length) return null;
   return (

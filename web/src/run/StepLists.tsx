@@ -4,12 +4,12 @@ import { Link } from "wouter";
 import { type Query, runPath } from "../api/client";
 import { useRows } from "../api/queries";
 import type { FailureRow, Place, StepRow } from "../api/types";
-import { duration } from "../ui/format";
+import { count, duration } from "../ui/format";
 import { Paged } from "../ui/Paged";
 import { Section } from "../ui/Section";
 import { type State, StateIcon } from "../ui/State";
 import { useRun } from "./context";
-import { isCached } from "./progress";
+import { stateOfStep } from "./progress";
 
 const MOST_RUNNING = 8;
 
@@ -24,8 +24,9 @@ function nameOf({ address, item }: Place, { under }: Query) {
 }
 
 function remarkOn(step: StepRow) {
-  if (step.is_reused) return "reused";
-  return isCached(step) ? "cached" : duration(step.ended - step.started);
+  const state = stateOfStep(step);
+  if (state !== step.status) return state;
+  return step.is_reused ? "reused" : duration(step.ended - step.started);
 }
 
 export function StepList({ filter, empty }: ListProps) {
@@ -38,7 +39,7 @@ export function StepList({ filter, empty }: ListProps) {
             <StepLink
               key={`${step.address} ${step.attempt}`}
               address={step.address}
-              state={step.status}
+              state={stateOfStep(step)}
               name={nameOf(step, filter)}
               remark={remarkOn(step)}
               detail={step.item || filter.under ? step.preview : `${step.input_preview} → ${step.preview}`}
@@ -72,13 +73,17 @@ export function FailureList({ filter, empty }: ListProps) {
   );
 }
 
-export function RunningList({ addresses }: { addresses: string[] }) {
+/** `total` is how many are running, if `addresses` may be only some. */
+export function RunningList({ addresses, total = 0 }: { addresses: string[]; total?: number }) {
   if (useRun().run.status !== "running" || !addresses.length) return null;
   return (
     <ul className="rows">
       {addresses.map((address) => (
         <StepLink key={address} address={address} state="running" name={address} />
       ))}
+      {total > addresses.length && (
+        <li className="list-row quiet">And {count(total - addresses.length)} more running.</li>
+      )}
     </ul>
   );
 }

@@ -1,8 +1,11 @@
 // One step: its input, attempts, error and output.
 
+import { useQuery } from "@tanstack/react-query";
+import { useMemo } from "react";
+import { Link } from "wouter";
 import { runPath } from "../api/client";
-import { useAnswer } from "../api/queries";
-import type { StepRecord, StepReport } from "../api/types";
+import { membersOf } from "../api/jsonText";
+import type { StepRecord } from "../api/types";
 import { duration, moment, secondsBetween } from "../ui/format";
 import { JsonView } from "../ui/JsonView";
 import { Problem } from "../ui/Problem";
@@ -10,22 +13,30 @@ import { Section } from "../ui/Section";
 import { StateBadge, StateIcon } from "../ui/State";
 import { useRun } from "./context";
 import { ErrorView } from "./ErrorView";
+import { getBlob } from "./queries";
+import { Rerun } from "./Rerun";
 import { Waits } from "./Waits";
 
 export function StepPanel({ address }: { address: string }) {
   const { run } = useRun();
-  const { data: step, error } = useAnswer<StepReport>(runPath(run.id, "/step"), { address });
-  if (!step) return <div className="section">{error ? <Problem error={error} /> : "Loading…"}</div>;
+  const path = runPath(run.id, "/step");
+  // The report is kept as text, so that the values in it stay as they were recorded.
+  const { data: text, error } = useQuery({
+    queryKey: [path, address],
+    queryFn: async ({ signal }) => (await getBlob(path, { address }, signal)).text(),
+  });
+  const earlier = useMemo(() => [...membersOf(membersOf(text ?? "").get("earlier_tries") ?? "").values()], [text]);
+  if (!text) return <div className="section">{error ? <Problem error={error} /> : "Loading…"}</div>;
   return (
     <>
       <Waits waits={run.waits.filter((wait) => wait.address === address)} />
-      <Record step={step} />
-      {step.earlier_tries.length > 0 && (
+      <Record text={text} isLatest />
+      {earlier.length > 0 && (
         <Section title="Earlier tries">
-          {step.earlier_tries.map((earlier, place) => (
+          {earlier.map((each, place) => (
             <details key={place}>
-              <summary>{earlier.error ? `${earlier.status}: ${earlier.error.type}` : earlier.status}</summary>
-              <Record step={earlier} />
+              <summary>{outcomeOf(JSON.parse(each))}</summary>
+              <Record text={each} />
             </details>
           ))}
         </Section>
@@ -34,16 +45,28 @@ export function StepPanel({ address }: { address: string }) {
   );
 }
 
-function Record({ step }: { step: StepRecord }) {
+const outcomeOf = ({ status, error }: StepRecord) => (error ? `${status}: ${error.type}` : status);
+
+function Record({ text, isLatest }: { text: string; isLatest?: boolean }) {
+  const { run, changed } = useRun();
+  const [step, parts] = useMemo(() => [JSON.parse(text) as StepRecord, membersOf(text)] as const, [text]);
+  const item = step.address.slice(0, step.address.lastIndexOf("]") + 1);
   return (
     <>
       <div className="section">
         <p className="row">
-          <StateBadge state={step.status} />
+          <StateBadge state={step.is_undone ? "undone" : step.status} />
           <strong>{step.label}</strong>
           {step.is_reused && <span className="quiet">reused from an earlier try</span>}
           {step.is_cached && <span className="quiet">from the cache, so no call was made</span>}
+          {isLatest && step.is_undone && <Link href={changed({ step: `${step.address}/undo` })}>See its undo</Link>}
         </p>
+        {isLatest && run.possibly_done.includes(step.address) && (
+          <p className="notice">Possibly done: it was cut off, so nobody knows whether it had its effect.</p>
+        )}
+        {isLatest && item && (step.status === "succeeded" || step.status === "failed") && (
+          <Rerun item={{ address: item, item: step.label }} />
+        )}
       </div>
       {step.error && (
         <Section title="Error">
@@ -52,25 +75,30 @@ function Record({ step }: { step: StepRecord }) {
       )}
       {(step.attempts.length > 0 || step.is_cached || step.input !== null) && (
         <Section title="Input">
-          <JsonView value={step.input} name="input" />
+          <JsonView text={parts.get("input")!} name="input" />
         </Section>
       )}
       {step.status === "succeeded" && (
         <Section title="Output">
-          <JsonView value={step.output} name="output" />
+          <JsonView text={parts.get("output")!} name="output" />
         </Section>
       )}
       {step.attempts.length > 0 && (
         <Section title="Attempts">
           <ol className="rows">
-            {step.attempts.map(({ attempt, started, ended, error }, place) => (
+            {step.attempts.map(({ attempt, started, ended, error, log }, place) => (
               <li className="list-row" key={place}>
-                <StateIcon state={error ? "failed" : "succeeded"} isAlone />
+                <StateIcon state={error ? "failed" : step.status === "cancelled" ? "cancelled" : "succeeded"} isAlone />
                 <span>
                   Attempt {attempt} <small>{moment(started)}</small>
                 </span>
                 <small>{duration(secondsBetween(started, ended))}</small>
                 {error && <small className="detail">{`${error.type}: ${error.message}`}</small>}
+                {log && (
+                  <pre className="detail" role="log" aria-label={`Log of attempt ${attempt}`}>
+                    {log}
+                  </pre>
+                )}
               </li>
             ))}
           </ol>

@@ -3,13 +3,12 @@
 import { Link } from "wouter";
 import { runPath } from "../api/client";
 import { useAnswer } from "../api/queries";
-import type { Timeline } from "../api/types";
+import type { TimedAttempt, Timeline } from "../api/types";
 import { counted } from "../ui/format";
 import { Problem } from "../ui/Problem";
-import type { State } from "../ui/State";
 import { Chart, type Lane, lengthOf, type Span } from "./Chart";
 import { useRun } from "./context";
-import { isCached } from "./progress";
+import { stateOfStep } from "./progress";
 
 const MOST_SLOWEST = 8;
 
@@ -24,7 +23,7 @@ export function TimelineView() {
         </p>
       )}
       <Problem error={error} />
-      {data && (data.steps.length ? <Charts timeline={data} /> : <p className="empty">No step has ended.</p>)}
+      {data && (data.steps.length ? <Charts timeline={data} /> : <p className="empty">No step has begun.</p>)}
     </div>
   );
 }
@@ -35,16 +34,19 @@ function Charts({ timeline }: { timeline: Timeline }) {
   // The spans and the slowest steps are the whole run's.
   const hasSummary = !view.under && timeline.spans.length > 0 && timeline.spans.length < steps.length;
   const slowest = hasSummary && !timeline.is_complete ? timeline.slowest.slice(0, MOST_SLOWEST) : [];
-  const longest = [...slowest, ...steps].reduce((one, other) => (lengthOf(other) > lengthOf(one) ? other : one));
-  const stepLane = (step: Timeline["slowest"][number] & { status?: State }): Lane => ({
-    ...step,
+  const ran = [...slowest, ...steps.filter((step) => !sourceOf(step))];
+  const longest = ran.toSorted((one, other) => lengthOf(other) - lengthOf(one))[0];
+  const stepLane = (step: Timeline["slowest"][number]): Lane => ({
+    started: step.started,
+    ended: step.ended,
     href: changed({ step: step.address }),
     name: step.item ? `${step.node} · ${step.item}` : step.address,
-    isSlowest: steps.length > 1 && step.address === longest.address,
+    isSlowest: ran.length > 1 && step.address === longest?.address && step.started === longest.started,
   });
-  const stepLanes = steps.map((step) => {
+  const stepLanes = steps.map((step): Lane => {
     const lane = stepLane(step);
-    return isCached(step) ? { ...lane, name: `${lane.name} (cached)`, isSlowest: false } : lane;
+    const name = (step.attempt ?? 1) > 1 && !step.is_reused ? `${lane.name} (attempt ${step.attempt})` : lane.name;
+    return { ...lane, name, status: stateOfStep(step), source: sourceOf(step) };
   });
   const nodeLanes = inOrder(timeline.spans).map((span) => ({
     ...span,
@@ -57,13 +59,16 @@ function Charts({ timeline }: { timeline: Timeline }) {
       {hasSummary && <Chart title="Nodes, from first step to last" lanes={nodeLanes} extent={whole} />}
       {slowest.length > 0 && <Chart title="Slowest steps" lanes={slowest.map(stepLane)} extent={whole} />}
       <Chart
-        title={timeline.is_complete ? "Steps" : `The first ${counted(steps.length, "step")}`}
+        title={timeline.is_complete ? "Steps" : `The first ${counted(steps.length, "step")} of more`}
         lanes={stepLanes}
         extent={extentOf(steps)}
       />
     </>
   );
 }
+
+const sourceOf = (step: TimedAttempt): Lane["source"] =>
+  step.is_reused ? "reused" : step.attempt === 0 ? "cached" : undefined;
 
 const inOrder = <Each extends Span>(spans: Each[]) => spans.toSorted((one, other) => one.started - other.started);
 

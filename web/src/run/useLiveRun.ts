@@ -11,8 +11,15 @@ const FIRST_PAUSE_MS = 250;
 const LONGEST_PAUSE_MS = 5000;
 const REFRESH_MS = 1500;
 
+export interface Live {
+  run: RunReport;
+  history: History;
+  /** How many seconds the server's clock is ahead of the browser's. */
+  clockOffset: number;
+}
+
 export function useLiveRun(id: string) {
-  const [live, setLive] = useState<{ run: RunReport; history: History }>();
+  const [live, setLive] = useState<Live>();
   const [error, setError] = useState<Error | null>(null);
   const [actions, setActions] = useState(0);
   // A browser allows six connections to a server, which tabs in the background must not use up.
@@ -21,10 +28,10 @@ export function useLiveRun(id: string) {
   useEffect(() => {
     if (isHidden) return;
     const stop = new AbortController();
-    function onReport(run: RunReport) {
+    function onReport(run: RunReport, clockOffset: number) {
       const seconds = performance.now() / 1000;
       setError(null);
-      setLive((before) => ({ run, history: remember(before?.history ?? [], run, seconds) }));
+      setLive((before) => ({ run, clockOffset, history: remember(before?.history ?? [], run, seconds) }));
     }
     async function follow() {
       // An action takes effect a moment after it is accepted, so at first the pauses are short.
@@ -42,7 +49,7 @@ export function useLiveRun(id: string) {
     return () => stop.abort();
   }, [id, actions, isHidden]);
 
-  useFreshDetails(id, live?.run);
+  useFreshDetails(id, error ? undefined : live?.run);
   return { live, error, reconnect: useCallback(() => setActions((number) => number + 1), []) };
 }
 
@@ -51,10 +58,17 @@ function onVisibilityChange(notify: () => void) {
   return () => document.removeEventListener("visibilitychange", notify);
 }
 
-/** Reads the open lists again: now and then while the run moves, and once whenever it comes to rest. */
+/**
+ * Reads the open lists again: now and then while the run moves, and once whenever it comes to rest or
+ * an outage ends.
+ */
 function useFreshDetails(id: string, run: RunReport | undefined) {
   const cache = useQueryClient();
   const rest = run && (run.status === "running" ? "moving" : `${run.status} ${run.updated} ${run.tries.length}`);
+  const isConnected = run !== undefined;
+  useEffect(() => {
+    if (isConnected) void cache.invalidateQueries({ predicate: ({ state }) => state.status === "error" });
+  }, [cache, isConnected]);
   useEffect(() => {
     if (!rest) return;
     const predicate = ({ queryKey }: { queryKey: readonly unknown[] }) =>

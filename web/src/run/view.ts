@@ -4,7 +4,7 @@ import { useSearchParams } from "wouter";
 import { withQuery } from "../api/client";
 
 /** `tab` is the main view. The others say what the panel shows. */
-export type View = Partial<Record<"tab" | "node" | "status" | "cause" | "item" | "step" | "under", string>>;
+export type View = Partial<Record<"tab" | "node" | "status" | "cause" | "item" | "step" | "find" | "under", string>>;
 
 export const runUrl = (id: string, view: View = {}) => withQuery(`/runs/${encodeURIComponent(id)}`, view);
 

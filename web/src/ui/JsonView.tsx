@@ -1,30 +1,47 @@
-// Shows a value as JSON. A large one is cut short, and can be saved whole.
+// Shows JSON as it was recorded. A large value is cut short, and is copied and saved whole.
 
+import { useMutation } from "@tanstack/react-query";
+import { Check, Copy, Download } from "lucide-react";
 import { useMemo } from "react";
-import type { Json } from "../api/types";
-import { count } from "./format";
+import { indented } from "../api/jsonText";
+import { Problem } from "./Problem";
+import { copy, download } from "./saving";
 
-const MOST_CHARACTERS = 20_000;
+export const MOST_SHOWN = 20_000;
 
-export function JsonView({ value, name }: { value: Json; name: string }) {
-  const text = useMemo(() => JSON.stringify(value, null, 2), [value]);
-  return (
-    <>
-      <pre>{text.slice(0, MOST_CHARACTERS)}</pre>
-      {text.length > MOST_CHARACTERS && (
-        <p className="row quiet">
-          The first {count(MOST_CHARACTERS)} of {count(text.length)} characters.
-          <button onClick={() => save(text, `${name}.json`)}>Download</button>
-        </p>
-      )}
-    </>
-  );
+interface Props {
+  text: string;
+  name: string;
+  /** Give this if `text` is only the start. */
+  readWhole?: () => Promise<string>;
 }
 
-function save(text: string, name: string) {
-  const link = document.createElement("a");
-  link.href = URL.createObjectURL(new Blob([text], { type: "application/json" }));
-  link.download = name;
-  link.click();
-  URL.revokeObjectURL(link.href);
+export function JsonView({ text, name, readWhole }: Props) {
+  const shown = useMemo(() => indented(text.slice(0, MOST_SHOWN)), [text]);
+  const take = useMutation({
+    mutationFn: async (way: "copy" | "download") => {
+      const whole = readWhole ? await readWhole() : text;
+      if (way === "copy") await copy(whole);
+      else download(new Blob([whole], { type: "application/json" }), `${name}.json`);
+    },
+  });
+  return (
+    <>
+      <pre>{shown}</pre>
+      <p className="row quiet tools">
+        <button
+          disabled={take.isPending}
+          onClick={() => take.mutate("copy")}
+          onBlur={() => take.isSuccess && take.reset()}
+        >
+          {take.isSuccess && take.variables === "copy" ? <Check aria-label="Copied" /> : <Copy />} Copy
+        </button>
+        <button disabled={take.isPending} onClick={() => take.mutate("download")}>
+          <Download /> Download
+        </button>
+        {(readWhole || text.length > MOST_SHOWN) && "Only the start is shown. These give all of it."}
+      </p>
+      <Problem error={take.error} />
+    </>
+  );
 }

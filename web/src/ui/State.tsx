@@ -1,6 +1,7 @@
 // Shows a state by shape and word as well as by colour.
 
 import {
+  Archive,
   Ban,
   Circle,
   CircleCheck,
@@ -10,6 +11,7 @@ import {
   Clock,
   LoaderCircle,
   Redo2,
+  Undo2,
   Unplug,
 } from "lucide-react";
 
@@ -25,6 +27,9 @@ const ICONS = {
   interrupted: Unplug,
   unfinished: CirclePause,
   unreached: Circle,
+  undone: Undo2,
+  reused: Archive,
+  cached: Archive,
 };
 
 export type State = keyof typeof ICONS;
