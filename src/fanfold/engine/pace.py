@@ -28,6 +28,8 @@ def span(seconds: float) -> str:
 
 
 def share_ended(node: NodeProgress) -> str:
+    if node.total and node.has_more:
+        return f"{count_ended(node):,} " + (f"of about {node.estimate:,}" if node.estimate else "so far")
     return f"{count_ended(node):,} of {node.total:,}" if node.total else ""
 
 
