@@ -139,6 +139,18 @@ def test_a_run_cancelled_part_way_says_so_and_a_second_click_does_not_resume_it(
     expect(page.locator(".node-card[data-state='unfinished']")).to_have_count(2)
     assert server.get(path)["status"] == "cancelled"
 
+    folder.write("inner.yaml", "nodes: {bad: {type: fail, message: x}, ok: {type: end}}\nedges: [bad.error -> ok]")
+    text = """
+        nodes:
+          sub: {type: workflow, file: inner.yaml}
+          book: {type: python, call: "steps:book", undo: {type: python, call: "builtins:int"}}
+          stop: {type: fail, message: sold out}
+        edges: [sub -> book -> stop]
+    """
+    watch(text)
+    expect(page.get_by_role("group", name="Node sub")).to_contain_text("1 failed inside")
+    expect(section(page, "Undos that failed")).to_contain_text(re.compile("book/undo.*TypeError"))
+
     watch("pools: {api: {rate: 9/s}}\nnodes: {ask: {type: python, call: 'steps:busy', pool: api, retries: 1}}")
     expect(page.get_by_role("region", name="Paused")).to_contain_text(re.compile(r"pool api\d+ s left"))
 
