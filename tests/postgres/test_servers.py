@@ -73,7 +73,8 @@ def test_two_servers_finish_200_runs_though_one_is_killed_and_the_database_resta
         with ThreadPoolExecutor(4) as clients:
             list(clients.map(lambda n: servers[n % 2].post("/api/runs", {"workflow": "held"}), range(200)))
         wait_until(lambda: len(folder.lines("calls")) == 400)
-        assert sql(url, CONNECTIONS + " AND backend_type = 'client backend'") == [(10,)]
+        [(connections,)] = sql(url, CONNECTIONS + " AND backend_type = 'client backend'")
+        assert 2 <= connections <= 10  # A server opens its readers as it needs them.
 
         allow(folder, 3)
         wait_until(lambda: len(folder.lines("calls")) >= 500)
