@@ -1,6 +1,6 @@
 """Checks inputs' JSON Schemas, and values against them. Imported only for a workflow that has inputs."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 
 from jsonschema import Draft202012Validator, ValidationError
@@ -43,7 +43,9 @@ def check_declaration(name: str, schema: Json, findings: Findings) -> bool:
     return not faults
 
 
-def mismatches(schema: Json, value: Json) -> list[Mismatch]:
+def mismatches(
+    schema: Json, value: Json, describe: Callable[[ValidationError], Mismatch] | None = None
+) -> list[Mismatch]:
     # Without a registry of its own, jsonschema would fetch a remote $ref.
     validator = InputValidator(without_dialects(schema), registry=Registry())
     try:
@@ -52,7 +54,7 @@ def mismatches(schema: Json, value: Json) -> list[Mismatch]:
         return [_TOO_DEEP]
     except OverflowError:
         return [((), "it holds a number too large to check", "give a smaller one")]
-    found = [_describe(error) for error in errors[:_MOST_MISMATCHES]]
+    found = list(map(describe or _describe, errors[:_MOST_MISMATCHES]))
     if len(errors) > _MOST_MISMATCHES:
         found.append(((), f"only its first {_MOST_MISMATCHES} problems are listed", "mend these first"))
     return found

@@ -35,6 +35,11 @@ class NewRun(Fields):
     sample: bool = Field(False, description="Keep the start of each node's latest output, for `/outputs`.")
 
 
+class InputCheck(Fields):
+    workflow: str = Field(description="The stem of a file in the served folder.")
+    input: dict[str, Any] = Field({}, description="A value for each of its inputs.")
+
+
 class Cancel(Fields):
     undo: bool = Field(False, description="Also undo what its steps have done.")
 
@@ -78,6 +83,15 @@ async def start_run(served: Context, new: NewRun, wait: Wait = False) -> Respons
         assert new.id is not None
         run = await served.engine.get(new.id)
     return await _outcome(served, run, wait, status_if_running=201)
+
+
+@router.post("/check")
+def check_input(served: Context, check: InputCheck) -> Response:
+    """Start nothing, and say in plain words what is wrong with each of a workflow's inputs: `{problems}`."""
+    from fanfold.document.plain_problems import plain_problems  # jsonschema would slow every start of the server.
+
+    inputs = served.folder.load(check.workflow).plan.document.inputs
+    return json_response({"problems": plain_problems(inputs, checked_json(check.input, "the input"))})
 
 
 @router.post("/{id}/cancel", response_model=Outcome)

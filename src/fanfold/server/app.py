@@ -10,7 +10,7 @@ from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from starlette.convertors import PathConvertor, register_url_convertor
 
-from fanfold.server import acting, health, saving, watching
+from fanfold.server import acting, finding, health, saving, watching
 from fanfold.server.access import Tokens
 from fanfold.server.acting import Fields
 from fanfold.server.context import Context, Served
@@ -42,7 +42,7 @@ def make_app(served: Served, tokens: Tokens, hosts: Collection[str]) -> Guard:
     answer_errors_in_json(app)
     # The guard checks the token. This only says so in the description.
     described = [Depends(HTTPBearer(auto_error=False))]
-    for router in (watching.router, acting.router, saving.router):
+    for router in (finding.router, watching.router, acting.router, saving.router):
         app.include_router(router, dependencies=described)
 
     @app.get("/api/me", dependencies=described)

@@ -17,8 +17,7 @@ from fanfold.server.context import Context, Served
 from fanfold.server.responses import REFUSALS, json_response
 from fanfold.store import listings
 from fanfold.store.queries import RunRecord
-from fanfold.store.records import Status
-from fanfold.store.reports import run_heading, run_report, step_report
+from fanfold.store.reports import run_report, step_report
 from fanfold.store.store import Store
 
 router = APIRouter(prefix="/api/runs", tags=["runs"], responses=REFUSALS)
@@ -31,23 +30,6 @@ Under = Annotated[Filter, Query(description="An item's address, such as `each[17
 
 _POLL_SECONDS = 0.2
 _POLLS_BETWEEN_PINGS = 50
-
-
-@router.get("")
-def list_runs(
-    served: Context,
-    workflow: Filter = None,
-    status: Status | None = None,
-    limit: Limit = 100,
-    after: Annotated[int | None, Query(ge=0, lt=2**62, description="The `next` of the page before.")] = None,
-) -> Response:
-    """Every run in the store, the newest first: `{runs, next}`."""
-    if workflow is not None:  # A file may give its runs a name other than its stem.
-        workflow = next((each["run_name"] for each in served.folder.summaries() if each["name"] == workflow), workflow)
-    with served.readers.borrow() as store:
-        found = store.runs(limit + 1, workflow, status, below=after)
-    following = str(found[limit - 1].number) if len(found) > limit else None
-    return json_response({"runs": list(map(run_heading, found[:limit])), "next": following})
 
 
 @router.get("/{id}")

@@ -129,13 +129,19 @@ class Queries:
         workflow: str | None = None,
         status: Status | None = None,
         below: int | None = None,
+        id_part: str | None = None,
+        since: float | None = None,
+        before: float | None = None,
     ) -> list[RunRecord]:
-        """The newest first."""
+        """The newest first. `since` and `before` bound the time at which a run was started."""
         # An interrupted run may still be stored as running, so those are told apart after reading.
         may_differ = status in ("running", "interrupted")
         conditions: dict[str, object] = {
             "workflow = ?": workflow,
             "number < ?": below,
+            "instr(lower(id), lower(?)) > 0": id_part,
+            "created >= ?": since,
+            "created < ?": before,
             "status IN (?, 'running')" if may_differ else "status = ?": status,
         }
         given = {sql: value for sql, value in conditions.items() if value is not None}
@@ -143,6 +149,10 @@ class Queries:
         where = f"WHERE {' AND '.join(given)}" if given else ""
         found = self._runs(f"{where} ORDER BY number DESC {limit}", *given.values())
         return [run for run in found if status in (None, run.status)][:most]
+
+    def workflow_names(self) -> list[str]:
+        """Of the workflows that have runs."""
+        return [name for (name,) in self.database.query("SELECT DISTINCT workflow FROM runs")]
 
     def parked_runs(self, until: float, most: int) -> list[RunRecord]:
         """Those that are due by then, the earliest first."""

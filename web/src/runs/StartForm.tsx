@@ -1,16 +1,22 @@
 // The form that starts a run, made from the workflow's inputs.
 
-import { useMutation } from "@tanstack/react-query";
+import { useMutation, useQueryClient } from "@tanstack/react-query";
 import { Play } from "lucide-react";
-import { send } from "../api/client";
+import { type SubmitEvent, useRef, useState } from "react";
+import { flushSync } from "react-dom";
+import { Link } from "wouter";
+import { Refusal, send } from "../api/client";
 import { useMayOperate } from "../api/queries";
 import type { Outcome, WorkflowSummary } from "../api/types";
+import { runUrl } from "../run/view";
 import { Problem } from "../ui/Problem";
 import { InputField } from "./InputField";
-import { describeInput, readInput } from "./inputs";
+import { describeInput, type Input, LIMIT, RUN_ID, WHOLE_INPUT } from "./inputs";
+import { findProblems, type Problems, requestOf } from "./starting";
+import { freshStart, useDraft } from "./useDraft";
 
-/** A workflow that declares no inputs may still be given any value. */
-const WHOLE_INPUT = { ...describeInput("Input", { description: "Optional." }), isRequired: false };
+/** A run can start between the two halves of a double click, or of a double press of Enter. */
+const DOUBLE_PRESS_MS = 700;
 
 interface Props {
   workflow: Pick<WorkflowSummary, "name" | "inputs">;
@@ -21,56 +27,104 @@ interface Props {
 
 export function StartForm({ workflow, onStarted, trial }: Props) {
   const mayOperate = useMayOperate();
+  const cache = useQueryClient();
+  const element = useRef<HTMLFormElement>(null);
+  const press = useRef({ time: -Infinity, isPending: false });
+  const [draft, setDraft] = useDraft(`${trial ? "trial" : "run"}.${workflow.name}`);
+  const [problems, setProblems] = useState<Problems>({});
+  const [earlierRun, setEarlierRun] = useState<string>();
   const declared = Object.entries(workflow.inputs).map(([name, schema]) => describeInput(name, schema));
-  const fields = declared.length ? declared : [WHOLE_INPUT];
+  const textOf = (input: Input) => draft.texts[input.key] ?? input.initial;
+  const change = (part: Partial<typeof draft>) => setDraft((before) => ({ ...before, ...part }));
 
-  const start = useMutation({
-    mutationFn: async (form: FormData) => {
-      const values = fields.map((field) => [field.name, readInput(field, form.get(`input.${field.name}`) as string)]);
-      await trial?.save();
-      return send<Outcome>("POST", "/api/runs", {
-        workflow: workflow.name,
-        input: declared.length ? Object.fromEntries(values) : values[0]?.[1],
-        id: (form.get("id") as string | null)?.trim() || undefined,
-        limit: Number(form.get("limit")) || undefined,
-        sample: trial && true,
-      });
-    },
-    onSuccess: ({ id }) => onStarted(id),
-  });
+  function report(found: Problems) {
+    flushSync(() => setProblems(found));
+    const wrong = [...(element.current?.querySelectorAll<HTMLElement>("[aria-invalid=true]") ?? [])];
+    for (const field of wrong) field.closest("details")?.setAttribute("open", "");
+    wrong[0]?.focus();
+    wrong[0]?.parentElement?.scrollIntoView({ block: "nearest" });
+  }
 
-  const limit = (
-    <label className="field">
-      Only the first items
-      <input name="limit" type="number" min={1} placeholder="All" />
-    </label>
+  /** Gives the run's id, or nothing if the form now says why there is none. */
+  async function tryToStart() {
+    const form = { workflow: workflow.name, declared, textOf };
+    setEarlierRun(undefined);
+    await trial?.save();
+    const found = await findProblems(form);
+    report(found);
+    if (Object.keys(found).length) {
+      // The file may have gained an input that has no field yet.
+      return void cache.invalidateQueries({ queryKey: ["/api/workflows"] });
+    }
+    change({ isInDoubt: true });
+    try {
+      const { id } = await send<Outcome>("POST", "/api/runs", requestOf(form, draft.runId, !!trial));
+      change(freshStart());
+      return id;
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      change({ isInDoubt: draft.isInDoubt });
+      if (error.status !== 409) throw error;
+      if (textOf(RUN_ID).trim()) return report({ [RUN_ID.key]: "Another run has this id. Choose another." });
+      setEarlierRun(draft.runId);
+      change(freshStart());
+    }
+  }
+
+  const start = useMutation({ mutationFn: tryToStart });
+
+  function submit(event: SubmitEvent) {
+    event.preventDefault();
+    const last = press.current;
+    const isRepeat = last.isPending || event.timeStamp - last.time < DOUBLE_PRESS_MS;
+    last.time = event.timeStamp;
+    if (isRepeat || !mayOperate) return;
+    last.isPending = true;
+    start.mutate(undefined, {
+      onSuccess: (id) => id && onStarted(id),
+      onSettled(_id, error) {
+        last.isPending = false;
+        if (error) last.time = -Infinity;
+      },
+    });
+  }
+
+  function type(input: Input, text: string) {
+    press.current.time = -Infinity;
+    setDraft((before) => ({ ...before, texts: { ...before.texts, [input.key]: text } }));
+    setProblems((before) => ({ ...before, [input.key]: undefined }));
+  }
+
+  const field = (input: Input) => (
+    <InputField
+      key={input.key}
+      input={input}
+      text={textOf(input)}
+      problem={problems[input.key]}
+      onChange={(text) => type(input, text)}
+    />
   );
   return (
-    <form
-      className="form"
-      onSubmit={(event) => {
-        event.preventDefault();
-        start.mutate(new FormData(event.currentTarget));
-      }}
-    >
-      {fields.map((field) => (
-        <InputField key={`${field.name} ${field.kind} ${field.initial}`} input={field} />
-      ))}
+    <form ref={element} className="form" noValidate onSubmit={submit}>
+      {(declared.length ? declared : [WHOLE_INPUT]).map(field)}
       {trial ? (
-        limit
+        field(LIMIT)
       ) : (
         <details>
           <summary>Options</summary>
-          <div className="form">
-            <label className="field">
-              Run id
-              <input name="id" placeholder="Made for you" />
-            </label>
-            {limit}
-          </div>
+          <div className="form">{[RUN_ID, LIMIT].map(field)}</div>
         </details>
       )}
       <Problem error={start.error} />
+      {draft.isInDoubt && !start.isPending && (
+        <p className="notice">No reply came, so the run may have started. Trying again will not start a second one.</p>
+      )}
+      {earlierRun && (
+        <p className="notice" role="alert">
+          Your earlier try did start <Link href={runUrl(earlierRun)}>a run</Link>, without what has changed since. Try
+          again if you want another.
+        </p>
+      )}
       <div className="row">
         <button className="primary" disabled={!mayOperate || start.isPending}>
           <Play /> {trial ? "Save and run" : "Start"}

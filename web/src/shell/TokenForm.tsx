@@ -1,25 +1,18 @@
 // Asks for a token when there is none, or the server has refused it.
 
 import { type SubmitEvent, useState } from "react";
-import { Refusal, request } from "../api/client";
-import { setToken } from "../api/token";
+import { wasRefused } from "../api/token";
 import { Problem } from "../ui/Problem";
+import { logInWith } from "./linkLogin";
 import logo from "./logo.svg";
 
 export function TokenForm({ linkProblem }: { linkProblem: Error | null }) {
   const [text, setText] = useState("");
-  const [problem, setProblem] = useState(linkProblem);
+  const [problem, setProblem] = useState<Error | null>(null);
 
   async function logIn(event: SubmitEvent) {
     event.preventDefault();
-    try {
-      await request("/api/me", {}, text.trim());
-      setToken(text.trim());
-    } catch (error) {
-      // A TypeError says that the text could not even be put in a header.
-      const isWrong = error instanceof TypeError || (error instanceof Refusal && error.status === 401);
-      setProblem(isWrong ? new Error("The server does not know this token.") : (error as Error));
-    }
+    setProblem(await logInWith(text));
   }
 
   return (
@@ -28,14 +21,20 @@ export function TokenForm({ linkProblem }: { linkProblem: Error | null }) {
         <h1 className="brand">
           <img src={logo} alt="" /> fanfold
         </h1>
+        {wasRefused() && (
+          <p className="notice" role="status">
+            You were logged out because the server no longer knows your token. Unless FANFOLD_TOKEN is set, it makes a
+            new one each time it is restarted. Log in to go back to where you were.
+          </p>
+        )}
         <p className="quiet">
-          Open the link that <code>fanfold serve</code> printed, or paste a token.
+          Open the link that <code>fanfold serve</code> printed last, or paste that link or a token.
         </p>
         <label className="field">
           Token
           <input type="password" required value={text} onChange={(event) => setText(event.target.value)} />
         </label>
-        <Problem error={problem} />
+        <Problem error={problem ?? linkProblem} />
         <button className="primary">Log in</button>
       </form>
     </main>

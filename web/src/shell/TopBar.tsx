@@ -17,7 +17,7 @@ export function TopBar() {
   return (
     <header className="top-bar">
       <span className="brand">
-        <img src={logo} alt="" /> fanfold
+        <img src={logo} alt="" /> <span>fanfold</span>
       </span>
       <nav className="tabs" aria-label="Sections">
         {SECTIONS.map(({ path, name }) => (

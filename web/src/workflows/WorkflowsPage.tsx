@@ -3,19 +3,19 @@
 import { useMutation } from "@tanstack/react-query";
 import { Plus } from "lucide-react";
 import { useState } from "react";
-import { Link, useLocation } from "wouter";
-import { Refusal, send, withQuery, workflowPath } from "../api/client";
+import { useLocation } from "wouter";
+import { Refusal, send, workflowPath } from "../api/client";
 import type { Example, WorkflowFile } from "../api/editing";
 import { useAnswer, useRole, useWorkflows } from "../api/queries";
-import { keptVersions } from "../editor/unsaved";
 import { Problem } from "../ui/Problem";
+import { editorUrl, WorkflowTable } from "./WorkflowTable";
 
 const EMPTY: Example = { name: "Empty", description: "A blank canvas.", text: "nodes:\n" };
 
-const editorUrl = (name: string) => withQuery("/workflows/edit", { name });
+const REFRESH_MS = 5000;
 
 export function WorkflowsPage() {
-  const { data, error } = useWorkflows();
+  const { data, error } = useWorkflows(REFRESH_MS);
   const role = useRole();
   const [isAdding, setAdding] = useState(false);
   return (
@@ -33,43 +33,7 @@ export function WorkflowsPage() {
       {isAdding && <NewWorkflow onCancel={() => setAdding(false)} />}
       <Problem error={error} />
       {data?.workflows.length === 0 && <p className="empty">The served folder has no workflow files yet.</p>}
-      {data && data.workflows.length > 0 && (
-        <div className="table-frame">
-          <table>
-            <thead>
-              <tr>
-                <th>Name</th>
-                <th>Description</th>
-                <th>State</th>
-              </tr>
-            </thead>
-            <tbody>
-              {data.workflows.map(({ name, description, error: fault }) => (
-                <tr key={name}>
-                  <td>
-                    <Link className="cover" href={editorUrl(name)}>
-                      {name}
-                    </Link>
-                  </td>
-                  <td className="quiet">{description}</td>
-                  <td>
-                    {fault && (
-                      <span className="badge" data-state="failed">
-                        has problems
-                      </span>
-                    )}{" "}
-                    {keptVersions(name).some(({ setAside }) => setAside !== "theirs") && (
-                      <span className="badge" data-state="waiting">
-                        unsaved changes
-                      </span>
-                    )}
-                  </td>
-                </tr>
-              ))}
-            </tbody>
-          </table>
-        </div>
-      )}
+      {data && <WorkflowTable workflows={data.workflows} mayEdit={role === "editor"} />}
     </main>
   );
 }
