@@ -1,4 +1,4 @@
-"""Chromium, and a page that may log no error."""
+"""Chromium or Firefox, and a page that may log no error."""
 
 import os
 import shutil
@@ -7,7 +7,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 PATIENCE_MS = 30_000
-OFFLINE = [
+BROWSER = os.environ.get("TEST_BROWSER", "chromium")
+IS_FIREFOX = "firefox" in BROWSER
+OFFLINE_CHROMIUM = [
     "--disable-gpu",
     "--disable-quic",
     "--no-first-run",
@@ -15,19 +17,43 @@ OFFLINE = [
     "--disable-component-update",
     "--disable-sync",
 ]
+OFFLINE_FIREFOX = {
+    "app.normandy.enabled": False,
+    "app.update.disabledForTesting": True,
+    "datareporting.healthreport.uploadEnabled": False,
+    "datareporting.policy.dataSubmissionEnabled": False,
+    "dom.push.connection.enabled": False,
+    "extensions.update.enabled": False,
+    "network.captive-portal-service.enabled": False,
+    "network.connectivity-service.enabled": False,
+    "services.settings.server": "data:,#remote-settings-dummy/v1",
+    "toolkit.telemetry.enabled": False,
+    # Whatever the others miss finds no host: no name is looked up, and no proxy is asked.
+    "network.dns.disabled": True,
+    "network.proxy.type": 0,
+    "network.trr.mode": 5,
+}
 REPORT_VIOLATIONS = """
     addEventListener("securitypolicyviolation", (event) => console.error(`violates ${event.violatedDirective}`));
 """
 
 
+def launch(playwright, path):
+    if IS_FIREFOX:
+        # This channel speaks WebDriver BiDi, and so needs no build of Playwright's own.
+        preferences = OFFLINE_FIREFOX | {"ui.prefersReducedMotion": 1}
+        return playwright.firefox.launch(channel="moz-firefox", executable_path=path, firefox_user_prefs=preferences)
+    return playwright.chromium.launch(executable_path=path, args=OFFLINE_CHROMIUM)
+
+
 # Playwright keeps an event loop running, which must be gone before another module's tests start their own.
 @pytest.fixture(scope="module")
 def browser():
-    path = shutil.which("chromium")
+    path = shutil.which(BROWSER)
     if path is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("the browser tests need `chromium` on PATH")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"the browser tests need `{BROWSER}` on PATH")
     expect.set_options(timeout=PATIENCE_MS)
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=path, args=OFFLINE) as launched:
+    with sync_playwright() as playwright, launch(playwright, path) as launched:
         yield launched
 
 
@@ -42,7 +68,8 @@ def console_errors():
 @pytest.fixture
 def page(browser, folder, console_errors):
     """Depends on `folder` so as to close before the servers started there do."""
-    with browser.new_context(viewport={"width": 1440, "height": 900}, reduced_motion="reduce") as context:
+    motion = {} if IS_FIREFOX else {"reduced_motion": "reduce"}  # Firefox cannot emulate it, and has a preference.
+    with browser.new_context(viewport={"width": 1440, "height": 900}, **motion) as context:
         context.set_default_timeout(PATIENCE_MS)
         context.add_init_script(REPORT_VIOLATIONS)
         opened = context.new_page()

@@ -88,7 +88,7 @@ def test_the_start_form_reports_every_wrong_value_and_starts_one_run_with_what_w
     forgive(console_errors, "net::ERR_")
 
 
-def test_the_lists_find_runs_and_show_schedules_and_stray_work_on_a_phone(page, folder):
+def test_the_lists_find_runs_and_show_schedules_on_a_phone(page, folder):
     folder.write("a.yaml", f"name: b\n{PLAIN}")
     folder.write("b.yaml", f"name: c\n{PLAIN}")
     folder.write("gone.yaml", PLAIN)
@@ -100,13 +100,9 @@ def test_the_lists_find_runs_and_show_schedules_and_stray_work_on_a_phone(page, 
     server.post("/api/runs", {"workflow": LONG, "id": LONG})
     wake_at = wait_until(lambda: runs(server)[0]["wake_at"])
     page.set_viewport_size({"width": 360, "height": 740})
-
-    page.goto(server.link.replace("/#", "/workflows/edit?name=gone#"))
-    page.get_by_role("button", name="Add transform").click()
-    wait_until(lambda: page.evaluate("Object.keys(localStorage).some((key) => key.includes('unsaved'))"))
     (folder.path / "gone.yaml").unlink()
-    page.get_by_role("navigation", name="Sections").get_by_role("link", name="Workflows").click()
-    expect(page.get_by_role("row", name="gone")).to_contain_text(re.compile("no longer in the folder.*unsaved changes"))
+
+    page.goto(server.link.replace("/#", "/workflows#"))
     expect(page.get_by_role("row", name=LONG)).to_contain_text(re.compile(r"0 2 29 2 \* UTCNext: .*Last: not yet"))
     expect_to_fit(page)
 
@@ -175,7 +171,7 @@ def test_no_outage_or_fault_blanks_the_page_or_outlasts_its_cause(page, folder, 
     expect(notice).to_be_hidden()
 
     page.get_by_role("button", name="New workflow").click()
-    page.get_by_label("Name").fill("new")
+    page.get_by_role("textbox", name="Name").fill("new")
     gateway = {"status": 502, "content_type": "text/html", "body": "<h1>Bad Gateway</h1>"}
     page.route("**/*", lambda route: route.fulfill(**gateway))
     page.get_by_role("button", name="Create").click()

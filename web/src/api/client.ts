@@ -72,10 +72,9 @@ async function exchange<Answer>(path: string, options: Options, read: (response:
   const { token = getToken(), patienceMs = READING_MS, ...init } = options;
   const headers = new Headers(init.headers);
   if (token) headers.set("Authorization", `Bearer ${token}`);
-  const limit = timeLimit(patienceMs);
-  const signal = init.signal ? AbortSignal.any([init.signal, limit.signal]) : limit.signal;
+  const limit = timeLimit(patienceMs, init.signal);
   try {
-    const response = await fetch(path, { ...init, headers, signal });
+    const response = await fetch(path, { ...init, headers, signal: limit.signal });
     const isPage = response.headers.get("Content-Type")?.startsWith("text/html");
     if (response.ok && !isPage) return await read(response);
     throw await failureOf(response);
@@ -90,8 +89,10 @@ async function exchange<Answer>(path: string, options: Options, read: (response:
 }
 
 /** A request is given long only while the server shows other signs of life. */
-function timeLimit(patienceMs: number) {
+function timeLimit(patienceMs: number, callers?: AbortSignal | null) {
   const stop = new AbortController();
+  callers?.throwIfAborted();
+  callers?.addEventListener("abort", () => stop.abort());
   let waitedMs = 0;
   const timer = setInterval(() => {
     waitedMs += SHORT_MS;

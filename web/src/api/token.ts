@@ -10,6 +10,9 @@ export const getToken = () => localStorage.getItem(KEY);
 /** Whether it was the server that ended the last login, and not the user. */
 export const wasRefused = () => localStorage.getItem(REFUSED_KEY) !== null;
 
+/** Whether the user is between two logins without having logged out, given the token of the other one. */
+export const isLoggingInAgain = (other: string | null) => wasRefused() || ![null, other].includes(getToken());
+
 export function setToken(token: string | null) {
   localStorage.removeItem(REFUSED_KEY);
   store(token);

@@ -2,7 +2,7 @@
 
 import { useMutation, useQueryClient } from "@tanstack/react-query";
 import { Play } from "lucide-react";
-import { type SubmitEvent, useRef, useState } from "react";
+import { type MouseEvent, type SubmitEvent, useRef, useState } from "react";
 import { flushSync } from "react-dom";
 import { Link } from "wouter";
 import { Refusal, send } from "../api/client";
@@ -11,11 +11,11 @@ import type { Outcome, WorkflowSummary } from "../api/types";
 import { runUrl } from "../run/view";
 import { Problem } from "../ui/Problem";
 import { InputField } from "./InputField";
-import { describeInput, type Input, LIMIT, RUN_ID, WHOLE_INPUT } from "./inputs";
+import { describeInput, type Input, LIMIT, RUN_ID, shownText, WHOLE_INPUT } from "./inputs";
 import { findProblems, type Problems, requestOf } from "./starting";
 import { freshStart, useDraft } from "./useDraft";
 
-/** A run can start between the two halves of a double click, or of a double press of Enter. */
+/** A run can start between two quick presses of Enter. */
 const DOUBLE_PRESS_MS = 700;
 
 interface Props {
@@ -34,7 +34,7 @@ export function StartForm({ workflow, onStarted, trial }: Props) {
   const [problems, setProblems] = useState<Problems>({});
   const [earlierRun, setEarlierRun] = useState<string>();
   const declared = Object.entries(workflow.inputs).map(([name, schema]) => describeInput(name, schema));
-  const textOf = (input: Input) => draft.texts[input.key] ?? input.initial;
+  const textOf = (input: Input) => shownText(input, draft.texts[input.key]);
   const change = (part: Partial<typeof draft>) => setDraft((before) => ({ ...before, ...part }));
 
   function report(found: Problems) {
@@ -89,6 +89,12 @@ export function StartForm({ workflow, onStarted, trial }: Props) {
     });
   }
 
+  /** The browser counts clicks itself. One that is made by a key has a count of 0. */
+  function click(event: MouseEvent) {
+    if (event.detail > 1) event.preventDefault();
+    if (event.detail === 1) press.current.time = -Infinity;
+  }
+
   function type(input: Input, text: string) {
     press.current.time = -Infinity;
     setDraft((before) => ({ ...before, texts: { ...before.texts, [input.key]: text } }));
@@ -126,7 +132,7 @@ export function StartForm({ workflow, onStarted, trial }: Props) {
         </p>
       )}
       <div className="row">
-        <button className="primary" disabled={!mayOperate || start.isPending}>
+        <button className="primary" disabled={!mayOperate || start.isPending} onClick={click}>
           <Play /> {trial ? "Save and run" : "Start"}
         </button>
       </div>

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 
-import { describeInput, LIMIT, objectOf, readInput, RUN_ID } from "./inputs";
+import { describeInput, LIMIT, objectOf, readInput, RUN_ID, shownText } from "./inputs";
 
 const read = (type: string, text: string) => readInput(describeInput("a", { type }), text);
 
@@ -28,6 +28,11 @@ test.each([
 test("an emptied field takes its default, unless it is text", () => {
   expect(readInput(describeInput("a", { type: "number", default: 1 }), " ")).toEqual({});
   expect(readInput(describeInput("a", { type: "string", default: "x" }), "")).toEqual({ json: '""' });
+});
+
+test("a choice that is no longer offered gives way to the default", () => {
+  const size = describeInput("size", { enum: ["s", "m"], default: "s" });
+  expect([shownText(size, '"m"'), shownText(size, '"xl"')]).toEqual(['"m"', '"s"']);
 });
 
 test("a limit or an id that the server would not take is refused", () => {

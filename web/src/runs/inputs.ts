@@ -65,6 +65,12 @@ function kindOf({ type }: Schema) {
   return type === "number" || type === "integer" ? type : "json";
 }
 
+/** A choice that the workflow no longer offers cannot be shown, and so must not be sent. */
+export function shownText({ kind, choices, initial }: Input, typed: string | undefined) {
+  const isGone = kind === "choice" && !choices.some((choice) => JSON.stringify(choice) === typed);
+  return typed === undefined || isGone ? initial : typed;
+}
+
 export function readInput({ kind, isRequired }: Input, typed: string): Reading {
   const text = kind === "text" ? typed : typed.trim();
   if (!text && isRequired) return { problem: kind === "choice" ? "Choose one." : "This needs a value." };
@@ -101,7 +107,7 @@ function readJson(text: string): Reading {
   } catch {
     return { problem: 'This is not JSON. Write text as "text", a list as [1, 2] and an object as {"key": 1}.' };
   }
-  const numbers = text.replaceAll(/"(?:[^"\\]|\\.)*"/g, "").match(/\d[\d.e+-]*/gi) ?? [];
+  const numbers = text.replaceAll(/"[^"\\]*(?:\\.[^"\\]*)*"/g, "").match(/\d[\d.e+-]*/gi) ?? [];
   const lost = numbers.find(isOutOfRange);
   return lost ? { problem: `${lost} is too large or too small a number.` } : { json: text };
 }

@@ -1,7 +1,7 @@
 // Keeps what is in a start form across a reload or a new login, until the user leaves the form.
 
 import { useEffect, useState } from "react";
-import { getToken, wasRefused } from "../api/token";
+import { getToken, isLoggingInAgain } from "../api/token";
 
 export interface Draft {
   /** What has been typed, by the key of its field. */
@@ -36,8 +36,7 @@ export function useDraft(name: string) {
   useEffect(() => {
     const token = getToken();
     return () => {
-      const isLoggingInAgain = wasRefused() || ![null, token].includes(getToken());
-      if (!isLoggingInAgain) sessionStorage.removeItem(key);
+      if (!isLoggingInAgain(token)) sessionStorage.removeItem(key);
     };
   }, [key]);
 

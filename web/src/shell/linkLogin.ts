@@ -1,7 +1,7 @@
 // Logs in from the link that `fanfold serve` prints, or with a token. Only one that works replaces the one in use.
 
 import { askRole, Refusal, send } from "../api/client";
-import { getToken, setToken, wasRefused } from "../api/token";
+import { isLoggingInAgain, setToken } from "../api/token";
 import type { Login } from "../api/types";
 
 const VIEW_KEY = "fanfold.view";
@@ -39,9 +39,8 @@ async function logIn(secret: Secret, ifRefused: string): Promise<Error | null> {
   try {
     const { token } = "token" in secret ? secret : await send<Login>("POST", "/login", secret, { token: null });
     await askRole(token);
-    const isAgain = wasRefused() || ![null, token].includes(getToken());
     const view = sessionStorage.getItem(VIEW_KEY);
-    if (isAgain && view && location.pathname === "/") history.replaceState(null, "", view);
+    if (isLoggingInAgain(token) && view && location.pathname === "/") history.replaceState(null, "", view);
     setToken(token);
     return null;
   } catch (error) {

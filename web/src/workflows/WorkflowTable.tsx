@@ -1,21 +1,17 @@
-// The served folder's workflows, and those that are left only as unsaved work in this browser.
+// The served folder's workflows, with their schedules.
 
 import { Link } from "wouter";
 import { withQuery } from "../api/client";
 import type { ListedWorkflow, Schedule } from "../api/listings";
+import { keptVersions } from "../editor/unsaved";
 import { runUrl } from "../run/view";
 import { Moment } from "../ui/Moment";
-import { namesWithWork } from "./work";
 
 export const editorUrl = (name: string) => withQuery("/workflows/edit", { name });
 
-export function WorkflowTable({ workflows, mayEdit }: { workflows: ListedWorkflow[]; mayEdit: boolean }) {
-  const unsaved = namesWithWork();
-  const gone = mayEdit ? unsaved.filter((name) => !workflows.some((each) => each.name === name)) : [];
-  const description = "Its file is no longer in the folder.";
-  const rows = [...workflows, ...gone.map((name) => ({ name, description, schedule: null, error: null }))];
-  const hasSchedules = rows.some(({ schedule }) => schedule);
-  if (!rows.length) return null;
+export function WorkflowTable({ workflows }: { workflows: ListedWorkflow[] }) {
+  const hasSchedules = workflows.some(({ schedule }) => schedule);
+  if (!workflows.length) return null;
   return (
     <div className="table-frame listing">
       <table>
@@ -28,7 +24,7 @@ export function WorkflowTable({ workflows, mayEdit }: { workflows: ListedWorkflo
           </tr>
         </thead>
         <tbody>
-          {rows.map(({ name, description, schedule, error }) => (
+          {workflows.map(({ name, description, schedule, error }) => (
             <tr key={name}>
               <td>
                 <Link className="cover" href={editorUrl(name)}>
@@ -43,7 +39,7 @@ export function WorkflowTable({ workflows, mayEdit }: { workflows: ListedWorkflo
                     has problems
                   </span>
                 )}{" "}
-                {unsaved.includes(name) && (
+                {keptVersions(name).some(({ setAside }) => setAside !== "theirs") && (
                   <span className="badge" data-state="waiting">
                     unsaved changes
                   </span>

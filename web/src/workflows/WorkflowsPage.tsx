@@ -33,7 +33,7 @@ export function WorkflowsPage() {
       {isAdding && <NewWorkflow onCancel={() => setAdding(false)} />}
       <Problem error={error} />
       {data?.workflows.length === 0 && <p className="empty">The served folder has no workflow files yet.</p>}
-      {data && <WorkflowTable workflows={data.workflows} mayEdit={role === "editor"} />}
+      {data && <WorkflowTable workflows={data.workflows} />}
     </main>
   );
 }
