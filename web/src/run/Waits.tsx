@@ -2,9 +2,9 @@
 
 import { Check, X } from "lucide-react";
 import { useState } from "react";
+import { parseJson } from "../api/json";
 import { useMayOperate } from "../api/queries";
 import type { RunReport } from "../api/types";
-import { describeInput, readInput } from "../runs/inputs";
 import { count } from "../ui/format";
 import { Problem } from "../ui/Problem";
 import { Section } from "../ui/Section";
@@ -14,7 +14,6 @@ import { useAction, useRun } from "./context";
 type Wait = RunReport["waits"][number];
 
 const PAGE = 20;
-const DATA = describeInput("The data", {});
 
 export function Waits({ waits, total = waits.length }: { waits: Wait[]; total?: number }) {
   const { run } = useRun();
@@ -59,7 +58,7 @@ function Answer({ address }: { address: string }) {
   const [data, setData] = useState("true");
   const [reason, setReason] = useState("Rejected");
   const isSent = signal.isPending || signal.isSuccess;
-  const approve = () => signal.mutate(() => ({ address, data: readInput(DATA, data) ?? null }));
+  const approve = () => signal.mutate(() => ({ address, data: parseJson(data.trim() || "null") }));
   const reject = () => signal.mutate(() => ({ address, fail: reason.trim() || "Rejected" }));
   return (
     <>
