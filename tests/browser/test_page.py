@@ -169,7 +169,7 @@ def test_the_printed_link_logs_in_and_the_form_starts_a_run(page, server):
     page.get_by_label("loud").select_option("true")
     page.get_by_label("tags").fill("[oops")
     page.get_by_role("button", name="Start").click()
-    expect(page.get_by_role("alert")).to_contain_text("tags is not JSON")
+    expect(page.get_by_role("alert")).to_contain_text("This is not JSON")
 
     page.get_by_label("tags").fill("[9007199254740993]")
     page.get_by_text("Options").click()
