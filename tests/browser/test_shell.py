@@ -65,9 +65,11 @@ def test_the_start_form_reports_every_wrong_value_and_starts_one_run_with_what_w
         expect(page.locator(".field", has=page.get_by_label(label)).get_by_role("alert")).to_contain_text(words)
     expect(page.get_by_label("note")).to_be_focused()
 
-    typed = {"note": " 007\nb", "count": "9007199254740993", "price": "2.0", "tags": "[1.0]", "Run id": ""}
+    typed = {"note": " 007", "count": "9007199254740993", "price": "2.0", "tags": "[1.0]", "Run id": ""}
     for label, text in typed.items():
         page.get_by_label(label).fill(text)
+    for key in ("Shift+Enter", "b"):
+        page.get_by_label("note").press(key)
 
     page.evaluate(LOSE_REPLIES)
     start.click()
