@@ -78,7 +78,7 @@ def test_one_click_gives_one_answer_to_what_was_seen_and_all_can_be_taken_away(p
     expect(page.get_by_role("group", name="Node each")).to_contain_text("4 waiting")
     expect(section(page, "Parked").locator("time")).to_have_attribute("datetime", server.get(path)["wake_at"])
     di.get_by_text("What is sent").click()
-    di.get_by_label("Approving").fill("9007199254740993")
+    di.get_by_label("Approving").fill("[9007199254740993, 2.0]")
     page.get_by_role("link", name="book", exact=True).click()
     page.get_by_role("link", name="Back").click()
     di.get_by_text("What is sent").click()
@@ -100,7 +100,8 @@ def test_one_click_gives_one_answer_to_what_was_seen_and_all_can_be_taken_away(p
     page.keyboard.press("Enter")
     di.get_by_role("button", name="Approve").click()
     expect(status(page)).to_have_text("succeeded")
-    assert (len(posts), downloaded(page, section(page, "Files"))) == (3, 'true\n"theirs"\ntrue\n9007199254740993\n')
+    assert len(posts) == 3
+    assert downloaded(page, section(page, "Files")) == 'true\n"theirs"\ntrue\n[9007199254740993,2.0]\n'
     assert downloaded(page, section(page, "Input")) == '["Ada","Bo","Cy","Di"]'
 
     page.get_by_role("searchbox").fill("cy")

@@ -64,6 +64,7 @@ class Signal(Fields):
 class RetryPlan(BaseModel):
     reused: int
     to_run: int
+    undoes_first: bool = False
 
 
 @router.post(

@@ -44,6 +44,8 @@ export interface Outcome {
 export interface RetryPlan {
   reused: number;
   to_run: number;
+  /** The counts then say little, since what is undone first will run again. */
+  undoes_first?: boolean;
 }
 
 /** Pass `next` as `after` for the following page. */

@@ -40,6 +40,7 @@ function Question({ item, onClose }: { item: Place; onClose: () => void }) {
       <p>This is a retry in which the item's steps run again. So do any others that failed or have not ended.</p>
       <p className="quiet">
         {plan ? `${counted(plan.to_run, "step")} to run, and ${counted(plan.reused, "result")} reused.` : "Counting…"}
+        {plan?.undoes_first && " But it finishes undoing first, and what is undone runs again too."}
       </p>
       <Problem error={error} />
     </Confirm>

@@ -99,7 +99,8 @@ function Retry() {
   const [handled, setHandled] = useState(false);
   const plan = useRetryPlan(run, { handled });
   const failures = run.causes.reduce((sum, cause) => sum + cause.count, 0);
-  const extent = plan.data ? `${counted(plan.data.to_run, "step")} to run` : counted(failures, "failure");
+  const work = plan.data?.undoes_first ? "finishes undoing first" : `${counted(plan.data?.to_run ?? 0, "step")} to run`;
+  const extent = plan.data ? work : counted(failures, "failure");
   return (
     <>
       <Problem error={retry.error ?? plan.error} />
@@ -111,7 +112,10 @@ function Retry() {
       )}
       <ActionButton
         className={run.status === "failed" || isUndone(run) ? "primary" : undefined}
-        title={plan.data && `Reuses ${counted(plan.data.reused, "recorded result")}`}
+        title={
+          plan.data &&
+          `Reuses ${plan.data.undoes_first ? "at most " : ""}${counted(plan.data.reused, "recorded result")}`
+        }
         isOff={retry.isPending}
         onClick={() => retry.send(() => ({ handled }))}
       >

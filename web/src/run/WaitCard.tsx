@@ -2,7 +2,7 @@
 
 import { Check, X } from "lucide-react";
 import { useState } from "react";
-import { parseJson } from "../api/json";
+import { parseAsTyped } from "../api/json";
 import { useMayOperate } from "../api/queries";
 import { Problem } from "../ui/Problem";
 import { StateIcon } from "../ui/State";
@@ -108,7 +108,7 @@ function Answer({ wait, isOpen, hasMoved }: Props) {
 
 function readData(text: string) {
   try {
-    return text.trim() ? parseJson(text) : null;
+    return text.trim() ? parseAsTyped(text) : null;
   } catch (cause) {
     throw new Error('The data is not JSON. Text needs quotes, as in "yes".', { cause });
   }
