@@ -59,6 +59,16 @@ def test_values_and_files_are_given_as_recorded_and_no_other_file_is(server, fol
     assert [fetch(name).status for name in ("errors.jsonl", "out/größen.jsonl")] == [404, 409]
 
 
+def test_labels_and_ids_are_found_alike_in_each_store(folder, store):
+    server = Server(folder)
+    text = "nodes: {each: {type: for_each, label: $item}, all: {type: collect}}\nedges: [each -> all]"
+    path = start(server, folder, text, id="May_1", input=["ALİ", "ΚΩΣΤΑΣ", "a_b", "5%"])
+    for label, found in {"ALİ": "ALİ", "ΚΩΣ": "ΚΩΣΤΑΣ", "_B": "a_b", "%": "5%"}.items():
+        assert [item["item"] for item in server.get(f"{path}/items", label=label)["items"]] == [found]
+    queries = [{"id": "mAY_", "since": "2000-01-01"}, {"id": "%"}, {"id": "M_y"}, {"before": "2000-01-01"}]
+    assert [len(server.get("/api/runs", **query)["runs"]) for query in queries] == [1, 0, 0, 0]
+
+
 def test_the_timeline_has_failed_running_and_cancelled_attempts(server, folder):
     text = """
         nodes:

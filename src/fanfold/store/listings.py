@@ -37,8 +37,8 @@ def list_items(
     label: str | None = None,
 ) -> Json:
     """With `under`, only the items directly inside that one. `label` is any part of their labels, in any case."""
-    start, sought = _parse_cursor(after), (label or "").lower()
-    mention = max(_PLAIN_TEXT.findall(sought), key=len, default="")
+    start, sought = _parse_cursor(after), _folded(label)
+    mention = max(_PLAIN_TEXT.findall(label or ""), key=len, default="").lower()
 
     def is_wanted(address: str) -> bool:
         return under is None or (address.startswith(f"{under}/") and address.count("[", len(under)) == 1)
@@ -46,7 +46,7 @@ def list_items(
     def open_items() -> Iterator[_Placed]:
         for position, item in enumerate(store.progress(run.try_key).open_items):
             state = "waiting" if item.is_asking or run.status == "waiting" else "running"
-            is_sought = sought in (item.item or "").lower()
+            is_sought = sought in _folded(item.item)
             if node in (None, item.node) and status in (None, state) and is_wanted(item.address) and is_sought:
                 yield 0, position, {"address": item.address, "item": item.item, "node": item.node, "status": state}
 
@@ -60,13 +60,18 @@ def list_items(
                 first = max(0, start[1] - position) if row_id == start[0] else 0
                 places: Iterable[int] = range(first, len(numbers)) if is_wanted(stem) else ()
                 if sought:
-                    places = [at for at in places if sought in (labels[at] or "").lower()] if labels else ()
+                    places = [at for at in places if sought in _folded(labels[at])] if labels else ()
                 for at in places:
                     item = {"address": f"{stem}{numbers[at]}]", "item": labels[at] if labels else None}
                     yield row_id, position + at, {**item, "node": row_node, "status": row_status}
                 position += len(numbers)
 
     return _page("items", rows(), start, most)
+
+
+def _folded(label: str | None) -> str:
+    """A capital sigma has another lower case at the end of a word, which is also where a part of a label ends."""
+    return (label or "").lower().replace("\N{GREEK SMALL LETTER FINAL SIGMA}", "\N{GREEK SMALL LETTER SIGMA}")
 
 
 def list_steps(
