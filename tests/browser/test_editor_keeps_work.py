@@ -58,6 +58,10 @@ def test_editing_goes_on_across_restarts(editor, page, folder, console_errors, i
         expect(page.get_by_role("alert").first).to_be_visible()
         expect(editor.node("hello")).to_contain_text("second")
         expect(editor.status).to_have_text("Unsaved changes")
+        editor.press("Run…")
+        editor.press("Save and run")
+        expect(page.get_by_text("it was not run")).to_be_visible()
+        expect(page.get_by_role("status", name="Connection")).to_be_visible()
 
         editor.server = Server(folder, "--port", port)
         expect(editor.text).to_contain_text("delay: {type: delay}")
@@ -138,7 +142,9 @@ def test_inputs_and_the_steps_outside_the_graph_have_forms(editor, page):
         "edges": ["act -> ask"],
     }
     page.set_viewport_size({"width": 360, "height": 700})
-    assert page.get_by_role("main").evaluate("main => main.scrollWidth") == 360
+    assert page.locator("html, main").evaluate_all("all => all.map((each) => each.scrollWidth)") == [360, 360]
+    editor.press("Run…")
+    expect(page.get_by_role("tab", name="Run")).to_be_in_viewport()
 
 
 def test_a_run_is_of_what_is_shown_and_work_outlives_its_file(editor, page, folder, console_errors):
@@ -154,6 +160,7 @@ def test_a_run_is_of_what_is_shown_and_work_outlives_its_file(editor, page, fold
     editor.press("Run…")
     editor.press("Save and run")
     editor.press("Use the one on disk")
+    expect(page.get_by_role("alert")).to_have_text("The file had changed on disk, so nothing was run.")
     assert editor.server.get("/api/runs")["runs"] == []
     assert editor.run() == "theirs"
     output = editor.node("hello").locator("[data-kind=output]")

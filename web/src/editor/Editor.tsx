@@ -32,6 +32,7 @@ export function Editor({ buffer, schema }: { buffer: Buffer; schema: Schema }) {
   );
   const flow = useReactFlow();
   const stage = useRef<HTMLDivElement>(null);
+  const side = useRef<HTMLElement>(null);
   const [tab, setTab] = useState<"Details" | "Run">("Details");
   const [isTextOpen, setTextOpen] = useState(true);
   const [reveal, setReveal] = useState<{ line: number }>();
@@ -80,9 +81,15 @@ export function Editor({ buffer, schema }: { buffer: Buffer; schema: Schema }) {
     requestAnimationFrame(() => void flow.fitView(FIT));
   }
 
+  function offerRun() {
+    setTab("Run");
+    // On a phone, the panel is below the canvas.
+    side.current!.scrollIntoView({ block: "nearest" });
+  }
+
   return (
     <main className="editor" data-parsed={state.isParsed}>
-      <Toolbar buffer={buffer} state={state} onArrange={arrange} onRun={() => setTab("Run")} />
+      <Toolbar buffer={buffer} state={state} onArrange={arrange} onRun={offerRun} />
       {buffer.mayEdit && <Palette schema={schema} onAdd={onAdd} />}
       <div className="middle">
         <OtherVersions buffer={buffer} state={state} />
@@ -134,7 +141,7 @@ export function Editor({ buffer, schema }: { buffer: Buffer; schema: Schema }) {
         </div>
         <ProblemList problems={state.problems} onChoose={show} />
       </div>
-      <aside className="side" data-text-open={isTextOpen || !state.isParsed}>
+      <aside className="side" ref={side} data-text-open={isTextOpen || !state.isParsed}>
         <div className="side-tabs" role="tablist">
           {(buffer.mayEdit ? (["Details", "Run"] as const) : (["Details"] as const)).map((name) => (
             <button key={name} role="tab" aria-selected={tab === name} onClick={() => setTab(name)}>

@@ -3,7 +3,7 @@
 import { useQuery } from "@tanstack/react-query";
 import { memo, useEffect, useMemo, useRef, useState } from "react";
 import { Link } from "wouter";
-import { get, runPath, workflowPath } from "../api/client";
+import { get, isPassing, runPath, Unreachable, workflowPath } from "../api/client";
 import type { Outputs, WorkflowDocument, WorkflowFile } from "../api/editing";
 import { useAnswer } from "../api/queries";
 import { isHalted, stateOf } from "../run/progress";
@@ -12,7 +12,7 @@ import { runUrl } from "../run/view";
 import { StartForm } from "../runs/StartForm";
 import { Problem } from "../ui/Problem";
 import { StateBadge } from "../ui/State";
-import { type Buffer, RETRY_MS } from "./Buffer";
+import { type Buffer, type BufferState, RETRY_MS } from "./Buffer";
 import type { Trial } from "./elements";
 import { asMapping, isSame, withKey } from "./model/document";
 
@@ -35,7 +35,7 @@ export const TrialPanel = memo(function TrialPanel({ buffer, document, onTrial }
   const saved = useRef(buffer.saved);
   // Even with no edits, saving is what finds out that the file is no longer the one that is shown.
   async function save() {
-    if (!(await buffer.save())) throw new Error("It was not saved, so it was not run.");
+    if (!(await buffer.save())) throw whyNotRun(buffer.state);
     saved.current = buffer.saved;
   }
   return (
@@ -52,6 +52,12 @@ export const TrialPanel = memo(function TrialPanel({ buffer, document, onTrial }
     </div>
   );
 });
+
+/** What an outage caused is no longer shown once that has ended. */
+function whyNotRun({ conflict, error }: BufferState) {
+  if (conflict) return new Error("The file had changed on disk, so nothing was run.");
+  return new (isPassing(error) ? Unreachable : Error)("It was not saved, so it was not run.");
+}
 
 const withoutLayout = (document: WorkflowDocument) => withKey(document, "layout", undefined);
 
@@ -84,8 +90,11 @@ function Report(props: Started & Props & { onClear: () => void }) {
     onTrial({ states, errors, outputs: new Map(Object.entries(outputs ?? {})) });
   }, [run, outputs, isOfThisVersion, onTrial]);
   useEffect(() => () => onTrial(NO_TRIAL), [onTrial]);
+  // The button that started the run may be a long form further down.
+  const card = useRef<HTMLElement>(null);
+  useEffect(() => void card.current?.scrollIntoView({ block: "nearest" }), []);
   return (
-    <section className="card" aria-label="Last run">
+    <section className="card" aria-label="Last run" ref={card}>
       <div className="row">
         <span role="status" aria-label="Run status">
           {run && <StateBadge state={run.status} />}
