@@ -174,8 +174,8 @@ def test_on_a_phone_the_approval_comes_first_long_names_fit_and_a_run_is_undone(
     approve = page.get_by_role("button", name="Approve")
     expect(approve).to_be_visible()
     assert middle(approve)[1] < page.get_by_role("link", name="Graph").bounding_box()["y"]
-    sideways = """[...document.querySelectorAll("main, .panel, .scroller, .table-frame, dialog")]
-        .filter((each) => each.scrollWidth > each.clientWidth).map((each) => each.className)"""
+    sideways = """[...document.querySelectorAll("html, main, .panel, .scroller, .table-frame, dialog")]
+        .filter((each) => each.scrollWidth > each.clientWidth).map((each) => each.className || each.tagName)"""
     for name in ("1 waiting in each", f"waiting {LONG}", "succeeded book", "Timeline", "Nodes"):
         page.get_by_role("link", name=name).first.click()
         expect(page.get_by_text("Loading…")).to_have_count(0)
@@ -188,3 +188,29 @@ def test_on_a_phone_the_approval_comes_first_long_names_fit_and_a_run_is_undone(
     expect(page.get_by_role("link", name="See its undo")).to_be_visible()
     expect(page.get_by_role("link", name="1 undone in book")).to_be_visible()
     assert page.evaluate(sideways) == []
+
+
+def test_long_lists_say_where_they_end_and_do_not_bury_the_error(page, watch):
+    page.set_viewport_size({"width": 360, "height": 740})
+    text = """
+        nodes:
+          each: {type: for_each, range: 102, label: "'n' + $item"}
+          step: STEP
+          all: {type: collect}
+        edges: [each -> step -> all]
+    """
+    step = "{type: python, call: 'steps:stall', timeout: 0.1s, undo: {type: python, call: 'builtins:str'}"
+    watch(text.replace("STEP", step + ", args: {row: {n: 2000}}}"))
+    expect(section(page, "Why it ended")).to_be_in_viewport()
+    expect(section(page, "Possibly done")).to_contain_text("And 2 more.")
+    section(page, "Possibly done").get_by_role("link").first.click()
+    expect(page.get_by_text("Possibly done: it was cut off")).to_be_visible()
+
+    watch(text.replace("STEP", "{type: wait}"))
+    expect(section(page, "Waiting for an answer")).to_contain_text("And 82 more.")
+    page.get_by_role("link", name="102 waiting in each").click()
+    expect(page.get_by_text("Of the 102 that are waiting, the first 100 are listed.")).to_be_visible()
+    page.get_by_role("searchbox").fill("n101")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("group", name="each[101]/step")).to_be_visible()
+    expect(page.get_by_text("No item that has ended has that label.", exact=True)).to_be_visible()

@@ -12,7 +12,7 @@ import { isHalted } from "./progress";
 import { Files, RunValue } from "./Recorded";
 import { Budgets, CacheHits, Pauses } from "./Services";
 import { RunningSteps } from "./StepLists";
-import { Undoing } from "./Undoing";
+import { FailedUndos, PossiblyDone } from "./Undoing";
 import { Waits } from "./Waits";
 
 export function Overview() {
@@ -26,21 +26,6 @@ export function Overview() {
   return (
     <>
       <Waits waits={run.waits} total={run.open_waits} />
-      <Undoing />
-      {run.wake_at && (
-        <Section title="Parked">
-          <p>
-            It takes no process until <time dateTime={run.wake_at}>{moment(run.wake_at)}</time>, when its next timer is
-            due.
-          </p>
-        </Section>
-      )}
-      <Pauses pauses={run.pauses} />
-      {run.finishing > 0 && (
-        <Section title={`${counted(run.finishing, "step")} still finishing`}>
-          <p>A function in a thread cannot be stopped. What it returns is recorded, and it is not started twice.</p>
-        </Section>
-      )}
       {run.error && (
         <Section title={isHalted(run) ? "Why it stopped" : "Why it ended"}>
           {isHalted(run) ? (
@@ -55,7 +40,23 @@ export function Overview() {
           )}
         </Section>
       )}
+      <FailedUndos />
+      {run.wake_at && (
+        <Section title="Parked">
+          <p>
+            It takes no process until <time dateTime={run.wake_at}>{moment(run.wake_at)}</time>, when its next timer is
+            due.
+          </p>
+        </Section>
+      )}
+      <Pauses pauses={run.pauses} />
+      {run.finishing > 0 && (
+        <Section title={`${counted(run.finishing, "step")} still finishing`}>
+          <p>A function in a thread cannot be stopped. What it returns is recorded, and it is not started twice.</p>
+        </Section>
+      )}
       <Causes causes={run.causes} />
+      <PossiblyDone />
       <Budgets spending={run.spending} />
       <CacheHits />
       {run.status === "succeeded" && <RunValue part="output" title="Result" />}

@@ -38,9 +38,11 @@ function Question({ item, onClose }: { item: Place; onClose: () => void }) {
       onClose={onClose}
     >
       <p>This is a retry in which the item's steps run again. So do any others that failed or have not ended.</p>
-      <p className="quiet">
-        {plan ? `${counted(plan.to_run, "step")} to run, and ${counted(plan.reused, "result")} reused.` : "Counting…"}
-      </p>
+      {!error && (
+        <p className="quiet">
+          {plan ? `${counted(plan.to_run, "step")} to run, and ${counted(plan.reused, "result")} reused.` : "Counting…"}
+        </p>
+      )}
       <Problem error={error} />
     </Confirm>
   );

@@ -39,14 +39,20 @@ export function SearchForm() {
 
 export function SearchPanel({ label }: { label: string }) {
   const { run } = useRun();
+  const waits = run.waits.filter(({ item }) => item?.toLowerCase().includes(label.toLowerCase()));
+  const hasOpenItems = run.nodes.some(
+    (node) => node.total !== null && (node.running || node.waiting || node.cancelled || node.has_more),
+  );
+  const none = hasOpenItems ? "No item that has ended has that label." : "No label has that.";
   return (
     <>
-      <Waits key={label} waits={run.waits.filter(({ item }) => item?.toLowerCase().includes(label.toLowerCase()))} />
+      <Waits key={label} waits={waits} />
       <Section title={`Items with “${label}” in their label`}>
-        <ItemList filter={{ label }} empty="No label has that. Items have one if their for_each has a `label`." />
-        {run.nodes.some(
-          (node) => node.total !== null && (node.running || node.waiting || node.cancelled || node.has_more),
-        ) && <p className="quiet">Items that have not ended may be missing here.</p>}
+        <ItemList
+          filter={{ label }}
+          empty={waits.length ? none : `${none} Items have one if their for_each has a \`label\`.`}
+        />
+        {hasOpenItems && <p className="quiet">Items that have not ended may be missing here.</p>}
       </Section>
     </>
   );

@@ -9,33 +9,34 @@ import { ErrorView } from "./ErrorView";
 const MOST_LISTED = 100;
 const COUNT_OF_THE_REST = /^[\d,]+ more$/;
 
-export function Undoing() {
+export function FailedUndos() {
   const { run, panel } = useRun();
-  const link = (step: string) => <Link href={panel({ step })}>{step}</Link>;
+  if (!run.failed_undos.length) return null;
   return (
-    <>
-      {run.failed_undos.length > 0 && (
-        <Section title="Undos that failed">
-          <p>What these steps did is still in place. Mend the cause, and retry.</p>
-          {run.failed_undos.map(({ address, item, type, message }) => (
-            <div className="card" key={address}>
-              <p>
-                {link(address)} <span className="quiet">{item}</span>
-              </p>
-              <ErrorView error={{ type, message }} />
-            </div>
-          ))}
-          {run.failed_undos.length >= MOST_LISTED && <p className="quiet">These are the first {MOST_LISTED}.</p>}
-        </Section>
-      )}
-      {run.possibly_done.length > 0 && (
-        <Section title="Possibly done">
-          <p>These steps were cut off, so nobody knows whether they had their effect. They have not been undone.</p>
-          {run.possibly_done.map((address, place) => (
-            <p key={place}>{COUNT_OF_THE_REST.test(address) ? `And ${address}.` : link(address)}</p>
-          ))}
-        </Section>
-      )}
-    </>
+    <Section title="Undos that failed">
+      <p>What these steps did is still in place. Mend the cause, and retry.</p>
+      {run.failed_undos.map(({ address, item, type, message }) => (
+        <div className="card" key={address}>
+          <p>
+            <Link href={panel({ step: address })}>{address}</Link> <span className="quiet">{item}</span>
+          </p>
+          <ErrorView error={{ type, message }} />
+        </div>
+      ))}
+      {run.failed_undos.length >= MOST_LISTED && <p className="quiet">These are the first {MOST_LISTED}.</p>}
+    </Section>
+  );
+}
+
+export function PossiblyDone() {
+  const { run, panel } = useRun();
+  if (!run.possibly_done.length) return null;
+  return (
+    <Section title="Possibly done">
+      <p>These steps were cut off, so nobody knows whether they had their effect. They have not been undone.</p>
+      {run.possibly_done.map((step, place) => (
+        <p key={place}>{COUNT_OF_THE_REST.test(step) ? `And ${step}.` : <Link href={panel({ step })}>{step}</Link>}</p>
+      ))}
+    </Section>
   );
 }
