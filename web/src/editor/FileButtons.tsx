@@ -4,8 +4,8 @@ import { useMutation } from "@tanstack/react-query";
 import { CopyPlus, PencilLine, Trash2 } from "lucide-react";
 import { useEffect, useRef, useState } from "react";
 import { useLocation } from "wouter";
-import { withQuery } from "../api/client";
 import { Problem } from "../ui/Problem";
+import { editorUrl } from "../workflows/files";
 import type { Buffer } from "./Buffer";
 import { deleteFile, renameFile, saveAs } from "./files";
 
@@ -68,7 +68,7 @@ function Question({ buffer, command, onClose }: { buffer: Buffer; command: Comma
     onSuccess(_, name) {
       // A file that was missing may be saved under its old name, and the editor must then open it afresh.
       if (takesName && name === buffer.name) location.reload();
-      else navigate(takesName ? withQuery("/workflows/edit", { name }) : "/workflows", { replace: act !== saveAs });
+      else navigate(takesName ? editorUrl(name) : "/workflows", { replace: act !== saveAs });
     },
   });
   return (

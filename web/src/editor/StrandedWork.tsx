@@ -2,7 +2,7 @@
 
 import { useState } from "react";
 import { Link } from "wouter";
-import { withQuery } from "../api/client";
+import { editorUrl } from "../workflows/files";
 import { keep, keptNames, keptVersions } from "./unsaved";
 
 export function StrandedWork({ workflows }: { workflows: { name: string }[] }) {
@@ -19,7 +19,7 @@ export function StrandedWork({ workflows }: { workflows: { name: string }[] }) {
       <p className="quiet">This browser keeps unsaved work on workflows that are no longer in the folder.</p>
       {stranded.map((name) => (
         <div className="row" key={name}>
-          <Link className="clip" href={withQuery("/workflows/edit", { name })}>
+          <Link className="clip" href={editorUrl(name)}>
             {name}
           </Link>
           <button className="push" aria-label={`Discard the work on ${name}`} onClick={() => discard(name)}>

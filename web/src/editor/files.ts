@@ -1,6 +1,7 @@
 // Saves a buffer under another name, renames its file or deletes it, and sees to its unsaved work.
 
-import { Refusal, request, send, withQuery, workflowPath } from "../api/client";
+import { request, send, withQuery, workflowPath } from "../api/client";
+import { createFile } from "../workflows/files";
 import type { Buffer } from "./Buffer";
 import { moveKept, setAsideFormer } from "./unsaved";
 
@@ -8,11 +9,7 @@ import { moveKept, setAsideFormer } from "./unsaved";
 export async function saveAs(buffer: Buffer, name: string) {
   const text = await buffer.wholeText();
   if (text === null) throw buffer.state.error;
-  await send("PUT", workflowPath(name), { version: null, text }).catch((error: unknown) => {
-    throw error instanceof Refusal && error.status === 409
-      ? new Error(`There is already a workflow named ${name}.`)
-      : error;
-  });
+  await createFile(name, text);
   buffer.handOver();
   setAsideFormer(name);
 }

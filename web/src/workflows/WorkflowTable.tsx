@@ -1,13 +1,11 @@
 // The served folder's workflows, with their schedules.
 
 import { Link } from "wouter";
-import { withQuery } from "../api/client";
 import type { ListedWorkflow, Schedule } from "../api/listings";
 import { keptVersions } from "../editor/unsaved";
 import { runUrl } from "../run/view";
 import { Moment } from "../ui/Moment";
-
-export const editorUrl = (name: string) => withQuery("/workflows/edit", { name });
+import { editorUrl } from "./files";
 
 export function WorkflowTable({ workflows }: { workflows: ListedWorkflow[] }) {
   const hasSchedules = workflows.some(({ schedule }) => schedule);
@@ -54,6 +52,8 @@ export function WorkflowTable({ workflows }: { workflows: ListedWorkflow[] }) {
 }
 
 function ScheduleView({ schedule: { cron, timezone, next, last, missed } }: { schedule: Schedule }) {
+  // The last miss is kept for ever, but needs no attention once a later time has started.
+  const isOver = missed && last && Date.parse(missed.time) < Date.parse(last.time);
   return (
     <>
       <code>{cron}</code> <span className="quiet">{timezone}</span>
@@ -69,7 +69,7 @@ function ScheduleView({ schedule: { cron, timezone, next, last, missed } }: { sc
         )}
       </small>
       {missed && (
-        <small className={missed.status === "failed" ? "problem" : "notice"}>
+        <small className={isOver ? "quiet" : missed.status === "failed" ? "problem" : "notice"}>
           {missed.status === "failed" ? "Failed to start" : "Skipped"} on <Moment time={missed.time} />: {missed.reason}
         </small>
       )}

@@ -4,13 +4,13 @@ import { useMutation } from "@tanstack/react-query";
 import { Plus } from "lucide-react";
 import { useState } from "react";
 import { useLocation } from "wouter";
-import { Refusal, send, workflowPath } from "../api/client";
-import type { Example, WorkflowFile } from "../api/editing";
+import type { Example } from "../api/editing";
 import { useAnswer, useRole, useWorkflows } from "../api/queries";
 import { StrandedWork } from "../editor/StrandedWork";
 import { setAsideFormer } from "../editor/unsaved";
 import { Problem } from "../ui/Problem";
-import { editorUrl, WorkflowTable } from "./WorkflowTable";
+import { createFile, editorUrl } from "./files";
+import { WorkflowTable } from "./WorkflowTable";
 
 const EMPTY: Example = { name: "Empty", description: "A blank canvas.", text: "nodes:\n" };
 
@@ -48,16 +48,10 @@ function NewWorkflow({ onCancel }: { onCancel: () => void }) {
   const create = useMutation({
     async mutationFn(form: FormData) {
       const name = (form.get("name") as string).trim();
-      return send<WorkflowFile>("PUT", workflowPath(name), {
-        version: null,
-        text: starts[Number(form.get("start"))]!.text,
-      }).catch((error) => {
-        throw error instanceof Refusal && error.status === 409
-          ? new Error(`There is already a workflow named ${name}.`)
-          : error;
-      });
+      await createFile(name, starts[Number(form.get("start"))]!.text);
+      return name;
     },
-    onSuccess: ({ name }) => {
+    onSuccess: (name) => {
       setAsideFormer(name);
       navigate(editorUrl(name));
     },
