@@ -150,6 +150,21 @@ def test_in_the_hour_that_comes_twice_an_hourly_schedule_runs_twice_and_a_missed
     assert sorted(world.started) == ["daily 10-25T00:30Z", "hourly 10-25T00:00Z", "hourly 10-25T01:00Z"]
 
 
+def test_a_run_that_was_interrupted_as_it_waited_blocks_nothing(world):
+    world.write("ask", "0 * * * *", "{type: wait, timeout: 50s}")
+
+    async def scenario():
+        await world.serve()
+        await world.at("05-01T01:00")
+        await world.serve()
+        await world.stop()
+        assert world.store.get("ask@2026-05-01T01:00Z").status == "interrupted"
+        await world.at("05-01T02:00")
+
+    world.play(scenario, "05-01T00:30")
+    assert world.started == ["ask 05-01T01:00Z", "ask 05-01T02:00Z"]
+
+
 def test_a_time_is_skipped_while_the_last_run_is_at_work_but_not_while_it_waits(world, caplog):
     world.write("slow", "0 * * * *", "{type: python, call: 'steps:slow'}")
     world.write("ask", "0 * * * *", "{type: wait, timeout: 50s}")

@@ -26,7 +26,9 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         def select_or_jump(timeout):
             if timeout == 0:
                 return select(0)
-            if any(threads.unfinished for threads in self.threads) or any(each.is_committing for each in self.stores):
+            # Once they are closed, threads deliver nothing more.
+            is_working = any(each.unfinished and each._threads for each in self.threads)
+            if is_working or any(each.is_committing for each in self.stores):
                 return select(None)
             if timeout is None or self.now > LONGEST_RUN_SECONDS:
                 raise Hang

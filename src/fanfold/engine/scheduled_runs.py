@@ -41,15 +41,18 @@ class ScheduledRuns:
         store = self._engine._store
         return await store.call(function, store.blocking.database, *arguments)
 
-    async def is_busy(self, record: ScheduleRecord) -> bool:
-        """Whether the schedule's last run is still at work."""
+    async def is_busy(self, record: ScheduleRecord) -> bool | None:
+        """Whether the schedule's last run is still at work. None if it is being resumed, and has yet to say."""
         store = self._engine._store
         run = await store.call(store.blocking.get, record.last_run) if record.last_run else None
         if run is None or run.status not in ("running", "interrupted"):
             return False
         if run.status == "interrupted" and not await self._resume(record.name, run):
             return False
-        return not _only_waits(run, await store.call(store.blocking.progress, run.try_key))
+        progress = await store.call(store.blocking.progress, run.try_key)
+        if not any(node.running or node.waiting for node in progress.nodes):
+            return None
+        return not _only_waits(run, progress)
 
     async def _resume(self, name: str, run: RunRecord) -> bool:
         """On SQLite, nobody else may take it over. A run that cannot go on must not block its schedule for ever."""

@@ -109,7 +109,9 @@ class Scheduler:
             current = workflow.plan.document.schedule
             if current is None or current != schedule:
                 return None  # The file has just been edited, which the next look finds.
-            if await self._runs.is_busy(record):
+            if (is_busy := await self._runs.is_busy(record)) is None:
+                return None  # The time is still due at the next look.
+            if is_busy:
                 return "skipped", f"run {record.last_run} is still running"
             if run_id := await self._runs.start(record, time, workflow, current):
                 self._say(f"started run {run_id}, which was scheduled for {_local(schedule, time)}")
