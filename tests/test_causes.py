@@ -33,4 +33,7 @@ def test_other_names_are_other_causes(kind, one, other):
 def test_messages_that_differ_by_item_are_one_cause():
     assert grouped("KeyError", [f"'user-{number}'" for number in range(5000)]) == [(5000, "'user-0'")]
     assert grouped("ValueError", ["row 1: '2.5'", "row 2: '7,1'"]) == [(2, "row 1: '2.5'")]
-    assert grouped("KeyError", ["'ada'", "'bo'"], ["ada", '{"name": "bo"}']) == [(2, "'ada'")]
+
+
+def test_names_are_kept_apart_also_where_they_are_the_items():
+    assert grouped("KeyError", ["'email'", "'price'"], ["email", "price"]) == [(1, "'email'"), (1, "'price'")]

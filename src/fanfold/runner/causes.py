@@ -85,12 +85,6 @@ def _new_cause(cause_id: str, first: FailureRecord) -> Cause:
 
 
 def _names_in(line: str, failure: FailureRecord) -> tuple[str, ...]:
-    """Return the quotations that may be names. One that repeats the item, or a value in it, is none."""
+    """Return the quotations that may be names."""
     quoted = (part[1:-1] for part in _PARTICULARS.findall(line) if _QUOTATION.fullmatch(part))
-    item = failure.item or ""
-    return tuple(
-        text
-        for text in quoted
-        if failure.type in _QUOTE_ONLY_NAMES or _WORD.fullmatch(text)
-        if text != item and f'"{text}"' not in item.replace(f'"{text}":', "")
-    )
+    return tuple(text for text in quoted if failure.type in _QUOTE_ONLY_NAMES or _WORD.fullmatch(text))
