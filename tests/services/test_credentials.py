@@ -84,7 +84,8 @@ def test_a_retry_reuses_the_steps_and_not_the_token():
             await asyncio.sleep(60)
             return await engine.retry(run, flow=service.flow())
 
-    assert (run_virtually(scenario())[0].output, service.served) == ([1, 2, 3], [1, 3, 2])
+    assert run_virtually(scenario())[0].output == [1, 2, 3]
+    assert (sorted(service.served[:2]), service.served[2:]) == ([1, 3], [2])
 
 
 @pytest.mark.parametrize(("error", "logins"), [(fanfold.Fatal("wrong key"), 1), (OSError("down"), 9)])

@@ -180,7 +180,7 @@ def test_a_command_leaves_no_process_however_its_run_ends(folder, ending, code):
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
 @pytest.mark.parametrize("command", ["run", "serve"])
 def test_a_signal_interrupts_the_run_and_leaves_no_process(folder, command, number):
-    write_flow(folder, "leave_processes", ", nap: {type: delay, duration: 1h}")
+    write_flow(folder, "leave_processes", ", nap: {type: delay, duration: 55s}")
     if command == "run":
         process = folder.start("run", "flows/flow.yaml")
     else:
