@@ -81,6 +81,7 @@ def test_one_click_gives_one_answer_to_what_was_seen_and_all_can_be_taken_away(p
     di.get_by_label("Approving").fill("[9007199254740993, 2.0]")
     page.get_by_role("link", name="book", exact=True).click()
     page.get_by_role("link", name="Back").click()
+    page.reload()
     di.get_by_text("What is sent").click()
     expect(di.get_by_label("Approving")).to_be_visible()
 

@@ -12,8 +12,8 @@ import { useAction, useRun } from "./context";
 
 const UNTOUCHED = { data: "true", reason: "Rejected" };
 
-/** What has been typed for each wait outlives its card, which goes whenever the panel shows something else. */
-const drafts = new Map<string, typeof UNTOUCHED>();
+/** What has been typed for a wait outlives a reload, and its card, which goes when the panel shows something else. */
+const keptDraft = (name: string): typeof UNTOUCHED => JSON.parse(sessionStorage.getItem(name) ?? "null") ?? UNTOUCHED;
 
 type Props = Card & { hasMoved: boolean };
 
@@ -39,14 +39,14 @@ export function WaitCard(props: Props) {
 function Answer({ wait, isOpen, hasMoved }: Props) {
   const signal = useAction("signal");
   const address = keyOf(wait);
-  const name = `${useRun().run.id} ${address}`;
-  const [draft, setDraft] = useState(drafts.get(name) ?? UNTOUCHED);
+  const name = `fanfold.answer.${useRun().run.id} ${address}`;
+  const [draft, setDraft] = useState(() => keptDraft(name));
   const isEdited = draft.data !== UNTOUCHED.data || draft.reason !== UNTOUCHED.reason;
   const [isUnfolded, setIsUnfolded] = useState(isEdited);
   const [verdict, setVerdict] = useState<string>();
   function edit(change: Partial<typeof UNTOUCHED>) {
-    drafts.set(name, { ...draft, ...change });
     setDraft({ ...draft, ...change });
+    sessionStorage.setItem(name, JSON.stringify({ ...draft, ...change }));
   }
   function answer(given: string, makeFields: () => object) {
     if (signal.send(() => ({ address, ...makeFields() }))) setVerdict(given);
