@@ -50,9 +50,8 @@ class ScheduledRuns:
         if run.status == "interrupted" and not await self._resume(record.name, run):
             return False
         progress = await store.call(store.blocking.progress, run.try_key)
-        if not any(node.running or node.waiting for node in progress.nodes):
-            return None
-        return not _only_waits(run, progress)
+        open_types = {node.type for node in progress.nodes if node.running or node.waiting}
+        return not _only_waits(run, progress, open_types) if open_types else None
 
     async def _resume(self, name: str, run: RunRecord) -> bool:
         """On SQLite, nobody else may take it over. A run that cannot go on must not block its schedule for ever."""
@@ -89,9 +88,8 @@ class ScheduledRuns:
         return await asyncio.shield(active.launch(begin()))
 
 
-def _only_waits(run: RunRecord, progress: Progress) -> bool:
+def _only_waits(run: RunRecord, progress: Progress, open_types: set[str]) -> bool:
     """A run that waits counts as running from a little before each of its timers, such as a daily reminder."""
-    open_types = {node.type for node in progress.nodes if node.running or node.waiting}
     is_woken_early = run.wake_at is not None and run.wake_at >= clock.now()
     is_waiting = bool(progress.open_waits) or is_woken_early
     return is_waiting and not progress.running and open_types.isdisjoint(STEP_TYPES)
