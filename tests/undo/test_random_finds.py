@@ -124,23 +124,27 @@ def test_the_result_is_not_the_output_of_a_step_that_was_undone(shop):
     assert run(nodes, "go -> fork -> quick, slow -> first", "slow -> mark -> side").output != "undone"
 
 
-def test_a_retry_that_asks_a_step_something_else_undoes_the_earlier_call(shop):
+def crash_and_retry_with_another_quote(shop, *undoable):
     numbers = iter([1, 2])
     nodes = {
         "go": {"type": "start"},
         "quote": {"type": "python", "call": lambda _: next(numbers)},
-        "charge": shop.undoable("charge"),
+        **{name: shop.undoable(name) for name in undoable},
         "ship": shop.step("ship"),
     }
     flow = fanfold.load({"nodes": nodes, "edges": [" -> ".join(nodes)]})
 
     async def retry():
         async with fanfold.Engine("runs.db") as engine:
-            await outcome(engine.retry("a", flow=flow, rerun=["quote"]))
+            return await outcome(engine.retry("a", flow=flow, rerun=["quote"]))
 
     with crashing(records("ship")):
         run_timed(flow, store="runs.db", run_id="a")
-    run_virtually(retry())
+    return run_virtually(retry())[0]
+
+
+def test_a_retry_that_asks_a_step_something_else_undoes_the_earlier_call(shop):
+    crash_and_retry_with_another_quote(shop, "charge")
     assert shop.log.count("charge") - shop.log.count("-charge") == 1
 
 
@@ -155,22 +159,6 @@ def test_the_undo_of_a_replaced_call_reads_the_item_as_it_was(shop):
 
 
 def test_an_earlier_call_on_which_later_work_rests_stays_and_is_named(shop):
-    numbers = iter([1, 2])
-    nodes = {
-        "go": {"type": "start"},
-        "quote": {"type": "python", "call": lambda _: next(numbers)},
-        "reserve": shop.undoable("reserve"),
-        "charge": shop.undoable("charge"),
-        "ship": shop.step("ship"),
-    }
-    flow = fanfold.load({"nodes": nodes, "edges": [" -> ".join(nodes)]})
-
-    async def retry():
-        async with fanfold.Engine("runs.db") as engine:
-            return await outcome(engine.retry("a", flow=flow, rerun=["quote"]))
-
-    with crashing(records("ship")):
-        run_timed(flow, store="runs.db", run_id="a")
-    run, _ = run_virtually(retry())
+    run = crash_and_retry_with_another_quote(shop, "reserve", "charge")
     assert "-reserve" not in shop.log
     assert "done in an earlier try, not needed in this one, and not undone: reserve" in run.progress.notes
