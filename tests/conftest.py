@@ -4,7 +4,7 @@ import os
 import pytest
 from support import postgres
 from support.command_line import Folder
-from support.forked_stores import forked_stores
+from support.forks import Forks
 
 
 def pytest_configure():
@@ -23,17 +23,32 @@ def pytest_xdist_auto_num_workers():
     return (yield) + 1
 
 
-@pytest.fixture
-def folder(tmp_path):
-    with contextlib.closing(Folder(tmp_path)) as made:
+@pytest.fixture(autouse=True)
+def in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("FANFOLD_STORE", raising=False)
+
+
+@pytest.fixture(scope="session")
+def shared_forks():
+    with contextlib.closing(Forks()) as made:
         yield made
 
 
-@pytest.fixture(scope="module")
-def quick_stores():
-    """For a module that opens stores by the hundred in its own process."""
-    with forked_stores():
-        yield
+@pytest.fixture(autouse=True)
+def forks(request, shared_forks):
+    """Where the test's processes are forked from, or None if they must be fresh."""
+    if request.node.get_closest_marker("fresh_processes"):
+        yield None
+    else:
+        with shared_forks.holding_stores("sqlite"):
+            yield shared_forks
+
+
+@pytest.fixture
+def folder(tmp_path, forks):
+    with contextlib.closing(Folder(tmp_path, forks)) as made:
+        yield made
 
 
 @pytest.fixture(scope="session")
@@ -49,9 +64,9 @@ def postgres_server(needs_postgres):
 
 
 @pytest.fixture
-def database(postgres_server):
+def database(postgres_server, forks):
     """The URL of an empty PostgreSQL database."""
-    with postgres_server.new_database() as url:
+    with postgres_server.new_database() as url, forks.holding_stores("postgres") if forks else contextlib.nullcontext():
         yield url
 
 

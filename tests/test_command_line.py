@@ -6,6 +6,8 @@ import stat
 
 import pytest
 
+pytestmark = pytest.mark.fresh_processes
+
 ECHO = """
     inputs: {zip: {type: string, default: ""}, n: {type: integer, default: 1}}
     nodes: {go: {type: start}}

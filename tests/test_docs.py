@@ -101,8 +101,7 @@ def check_program(argv, shown, folder):
 
 
 @each_page
-def test_examples(page, folder, monkeypatch):
-    monkeypatch.chdir(folder.path)
+def test_examples(page, folder):
     for block in blocks_of(page):
         if block.language == "yaml" and re.search(r"^nodes:", block.text, re.MULTILINE):
             check_workflow(block, folder)

@@ -22,6 +22,8 @@ from fanfold.cli.app import app
 from fanfold.errors import missing_extra
 from fanfold.server.folder import WorkflowFolder
 
+pytestmark = pytest.mark.fresh_processes
+
 COMMANDS = typer.main.get_command(app).commands
 PROJECT = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
 

@@ -14,11 +14,6 @@ from support.virtual import run_virtually
 import fanfold
 
 
-@pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def rows(folder, count, name="rows.csv"):
     return folder.write(name, "id,name\n" + "".join(f"{number:03},n{number}\n" for number in range(count)))
 

@@ -98,7 +98,8 @@ class FolderOnCluster(Folder):
         self._enter = cluster.enter
         self.write("steps.py", STEPS.format(here=str(path)))
 
-    def start(self, *arguments):
+    def start(self, *arguments, may_fork=False):
+        """No fork could enter the cluster's namespace."""
         return self.python("-m", "fanfold", *arguments)
 
     def python(self, *arguments):

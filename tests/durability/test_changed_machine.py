@@ -19,8 +19,6 @@ import fanfold
 from fanfold.runner import driver, live_run
 from fanfold.runner.replay import Replay
 
-pytestmark = pytest.mark.usefixtures("quick_stores")
-
 NOON = 1_800_000_000.0
 unchanged = contextlib.nullcontext
 

@@ -14,8 +14,6 @@ from fanfold.runner import live_run
 from fanfold.store.location import resolve_location
 from fanfold.store.store import Store
 
-pytestmark = pytest.mark.usefixtures("quick_stores")
-
 NOON = 1_800_000_000.0
 OPEN_ENDED_SEEDS = (3, 7, 44)
 

@@ -6,8 +6,6 @@ from collections import Counter
 import pytest
 from durability.stores.going_on import differences, go_on, unpack
 
-pytestmark = pytest.mark.usefixtures("quick_stores")
-
 # For each kind of run: how many there are at least, and in how many chunks they are tested.
 KINDS = {
     "crashed": (100, 2),

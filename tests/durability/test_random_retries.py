@@ -9,8 +9,6 @@ from support.virtual import run_virtually
 
 import fanfold
 
-pytestmark = pytest.mark.usefixtures("quick_stores")
-
 
 def summary(run):
     return run.status, without_messages(run.output), run.error and (run.error.type, run.error.address)

@@ -9,8 +9,6 @@ from support.virtual import run_virtually
 
 import fanfold
 
-pytestmark = pytest.mark.usefixtures("quick_stores")
-
 
 class World:
     """Steps that note their calls and fail on demand, and a store to try them in."""

@@ -91,6 +91,7 @@ def test_prune_spares_what_is_young_or_can_continue(folder, store):
     assert run(folder, "failed", "good").json == ["good"]
 
 
+@pytest.mark.fresh_processes
 def test_a_full_disk_stops_the_run_and_loses_nothing(folder):
     def little_room():
         resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, 1_000_000))
@@ -109,6 +110,7 @@ def heed_permissions():
         ctypes.CDLL(None).prctl(drop_from_bounding_set, override_permissions, 0, 0, 0)
 
 
+@pytest.mark.fresh_processes
 def test_a_read_only_folder(folder):
     (folder.path / "locked").mkdir(0o500)
     done = run(folder, "r", arguments=["--store", "locked/runs.db"], preexec_fn=heed_permissions)

@@ -49,6 +49,7 @@ def test_a_retry_reads_the_environment_afresh_and_the_same_id_needs_the_same_val
     assert calls == ["eu3", "us3"]
 
 
+@pytest.mark.fresh_processes
 def test_a_resume_uses_the_recorded_environment(folder):
     stop_once = "test -e stopped || { touch stopped; kill -9 $PPID; }"
     nodes = {"stop": {"type": "command", "argv": ["sh", "-c", stop_once]}, "say": say("{{ $env.REGION }}")}

@@ -3,8 +3,7 @@ from identity.tries import Tries
 
 
 @pytest.fixture
-def tries(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def tries(tmp_path):
     return Tries(tmp_path / "runs.db")
 
 

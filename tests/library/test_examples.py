@@ -31,8 +31,6 @@ SCRIPTS = sorted(EXAMPLES.glob("*.py"))
 def in_a_copy(folder, monkeypatch):
     for script in SCRIPTS:
         shutil.copy(script, folder.path)
-    monkeypatch.chdir(folder.path)
-    monkeypatch.delenv("FANFOLD_STORE", raising=False)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
 

@@ -16,12 +16,6 @@ from fanfold.api.outcomes import Lineup, Outcomes
 from fanfold.base.pickling import Pickler
 
 
-@pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("FANFOLD_STORE", raising=False)
-
-
 def by_map(function, items, **options):
     return fanfold.amap(function, items, store="none", **options)
 

@@ -27,12 +27,6 @@ from support.virtual import run_virtually
 import fanfold
 
 
-@pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("FANFOLD_STORE", raising=False)
-
-
 def double(number):
     return number * 2
 

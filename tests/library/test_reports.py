@@ -2,17 +2,9 @@
 
 import asyncio
 
-import pytest
-
 import fanfold
 from fanfold import Flow, gather, join
 from fanfold.plan.graph import graph_of
-
-
-@pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("FANFOLD_STORE", raising=False)
 
 
 def invert(number):

@@ -18,12 +18,6 @@ import fanfold
 from fanfold import Flow, Pool, gather
 
 
-@pytest.fixture(autouse=True)
-def in_a_folder(folder, monkeypatch):
-    monkeypatch.chdir(folder.path)
-    monkeypatch.delenv("FANFOLD_STORE", raising=False)
-
-
 def output(flow, input=None, **options):
     return fanfold.run(flow, input, store="none", **options).output
 

@@ -13,7 +13,7 @@ import fanfold
 from fanfold.store.location import resolve_location
 from fanfold.store.store import Store
 
-pytestmark = pytest.mark.xdist_group("waiting")
+pytestmark = [pytest.mark.xdist_group("waiting"), pytest.mark.fresh_processes]
 
 END_SESSIONS = """
     SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity

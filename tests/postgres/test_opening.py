@@ -138,6 +138,7 @@ def test_a_url_without_its_option_is_not_quoted_with_its_password(folder):
     assert (done.code, "put --store before it" in done.err, "XYZ" in done.err) == (2, True, False)
 
 
+@pytest.mark.fresh_processes
 def test_neither_suggested_commands_nor_steps_nor_the_records_have_the_password(folder, database, postgres_server):
     folder.write("flow.yaml", "nodes: {env: {type: command, argv: [env]}, ask: {type: wait}}\nedges: [env -> ask]")
     folder.env["FANFOLD_STORE"] = database
@@ -157,6 +158,7 @@ def test_neither_suggested_commands_nor_steps_nor_the_records_have_the_password(
     assert postgres_server.password not in printed + str(sql(database, "SELECT * FROM fanfold.tries, fanfold.journal"))
 
 
+@pytest.mark.fresh_processes
 def test_without_the_extra_it_says_what_to_install(folder):
     folder.write("without/psycopg.py", "raise ModuleNotFoundError(name='psycopg')")
     folder.env["PYTHONPATH"] = str(folder.path / "without")

@@ -122,6 +122,7 @@ def test_either_server_takes_a_signal_or_a_cancel_for_a_run_of_the_other(folder,
     assert sql(database, "SELECT DISTINCT epoch FROM fanfold.runs") == [(1,)], "no run changed hands"
 
 
+@pytest.mark.fresh_processes
 def test_owners_that_were_paused_or_cut_off_are_replaced_and_commit_nothing_more(folder, database, relay):
     def everything():
         return [sql(database, f"SELECT * FROM fanfold.{table} ORDER BY 1") for table in ("runs", "journal", "progress")]

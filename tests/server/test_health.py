@@ -3,7 +3,10 @@
 import signal
 
 import psutil
+import pytest
 from support.serving import Server
+
+pytestmark = pytest.mark.fresh_processes
 
 
 def test_it_says_whether_the_store_answers_to_anyone_and_nothing_more(folder):

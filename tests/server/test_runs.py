@@ -142,6 +142,7 @@ def test_a_run_outlives_the_client_that_waited_for_it(server, folder):
     assert server.report_once("r", "succeeded")["output"] == [0, 1, 2, 3, 4]
 
 
+@pytest.mark.fresh_processes
 def test_ctrl_c_answers_those_who_wait_whoever_drives_the_run(server, folder):
     folder.start("run", "held.yaml", "--run-id", "other")
     wait_until(lambda: folder.lines("calls"))
@@ -220,6 +221,7 @@ def test_events_follow_a_run_from_the_command_line_through_cancel_resume_and_sig
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+@pytest.mark.fresh_processes
 def test_a_restart_finishes_what_was_interrupted(server, folder, how):
     server.post("/api/runs", {"workflow": "held", "id": "r"})
     wait_until(lambda: len(server.get("/api/runs/r/items", status="done")["items"]) == 3)

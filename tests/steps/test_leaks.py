@@ -4,6 +4,7 @@ import base64
 import json
 import zlib
 
+import pytest
 from support.http_server import Reply, serve
 from support.serving import ENVIRONMENT, Server
 
@@ -131,6 +132,7 @@ def with_unpacked(stored):
     return b"".join(parts).decode(errors="replace")
 
 
+@pytest.mark.fresh_processes
 def test_no_secret_is_anywhere_that_a_run_can_be_seen(folder):
     inner = "inner-5e6f7a8b9c0d"
     folder.env |= {"KEY": KEY, "PASSWORD": PASSWORD, "INNER": inner}
@@ -200,6 +202,7 @@ def test_a_run_says_once_what_it_cannot_hide_and_records_no_url_s_password(folde
     assert "//me:***@" in folder.fanfold("show", "r", "a").out
 
 
+@pytest.mark.fresh_processes
 def test_programs_that_steps_start_under_a_server_inherit_none_of_its_variables(folder):
     folder.write("steps.py", STEPS)
     nodes = {place: {"type": "python", "call": "steps:inherited", "run_in": place} for place in ("thread", "process")}

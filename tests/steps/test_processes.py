@@ -160,7 +160,6 @@ class Bench:
 def on_bench(tmp_path, monkeypatch):
     """A decorator that runs a coroutine function at once."""
     (tmp_path / "steps.py").write_text(STEPS)
-    monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(processes, "count_cpus", lambda: 2)
 
     async def main(use):

@@ -24,10 +24,10 @@ class Finished:
 
 
 class Folder:
-    """A working folder in which to write files and run commands."""
+    """A working folder in which to write files and run commands. Without `forks`, each is a fresh Python."""
 
-    def __init__(self, path: Path):
-        self.path = path
+    def __init__(self, path: Path, forks=None):
+        self.path, self._forks = path, forks
         self.env = {name: value for name, value in os.environ.items() if not name.startswith("FANFOLD_")}
         self._started = []
 
@@ -41,10 +41,15 @@ class Folder:
         path = self.path / name
         return path.read_text().splitlines() if path.exists() else []
 
-    def start(self, *arguments, **options):
+    def start(self, *arguments, may_fork=False, **options):
+        """A process that a test starts in order to signal it or to watch it is a fresh one."""
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         options = {"cwd": self.path, "env": self.env, "text": True, **pipes, **options}
-        self._started.append(subprocess.Popen([sys.executable, "-m", "fanfold", *map(str, arguments)], **options))
+        arguments = list(map(str, arguments))
+        if may_fork and self._forks and self._forks.can_start(**options):
+            self._started.append(self._forks.fanfold(arguments, **options))
+        else:
+            self._started.append(subprocess.Popen([sys.executable, "-m", "fanfold", *arguments], **options))
         return self._started[-1]
 
     def finish(self, process, stdin=None):
@@ -52,7 +57,7 @@ class Folder:
         return Finished(process.returncode, out, err)
 
     def fanfold(self, *arguments, stdin=None, **options):
-        return self.finish(self.start(*arguments, **options), stdin)
+        return self.finish(self.start(*arguments, may_fork=True, **options), stdin)
 
     def close(self):
         for process in self._started:

@@ -33,7 +33,7 @@ class Server:
         self._log = f"server-{len(list(folder.path.glob('server-*.log')))}.log"
         with (folder.path / self._log).open("w") as log:
             options = {"stdout": log, "stderr": log, "env": folder.env | environment}
-            self.process = folder.start("serve", "--port", 0, *arguments, **options)
+            self.process = folder.start("serve", "--port", 0, *arguments, may_fork=True, **options)
         found = wait_until(lambda: re.search(r"http://127.0.0.1:(\d+)/#\S+\n", self.log) or self.process.poll())
         assert isinstance(found, re.Match), self.log
         self.link, self.port = found[0].strip(), int(found[1])

@@ -34,6 +34,5 @@ class Shop:
 
 
 @pytest.fixture
-def shop(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def shop():
     return Shop()

@@ -26,8 +26,6 @@ from support.virtual import run_virtually
 import fanfold
 from fanfold.runner import live_run
 
-pytestmark = pytest.mark.usefixtures("quick_stores")
-
 NOON = 1_800_000_000.0
 
 

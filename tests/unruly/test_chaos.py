@@ -15,6 +15,8 @@ from support.command_line import is_alive, wait_until
 from fanfold.store.records import Event
 from fanfold.store.store import Store
 
+pytestmark = pytest.mark.fresh_processes
+
 KINDS = ["reads", "pools", "spawns", "daemonizes", "naps", "hogs", "is_large", "hangs", "blocks", "is_deaf", "command"]
 STEPS = """
     import asyncio, contextlib, ctypes, fcntl, multiprocessing, os, pathlib, subprocess, time

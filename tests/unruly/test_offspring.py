@@ -12,6 +12,8 @@ from support.serving import Server
 
 import fanfold
 
+pytestmark = pytest.mark.fresh_processes
+
 STEPS = """
     import multiprocessing, os, signal, subprocess, sys, time
     from concurrent.futures import ProcessPoolExecutor

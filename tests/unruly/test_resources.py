@@ -15,13 +15,10 @@ from support.flows import chain, mapped, outcome, python
 import fanfold
 from fanfold.plan.workflow import Workflow
 
+pytestmark = pytest.mark.fresh_processes
+
 COUNT, SIZE = 300, 500_000
 MOST_BYTES = COUNT * SIZE // 2
-
-
-@pytest.fixture(autouse=True)
-def here(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 @contextlib.contextmanager

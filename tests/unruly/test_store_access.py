@@ -16,7 +16,7 @@ import fanfold
 from fanfold.store.location import resolve_location
 from fanfold.store.store import Store
 
-pytestmark = pytest.mark.xdist_group("waiting")
+pytestmark = [pytest.mark.xdist_group("waiting"), pytest.mark.fresh_processes]
 
 STEPS = """
     import os, pathlib, signal, time

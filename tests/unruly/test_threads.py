@@ -17,7 +17,7 @@ import fanfold
 from fanfold.store.location import resolve_location
 from fanfold.store.store import Store
 
-pytestmark = pytest.mark.xdist_group("waiting")
+pytestmark = [pytest.mark.xdist_group("waiting"), pytest.mark.fresh_processes]
 
 STEPS = """
     import concurrent.futures, os, time

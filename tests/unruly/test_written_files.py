@@ -14,11 +14,6 @@ import fanfold
 from fanfold.files.atomic import Replacement
 
 
-@pytest.fixture(autouse=True)
-def here(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 @pytest.fixture
 def server():
     with serve(lambda request: Reply(request.path, 404 if "missing" in request.path else 200)) as started:
