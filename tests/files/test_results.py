@@ -25,8 +25,7 @@ MANY = [{"n": number, "text": "line\nbreak é" * 5} for number in range(6000)]
 def publish(path, rows):
     with contextlib.closing(Scratch()) as scratch:
         spool = Spool(path, scratch, Pickler(path.parent))
-        for row in rows:
-            spool.add(row)
+        spool.extend(list(rows))
         replacement, outcome = spool.write(path, {})
     with contextlib.closing(replacement):
         replacement.commit()
@@ -134,8 +133,7 @@ def test_permissions_and_links_are_kept(tmp_path):
 def test_nothing_shows_before_publish_or_after_close(tmp_path):
     with contextlib.closing(Scratch()) as scratch:
         spool = Spool(tmp_path / "out.jsonl", scratch, Pickler(tmp_path))
-        for row in range(100_000):
-            spool.add(row)
+        spool.extend(list(range(100_000)))
         assert os.listdir(tmp_path) == []
         spool.discard()
         with pytest.raises(StepError):
@@ -162,7 +160,7 @@ def test_running_out_of_room_keeps_the_earlier_file(tmp_path, rows):
     process = run_python(
         tmp_path,
         "resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))\n"
-        f"list(map(spool.add, [1] * {rows})); print('gathered'); write()",
+        f"spool.extend([1] * {rows}); print('gathered'); write()",
     )
     assert process.stdout == "gathered\n"
     assert "out.jsonl: cannot be written: File too large" in process.stderr
@@ -174,7 +172,7 @@ def test_a_kill_keeps_the_earlier_file_and_the_next_publish_tidies_up(tmp_path):
     path.write_text("earlier")
     process = run_python(
         tmp_path,
-        "os.fsync = lambda descriptor: os.kill(os.getpid(), 9)\nlist(map(spool.add, [1] * 500_000)); write()",
+        "os.fsync = lambda descriptor: os.kill(os.getpid(), 9)\nspool.extend([1] * 500_000); write()",
     )
     assert (process.returncode, path.read_text()) == (-signal.SIGKILL, "earlier")
     assert sorted(name[0] for name in os.listdir(tmp_path)) == [".", "o"]

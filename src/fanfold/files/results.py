@@ -62,23 +62,31 @@ class Spool:
         self._is_discarded = False
 
     def add(self, row: Json) -> None:
+        self.extend([row])
+
+    def extend(self, rows: list[Json]) -> None:
         """An error is kept for `write` to raise."""
-        if self._format.keeps_types:
-            form, pickles = encode_exactly(row)
-            self._latest += form if pickles is NO_PICKLES else form + _BEFORE_PICKLES + bytes(pickles)
-        else:
-            encode_into(row, self._latest, -1)
-        self._latest += b"\n"
-        self._count += 1
-        if len(self._latest) >= _BLOCK_BYTES:
-            try:
-                with reporting(self.path, "written"):
-                    if self._error is None:
-                        # Beside the target, since the folder for temporary files is often small, or is memory.
-                        self._extents.append(self._scratch.write(self._latest, self._folder))
-            except StepError as error:
-                self._error = error
-            self._latest = bytearray()
+        latest, keeps_types = self._latest, self._format.keeps_types
+        for row in rows:
+            if keeps_types:
+                form, pickles = encode_exactly(row)
+                latest += form if pickles is NO_PICKLES else form + _BEFORE_PICKLES + bytes(pickles)
+            else:
+                encode_into(row, latest, -1)
+            latest += b"\n"
+            if len(latest) >= _BLOCK_BYTES:
+                self._put_aside(bytes(latest))
+                latest.clear()
+        self._count += len(rows)
+
+    def _put_aside(self, block: bytes) -> None:
+        try:
+            with reporting(self.path, "written"):
+                if self._error is None:
+                    # Beside the target, since the folder for temporary files is often small, or is memory.
+                    self._extents.append(self._scratch.write(block, self._folder))
+        except StepError as error:
+            self._error = error
 
     @cached_property
     def _folder(self) -> Path:
