@@ -149,10 +149,11 @@ def _write_table(names: dict[str, None], results: Results, file: BinaryIO) -> in
     width, text = None, CsvText(results.settings.get("escape_formulas", True))
     for block in results.blocks():
         objects = as_objects(_decode_lines(block))
-        names.update(dict.fromkeys(chain.from_iterable(objects)))
+        if not names.keys() >= set().union(*objects):  # A set is faster to make, but has no order.
+            names.update(dict.fromkeys(chain.from_iterable(objects)))
         if width is None:
             width = len(names)
-            file.write(text.lines([names]) if names else b"")
-        if names and width == len(names):
-            file.write(text.lines(map(row.get, names) for row in objects))
+            file.write(text.lines([name] for name in names))
+        if width == len(names):
+            file.write(text.lines([row.get(name) for row in objects] for name in names))
     return text.guarded if width in (None, len(names)) else None
