@@ -23,7 +23,7 @@ def checked_rerun(store: Queries, earlier: list[TryRecord], plan: Plan, given: S
 
 def _check_address(store: Queries, earlier: list[TryRecord], plan: Plan, address: str) -> None:
     node_at(plan, address.rpartition("[")[0] if address.endswith("]") else address, {})
-    wanted = JournalFilter(f'"{address}', outermost_index(address))
+    wanted = JournalFilter(mention=f'"{address}', index=outermost_index(address))
     entries = (
         entry for record in reversed(earlier) for _, row in store.journal_rows(record.key, 0, wanted) for entry in row
     )

@@ -105,6 +105,7 @@ class OpenedItems(Struct):
     stem: str
     """What stands before the index in the place of one that is new."""
     are_batches: bool
+    recipe: str
     indexes: list[int] = []
     values: list[Json] = []
     places: list[str] = []
@@ -159,7 +160,7 @@ class Effects(Struct):
     """By stem and status."""
     streamed_items: list[Item[Json]] = []
     """The items of outermost `for_each` nodes with their results, if the machine was made to stream them."""
-    rows: list[tuple[ResultsFile, Json | Held]] = []
+    rows: dict[ResultsFile, list[Json | Held]] = {}
     """In their files' order. A replay gives them again, so they need not be recorded."""
     closed_files: list[ResultsFile] = []
     """These have been written or never will be, so their rows can go."""

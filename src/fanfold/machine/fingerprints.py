@@ -9,10 +9,12 @@
 
 from fanfold.base.exact import as_container, has_exact_parts
 from fanfold.base.values import Json, fingerprint, fingerprint_of_form
+from fanfold.expr import ExpressionError
 from fanfold.machine.frame import Frame
 from fanfold.machine.state import State
 from fanfold.machine.variables import check_value
 from fanfold.plan.model import PlanNode
+from fanfold.plan.straight import shape_of
 
 FORMAT_1_LENGTH = 24
 
@@ -24,6 +26,17 @@ def of_step(state: State, node: PlanNode, value: Json, is_checked: bool = False)
         return fingerprint(value, node.identity + node.fixed_data)
     exact = fingerprint(value, node.fixed_data) if node.fixed_data or has_exact_parts(value) else ""
     return fingerprint_of_form(value, node.identity) + exact
+
+
+def of_items(split: PlanNode, frame: Frame) -> str:
+    """Return the *recipe* of a straight split. Under one recipe, equal items at one index make equal requests."""
+    scopes = [(node, frame.scope(node, None)) for node in split.line]
+    read = [[scope.values_read(read for _, read in node.reads), scope.environment] for node, scope in scopes]
+    try:
+        check_value(read, "what its items read")
+    except ExpressionError:
+        return ""
+    return shape_of(split) + fingerprint(read)
 
 
 def of_wait(state: State, node: PlanNode, frame: Frame, message: str | None, value: Json) -> str:

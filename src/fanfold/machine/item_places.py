@@ -6,11 +6,12 @@ from fanfold.base.values import Json
 from fanfold.document.model import PAGES
 from fanfold.errors import StepError
 from fanfold.expr import ExpressionError
+from fanfold.machine import fingerprints
 from fanfold.machine.branch_inputs import BranchInputs
 from fanfold.machine.effects import OpenedItems
 from fanfold.machine.failures import EXPRESSION_ERROR
 from fanfold.machine.frame import Frame
-from fanfold.machine.places import STILL_MATCHING, ItemList, Matched, key_function, new_place
+from fanfold.machine.places import STILL_MATCHING, ItemList, Matched, key_function, label_function, new_place
 from fanfold.machine.regrouping import Regrouping
 from fanfold.machine.state import State
 from fanfold.machine.streams import ItemStream
@@ -31,15 +32,19 @@ class ItemPlaces:
         self._may_be_vast = self._is_reported and not isinstance(inputs.values, ItemStream)
         """Expressions may have built its items, which are about to be written out."""
         is_fed = isinstance(inputs.values, ItemStream) and node.source is None
+        scope = frame.scope(node, value)
         self._list = ItemList(
             node,
             frame.counts[node.number].path,
             address=frame.prefix + node.id,
             parent=frame.place[: frame.place.rfind("]") + 1],
             stem=f"{frame.place}{node.id}[",
-            key_of=key_function(node, frame.scope(node, value)) if "key" in node.templates else None,
+            key_of=key_function(node, scope),
             batch_size=tuning.get("batch"),
             may_be_endless=is_fed or "range" in tuning or "more" in node.templates or _takes_pages_as_they_come(node),
+            recipe=fingerprints.of_items(node, frame) if state.is_straight(node, frame) else "",
+            label_of=label_function(node, scope),
+            is_streamed=state.streams_items,
         )
         if state.matcher is None or not self._is_reported:
             return
@@ -84,7 +89,7 @@ class ItemPlaces:
 
     def _new_report(self) -> OpenedItems:
         items = self._list
-        opened = OpenedItems(items.node_path, items.parent, items.stem, bool(items.batch_size))
+        opened = OpenedItems(items.node_path, items.parent, items.stem, bool(items.batch_size), items.recipe)
         self._state.effects.opened_items[items.address] = opened
         return opened
 

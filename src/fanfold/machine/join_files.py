@@ -6,6 +6,7 @@ errors in any case, and then the results if all went well.
 
 import posixpath
 
+from fanfold.base.exact import has_exact_parts
 from fanfold.base.values import Json, flattened
 from fanfold.document.model import FIRST_RULES
 from fanfold.errors import StepError
@@ -53,7 +54,15 @@ class JoinFiles:
         value = kept.read() if isinstance(kept, Held) else kept
         for row in flattened(value) if file.flattens else [value]:
             check_value(row, "a row", needs_form=file is self.results)
-        self._state.effects.rows.append((file, kept))
+        self._state.effects.rows.setdefault(file, []).append(kept)
+
+    def add_outputs(self, file: ResultsFile, outputs: list[Json]) -> None:
+        """The shape of a step's output has been checked, so plain JSON needs no further look."""
+        if has_exact_parts(outputs):
+            for output in outputs:
+                self.add_row(file, output)
+        else:
+            self._state.effects.rows.setdefault(file, []).extend(outputs)
 
     def hold_error(self, branch: int, error: Json) -> None:
         if self._errors is not None:

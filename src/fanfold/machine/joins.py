@@ -107,8 +107,6 @@ class Join(Work):
         """How many branches must succeed, unless it waits for all."""
         self.fails_fast = node.fails_fast
         self.is_started = self.is_decided = False
-        self.is_backed_up = False
-        """So many results wait behind a slow item that no more items should open."""
         self.regrouping: Regrouping | None = None
 
         self._state, self._frame = state, frame
@@ -131,7 +129,10 @@ class Join(Work):
         self._has_items = node.split is not None and node.split.policy.has_items
         self._folds_as_it_goes = self._has_items and not node.policy.can_fire_early
         # Work that grows keeps something of each item anyway, and one slow item must not hold it up.
-        self._may_back_up = not state.is_dry_run and not (node.split and "more" in node.split.templates)
+        grows = node.split is not None and "more" in node.split.templates
+        self._holds_results = self._folds_as_it_goes and (self._fold.keeps_memory_flat or "to" in node.templates)
+        self._may_back_up = self._holds_results and not state.is_dry_run and not grows
+        self._is_straight = node.split is not None and state.is_straight(node.split, frame)
         self._next_to_fold = 0
         self._waiting: dict[int, Results] = {}
         """The results that have yet to be folded, by branch, in order of arrival."""
@@ -196,11 +197,36 @@ class Join(Work):
                 self._waiting[branch] = results
         elif branch == self._next_to_fold:
             self._fold_in_order(results)
-        elif self._fold.keeps_memory_flat or "to" in self.node.templates:
+        elif self._holds_results:
             self._waiting[branch] = [(edge, self._state.hold(value)) for edge, value in results]
-            self.is_backed_up = len(self._waiting) >= _MOST_WAITING and self._may_back_up
         else:
             self._waiting[branch] = results
+
+    def count_succeeded(self, first: int, edge: PlanEdge, outputs: list[Json]) -> None:
+        """Count several items in a row, each of which has given a step's output."""
+        files = self._files
+        if first == self._next_to_fold and files and files.results and not (self.is_decided or self._own_error):
+            self.ended += len(outputs)
+            self.succeeded += len(outputs)
+            self._next_to_fold += len(outputs)
+            try:
+                files.add_outputs(files.results, outputs)
+            except ExpressionError as error:
+                self._keep_own_error(error)
+        else:
+            for branch, output in enumerate(outputs, first):
+                self.count_ended(branch, ((edge, output),))
+
+    def has_room_for(self, branch: int, window: int) -> bool:
+        """Whether few enough results wait behind a slow item for this one to open.
+
+        The items of a straight split may end in another order in a replay, so for those only their indexes count.
+        """
+        if not self._may_back_up or self.is_decided:
+            return True
+        if self._is_straight:
+            return branch - self._next_to_fold < _MOST_WAITING + window
+        return len(self._waiting) < _MOST_WAITING
 
     def count_unopened(self, total: int, unopened: int) -> None:
         """No more branches will open. `unopened` of the `total` will thus never end."""
@@ -259,7 +285,6 @@ class Join(Work):
                     self._keep_own_error(error)
             self._next_to_fold += 1
             results = self._waiting.pop(self._next_to_fold, None)
-        self.is_backed_up = self.is_backed_up and len(self._waiting) >= _MOST_WAITING
 
     def _fold_branch(self, branch: int, results: Results) -> None:
         files = self._files
@@ -331,7 +356,7 @@ class Join(Work):
             self.take_failures_of(self._failing.pop(next(iter(self._failing))))
 
     def _leave(self) -> None:
-        self.is_decided, self.is_backed_up, self.total = True, False, self._known_total()
+        self.is_decided, self.total = True, self._known_total()
         del self.branches  # They point back here, and would keep the results from being freed.
         del self._frame.work[self]
         self._frame.counts[self.node.number].open -= 1

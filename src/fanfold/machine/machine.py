@@ -119,7 +119,7 @@ class Machine:
                 if self.work_done >= open_until:
                     return "opening"
                 idle_task = state.idle_tasks.popleft() if state.idle_tasks else next(iter(state.crowded_out))
-                idle_task.run_when_idle()
+                self.work_done += idle_task.run_when_idle() or 0
             else:
                 return "nothing"
             self.work_done += 1

@@ -14,10 +14,13 @@ from typing import Protocol
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fanfold.base.values import Json, decode, encode
+from fanfold.base.exact import Exact
+from fanfold.base.values import Json, decode, encode, preview
 from fanfold.expr import ExpressionError
 from fanfold.machine.scope import NodeScope
 from fanfold.plan.model import PlanNode
+
+_LONGEST_LABEL = 200
 
 STILL_MATCHING: Json = object()
 """Stands in for a branch while a long list is being matched, so that other work gets its turn."""
@@ -37,6 +40,10 @@ class ItemList(Struct, frozen=True):
     batch_size: int | None
     may_be_endless: bool
     """Its items must not all be asked for at once: they are counted out, or come from an iterator or from results."""
+    recipe: str
+    """For a straight split. See `fingerprints.of_items`."""
+    label_of: Callable[[Json, int], str] | None
+    is_streamed: bool
 
 
 class Matched(Struct, frozen=True):
@@ -49,11 +56,23 @@ class Matched(Struct, frozen=True):
     """If the list has been regrouped into batches, where the members of this one stand among all the items."""
 
 
+class Finished(Struct, frozen=True):
+    """Stands for several items in a row of a straight split, which are known to have succeeded."""
+
+    results: list[Json]
+    labels: list[str]
+    """Empty if they have none."""
+    values: list[Json]
+    """The items themselves, if they are streamed."""
+    are_reused: list[bool]
+    """Likewise."""
+
+
 class Matcher(Protocol):
     def match(self, items: ItemList, values: Iterator[Json]) -> Iterator[Json]:
-        """Give a `Matched` for each branch, and pass on whatever else `values` gives.
+        """Give a `Matched` for each branch or a `Finished` for several, and pass on whatever else `values` gives.
 
-        It must depend only on its arguments and on earlier tries, since a replay asks again.
+        The places must depend only on its arguments and on earlier tries, since a replay asks again.
         """
 
 
@@ -75,10 +94,29 @@ def key_function(node: PlanNode, scope: NodeScope) -> Callable[[Json, int], Json
     def key_of(item: Json, index: int) -> Json:
         if reads_index and "batch" in node.settings:
             raise ExpressionError("with `batch`, $index numbers the batches and not the items; take the key from $item")
-        variables = scope.variables | {node.settings["as"]: item} if "as" in node.settings else scope.variables
-        key = node.evaluate("key", replace(scope, input=item, variables=variables, item_value=item, item_index=index))
+        key = node.evaluate("key", _in_item(node, scope, item, index))
         if decode(encode(key)) in (None, ""):
             raise ExpressionError("it is empty for this item; give each item a value there, or choose another key")
         return key
 
     return key_of if "key" in node.templates else None
+
+
+def label_function(node: PlanNode, scope: NodeScope) -> Callable[[Json, int], str] | None:
+    """The same for its `label`."""
+
+    def label_of(item: Json, index: int) -> str:
+        return label_in(node, _in_item(node, scope, item, index))
+
+    return label_of if "label" in node.templates else None
+
+
+def label_in(node: PlanNode, scope: NodeScope) -> str:
+    label = node.evaluate("label", scope)
+    label = decode(label.form) if type(label) is Exact else label
+    return label[:_LONGEST_LABEL] if type(label) is str else preview(label, _LONGEST_LABEL)
+
+
+def _in_item(node: PlanNode, scope: NodeScope, item: Json, index: int) -> NodeScope:
+    variables = scope.variables | {node.settings["as"]: item} if "as" in node.settings else scope.variables
+    return replace(scope, input=item, variables=variables, item_value=item, item_index=index)

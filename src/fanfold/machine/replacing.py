@@ -17,16 +17,8 @@ from fanfold.machine.undoing import Awaiting, end_deed, throw_away
 
 def read_by_undo(step: Request) -> dict[str, Json]:
     """Return the parts of a step's scope that its undo reads, other than the output."""
-    scope, reads = step.scope, [read for _, read in step.node.nested[UNDO].reads]
-    assert scope is not None
-    roots = {read.root for read in reads}
-    parts = {"item": scope.item_value, "index": scope.item_index, "run": scope.run_value}
-    kept = {root: part for root, part in parts.items() if root in roots}
-    if paths := {read.path[:1] for read in reads if read.root == "var"}:
-        kept["var"] = {name: value for name, value in scope.variables.items() if {(), (name,)} & paths}
-    if upstream := {(read.root, read.path[0]) for read in reads if read.root in ("output", "tally")}:
-        kept["upstream"] = [[*key, scope.upstream[key]] for key in sorted(upstream)]
-    return kept
+    assert step.scope is not None
+    return step.scope.values_read(read for _, read in step.node.nested[UNDO].reads)
 
 
 def replace_earlier_call(state: State, work: OpenRequest, earlier: Json) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from msgspec import Struct
 
 from fanfold.base.values import Json
-from fanfold.expr import ExpressionError
+from fanfold.expr import ExpressionError, Read
 
 
 class NodeScope(Struct):
@@ -28,6 +28,18 @@ class NodeScope(Struct):
     credentials: Mapping[str, Json] | None = None
     hide_texts: Callable[[Iterable[str]], None] | None = None
     """The runner sets these last four for each attempt."""
+
+    def values_read(self, reads: Iterable[Read]) -> dict[str, Json]:
+        """Return the parts of it that some expressions read, other than `$input` and `$env`."""
+        reads = list(reads)
+        roots = {read.root for read in reads}
+        parts = {"item": self.item_value, "index": self.item_index, "run": self.run_value}
+        kept = {root: part for root, part in parts.items() if root in roots}
+        if paths := {read.path[:1] for read in reads if read.root == "var"}:
+            kept["var"] = {name: value for name, value in self.variables.items() if {(), (name,)} & paths}
+        if upstream := {(read.root, read.path[0]) for read in reads if read.root in ("output", "tally")}:
+            kept["upstream"] = [[*key, self.upstream[key]] for key in sorted(upstream)]
+        return kept
 
     def item(self) -> Json:
         return self.item_value

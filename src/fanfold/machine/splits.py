@@ -14,8 +14,7 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
-from fanfold.base.exact import Exact
-from fanfold.base.values import Json, decode, preview
+from fanfold.base.values import Json
 from fanfold.document.kinds import CPUS
 from fanfold.document.model import PAGES
 from fanfold.errors import StepError
@@ -26,22 +25,23 @@ from fanfold.machine.cancelling import cancel
 from fanfold.machine.counts import Counts
 from fanfold.machine.effects import EndedItems, Item, Kind
 from fanfold.machine.failures import EXPRESSION_ERROR, PendingFailure
+from fanfold.machine.finished import as_streamed, count_nodes
 from fanfold.machine.frame import Frame, Work
 from fanfold.machine.growing import Growing
 from fanfold.machine.item_places import ItemPlaces
 from fanfold.machine.joins import Join
 from fanfold.machine.ledger import Then
 from fanfold.machine.pages import Pages
-from fanfold.machine.places import STILL_MATCHING, key_function
+from fanfold.machine.places import STILL_MATCHING, Finished, key_function, label_in
 from fanfold.machine.split_undoing import SplitUndoing
 from fanfold.machine.state import State
 from fanfold.machine.streams import NOT_YET, BadItem, ItemStream
 from fanfold.machine.undoing import Awaiting
 from fanfold.machine.variables import ABSENT, Variables
 from fanfold.plan.model import PlanNode
+from fanfold.plan.straight import main_edge
 
 _ITEMS_BEFORE_YIELDING = 32
-_LONGEST_LABEL = 200
 
 
 def start_split(state: State, node: PlanNode, frame: Frame, value: Json) -> None:
@@ -170,19 +170,21 @@ class Split(Work):
 
     # Opening branches
 
-    def run_when_idle(self) -> None:
+    def run_when_idle(self) -> int:
         self._is_queued = False
         if not self._can_open():
             self._state.crowded_out.pop(self, None)
-            return
-        self._open_next()
+            return 0
+        taken_over = self._open_next()
         # Staying at the front finishes earlier items first. Going to the back now and then lets other splits move.
         if len(self.open) < self._most_open:
             self._queue_opening(is_urgent=not self.opened or self.opened % _ITEMS_BEFORE_YIELDING > 0)
+        return taken_over
 
     def _can_open(self) -> bool:
-        is_held_up = self._is_exhausted or self._awaits_chunk or (self._join is not None and self._join.is_backed_up)
-        return not is_held_up and len(self.open) < self._most_open
+        if self._is_exhausted or self._awaits_chunk or len(self.open) >= self._most_open:
+            return False
+        return self._join is None or self._join.has_room_for(self.opened, self._most_open)
 
     def _queue_opening(self, is_urgent: bool = False) -> None:
         if self._is_queued or not self._can_open():
@@ -197,18 +199,19 @@ class Split(Work):
         else:
             self._state.idle_tasks.append(self)
 
-    def _open_next(self) -> None:
-        if self._stream is not None and self._read is None and (wanted := self._stream.next_read()):
-            if self._pages is None:
-                self._read = self._state.ask(Kind.READ, self.node, self._frame, wanted, on_answer=self._chunk_came)
-            else:
-                self._read = self._pages.ask(wanted["cursor"], self._chunk_came)
+    def _open_next(self) -> int:
+        """Return how many items it has taken over instead."""
+        self._read_ahead()
         item = next(self._inputs.values, ABSENT)
+        if type(item) is Finished:
+            self._take_over(item)
+            return len(item.results)
         if item is ABSENT:
             self._counts.unread -= self._stream is not None
             self.open_no_more()
         elif item is NOT_YET:
             self._awaits_chunk = True
+            self._read_ahead()
         elif type(item) is StepError and self._pages is not None and self.open:
             # The items of earlier pages are let finish, since a retry can then keep their results.
             self._inputs.values, self._awaits_chunk = iter([item]), True
@@ -228,6 +231,32 @@ class Split(Work):
                 self._enter(self._new_frame(number, item))
             if self.opened == self._inputs.total:
                 self.open_no_more()
+        return 0
+
+    def _take_over(self, finished: Finished) -> None:
+        first, count, edge = self.opened, len(finished.results), main_edge(self.node.line[-1])
+        assert self._join is not None and edge is not None
+        self.opened += count
+        self._counts.items_known += count if self._inputs.total is None else 0
+        self._items.done += count
+        count_nodes(self.node, self._frame, count)
+        ended = self._ended_items("done")
+        ended.indexes += range(first, self.opened)
+        ended.names += finished.labels
+        if self._streams_items:
+            self._state.effects.streamed_items += as_streamed(finished, self._stem, first)
+        self._join.count_succeeded(first, edge, finished.results)
+        self._read_ahead()
+        if self.opened == self._inputs.total:
+            self.open_no_more()
+
+    def _read_ahead(self) -> None:
+        """A matcher may take many items at a time, so this is also called after it has had its turn."""
+        if self._stream is not None and self._read is None and (wanted := self._stream.next_read()):
+            if self._pages is None:
+                self._read = self._state.ask(Kind.READ, self.node, self._frame, wanted, on_answer=self._chunk_came)
+            else:
+                self._read = self._pages.ask(wanted["cursor"], self._chunk_came)
 
     def _chunk_came(self, chunk: Json, error: StepError | None) -> None:
         stream, self._read, self._awaits_chunk = self._stream, None, False
@@ -272,9 +301,7 @@ class Split(Work):
             state.nested_items += 1
         if "label" in node.templates and error is None:
             try:
-                label = node.evaluate("label", frame.scope(node, item))
-                label = decode(label.form) if type(label) is Exact else label
-                frame.label = label[:_LONGEST_LABEL] if type(label) is str else preview(label, _LONGEST_LABEL)
+                frame.label = label_in(node, frame.scope(node, item))
             except ExpressionError as problem:
                 error = StepError(EXPRESSION_ERROR, f"label: {problem}")
         if error is not None:
@@ -376,14 +403,18 @@ class Split(Work):
         else:
             self._items.skipped += 1
             status, name = "skipped", frame.item_name()
-        effects = self._state.effects
-        if (alike := effects.ended_items.get((self._stem, status))) is None:
-            alike = effects.ended_items[self._stem, status] = EndedItems(self._counts.path, status, self._stem)
+        alike = self._ended_items(status)
         alike.indexes.append(frame.number)
         if name is not None:
             alike.names.append(name)
         if self._streams_items:
-            effects.streamed_items.append(_streamed(frame, is_joined))
+            self._state.effects.streamed_items.append(_streamed(frame, is_joined))
+
+    def _ended_items(self, status: str) -> EndedItems:
+        ended = self._state.effects.ended_items
+        if (alike := ended.get((self._stem, status))) is None:
+            alike = ended[self._stem, status] = EndedItems(self._counts.path, status, self._stem)
+        return alike
 
     # What the join needs
 

@@ -62,7 +62,8 @@ class MachineSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
 class IdleTask(Protocol):
     """A split that can open an item, or a join that is to be judged once the skips under way have arrived."""
 
-    def run_when_idle(self) -> None: ...
+    def run_when_idle(self) -> int | None:
+        """It may return how many further tasks its work is worth."""
 
 
 @dataclass(eq=False, slots=True)
@@ -104,6 +105,10 @@ class State:
     @property
     def has_room_for_nested_item(self) -> bool:
         return self.nested_items < max(10_000, self.settings.open_items)
+
+    def is_straight(self, split: PlanNode, frame: Frame) -> bool:
+        """See `plan/straight.py`. A run that store format 1 began goes on as it would have then."""
+        return bool(split.line and self.settings.salt and frame.call.caller is None)
 
     def schedule(self, action: Action, node: PlanNode, frame: Frame, value: Json = None) -> None:
         frame.queued += 1

@@ -14,6 +14,7 @@ from fanfold.plan.parallel import Visit, sweep
 from fanfold.plan.plain_joins import prepare_plain_join
 from fanfold.plan.reads import check_reads_in_place, note_reads
 from fanfold.plan.settings import SettingsCompiler
+from fanfold.plan.straight import note_straight_splits
 from fanfold.plan.writes import DiscardChecker, WriteChecker
 
 
@@ -57,6 +58,7 @@ def _check_shape(plan: Plan, problems: list[Problem]) -> set[str]:
     check_reads_in_place(plan, problems)
     _note_steps(plan, problems)
     _note_followers(plan)
+    note_straight_splits(plan)
     return set()
 
 

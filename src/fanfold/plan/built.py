@@ -56,6 +56,8 @@ class Built(Struct, frozen=True, omit_defaults=True):
             # A `gather` only carries values too, but the user wrote it, and its branches meet nowhere else.
             plan.nodes[node_id].is_builders = node_id not in self.tuples
         for node_id, constant in self.constants.items():
+            if not plan.nodes[node_id].is_step:
+                plan.nodes[node_id].fixed_data = constant.digest.encode()
             if constant.exact is not None:
                 templates, value = plan.nodes[node_id].templates, cache(partial(_exact, *constant.exact, pickler))
                 name = "args" if "args" in templates else "value"

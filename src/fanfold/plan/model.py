@@ -134,7 +134,7 @@ class PlanNode:
     identity: bytes = b""
     """What, besides the argument, tells this node's request from another's."""
     fixed_data: bytes = b""
-    """Stands for what a `partial` has fixed beyond that. Store format 1 did not count it."""
+    """Stands for what a `partial` has fixed beyond that, or for `Flow.of`'s value. Store format 1 did not count it."""
     subplan: Plan | None = None
     nested: dict[str, PlanNode] = field(default_factory=dict)
     """The steps that its settings hold. They have no edges, and what they read counts as read by this node."""
@@ -166,6 +166,8 @@ class PlanNode:
     """The nodes in its items, at any depth, of which a retry could take something over."""
     has_side_paths: bool = False
     """Some path out of this split, error ports aside, ends without reaching its join."""
+    line: list[PlanNode] = field(default_factory=list)
+    """If it is straight, the nodes that each item goes through. See `straight.py`."""
 
     # Joins
     split: PlanNode | None = None

@@ -93,6 +93,8 @@ class Driver:
     async def drive(self, replay: Replay | None, reuse: Reuse | None) -> None:
         self._reuse = reuse
         while True:
+            if reuse is not None:
+                await reuse.read_on()
             # A busy machine must not open items faster than their records are given back.
             may_open = not self._has_more_to_reuse or self._remaining == "nothing"
             self._open_until = self._machine.work_done + (_OPENING_A_TURN if may_open else 0)

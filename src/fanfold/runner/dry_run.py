@@ -11,6 +11,7 @@ from msgspec.structs import asdict
 
 from fanfold.base.exact import encode_exactly
 from fanfold.base.values import Json
+from fanfold.errors import Conflict
 from fanfold.files.sources import Chunk
 from fanfold.machine.effects import Effects, Item, Kind, Request
 from fanfold.runner.async_store import AsyncStore
@@ -19,6 +20,7 @@ from fanfold.runner.earlier_tries import read_earlier_tries
 from fanfold.runner.file_requests import Sources
 from fanfold.runner.job import ItemListener, Job
 from fanfold.runner.replay import Replay
+from fanfold.runner.resumed_items import ResumedItems
 from fanfold.runner.reuse.reuse import Reuse
 from fanfold.runner.shelf import Shelf
 from fanfold.store.records import Entry, Event
@@ -43,9 +45,8 @@ async def dry_run(job: Job, reuse: Reuse, in_thread: Callable[[Callable[[], Any]
         await Driver(job, job.machine(shelf, reuse.matcher, is_dry_run=True), world, shelf, patience=0).drive(
             None, reuse
         )
-    return RetryPlan(
-        world.reused, sum(request.kind == Kind.STEP and not request.is_unwanted for request in world.unanswered)
-    )
+    to_run = sum(request.kind == Kind.STEP and not request.is_unwanted for request in world.unanswered)
+    return RetryPlan(reuse.count_reused().total(), to_run)
 
 
 async def replay_items(job: Job, store: AsyncStore, run: int, try_key: int) -> None:
@@ -53,20 +54,17 @@ async def replay_items(job: Job, store: AsyncStore, run: int, try_key: int) -> N
     assert job.on_items is not None
     shelf, reuse = Shelf(job.settings), await read_earlier_tries(store, job, run, try_key)
     with contextlib.closing(reuse) if reuse else contextlib.nullcontext():
-        machine = job.machine(shelf, reuse.matcher if reuse else None)
-        await Driver(job, machine, _Streaming(job.hand_over), shelf).drive(Replay(store, job, try_key), None)
+        matcher = reuse.matcher if reuse else None
+        resumed = await store.call(ResumedItems.read, store.blocking, job, try_key, matcher)
+        driver = Driver(job, job.machine(shelf, resumed or matcher), _Streaming(job.hand_over), shelf)
+        await driver.drive(Replay(store, job, try_key, resumed), reuse)
 
 
 class _Counting(World):
     def __init__(self, read: Callable[[Json], Awaitable[Chunk]]) -> None:
         super().__init__()
-        self.reused = 0
         self.unanswered: set[Request] = set()
         self._read = read
-
-    def reuse(self, request: Request, entry: Entry, position: int) -> bool:
-        self.reused += request.kind == Kind.STEP
-        return True
 
     def take(self, effects: Effects) -> None:
         self.unanswered.difference_update(effects.withdrawn)
@@ -92,6 +90,12 @@ class _Streaming(World):
         super().__init__()
         self._listener = listener
         self._items: list[Item[Json]] = []
+
+    def reuse(self, request: Request, entry: Entry, position: int) -> bool:
+        return False  # The try is over, so what it has not recorded has not happened.
+
+    def refuse(self, conflict: Conflict) -> None:
+        pass
 
     def take(self, effects: Effects) -> None:
         self._items += effects.streamed_items

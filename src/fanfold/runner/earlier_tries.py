@@ -18,6 +18,8 @@ from fanfold.runner.job import Job
 from fanfold.runner.replay import Replay
 from fanfold.runner.reuse.index import Index
 from fanfold.runner.reuse.reuse import Reuse
+from fanfold.runner.reuse.selection import Selection
+from fanfold.runner.reuse.takeover import read_takeovers
 from fanfold.runner.shelf import Shelf
 from fanfold.store.queries import TryRecord
 
@@ -31,20 +33,36 @@ async def read_earlier_tries(store: AsyncStore, job: Job, run: int, own_key: int
     # A call that is still finishing will add to its try's journal.
     unfinished = {call.try_key for call in await store.call(blocking.finishing_calls, run)}
     numbered = list(enumerate(earlier, job.settings.try_number - len(earlier)))
-    index = Index(job.workflow.pickler, began_in_format_1=not job.settings.salt)
+    read = [(number, record) for number, record in numbered if not record.is_superseded]
+    reruns = [*job.settings.rerun, *(name for record in earlier for name in record.settings.rerun)]
+    takeovers = await store.call(read_takeovers, blocking, job, earlier[-1], own_key)
+    index = Index(job.workflow.pickler, not job.settings.salt, reruns)
+
+    async def finish(selection: Selection) -> None:
+        if own_key is not None:
+            needed, kept = await store.call(index.tries_still_needed), unfinished | selection.holding_tries
+            spent = [record.key for number, record in read[:-1] if number not in needed and record.key not in kept]
+            await store.call(blocking.supersede, spent)
+        selection.finish()
+
+    async def read_again() -> None:
+        selection = Selection(takeovers, is_again=True)
+        for number, record in read:
+            await store.call(index.add_entries, blocking, record, number, selection, {})
+        await finish(selection)
+
     try:
+        selection = Selection(takeovers)
         for number, record in numbered:
             index.add_reruns(number, record.settings)
             if not record.is_superseded:
                 waits = await _replay_format_1(store, job, record, number, index) if index.is_format_1(number) else {}
-                await store.call(index.add_try, blocking, record, number, waits)
+                await store.call(index.add_try, blocking, record, number, selection, waits)
         index.add_reruns(job.settings.try_number, job.settings)
         if own_key is not None:
             index.add_files(await store.call(blocking.item_files, own_key), has_died=True)
-            needed = await store.call(index.tries_still_needed)
-            spent = [record for number, record in numbered[:-1] if number not in needed and not record.is_superseded]
-            await store.call(blocking.supersede, [record.key for record in spent if record.key not in unfinished])
-        return await store.call(Reuse, index, job)
+        await finish(selection)
+        return await store.call(Reuse, index, job, takeovers, read_again)
     except BaseException:
         await store.call(index.close)
         raise

@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -94,11 +95,12 @@ class FileRequests:
         self._unpublished: dict[Request, Replacement] = {}
 
     def take_rows(self, effects: Effects) -> None:
-        for file, kept in effects.rows:
+        for file, rows in effects.rows.items():
             spool = self._spool(file.address, file.path, file.holds_errors)
-            value = kept.read() if isinstance(kept, Held) else kept
-            for row in flattened(value) if file.flattens else [value]:
-                spool.add(row)
+            for are_held, alike in groupby(rows, lambda kept: isinstance(kept, Held)):
+                # What is held may be large, so it is read one value at a time.
+                for values in ([kept.read()] for kept in alike) if are_held else [list(alike)]:
+                    spool.extend([row for value in values for row in flattened(value)] if file.flattens else values)
         for file in effects.closed_files:
             if closed := self._spools.pop((file.address, file.path), None):
                 closed.discard()

@@ -68,6 +68,12 @@ class Job:
         return self.attachments.get("on_items")
 
     @property
+    def straight_splits(self) -> list[PlanNode]:
+        """Those whose finished items can be taken over. A sample is taken only of an item that runs."""
+        is_possible = self.settings.salt and not self.settings.is_sampled
+        return [node for node in self.plan.order if node.line] if is_possible else []
+
+    @property
     def slots(self) -> int:
         return concurrency_of(self.plan, self.settings.concurrency)
 

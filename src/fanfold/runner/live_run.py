@@ -36,6 +36,7 @@ from fanfold.runner.notices import Notices
 from fanfold.runner.parts import Parts
 from fanfold.runner.recorder import Recorder
 from fanfold.runner.replay import Replay
+from fanfold.runner.resumed_items import ResumedItems
 from fanfold.runner.reuse.reuse import Reuse
 from fanfold.runner.scheduler import Scheduler
 from fanfold.runner.services import Services
@@ -65,6 +66,7 @@ class LiveRun(World):
         self._loop = asyncio.get_running_loop()
         self._shelf = Shelf(job.settings)
         self._reuse: Reuse | None = None
+        self._resumed: ResumedItems | None = None
         self._recorder = recorder = Recorder(claim, job.run_id)
         self._scheduler = scheduler = Scheduler(self, job, services, store, claim)
         self._waits = waits = Waits(lambda request, started, answer: self._report(request, started, lambda: answer))
@@ -108,10 +110,13 @@ class LiveRun(World):
                 # Before any journal is read, so that the result of a call that returns meanwhile is not missed by both.
                 await self._earlier.look()
                 self._reuse = self._scheduler.reuse = await read_earlier_tries(store, script, claim.run, claim.try_key)
-                if self._reuse is not None:
-                    self._parts.machine = script.machine(self._shelf, self._reuse.matcher)
-                await store.call(self._recorder.count_stored, store.blocking)
-                replay = Replay(store, script, claim.try_key)
+                matcher = self._reuse.matcher if self._reuse else None
+                resumed = self._resumed = await store.call(
+                    ResumedItems.read, store.blocking, script, claim.try_key, matcher
+                )
+                self._parts.machine = script.machine(self._shelf, resumed or matcher)
+                await store.call(self._recorder.count_stored, store.blocking, resumed is not None)
+                replay = Replay(store, script, claim.try_key, resumed)
             await Driver(script, self._parts.machine, self, self._shelf).drive(replay, self._reuse)
             assert self._ended_as is not None
             return self._ended_as
@@ -188,6 +193,7 @@ class LiveRun(World):
             finishing=len(scheduler.finishing) + len(self._earlier.calls),
             driven_seconds=self._waits.driven_seconds,
             is_later_try=self.job.settings.try_number > 0,
+            reused=self._reuse.count_reused().total() if self._reuse else 0,
             cache_hits=dict(scheduler.cache.hits),
             spending=scheduler.allowances.report(),
             pauses=[] if self.is_stopping or self.outcome else scheduler.allowances.pauses(),
@@ -305,6 +311,11 @@ class LiveRun(World):
         if replay.parked_at is not None:
             self._waits.driven_seconds += max(0.0, clock.now() - replay.parked_at)
             self._recorder.mark_time(Event.CLOCK, clock.now(), self._waits.driven_seconds)
+        for items in self._resumed.finished.values() if self._resumed else ():
+            # These counts are of all the entries, and the replay has seen only some.
+            self._scheduler.cache.hits |= items.cached
+            if self._reuse is not None:
+                self._reuse.given |= items.reused
         self._recorder.timings = Timings(recorded)
         self._scheduler.abandoned = dict(recorded.abandoned)
         self._dispatcher.histories = replay.histories
@@ -363,6 +374,8 @@ class LiveRun(World):
         if self._is_catching_up:
             return await self._act_while_catching_up()
         recorder.add_opened_items()
+        if self._reuse is not None:
+            recorder.batch.references += self._reuse.take_references()
         if endings.move_on(is_quiet=is_idle and not self.news and not requests):
             self.is_stopping = True
             return False
@@ -379,7 +392,8 @@ class LiveRun(World):
         ending = endings.due() if is_idle and not (scheduler.unwinding or self.news) else None
         if ending is not None and (alert := endings.alert_before(ending)):
             ending, starts = None, [*starts, alert]
-        if recorder.batch.entries or recorder.batch.failures or starts or ending or self._snapshot_is_due:
+        batch = recorder.batch
+        if batch.entries or batch.references or batch.failures or starts or ending or self._snapshot_is_due:
             await self._commit(ending)
         elif not is_idle:
             await asyncio.sleep(0)

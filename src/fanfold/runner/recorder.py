@@ -5,8 +5,9 @@ two cannot differ.
 """
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
+from itertools import compress
 
 from msgspec import Raw
 from msgspec.structs import asdict
@@ -50,6 +51,8 @@ class Recorder:
         self._unlisted: list[EndedItems] = []
         self._stored_items: Counter[tuple[str, str]] = Counter()
         """By node and status: how many of the items that a replay has yet to end are in the store already."""
+        self._stored_indexes: dict[str, bytearray] = defaultdict(bytearray)
+        """If they may end in another order than they did: by node, a flag for each index."""
         self._opened_items: dict[str, OpenedItems] = {}
         self._stored_failures = 0
         self._orders: list[tuple[int, ...]] = []
@@ -161,12 +164,19 @@ class Recorder:
 
     # The run as a whole
 
-    def count_stored(self, store: Queries) -> None:
-        """Call this before a replay, so that nothing is listed twice. It blocks."""
+    def count_stored(self, store: Queries, is_reordered: bool) -> None:
+        """Call this before a replay, so that nothing is listed twice. It blocks. See `resumed_items.py`."""
         try_key = self.batch.claim.try_key
-        self._stored_failures = store.count_failures(try_key)
+        self._stored_failures = 0 if is_reordered else store.count_failures(try_key)
         for _, node, status, groups in store.item_groups(try_key, 0, None, None, None):
-            self._stored_items[node, status] += sum(len(indexes) for _, indexes, _ in groups)
+            for _, indexes, _ in groups:
+                if not is_reordered:
+                    self._stored_items[node, status] += len(indexes)
+                    continue
+                flags = self._stored_indexes[node]
+                flags += bytes(max(0, max(indexes) + 1 - len(flags)))
+                for index in indexes:
+                    flags[index] = True
 
     def drop_stored_failures(self) -> None:
         """The latest are written again, as more may have become of them since the last commit."""
@@ -178,6 +188,12 @@ class Recorder:
             if stored := min(self._stored_items[items.node_path, items.status], len(items.indexes)):
                 self._stored_items[items.node_path, items.status] -= stored
                 del items.indexes[:stored], items.names[:stored]
+            if flags := self._stored_indexes.get(items.node_path):
+                are_new = [index >= len(flags) or not flags[index] for index in items.indexes]
+                items.indexes, items.names = (
+                    list(compress(items.indexes, are_new)),
+                    list(compress(items.names, are_new)),
+                )
             if items.indexes:
                 self._unlisted.append(items)
 

@@ -18,6 +18,7 @@ from fanfold.machine.failures import UNKNOWN_OUTCOMES
 from fanfold.machine.fingerprints import FORMAT_1_LENGTH
 from fanfold.runner.async_store import AsyncStore
 from fanfold.runner.job import Job
+from fanfold.runner.resumed_items import ResumedItems
 from fanfold.store.records import Abort, Entry, Event
 
 
@@ -62,7 +63,7 @@ class History:
 
 
 class Replay:
-    def __init__(self, store: AsyncStore, job: Job, try_key: int) -> None:
+    def __init__(self, store: AsyncStore, job: Job, try_key: int, resumed: ResumedItems | None = None) -> None:
         self.entries: deque[Entry] = deque()
         """Those that have been read, and not yet given back."""
         self.open_requests: dict[str, Request] = {}
@@ -81,13 +82,16 @@ class Replay:
         self._store, self._run_id = store, job.run_id
         self._is_format_1 = job.settings.is_format_1
         """Such a try records no items, and only the start of some fingerprints."""
-        self._pages = store.blocking.journal_pages(try_key)
+        self._resumed = resumed
+        self._pages = store.blocking.stored_pages(try_key, is_needless=resumed.covers_row if resumed else None)
         self._awaiting_start_time: list[Request] = []
 
     async def read_on(self) -> bool:
         """Return whether there are `entries` left."""
         while not self.entries and (rows := await self._store.call(next, self._pages, [])):
-            entries = [entry for _, row in rows for entry in row]
+            entries = [entry for _, row in rows for entry in row if entry.event != Event.TAKEN]
+            if self._resumed is not None:
+                entries = self._resumed.to_replay(entries)
             self.entries += (entry for entry in entries if not entry.is_cleanup)
             self.notices |= {each.address.rpartition(".")[0]: each for each in entries if each.kind == Kind.NOTICE}
             self.alert = next((entry for entry in reversed(entries) if entry.event == Event.DUE), self.alert)
@@ -150,10 +154,11 @@ class Replay:
     def _note_time(self, entry: Entry) -> None:
         self.driven_seconds = entry.value()
         self.parked_at = entry.started if entry.event == Event.PARKED else None
+        if entry.event == Event.STOPPED:  # No timer starts then.
+            for history in self.histories.values():
+                history.starts, history.was_alone = 0, False
+            return
         for request in self._awaiting_start_time:
             if request.is_open:
                 self.histories[request.address].since = entry.started, self.driven_seconds
         self._awaiting_start_time.clear()
-        if entry.event == Event.STOPPED:
-            for history in self.histories.values():
-                history.starts, history.was_alone = 0, False

@@ -22,7 +22,7 @@ def new_id() -> str:
 def address_of(store: Queries, run: RunRecord, asking: str) -> str:
     """Return the address at which the latest try asks the question with this id."""
     for record in reversed(store.tries(run.number)):
-        for _, entries in store.journal_rows(record.key, 0, JournalFilter(mention=f'"{asking}"')):
+        for _, entries in store.journal_rows(record.key, 0, JournalFilter(f'"{Event.ASKED}"', f'"{asking}"')):
             for entry in entries:
                 if entry.event != Event.ASKED or entry.value() != asking:
                     continue

@@ -116,6 +116,11 @@ class Database:
                 self._in_use.release()
         return process.replies.fileno() if is_sent else None
 
+    def will_take_long(self) -> None:
+        """Call this inside `write`, before work that must not be done on the event loop."""
+        if not self._may_wait:
+            raise _WouldWait
+
     def finish_write(self) -> bool:
         """Return whether the transaction happened. If it did not, `write` may do better."""
         assert isinstance(self._connection, ConnectionProcess)
@@ -187,8 +192,7 @@ class Database:
             return self._send_queued()
 
     def _send_queued(self) -> Any:
-        if not self._may_wait:
-            raise _WouldWait
+        self.will_take_long()
         calls, self._queued, self._queued_bytes = self._queued, [], 0
         if self._is_closed:
             raise StoreError(f"the store {self.location} has been closed")

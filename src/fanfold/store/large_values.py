@@ -9,6 +9,7 @@ from hashlib import blake2b
 from typing import Any
 
 import msgspec
+import zstandard
 from msgspec import Raw
 
 from fanfold.errors import NotFound
@@ -16,18 +17,26 @@ from fanfold.store.database import Database
 
 LARGE_BYTES = 8 * 1024
 
+_SLOW_BYTES = 256 * 1024
 _DEEPEST_PART = 4
 """Each level is another pass over the text. This reaches a result inside a row inside a chunk."""
 _MARK = re.compile(rb"\x01(\w{32})\x01")
 _decode_members = msgspec.json.Decoder(list[Raw] | dict[str, Raw]).decode
 
 
+def compress(encoded: bytes | Raw) -> memoryview:
+    """The fastest level shrinks a journal about fivefold, in less time than it would take to write the rest."""
+    return memoryview(zstandard.compress(memoryview(encoded), 1))
+
+
 def move_out(database: Database, run: int, encoded: bytes | Raw, depth: int = 0) -> bytes | Raw:
     """Return what to store in place of some JSON. Call this inside `Database.write`."""
+    if len(encoded) > _SLOW_BYTES:
+        database.will_take_long()
     if len(encoded := move_members_out(database, run, encoded, depth)) < LARGE_BYTES:
         return encoded
     digest = blake2b(encoded, digest_size=16).hexdigest()
-    database.insert("large_values", [(run, digest, memoryview(encoded))], "ON CONFLICT DO NOTHING")
+    database.insert("large_values", [(run, digest, compress(encoded))], "ON CONFLICT DO NOTHING")
     return f"\x01{digest}\x01".encode()
 
 
@@ -55,7 +64,7 @@ def bring_back(database: Database, try_key: int, stored: bytes, most_bytes: int 
         if number % 2 == 0:
             whole += piece
         elif rows := database.query(sql, try_key, piece.decode()):
-            whole += bring_back(database, try_key, bytes(rows[0][0]), most_bytes)
+            whole += bring_back(database, try_key, zstandard.decompress(rows[0][0]), most_bytes)
         else:
             raise NotFound("the run has just been pruned")
     return bytes(whole)

@@ -108,7 +108,8 @@ def page_of_steps(
     is_outside: bool = False,
 ) -> Json:
     wanted = JournalFilter(
-        mention=encode(f"{under}/").decode()[:-1] if under else node and encode(node).decode(),
+        topic=node and encode(node).decode(),
+        mention=encode(f"{under}/").decode()[:-1] if under else "",
         index=OUTSIDE_ITEMS if is_outside else outermost_index(under) if under and "[" in under else None,
         has_failures=events == _EVENTS["failed"],
     )
@@ -127,7 +128,7 @@ def page_of_steps(
 def _undone(store: Queries, run: RunRecord, start: int, steps: list[Entry]) -> set[str]:
     addresses = {f"{step.address}/{UNDO}": step.address for step in steps if step.event == Event.DONE}
     indexes = set(map(outermost_index, addresses))
-    wanted = JournalFilter(f'/{UNDO}"', min(indexes) if len(indexes) == 1 else None)
+    wanted = JournalFilter(f'/{UNDO}"', index=min(indexes) if len(indexes) == 1 else None)
     return {
         addresses[entry.address]
         for _, entries in (store.journal_rows(run.try_key, start, wanted) if addresses else ())

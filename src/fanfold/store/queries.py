@@ -1,5 +1,6 @@
 """Questions about the runs in a store. None of them replays a run."""
 
+import dataclasses
 import json
 import re
 import time
@@ -13,35 +14,42 @@ import msgspec
 from msgspec import Raw
 
 from fanfold.base.exact import Encoded
+from fanfold.base.ranges import Ranges, from_ranges
 from fanfold.base.values import printable
 from fanfold.errors import NotFound, did_you_mean
 from fanfold.machine.failures import FailureRecord
 from fanfold.plan.workflow import Definition
 from fanfold.store.database import Database
 from fanfold.store.format1 import Format1Reader
+from fanfold.store.journal import as_reused, decode_entries, text_of
 from fanfold.store.large_values import bring_back
 from fanfold.store.records import (
     Entry,
+    Event,
     FinishingCall,
     ItemFile,
     ItemGroup,
-    LoggedEntry,
     Message,
     Progress,
+    Reference,
     RunSettings,
     Status,
 )
 from fanfold.store.relocation import relocated
-from fanfold.store.schema import id_range
+from fanfold.store.schema import id_range, try_of
 
 LAST = "last"
 OUTSIDE_ITEMS = -1
 """Stands for the outermost item's index where there is none."""
 
+Row = tuple[int, list[Entry]]
+"""The id of a row of the journal, and its entries."""
+
 _FIRST_ROWS = 4
-_ROWS_AT_ONCE = 24
+_ROWS_AT_ONCE = 64
 _BYTES_AT_ONCE = 4 * 1024 * 1024
-_decode_entries: Callable[[Any], Any] = msgspec.json.Decoder(list[LoggedEntry]).decode
+_REFERENCE = f'[["{Event.TAKEN}",'.encode()
+_decode_groups = msgspec.json.Decoder(list[tuple[str, Ranges, list[str | None]]]).decode
 _RUN = "SELECT number, id, workflow, status, try_key, created, updated, wake_at FROM runs"
 
 
@@ -74,10 +82,14 @@ class TryRecord:
 class JournalFilter:
     """Passes over the journal rows that cannot hold what is wanted. Those that it keeps hold other entries too."""
 
-    mention: str | None = None
+    topic: str | None = None
+    """Part of the JSON of an entry's event, kind and node. The database looks for it, which is quick."""
+    mention: str = ""
+    """Part of the JSON of the rest of an entry. To look for it, each row has to be fetched and unpacked."""
     index: int | None = None
     """Of an outermost item."""
     has_failures: bool = False
+    last_row: int | None = None
 
 
 _EVERYTHING = JournalFilter()
@@ -228,39 +240,59 @@ class Queries:
         gone = self.database.unlocked(list({holder for holder, *_ in rows}))
         return {FinishingCall(*call) for holder, *call in rows if holder not in gone}
 
-    def journal_pages(
-        self, try_key: int, start: int = 0, wanted: JournalFilter = _EVERYTHING
-    ) -> Iterator[list[tuple[int, list[Entry]]]]:
-        """The journal's rows from the id `start` on, each behind its id, a few at a time."""
+    def stored_pages(
+        self,
+        try_key: int,
+        start: int = 0,
+        wanted: JournalFilter = _EVERYTHING,
+        is_needless: Callable[[int], bool] | None = None,
+    ) -> Iterator[list[Row]]:
+        """The journal's rows from the id `start` on, a few at a time. A reference is given as it is."""
         conditions = {
+            "id <= ?": wanted.last_row,
             "lowest <= ?": wanted.index,
             "highest >= ?": wanted.index,
             "has_failures = ?": wanted.has_failures or None,
-            "instr(entries, ?) > 0": wanted.mention and printable(wanted.mention),
+            "instr(entries, ?) > 0": wanted.topic and printable(wanted.topic),
         }
-        most, read_old = _FIRST_ROWS, Format1Reader().read
-        while rows := self._select("id, format, entries FROM journal", try_key, start, conditions, most):
+        most, read_old, mention = _FIRST_ROWS, Format1Reader().read, printable(wanted.mention).encode()
+        while rows := self._select("id, format, entries, packed FROM journal", try_key, start, conditions, most):
             page, page_bytes = [], 0
-            for row_id, version, stored in rows:
-                whole = bring_back(self.database, try_key, stored.encode())
-                page.append((row_id, read_old(whole) if version == 1 else _decode_entries(whole)))
-                if (page_bytes := page_bytes + len(whole)) > _BYTES_AT_ONCE or row_id == rows[-1][0]:
+            for row_id, version, *stored in rows:
+                if is_needless is not None and is_needless(row_id):
+                    continue
+                text = text_of(self.database, try_key, *stored)
+                if mention in text or text.startswith(_REFERENCE):
+                    page.append((row_id, read_old(text) if version == 1 else decode_entries(text)))
+                    page_bytes += len(text)
+                if page_bytes > _BYTES_AT_ONCE:
                     yield page
                     page, page_bytes = [], 0
+            if page:
+                yield page
             if len(rows) < most:
                 return
             # In format 1, one row may hold a result of 64 MB.
-            start, most = rows[-1][0] + 1, min(_ROWS_AT_ONCE, _BYTES_AT_ONCE // max(len(row[2]) for row in rows) + 1)
+            largest = max(len(packed or text) for *_, text, packed in rows)
+            start, most = rows[-1][0] + 1, min(2 * most, _ROWS_AT_ONCE, _BYTES_AT_ONCE // largest + 1)
 
-    def journal_rows(
-        self, try_key: int, start: int = 0, wanted: JournalFilter = _EVERYTHING
-    ) -> Iterator[tuple[int, list[Entry]]]:
-        return chain.from_iterable(self.journal_pages(try_key, start, wanted))
+    def stored_rows(self, try_key: int, start: int = 0, wanted: JournalFilter = _EVERYTHING) -> Iterator[Row]:
+        return chain.from_iterable(self.stored_pages(try_key, start, wanted))
+
+    def journal_rows(self, try_key: int, start: int = 0, wanted: JournalFilter = _EVERYTHING) -> Iterator[Row]:
+        """The journal as it would be if the try had copied all that it reused."""
+        for row_id, entries in self.stored_rows(try_key, start, wanted):
+            yield row_id, self.referred_to(entries[0], wanted) if entries[0].event == Event.TAKEN else entries
+
+    def referred_to(self, taken: Entry, wanted: JournalFilter = _EVERYTHING) -> list[Entry]:
+        reference = Reference.of(taken)
+        wanted = dataclasses.replace(wanted, last_row=reference.last_row)
+        return list(as_reused(taken, self.stored_rows(try_of(reference.first_row), reference.first_row, wanted)))
 
     def all_entries(self, try_key: int, address: str | None = None) -> Iterator[Entry]:
-        wanted = (
-            JournalFilter(json.dumps(address, ensure_ascii=False), outermost_index(address)) if address else _EVERYTHING
-        )
+        wanted = _EVERYTHING
+        if address:
+            wanted = JournalFilter(mention=json.dumps(address, ensure_ascii=False), index=outermost_index(address))
         for _, entries in self.journal_rows(try_key, 0, wanted):
             yield from (entry for entry in entries if entry.address == address) if address else entries
 
@@ -275,7 +307,8 @@ class Queries:
         conditions["instr(lower(rolls), ?) > 0"] = mention or None
         while rows := self._select("id, node, status, rolls FROM items", try_key, start, conditions, 1):
             [(start, row_node, row_status, groups)] = rows
-            yield start, row_node, row_status, msgspec.json.decode(groups, type=list[ItemGroup])
+            whole = [(stem, from_ranges(ranges), names) for stem, ranges, names in _decode_groups(groups)]
+            yield start, row_node, row_status, whole
             start += 1
 
     def failures(

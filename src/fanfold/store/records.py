@@ -8,6 +8,7 @@ from msgspec import Raw, Struct
 
 from fanfold.base.exact import NO_PICKLES
 from fanfold.base.function_fingerprints import Fingerprints
+from fanfold.base.ranges import Ranges
 from fanfold.base.values import Json, decode
 from fanfold.errors import StepError
 from fanfold.machine.failures import FailureRecord
@@ -88,6 +89,8 @@ class Event:
     """A wait has begun. The output is the id of this asking of it."""
     OPENED = "opened"
     """A split has opened items. The output is an `OpenedItems`."""
+    TAKEN = "taken"
+    """A split has taken over items that an earlier try finished. The output is a `Reference`."""
     LISTED = "listed"
     """The last of a split's pages has been fetched."""
     CLOCK = "clock"
@@ -156,6 +159,23 @@ class LoggedEntry(Entry):
     """Even an empty field takes room in the journal, so only those with a log have this. All are read as such."""
 
     log: str = ""
+
+
+class Reference(Struct, frozen=True):
+    """Stands in a journal for copies of what an earlier try recorded of some items, which have kept their indexes."""
+
+    indexes: Ranges
+    steps: list[str]
+    """The ids of the steps in each item."""
+    recipe: str
+    first_row: int
+    last_row: int
+    """Their entries lie in these rows of the journal and between them, and are no references themselves."""
+    is_final: bool
+
+    @staticmethod
+    def of(entry: Entry) -> "Reference":
+        return msgspec.json.decode(entry.output, type=Reference)
 
 
 class Abort(Struct, frozen=True):
@@ -234,6 +254,8 @@ class Progress(Snapshot, Struct):
     """How many calls that were cancelled or timed out are still running in threads."""
     driven_seconds: float = 0
     is_later_try: bool = False
+    reused: int = 0
+    """How many steps' results have been taken over from earlier tries."""
     cache_hits: dict[str, int] = {}
     """By node."""
     spending: list[Spending] = []

@@ -77,6 +77,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             pid INTEGER NOT NULL
         )""",
         "ALTER TABLE journal ADD COLUMN format INTEGER NOT NULL DEFAULT 1",
+        "ALTER TABLE journal ADD COLUMN packed BLOB",
         "ALTER TABLE tries ADD COLUMN input_pickles TEXT NOT NULL DEFAULT 'null'",
         "ALTER TABLE tries ADD COLUMN is_superseded INTEGER NOT NULL DEFAULT 0",
         "ALTER TABLE outputs ADD COLUMN is_pickles INTEGER NOT NULL DEFAULT 0",
@@ -135,6 +136,10 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         )""",
     ),
 )
+
+
+def try_of(row_id: int) -> int:
+    return row_id >> 32
 
 
 def id_range(try_key: int) -> tuple[int, int]:

@@ -4,14 +4,14 @@ import contextlib
 import random
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from msgspec import Raw
-from msgspec.structs import astuple, replace
+from msgspec.structs import astuple
 
 from fanfold.base import limits
 from fanfold.base.exact import Encoded, has_pickles
+from fanfold.base.ranges import as_ranges, spans_of
 from fanfold.base.values import decode, encode, same
 from fanfold.errors import Conflict, NotFound, RunBusy, StoreError
 from fanfold.machine.failures import FailureRecord
@@ -19,7 +19,8 @@ from fanfold.store import cache
 from fanfold.store.cache import CachedResult
 from fanfold.store.connection import NoSuchRow
 from fanfold.store.database import Database
-from fanfold.store.large_values import LARGE_BYTES, move_members_out, move_out
+from fanfold.store.journal import LARGEST_PAGE, pages
+from fanfold.store.large_values import move_members_out, move_out
 from fanfold.store.location import Location
 from fanfold.store.queries import OUTSIDE_ITEMS, Queries, RunRecord, outermost_index
 from fanfold.store.records import (
@@ -31,6 +32,7 @@ from fanfold.store.records import (
     ItemGroup,
     Message,
     Progress,
+    Reference,
     RunSettings,
     Status,
 )
@@ -39,11 +41,8 @@ from fanfold.store.schema import MIGRATIONS, id_range
 _Take = Callable[[int, bool], None]
 
 _IS_OWNER = "SELECT 1 FROM runs WHERE number = ? AND epoch = ?"
-_LARGEST_PAGE = 512 * 1024
 _LARGE_DEFINITION = 32 * 1024
 """Past this size, asking whether the store has a definition is cheaper than sending it."""
-_ENTRY_BYTES = 150
-"""About what an entry takes besides its input and output."""
 _OUTAGE_SECONDS = 120
 _FORMAT = len(MIGRATIONS)
 FINISHING_SECONDS = 30
@@ -84,6 +83,7 @@ class Batch:
     claim: Claim
     time: float
     entries: list[Entry]
+    references: list[Entry] = field(default_factory=list)
     failures: list[FailureRecord] = field(default_factory=list)
     used_signals: list[Message] = field(default_factory=list)
     """How each wait that has ended was answered, so that no further signal is taken for it."""
@@ -336,9 +336,12 @@ class Store(Queries):
         # Not a query, as waiting for its answer would cost each commit a second round trip.
         database.require(_IS_OWNER + database.for_update, claim.run, claim.epoch)
         for (node, status), groups in batch.items.items():
-            self._append("items", claim.try_key, node, status, encode(groups).decode())
-        for page in self._pages(claim.run, batch.entries):
-            self._append("journal", claim.try_key, *batch.indexes, int(bool(batch.failures)), page, _FORMAT)
+            shortened = [(stem, as_ranges(indexes), names) for stem, indexes, names in groups]
+            self._append("items", claim.try_key, 1, node, status, encode(shortened).decode())
+        for entry in batch.references:
+            spans = spans_of(Reference.of(entry).indexes)
+            self._add_to_journal(claim, [entry], (spans[0][0], spans[-1][-1]))
+        self._add_to_journal(claim, batch.entries, batch.indexes, bool(batch.failures))
         if batch.failures:
             first = id_range(claim.try_key)[0]
             rows = [
@@ -392,31 +395,15 @@ class Store(Queries):
                 sql = f"UPDATE item_files SET {column} = ? WHERE try_key = ? AND path = ?"
                 self.database.execute(sql, sha256, try_key, path)
 
-    def _pages(self, run: int, entries: list[Entry]) -> Iterator[str]:
-        """Encode entries, in several parts if they are large, so that neither writer nor reader needs much at once."""
-        page, page_bytes = [], 0
-        for entry in entries:
-            if (size := len(entry.output) + len(entry.input) + len(entry.pickles)) >= LARGE_BYTES:
-                parts = entry.output, entry.input, entry.pickles
-                output, input, pickles = (Raw(move_out(self.database, run, part)) for part in parts)
-                entry = replace(entry, output=output, input=input, pickles=pickles)
-            page.append(entry)
-            page_bytes += size + len(entry.log) + _ENTRY_BYTES
-            if page_bytes > _LARGEST_PAGE:
-                yield encode(page).decode()
-                page, page_bytes = [], 0
-        if page:
-            yield encode(page).decode()
-
     def _write_result(self, claim: Claim, ending: Ending) -> None:
         """A vast one goes in parts, since SQLite copies a value twice on its way in, and takes none over 1 GB."""
         number = id_range(claim.try_key)[0]
         for is_pickles, encoded in enumerate((ending.output, ending.pickles if has_pickles(ending.pickles) else b"")):
             move = move_out if len(encoded) <= limits.OUTPUT_BYTES else move_members_out
             stored = memoryview(move(self.database, claim.run, encoded))
-            for start in range(0, len(stored), _LARGEST_PAGE):
+            for start in range(0, len(stored), LARGEST_PAGE):
                 number += 1
-                self.database.insert("outputs", [(number, stored[start : start + _LARGEST_PAGE], is_pickles)])
+                self.database.insert("outputs", [(number, stored[start : start + LARGEST_PAGE], is_pickles)])
 
     def finish_calls(self, claim: Claim, lock: int, calls: list[FinishingCall], entries: list[Entry]) -> None:
         """Take calls off the list, and add the entries of those that succeeded to the try of this former claim.
@@ -432,17 +419,24 @@ class Store(Queries):
             for call in calls:
                 database.execute("DELETE FROM finishing WHERE holder = ? AND address = ?", lock, call.address)
             for entry in entries:
-                index, (page,) = outermost_index(entry.address), self._pages(claim.run, [entry])
-                self._append("journal", claim.try_key, index, index, 0, page, _FORMAT)
+                index = outermost_index(entry.address)
+                self._add_to_journal(claim, [entry], (index, index))
 
         with contextlib.suppress(NoSuchRow):  # The run has been pruned.
             database.write(work)
 
-    def _append(self, table: str, try_key: int, *columns: object) -> None:
+    def _add_to_journal(
+        self, claim: Claim, entries: list[Entry], indexes: tuple[int, int], has_failures: bool = False
+    ) -> None:
+        for size, text, packed in pages(self.database, claim.run, entries):
+            self._append("journal", claim.try_key, size, *indexes, int(has_failures), text, _FORMAT, packed)
+
+    def _append(self, table: str, try_key: int, step: int, *columns: object) -> None:
+        """The row's id is `step` above that of the try's last."""
         first, end = id_range(try_key)
         latest = f"SELECT max(id) FROM {table} WHERE id > ? AND id < ?"
-        sql = f"INSERT INTO {table} VALUES (coalesce(({latest}), ?) + 1{', ?' * len(columns)})"
-        self.database.execute(sql, first, end, first, *columns)
+        sql = f"INSERT INTO {table} VALUES (coalesce(({latest}), ?) + ?{', ?' * len(columns)})"
+        self.database.execute(sql, first, end, first, step, *columns)
 
     # Messages
 

@@ -24,7 +24,7 @@ def written_files(store: Queries, run: RunRecord, plan: Plan, address: str | Non
     joins = (node for each in plan.with_subplans() for node in each.order if not node.is_step)
     if not any("to" in node.templates or "errors_to" in node.templates for node in joins):
         return
-    wanted = JournalFilter(f'"{Event.DONE}","{Kind.WRITE}"', outermost_index(address) if address else None)
+    wanted = JournalFilter(f'"{Event.DONE}","{Kind.WRITE}"', index=outermost_index(address) if address else None)
     for _, entries in store.journal_rows(run.try_key, 0, wanted):
         for entry in entries:
             if entry.kind == Kind.WRITE and entry.event == Event.DONE and address in (None, entry.address):

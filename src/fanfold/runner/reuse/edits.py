@@ -55,7 +55,7 @@ class Edits:
         around = items_around(request.address) if self._has_gone_calls and _argument_reads(request.node) else []
         for address in around:
             alike = self._execute(
-                "SELECT present.seen_in, items.seen_in, shown, items.address, form "
+                "SELECT present.seen_in, items.seen_in, shown, stem || position || ']', form "
                 "FROM present, gone_calls JOIN items ON items.rowid = item "
                 "WHERE present.address = ? AND split = ? AND gone_calls.node = ? "
                 f"AND substr(fingerprint, 1, {FORMAT_1_LENGTH}) = ?",

@@ -2,12 +2,15 @@
 
 - Tries are added oldest first. For each place and fingerprint the latest record counts, and for each item its latest
   value.
-- A try copies what it reuses. So an older one soon has nothing of its own left, and need never be read again.
+- A try copies what it reuses, or refers to it. So an older one soon has nothing that later ones lack, and need never be
+  read again.
+- What is known of the items that are taken over whole is left out. See `selection.py`.
 """
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import count, repeat
 from typing import NamedTuple
 
 import msgspec
@@ -15,6 +18,7 @@ from msgspec import Raw
 
 from fanfold.base.exact import decode_exactly, encode_exactly
 from fanfold.base.pickling import Pickler
+from fanfold.base.ranges import as_ranges, spans_of
 from fanfold.base.values import Json, decode, encode, fingerprint
 from fanfold.document.model import is_page_step
 from fanfold.machine.effects import Kind, OpenedItems
@@ -22,11 +26,14 @@ from fanfold.machine.failures import FailureRecord
 from fanfold.machine.fingerprints import FORMAT_1_LENGTH
 from fanfold.machine.places import first_seen, new_place
 from fanfold.plan.addresses import items_around
+from fanfold.runner.reuse.selection import Selection
 from fanfold.store.queries import Queries, TryRecord
 from fanfold.store.records import AT_ONCE, AT_REST, Entry, Event, ItemFile, LoggedEntry, RunSettings
 from fanfold.store.schema import id_range
 
 _decode_entry = msgspec.json.Decoder(LoggedEntry).decode
+
+_SUCCESSES = Event.DONE, Event.LATE
 
 _TABLES = """
 PRAGMA journal_mode = OFF;
@@ -35,10 +42,10 @@ CREATE TABLE records (
     is_usable INTEGER, success INTEGER, success_try INTEGER, body BLOB, UNIQUE (place, fingerprint)
 );
 CREATE TABLE items (
-    parent TEXT, node TEXT, place TEXT, try INTEGER, position INTEGER, address TEXT, is_batch INTEGER,
+    parent TEXT, node TEXT, place TEXT, try INTEGER, position INTEGER, stem TEXT, is_batch INTEGER,
     is_done INTEGER, digest TEXT, form BLOB, pickles BLOB, seen_in TEXT, UNIQUE (parent, node, place)
 );
-CREATE INDEX items_by_address ON items (address, try);
+CREATE INDEX items_by_address ON items (try, stem, position);
 CREATE TABLE columns (parent TEXT, node TEXT, try INTEGER, name TEXT, PRIMARY KEY (parent, node, try, name));
 CREATE TABLE starts (
     place TEXT, fingerprint TEXT, try INTEGER, was_alone INTEGER, PRIMARY KEY (place, fingerprint, try)
@@ -61,7 +68,7 @@ INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO U
 # `seen_in` lists tries in which the item was there as it is now. Its place tells the first, which may not be read.
 _ADD_ITEM = """
 INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ? || ' ' || ?4) ON CONFLICT DO UPDATE SET
-    try = excluded.try, position = excluded.position, address = excluded.address, is_batch = excluded.is_batch,
+    try = excluded.try, position = excluded.position, stem = excluded.stem, is_batch = excluded.is_batch,
     is_done = 0, digest = excluded.digest, form = excluded.form, pickles = excluded.pickles,
     seen_in = CASE WHEN digest != excluded.digest AND is_edited(form, excluded.form) THEN '' ELSE seen_in END
         || ' ' || excluded.try
@@ -87,7 +94,8 @@ class Record(NamedTuple):
 
 
 class Index:
-    def __init__(self, pickler: Pickler, began_in_format_1: bool) -> None:
+    def __init__(self, pickler: Pickler, began_in_format_1: bool, reruns: Iterable[str]) -> None:
+        """`reruns` are all that any try has been told to run again."""
         self.database = sqlite3.connect("", check_same_thread=False)
         self.database.executescript(_TABLES)
         self.database.create_function("is_edited", 2, _is_edited)
@@ -104,6 +112,9 @@ class Index:
         self._forced: list[tuple[int, str, bool]] = []
         """For each thing that a `rerun` has named: the try, the path or the place, and whether it is a place."""
         self._handled_rerun_in: int | None = None
+        items = (item for name in reruns for item in items_around(f"{name}/"))
+        self._named: dict[str, tuple[str, int] | None] = dict.fromkeys(items)
+        """For each item's address that a `rerun` has named: the latest place that it has had, and in which try."""
         self._named_tries: set[int] = set()
 
     def close(self) -> None:
@@ -117,56 +128,94 @@ class Index:
     def add_reruns(self, try_number: int, settings: RunSettings) -> None:
         """Call this for every try, before adding what it holds."""
         for name in settings.rerun:
-            self._forced.append((try_number, self._place_at(name) if "[" in name else name, "[" in name))
+            self._forced.append((try_number, self._place_named(name) if "[" in name else name, "[" in name))
         if settings.rerun_handled:
             self._handled_rerun_in = try_number
 
-    def add_items(self, try_number: int, address: str, opened: OpenedItems) -> None:
+    def add_items(
+        self, try_number: int, address: str, opened: OpenedItems, is_wanted: Callable[[str], bool] = lambda place: True
+    ) -> None:
         """`address` is their split's."""
-        scope = opened.parent, opened.node_path
+        scope, stem = (opened.parent, opened.node_path), f"{address}["
+        members: list[Json] = []
         places = opened.places or [new_place(opened.stem, 0, index) for index in opened.indexes]
         for place, index, value in zip(places, opened.indexes, opened.values, strict=True):
-            form, pickles = encode_exactly(value)
-            where = *scope, place, try_number, index, f"{address}[{index}]"
-            row = *where, opened.are_batches, fingerprint(value), form, bytes(pickles), first_seen(place)
-            self.database.execute(_ADD_ITEM, row)
-        members = (member for batch in opened.values for member in batch) if opened.are_batches else opened.values
+            if self._named and f"{stem}{index}]" in self._named:
+                self._named[f"{stem}{index}]"] = place, try_number
+            if is_wanted(place):
+                form, pickles = encode_exactly(value)
+                where = *scope, place, try_number, index, stem
+                row = *where, opened.are_batches, fingerprint(value), form, bytes(pickles), first_seen(place)
+                self.database.execute(_ADD_ITEM, row)
+                members += value if opened.are_batches else [value]
         names = {name for member in members if type(member) is dict for name in member}
         self.database.executemany("REPLACE INTO columns VALUES (?, ?, ?, ?)", ((*scope, try_number, n) for n in names))
 
-    def add_try(self, store: Queries, record: TryRecord, try_number: int, wait_fingerprints: dict[str, str]) -> None:
+    def add_try(
+        self,
+        store: Queries,
+        record: TryRecord,
+        try_number: int,
+        selection: Selection,
+        wait_fingerprints: dict[str, str],
+    ) -> None:
         """This blocks. For a try of format 1, add its items first, and give its waits' fingerprints by address."""
-        is_handled, position, seen_nodes = _fates(store, record), AT_REST, set()
         self.has_died = record.status in ("running", "interrupted")
-        for number, entry in enumerate(store.all_entries(record.key), id_range(record.key)[0] + 1):
+        self.add_entries(store, record, try_number, selection, wait_fingerprints)
+        if self.has_died:
+            self.crashed_tries.add(try_number)
+        else:
+            self.database.execute("DELETE FROM starts")
+        self.add_files(store.item_files(record.key), self.has_died)
+
+    def add_entries(
+        self,
+        store: Queries,
+        record: TryRecord,
+        try_number: int,
+        selection: Selection,
+        wait_fingerprints: dict[str, str],
+    ) -> None:
+        is_handled, position, seen_nodes = _fates(store, record), AT_REST, set()
+        for number, entry, holder in self._entries(store, record.key, selection):
             position = position if entry.position == AT_ONCE else entry.position
-            if entry.event == Event.STOPPED:
-                self.has_died = False
             if entry.event == Event.OPENED:
                 fields = decode_exactly(entry.output, entry.pickles, self.pickler)
-                self.add_items(try_number, entry.address, OpenedItems(**fields))
+                self.add_items(try_number, entry.address, OpenedItems(**fields), selection.wants)
+            elif not selection.wants(entry.place or entry.address, holder if entry.event in _SUCCESSES else None):
+                continue
+            elif entry.event == Event.STOPPED:
+                self.has_died = False
             elif entry.event == Event.LISTED:
                 self.database.execute("REPLACE INTO listings VALUES (?, ?)", (entry.place, try_number))
             elif entry.kind == Kind.UNDO:
-                if entry.event in (Event.DONE, Event.LATE):
+                if entry.event in _SUCCESSES:
                     self._add_undo(entry, try_number, number)
-            elif entry.kind and not entry.is_cleanup:
+            elif entry.kind and not entry.is_cleanup and not (selection.is_again and entry.event == Event.STARTED):
                 if self.is_format_1(try_number):
-                    entry.place = self._place_at(entry.address, try_number)
+                    entry.place = self._place_in(try_number, entry.address)
                     entry.fingerprint = wait_fingerprints.get(entry.address, entry.fingerprint)
                 entry.is_final |= record.status == "succeeded"
                 if entry.node not in seen_nodes:
                     seen_nodes.add(entry.node)
                     self.addresses[entry.node].add(entry.address)
                 self._add_entry(entry, try_number, entry.origin or number, position, is_handled.get(entry.address))
-        if self.has_died:
-            self.crashed_tries.add(try_number)
-        else:
-            self.database.execute("DELETE FROM starts")
+        sql = "UPDATE items SET is_done = 1 WHERE try = ? AND stem = ? AND position >= ? AND position < ?"
         for _, _, _, groups in store.item_groups(record.key, 0, None, "done", None):
-            ended = ((f"{stem}{index}]", try_number) for stem, indexes, _ in groups for index in indexes)
-            self.database.executemany("UPDATE items SET is_done = 1 WHERE address = ? AND try = ?", ended)
-        self.add_files(store.item_files(record.key), self.has_died)
+            spans = ((stem, span) for stem, indexes, _ in groups for span in spans_of(as_ranges(sorted(indexes))))
+            self.database.executemany(sql, ((try_number, stem, span.start, span.stop) for stem, span in spans))
+
+    def _entries(self, store: Queries, try_key: int, selection: Selection) -> Iterator[tuple[int, Entry, int | None]]:
+        """Give each behind its number, and before the try's key unless it only refers to it."""
+        number, may_skip = id_range(try_key)[0], not self._named
+        for page in store.stored_pages(try_key, is_needless=lambda row_id: selection.skips_row(row_id) and may_skip):
+            for row_id, entries in page:
+                # In format 1, ids count the rows and not their entries.
+                number = max(number + len(entries), row_id)
+                if entries[0].event != Event.TAKEN:
+                    yield from zip(count(number - len(entries) + 1), entries, repeat(try_key))
+                elif not (selection.skips_reference(entries[0]) and may_skip):
+                    yield from ((number, entry, None) for entry in store.referred_to(entries[0]))
 
     def add_files(self, files: Iterable[ItemFile], has_died: bool) -> None:
         self.files |= {file.path: (file, has_died) for file in files}
@@ -223,16 +272,19 @@ class Index:
             self.database.execute("REPLACE INTO contents VALUES (?, ?, ?)", (file.path, place, file.sha256))
         return True
 
-    def _place_at(self, address: str, try_number: int | None = None) -> str:
-        """Return the place that an address had in a try, by default in the latest that had an item there."""
+    def _place_named(self, address: str) -> str:
+        """Return the place that the address in a `rerun` had in the latest try that had an item there."""
         for item in reversed(items_around(f"{address}/")):
-            found = self.database.execute(
-                "SELECT place, try FROM items WHERE address = ? AND try = coalesce(?, try) ORDER BY try DESC",
-                (item, try_number),
-            ).fetchone()
-            if found:
-                if try_number is None:
-                    self._named_tries.add(found[1])
+            if (found := self._named[item]) is not None:
+                self._named_tries.add(found[1])
+                return found[0] + address[len(item) :]
+        return address
+
+    def _place_in(self, try_number: int, address: str) -> str:
+        sql = "SELECT place FROM items WHERE try = ? AND stem = ? AND position = ?"
+        for item in reversed(items_around(f"{address}/")):
+            stem, _, index = item[:-1].rpartition("[")
+            if found := self.database.execute(sql, (try_number, f"{stem}[", int(index))).fetchone():
                 return str(found[0] + address[len(item) :])
         return address
 

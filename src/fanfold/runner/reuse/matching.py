@@ -6,12 +6,13 @@
   others are its *aliases*, under which its records are looked for too.
 - A row that stands where a row that had not succeeded is gone, and agrees with it on half its columns, is that row.
 - An earlier batch stays as it was if all its members are still there. The other items make new batches.
+- Items that are taken over whole are passed on as `TAKEN_OVER`, and neither they nor their places take part.
 
 The generators here yield `STILL_MATCHING` every few items, so that a long list holds nothing else up.
 """
 
 from collections.abc import Generator, Iterable, Iterator
-from itertools import chain, count, islice
+from itertools import chain, count, islice, product, repeat
 from typing import Any, NamedTuple
 
 from fanfold.base.values import Json
@@ -23,9 +24,11 @@ from fanfold.plan.addresses import items_around
 from fanfold.runner.reuse.comparing import BY_VALUE, Comparison, agreement
 from fanfold.runner.reuse.edits import Edits
 from fanfold.runner.reuse.index import Index
+from fanfold.runner.reuse.takeover import TAKEN_OVER, Takeover
 from fanfold.runner.shelf import pack, unpack
 
 _ITEMS_AT_A_TIME = 10
+_GAPS_AT_A_TIME = 50
 _LEAST_AGREEMENT = 0.5
 _MOST_NEIGHBOURS = 20
 """A row is compared with so many of those that are gone, however many have changed at once."""
@@ -63,9 +66,9 @@ class _Earlier(NamedTuple):
 
 
 class ItemMatcher:
-    def __init__(self, index: Index, try_number: int) -> None:
+    def __init__(self, index: Index, try_number: int, takeovers: dict[str, Takeover]) -> None:
         index.database.executescript(_TABLES)
-        self.index, self.try_number = index, try_number
+        self.index, self.try_number, self._takeovers = index, try_number, takeovers
         self.edits = Edits(index)
         self.aliases: dict[str, list[str]] = {}
         """For an item's place, all its places, in the order in which their records are preferred."""
@@ -74,20 +77,20 @@ class ItemMatcher:
         self._numbers = count()
 
     def match(self, items: ItemList, values: Iterator[Json]) -> Iterator[Json]:
-        scopes = [
-            (parent, node) for parent in self.aliases.get(items.parent, [items.parent]) for node in self._names(items)
-        ]
-        matching = _Matching(self, items, next(self._numbers), scopes)
+        takeover = self._takeovers.get(items.address)
+        matching = _Matching(self, items, next(self._numbers), takeover)
         # A try of format 1 that goes on must read and group its items as it began to.
         is_in_order = self.try_number == 0 or (items.may_be_endless and not items.batch_size) or not matching.tries
-        return matching.as_they_come(values) if is_in_order else matching.as_a_whole(values)
+        values = takeover.marked(items, values, is_read_whole=not is_in_order) if takeover else values
+        branches = matching.as_they_come(values) if is_in_order else matching.as_a_whole(values)
+        return takeover.gathered(branches) if takeover else branches
 
     def places_of(self, place: str) -> list[str]:
         """Return all the places that a request has had."""
         item = place[: place.rfind("]") + 1]
         return [alias + place[len(item) :] for alias in self.aliases[item]] if item in self.aliases else [place]
 
-    def _names(self, items: ItemList) -> set[str]:
+    def names_of(self, items: ItemList) -> set[str]:
         """A split that has been renamed is known by the steps in it."""
         names, depth = {items.node_path}, items.address.count("[")
         callers = items.node_path.removesuffix(items.node.id)
@@ -101,33 +104,55 @@ class ItemMatcher:
 class _Matching:
     """The matching of one list."""
 
-    def __init__(self, matcher: ItemMatcher, items: ItemList, number: int, scopes: list[tuple[str, str]]) -> None:
-        self._matcher, self._items, self._number = matcher, items, number
+    def __init__(self, matcher: ItemMatcher, items: ItemList, number: int, takeover: Takeover | None) -> None:
+        self._matcher, self._items, self._number, self._takeover = matcher, items, number, takeover
         self._index, self._execute = matcher.index, matcher.index.database.execute
-        self._in_scope = "(" + " OR ".join(["parent = ? AND node = ?"] * len(scopes)) + ")"
-        self._scopes = [part for scope in scopes for part in scope]
         self._by_key = Comparison(items.key_of) if items.key_of else None
         self._comparisons: list[Comparison] = [self._by_key] if self._by_key else []
         self._is_regrouped = False
-        self.tries = [number for (number,) in self._of_scope("SELECT DISTINCT try FROM items WHERE {}")]
+        self._length = self._last_listed = 0
+        self._look_at_index()
+
+    def _look_at_index(self) -> None:
+        matcher, items = self._matcher, self._items
+        scopes = list(product(matcher.aliases.get(items.parent, [items.parent]), matcher.names_of(items)))
+        self._in_scope = "(" + " OR ".join(["parent = ? AND node = ?"] * len(scopes)) + ")"
+        self._scopes = [part for scope in scopes for part in scope]
+        self.tries = {number for (number,) in self._of_scope("SELECT DISTINCT try FROM items WHERE {}")}
+        if self._takeover is not None:  # The index may have left out all of the last try's items.
+            self.tries.add(matcher.try_number - 1)
 
     def as_they_come(self, values: Iterator[Json]) -> Iterator[Json]:
         yield from self._list_earlier(columns=None)
         is_placed_by_index = not self.tries or self._matcher.try_number == 0
-        index = 0
+        index, has_waited = 0, False
         for value in values:
-            if value is NOT_YET or type(value) in (StepError, BadItem):
+            if value is STILL_MATCHING:
+                has_waited = True
+            elif has_waited:  # The index has read on.
+                has_waited = False
+                self._look_at_index()
+                yield from self._list_earlier(columns=None)
+            if (
+                value is TAKEN_OVER
+                or value is NOT_YET
+                or value is STILL_MATCHING
+                or type(value) in (StepError, BadItem)
+            ):
                 yield value
             else:
                 taken = self._take(value, index) if self.tries else []
                 own = new_place(self._items.stem, 0, index) if is_placed_by_index else None
                 yield Matched(value, self._place_of(taken, own))
-            index += value is not NOT_YET
+            index += value is not NOT_YET and value is not STILL_MATCHING
         self._forget()
 
     def as_a_whole(self, values: Iterator[Json]) -> Iterator[Json]:
         self._is_regrouped = bool(self._items.batch_size)
         columns, error = yield from self._list_all(values)
+        if self._takeover is not None:
+            yield from self._takeover.wait_for_index(until=self._length)
+            self._look_at_index()
         is_table = self._items.node.source not in (None, PAGES)
         yield from self._list_earlier(columns if is_table else None)
         for position, value in self._unmatched():
@@ -154,30 +179,35 @@ class _Matching:
     def _list_all(self, values: Iterator[Json]) -> Generator[Json, None, tuple[set[str], StepError | None]]:
         """Return the items' columns, and the error that ended the list, if one did."""
         columns: set[str] = set()
-        position = 0
         for value in values:
             if type(value) is StepError:
                 return columns, value
             if value is NOT_YET:
                 yield value
-                continue
-            for item in value if self._is_regrouped and type(value) is not BadItem else [value]:
-                columns.update(item if type(item) is dict else ())
-                is_bad = type(item) is BadItem
-                packed = pack([item.text, item.error.message] if is_bad else [item])
-                row = self._number, position, "" if is_bad else None, packed
-                self._execute("INSERT INTO listed VALUES (?, ?, ?, NULL, 0, ?)", row)
-                if (position := position + 1) % _ITEMS_AT_A_TIME == 0:
+            elif value is TAKEN_OVER:  # It leaves a gap in the positions.
+                self._length += 1
+                if self._length % _GAPS_AT_A_TIME == 0:
                     yield STILL_MATCHING
+            else:
+                for item in value if self._is_regrouped and type(value) is not BadItem else [value]:
+                    columns.update(item if type(item) is dict else ())
+                    is_bad = type(item) is BadItem
+                    packed = pack([item.text, item.error.message] if is_bad else [item])
+                    row = self._number, self._length, "" if is_bad else None, packed
+                    self._execute("INSERT INTO listed VALUES (?, ?, ?, NULL, 0, ?)", row)
+                    self._length += 1
+                    if self._length % _ITEMS_AT_A_TIME == 0:
+                        yield STILL_MATCHING
         return columns, None
 
     def _list_earlier(self, columns: set[str] | None) -> Iterator[Json]:
         comparisons = {number: self._comparison_with(number, columns) for number in self.tries}
         rows = self._of_scope(
             "SELECT rowid, max(try), position, place, is_done, digest, form, pickles FROM items "
-            "WHERE {} AND is_batch = ? GROUP BY place",
-            bool(self._items.batch_size),
+            "WHERE {} AND is_batch = ? AND rowid > ? GROUP BY place",
+            *(bool(self._items.batch_size), self._last_listed),
         )
+        [(self._last_listed,)] = self._execute("SELECT coalesce(max(rowid), 0) FROM items")
         for done, (row, try_number, position, place, is_done, digest, *encoded) in enumerate(rows, 1):
             comparison = comparisons[try_number]
             if comparison == BY_VALUE and self._by_key is None and not self._is_regrouped:
@@ -274,9 +304,14 @@ class _Matching:
             self._note_unlisted_successes()
         if not self._execute("SELECT 1 FROM gone WHERE list = ? AND NOT is_done", (self._number,)).fetchone():
             return
-        expected, run = 0, []
+        expected, following = 0, 0
+        run: list[tuple[int, Json]] = []
         sql = "SELECT position, place, earlier_position, value FROM listed WHERE list = ? ORDER BY position"
         for position, place, earlier, packed in chain(self._execute(sql, (self._number,)), [(-1, "", 0, b"")]):
+            if position > following:  # The rows in a gap have been taken over, and stand where they stood.
+                self._pair_rows(run, self._gone_from(expected) or self._gone_from(run[0][0]) if run else [])
+                expected, run = position, []
+            following = position + 1
             if place is None:
                 run.append((position, unpack(packed)[0]))
             if run and (earlier is not None or len(run) == _MOST_NEIGHBOURS):
@@ -355,9 +390,13 @@ class _Matching:
     # Giving the branches
 
     def _single_items(self) -> Iterator[tuple[Json, bool]]:
-        sql = "SELECT place, is_edited, value FROM listed WHERE list = ? ORDER BY position"
-        for place, is_edited, packed in self._execute(sql, (self._number,)):
+        sql = "SELECT position, place, is_edited, value FROM listed WHERE list = ? ORDER BY position"
+        following = 0
+        for position, place, is_edited, packed in self._execute(sql, (self._number,)):
+            yield from repeat((TAKEN_OVER, False), position - following)
             yield _bad_item(packed) if place == "" else Matched(self._load(packed), place), is_edited
+            following = position + 1
+        yield from repeat((TAKEN_OVER, False), self._length - following)
 
     def _batches(self) -> Iterator[tuple[Json, bool]]:
         """They come in the order of their first members."""

@@ -11,6 +11,7 @@
 
 import heapq
 from collections import Counter
+from collections.abc import Awaitable, Callable
 
 from fanfold.document.model import is_page_step
 from fanfold.machine.effects import Kind, Request
@@ -23,13 +24,17 @@ from fanfold.runner.reuse.index import Index, Record, chunk_fingerprint
 from fanfold.runner.reuse.item_files import RecordedFiles
 from fanfold.runner.reuse.lineage import Lineage
 from fanfold.runner.reuse.matching import ItemMatcher
+from fanfold.runner.reuse.takeover import Takeover
 from fanfold.store.records import AT_REST, Entry, Event, ItemFile
 
 
 class Reuse:
-    def __init__(self, index: Index, job: Job) -> None:
-        """This blocks."""
-        self.matcher = ItemMatcher(index, job.settings.try_number)
+    def __init__(
+        self, index: Index, job: Job, takeovers: dict[str, Takeover], read_again: Callable[[], Awaitable[None]]
+    ) -> None:
+        """This blocks. `read_again` has the index read what it had left out for items that are not taken over."""
+        self.matcher = ItemMatcher(index, job.settings.try_number, takeovers)
+        self._takeovers, self._read_again = list(takeovers.values()), read_again
         self.files = RecordedFiles(index, job.writer.folder)
         self._index, self._settings = index, job.settings
         self._lineage = Lineage(index, job.plan)
@@ -39,11 +44,28 @@ class Reuse:
         """The addresses of the splits that are taking recorded items."""
         self.deeds = EarlierDeeds(index, self.matcher.places_of, self._records)
         self._askings: dict[Request, str] = {}
-        self._reused: Counter[str] = Counter()
-        """How many records of each node have been given back."""
+        self.given: Counter[str] = Counter()
+        """How many records of each step have been given back one by one."""
 
     def close(self) -> None:
         self._index.close()
+        for takeover in self._takeovers:
+            takeover.close()
+
+    # Taking items over whole
+
+    async def read_on(self) -> None:
+        """Call this between turns."""
+        if any(takeover.is_waiting for takeover in self._takeovers):
+            await self._read_again()
+
+    def take_references(self) -> list[Entry]:
+        return [entry for takeover in self._takeovers for entry in takeover.take_references()]
+
+    def count_reused(self) -> Counter[str]:
+        """By step."""
+        whole = {node.id: each.count for each in self._takeovers for node in each.finished.split.line if node.is_step}
+        return self.given + Counter(whole)
 
     # Giving records back
 
@@ -91,8 +113,8 @@ class Reuse:
         """Call this for every answer that the machine is given, from wherever it comes."""
         if request.node.nested:
             self.deeds.answered(request, entry)
-        if entry.origin:
-            self._reused[request.node_path] += 1
+        if entry.origin and request.kind == Kind.STEP:
+            self.given[request.node_path] += 1
         if request.node_path in self._lineage.watched:
             reused = (record for record in self._records(request) if record.origin == entry.origin)
             self._lineage.note(request, next(reused, None))
@@ -103,9 +125,9 @@ class Reuse:
 
     def notes(self) -> list[str]:
         """Say what has been reused although the user might not expect it."""
-        notes = list(self.files.notes.values())
+        notes, reused = list(self.files.notes.values()), self.count_reused()
         for path, change in self._settings.kept_changes.items():
-            if count := self._reused[path]:
+            if count := reused[path]:
                 results = "1 result from before that was" if count == 1 else f"{count:,} results from before that were"
                 notes.append(f"{path}: {change}; {results} kept")
         return notes

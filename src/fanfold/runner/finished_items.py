@@ -1,0 +1,278 @@
+"""The items of a straight split that one try has finished, read from its journal for a resume or a retry to take over.
+
+An item is finished if its last step has succeeded (see `plan/straight.py`). Left out are those with a large value or
+with a result that no longer loads, which go through their nodes like any other.
+
+Values and results are kept as they were recorded, in blocks of neighbouring items that wait on a shelf.
+"""
+
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from itertools import repeat
+
+import msgspec
+from msgspec import Raw, Struct
+
+from fanfold.base.exact import NO_PICKLES, Encoded, decode_exactly, encode_exactly, has_pickles, load
+from fanfold.base.ranges import spans_of
+from fanfold.base.values import Json, decode
+from fanfold.errors import StepError
+from fanfold.machine.effects import Held
+from fanfold.machine.places import STILL_MATCHING, Finished
+from fanfold.machine.streams import NOT_YET
+from fanfold.plan.model import PlanNode
+from fanfold.runner.job import Job
+from fanfold.runner.shelf import Shelf
+from fanfold.store.large_values import LARGE_BYTES
+from fanfold.store.queries import JournalFilter, Queries
+from fanfold.store.records import FROM_CACHE, Entry, Event, Reference
+from fanfold.store.schema import try_of
+
+BLOCK_ITEMS = 1000
+
+_BEFORE_PICKLES = b"\t"
+"""Compact JSON never holds this byte."""
+
+
+class _Opened(Struct):
+    recipe: str
+    indexes: list[int]
+    values: list[Raw]
+    places: list[str]
+
+
+_decode_opened = msgspec.json.Decoder(_Opened).decode
+
+
+class Block(Struct):
+    """All are by index."""
+
+    values: dict[int, bytes] = {}
+    results: dict[int, bytes] = {}
+    labels: dict[int, str] = {}
+    own: dict[int, None] = {}
+    """The items of which some step ran in the try itself. They are noted only if items are streamed."""
+
+
+def as_bytes(encoded: Encoded) -> bytes:
+    form, pickles = encoded
+    return form if pickles is NO_PICKLES or not has_pickles(pickles) else form + _BEFORE_PICKLES + bytes(pickles)
+
+
+def references_in(store: Queries, try_key: int) -> list[Entry]:
+    rows = store.stored_rows(try_key, 0, JournalFilter(f'["{Event.TAKEN}",'))
+    return [entries[0] for _, entries in rows if entries[0].event == Event.TAKEN]
+
+
+class FinishedItems:
+    def __init__(self, split: PlanNode, job: Job, shelf: Shelf, keeps_values: bool) -> None:
+        self.split = split
+        self.recipe = ""
+        self.holders = array("L")
+        """For each index, the key of the try whose journal holds the item's entries, or 0 if it is not finished."""
+        self.rows: dict[tuple[int, int], tuple[int, int]] = {}
+        """For each block and each holder, the first and the last row of the journal that has any of its entries."""
+        self.last_to_finish: int | None = None
+        self.cached: Counter[str] = Counter()
+        self.reused: Counter[str] = Counter()
+        """How many entries of each step came from the cache and from earlier tries, finished or not."""
+
+        self._pickler, self._shelf, self._keeps_values = job.workflow.pickler, shelf, keeps_values
+        self._is_streamed = job.on_items is not None
+        self._stem = f"{split.id}["
+        self._spans: dict[int, range] = {}
+        """For each row that holds nothing but entries of these items, their indexes."""
+        self._indexes: dict[str, array[int]] = defaultdict(lambda: array("l"))
+        """The index of the item at each place, by what stands before the place's number. Empty for a first try."""
+        self._left_out: set[int] = set()
+        self._filling: dict[int, Block] = defaultdict(Block)
+        self._shelved: dict[int, list[Held]] = defaultdict(list)
+        self._loaded: tuple[int, Block] = -1, Block()
+
+    # Reading
+
+    def read(self, store: Queries, try_key: int, references: list[Reference]) -> None:
+        """Take in what a try has finished, by itself or by these references. This blocks."""
+        self._read_rows(store, try_key, 0, None)
+        rows_by_holder: dict[int, list[int]] = defaultdict(list)
+        for reference in references:
+            holder, self.recipe = try_of(reference.first_row), reference.recipe
+            rows_by_holder[holder] += reference.first_row, reference.last_row
+            for span in spans_of(reference.indexes):
+                _make_room(self.holders, span[-1], 0)
+                self.holders[span.start : span.stop] = array("L", [holder]) * len(span)
+        for holder, rows in rows_by_holder.items():
+            self._read_rows(store, holder, min(rows), max(rows))
+        for index in self._left_out:
+            self.release(index)
+
+    def _read_rows(self, store: Queries, try_key: int, first_row: int, last_row: int | None) -> None:
+        """With `last_row` they are rows that references point to, where only the items that those name count."""
+        is_referred_to = last_row is not None
+        for page in store.stored_pages(try_key, first_row, JournalFilter(last_row=last_row)):
+            for row_id, entries in page:
+                self._read_row(row_id, entries, is_referred_to)
+            for number, block in self._filling.items():
+                self._shelved[number].append(self._shelf.hold(msgspec.structs.astuple(block)))
+            self._filling.clear()
+
+    def _read_row(self, row_id: int, entries: list[Entry], is_referred_to: bool) -> None:
+        holder, stem, indexes, has_others = try_of(row_id), self._stem, [], False
+        for entry in entries:
+            if (address := entry.address).startswith(stem):
+                indexes.append(index := int(address[len(stem) : address.index("]")]))
+                if entry.event == Event.DONE and (not is_referred_to or self.holder_of(index) == holder):
+                    self._read_success(entry, index, holder, is_referred_to)
+            elif entry.event == Event.OPENED and address == self.split.id:
+                indexes += self._read_opened(entry, holder if is_referred_to else None)
+            else:
+                has_others = True
+        if indexes and not has_others:
+            self._spans[row_id] = range(min(indexes), max(indexes) + 1)
+        for block in {index // BLOCK_ITEMS for index in indexes}:
+            self.rows[block, holder] = self.rows.get((block, holder), (row_id,))[0], row_id
+
+    def _read_success(self, entry: Entry, index: int, holder: int, is_referred_to: bool) -> None:
+        block = self._filling[index // BLOCK_ITEMS]
+        if entry.origin:
+            self.reused[entry.node] += 1
+        elif entry.attempt == FROM_CACHE:
+            self.cached[entry.node] += 1
+        if self._is_streamed and not entry.origin:
+            block.own[index] = None
+        if len(entry.output) + len(entry.input) + len(entry.pickles) >= LARGE_BYTES:
+            self._left_out.add(index)
+        elif entry.node == self.split.line[-1].id:
+            block.results[index] = result = as_bytes((bytes(entry.output), entry.pickles))
+            if entry.label is not None:
+                block.labels[index] = entry.label
+            if has_pickles(entry.pickles) and not self._loads(result):
+                self._left_out.add(index)
+            if not is_referred_to:
+                if index >= len(self.holders):
+                    _make_room(self.holders, index + BLOCK_ITEMS, 0)
+                self.holders[index], self.last_to_finish = holder, index
+
+    def _read_opened(self, entry: Entry, only_of: int | None) -> list[int]:
+        opened = _decode_opened(entry.output)
+        self.recipe = opened.recipe if only_of is None else self.recipe
+        if not self._keeps_values:
+            return opened.indexes
+        values: Iterator[bytes] = map(bytes, opened.values)
+        if has_pickles(entry.pickles):
+            exact = decode_exactly(entry.output, entry.pickles, self._pickler)["values"]
+            values = (as_bytes(encode_exactly(value)) for value in exact)
+        for index, value, place in zip(opened.indexes, values, opened.places or repeat(""), strict=False):
+            if only_of is not None and self.holder_of(index) != only_of:
+                continue
+            if len(value) < LARGE_BYTES:
+                self._filling[index // BLOCK_ITEMS].values[index] = value
+            else:
+                self._left_out.add(index)
+            if place or only_of is not None:
+                head, number = _parts_of(place) if place else (self._stem, index)
+                _make_room(self._indexes[head], number, -1)
+                self._indexes[head][number] = index
+        return opened.indexes
+
+    def _loads(self, result: bytes) -> bool:
+        try:
+            load(self.value_of(result))
+        except Exception:
+            return False
+        return True
+
+    # Asking
+
+    def holder_of(self, index: int) -> int:
+        return self.holders[index] if 0 <= index < len(self.holders) else 0
+
+    def index_at(self, place: str) -> int:
+        """Return the index that the try gave to the item at a place, or else -1. It must keep values."""
+        head, number = _parts_of(place)
+        if not self._indexes:
+            return number if head == self._stem else -1
+        return indexes[number] if (indexes := self._indexes.get(head)) and number < len(indexes) else -1
+
+    def holds_all(self, span: range, holder: int) -> bool:
+        return self.holders[span.start : span.stop].count(holder) == len(span)
+
+    def covers(self, row_id: int) -> bool:
+        """Whether a row of the journal is only about finished items."""
+        return row_id in self._spans and self.holds_all(self._spans[row_id], try_of(row_id))
+
+    def release(self, index: int) -> None:
+        """Have an item go through its nodes after all."""
+        if index < len(self.holders):
+            self.holders[index] = 0
+
+    def block(self, number: int) -> Block:
+        if self._loaded[0] != number:
+            whole = Block()
+            for part in self._shelved.get(number, ()):
+                for members, more in zip(msgspec.structs.astuple(whole), part.read(), strict=True):
+                    members.update(more)
+            self._loaded = number, whole
+        return self._loaded[1]
+
+    def value_of(self, kept: bytes) -> Json:
+        form, _, pickles = kept.partition(_BEFORE_PICKLES)
+        return decode_exactly(form, Raw(pickles), self._pickler)
+
+    def _values_of(self, kept: list[bytes]) -> list[Json]:
+        joined = b",".join(kept)
+        return list(map(self.value_of, kept)) if _BEFORE_PICKLES in joined else list(decode(b"[%b]" % joined))
+
+    # Taking over
+
+    def take_over(
+        self,
+        values: Iterator[Json],
+        is_finished: Callable[[int, Json], bool],
+        on_taking: Callable[[range], None] | None = None,
+    ) -> Iterator[Json]:
+        """Put a `Finished` in the place of each stretch of finished items. With `on_taking`, they count as reused."""
+
+        def stretch() -> Finished:
+            span, block = range(start, end), self.block(start // BLOCK_ITEMS)
+            streamed = span if self._is_streamed else ()
+            if on_taking is not None:
+                on_taking(span)
+            return Finished(
+                self._values_of([block.results[index] for index in span]),
+                [block.labels[index] for index in span] if block.labels else [],
+                self._values_of([block.values[index] for index in streamed]),
+                [on_taking is not None or index not in block.own for index in streamed],
+            )
+
+        start = end = 0
+        for value in values:
+            size = len(value.results) if type(value) is Finished else not _is_no_item(value)
+            if is_taken := size is True and is_finished(end, value):
+                end += 1
+            if start < end and (not is_taken or end % BLOCK_ITEMS == 0):
+                yield stretch()
+                start = end
+                if value is NOT_YET:  # The chunk may have come meanwhile.
+                    continue
+            if not is_taken:
+                yield value
+                start = end = end + size
+        if start < end:
+            yield stretch()
+
+
+def _is_no_item(value: Json) -> bool:
+    return value is NOT_YET or value is STILL_MATCHING or type(value) is StepError
+
+
+def _parts_of(place: str) -> tuple[str, int]:
+    """Split an outermost item's place, such as `each[2.17]`, before its last number."""
+    start = max(place.rfind("."), place.rfind("[")) + 1
+    return place[:start], int(place[start:-1])
+
+
+def _make_room(numbers: "array[int]", index: int, filler: int) -> None:
+    if index >= len(numbers):
+        numbers.extend(repeat(filler, index + 1 - len(numbers)))

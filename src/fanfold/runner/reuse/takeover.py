@@ -1,0 +1,181 @@
+"""For a retry: takes over the items that the last try finished, and refers to their records instead of copying them.
+
+- An item is taken over if it is the same as the last try had at its index, under the same recipe. Each of its steps
+  would then be asked what it was, and be given its record.
+- The index leaves out all that any try holds about such items, so its size follows the work that is missing.
+- Once an item differs, the rest of its list may have moved. So none of the rest is taken over, the index reads what it
+  had left out of them, and `matching.py` takes them from there.
+- In a list that is read whole, a row that has been edited where it stands does not hold up those after it.
+"""
+
+import sqlite3
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator
+
+from msgspec import Raw
+
+from fanfold.base.exact import encode_exactly
+from fanfold.base.ranges import as_ranges, spans_of
+from fanfold.base.values import Json, encode
+from fanfold.document.model import PAGES
+from fanfold.errors import StepError
+from fanfold.expr import ExpressionError
+from fanfold.machine.places import STILL_MATCHING, ItemList
+from fanfold.machine.streams import NOT_YET, BadItem
+from fanfold.plan.model import PlanNode
+from fanfold.plan.straight import shape_of
+from fanfold.runner import clock
+from fanfold.runner.finished_items import BLOCK_ITEMS, FinishedItems, as_bytes, references_in
+from fanfold.runner.job import Job
+from fanfold.runner.reuse.comparing import Comparison
+from fanfold.runner.shelf import Shelf
+from fanfold.store.queries import Queries, TryRecord, outermost_index
+from fanfold.store.records import Entry, Event, Reference
+from fanfold.store.schema import try_of
+
+TAKEN_OVER: Json = object()
+"""Stands for such an item in its list."""
+
+
+def read_takeovers(store: Queries, job: Job, last: TryRecord, own_key: int | None) -> dict[str, "Takeover"]:
+    """Return one for each split that has anything to take over, by its id. This blocks."""
+    takeovers, shelf = {}, Shelf(job.settings)
+    for split in job.straight_splits:
+        if _needs_each_step(split, job):
+            continue
+        finished, references = FinishedItems(split, job, shelf, True), _references(store, last.key, split)
+        finished.read(store, last.key, references)
+        for name in job.settings.rerun:
+            if name.startswith(f"{split.id}["):
+                finished.release(outermost_index(name))
+        if finished.recipe.startswith(shape_of(split)) and any(finished.holders):
+            final = {try_of(each.first_row) for each in references if each.is_final}
+            recorded = _references(store, own_key, split) if own_key else []
+            takeovers[split.id] = Takeover(
+                finished,
+                final_holders=set(finished.holders) if last.status == "succeeded" else final,
+                recorded_until=max((spans_of(each.indexes)[-1].stop for each in recorded), default=0),
+            )
+    return takeovers
+
+
+def _needs_each_step(split: PlanNode, job: Job) -> bool:
+    """A step may be forced, or have written a file, or stand before something whose `Lineage` counts."""
+    if any(node.id in job.settings.rerun or "to" in node.settings for node in split.line):
+        return True
+    return any(node.type == "wait" or node.source == "file" for node in job.plan.order[split.rank + 1 :])
+
+
+def _references(store: Queries, try_key: int, split: PlanNode) -> list[Reference]:
+    return [Reference.of(entry) for entry in references_in(store, try_key) if entry.address == split.id]
+
+
+class Takeover:
+    def __init__(self, finished: FinishedItems, final_holders: set[int], recorded_until: int) -> None:
+        """`recorded_until` is how far this try's own journal has its references already, if it is being resumed."""
+        self.finished = finished
+        self.count = 0
+        """How many items have been taken over so far."""
+        self.left_out = array("L", finished.holders)
+        """The holders as they were when the index last read the journals."""
+        self.is_waiting = False
+        """Its list cannot go on until the index has read them again."""
+        self._final_holders, self._recorded_until = final_holders, recorded_until
+        self._unrecorded: dict[tuple[int, int], list[int]] = defaultdict(list)
+        """By block and holder."""
+        self._hashes: sqlite3.Connection | None = None
+
+    # Going through the list
+
+    def marked(self, items: ItemList, values: Iterator[Json], is_read_whole: bool) -> Iterator[Json]:
+        """Put `TAKEN_OVER` in the place of each such item."""
+        holders, index = self.finished.holders, 0
+        if items.recipe != self.finished.recipe:
+            del holders[:]
+        for value in values:
+            if value is NOT_YET or type(value) is StepError:
+                yield value
+                continue
+            if index < len(holders) and not self._is_same(items, index, value):
+                if is_read_whole and self._is_edited_in_place(items, index, value):
+                    holders[index] = 0
+                else:
+                    del holders[index:]
+            if index == len(holders) and not is_read_whole:
+                yield from self.wait_for_index()
+            yield TAKEN_OVER if index < len(holders) and holders[index] else value
+            index += 1
+
+    def wait_for_index(self, until: int | None = None) -> Iterator[Json]:
+        """No item from the index `until` on is taken over."""
+        holders = self.finished.holders
+        del holders[len(holders) if until is None else until :]
+        self.is_waiting = len(holders) - holders.count(0) < len(self.left_out) - self.left_out.count(0)
+        while self.is_waiting:
+            yield STILL_MATCHING
+
+    def _is_same(self, items: ItemList, index: int, value: Json) -> bool:
+        block = self.finished.block(index // BLOCK_ITEMS)
+        if type(value) is BadItem:
+            return index not in block.values and not self.finished.holders[index]
+        if block.values.get(index) != as_bytes(encode_exactly(value)):
+            return False
+        if not self.finished.holders[index]:
+            return True
+        try:
+            return block.labels.get(index) == (items.label_of and items.label_of(value, index))
+        except ExpressionError:
+            return False
+
+    def _is_edited_in_place(self, items: ItemList, index: int, value: Json) -> bool:
+        """Whether this difference leaves all other items what they were. Equal items are told apart by their order."""
+        before = self.finished.block(index // BLOCK_ITEMS).values.get(index)
+        now = None if type(value) is BadItem else as_bytes(encode_exactly(value))
+        if items.key_of is not None:
+            key = Comparison(items.key_of).digest
+            return (
+                before is not None
+                and now is not None
+                and key(self.finished.value_of(before), index) == key(value, index)
+            )
+        is_table = items.node.source not in (None, PAGES)
+        return is_table and not any(self._stands_elsewhere(row, index) for row in (before, now) if row is not None)
+
+    def _stands_elsewhere(self, row: bytes, index: int) -> bool:
+        if self._hashes is None:
+            self._hashes = sqlite3.connect("", check_same_thread=False)
+            self._hashes.execute("CREATE TABLE rows (hash INTEGER, position INTEGER)")
+            for number in range(len(self.left_out) // BLOCK_ITEMS + 1):
+                rows = self.finished.block(number).values
+                self._hashes.executemany(
+                    "INSERT INTO rows VALUES (?, ?)", zip(map(hash, rows.values()), rows, strict=True)
+                )
+            self._hashes.execute("CREATE INDEX rows_by_hash ON rows (hash)")
+        sql = "SELECT 1 FROM rows WHERE hash = ? AND position != ?"
+        return self._hashes.execute(sql, (hash(row), index)).fetchone() is not None
+
+    def close(self) -> None:
+        if self._hashes is not None:
+            self._hashes.close()
+
+    # Recording it
+
+    def gathered(self, branches: Iterator[Json]) -> Iterator[Json]:
+        return self.finished.take_over(branches, lambda _, branch: branch is TAKEN_OVER, self._note_taken)
+
+    def _note_taken(self, span: range) -> None:
+        self.count += len(span)
+        for index in range(max(span.start, self._recorded_until), span.stop):
+            self._unrecorded[span.start // BLOCK_ITEMS, self.finished.holders[index]].append(index)
+
+    def take_references(self) -> list[Entry]:
+        """Return the entries that stand for all that has been taken over since the last call."""
+        finished, now, entries = self.finished, clock.now(), []
+        steps = [node.id for node in finished.split.line if node.is_step]
+        for (block, holder), indexes in self._unrecorded.items():
+            rows, is_final = finished.rows[block, holder], holder in self._final_holders
+            reference = Reference(as_ranges(indexes), steps, finished.recipe, *rows, is_final)
+            entries.append(Entry(Event.TAKEN, "", "", finished.split.id, "", now, now, Raw(encode(reference))))
+        self._unrecorded.clear()
+        return entries

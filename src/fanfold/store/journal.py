@@ -1,0 +1,98 @@
+"""How entries become rows of the journal, and the other way round.
+
+- A row holds entries of one commit, as JSON. Its id is the number of its last entry, so an entry's number is known
+  without reading the rows before it.
+- A row of more than a few entries is compressed into the column `packed`. Its `entries` then hold only each event, kind
+  and node that occurs in it, which is enough for a reader to pass most rows over in SQL.
+- A `Reference` has a row of its own.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+import zstandard
+from msgspec import Raw
+from msgspec.structs import replace
+
+from fanfold.base.exact import decode_exactly, encode_exactly
+from fanfold.base.ranges import from_ranges
+from fanfold.base.values import encode
+from fanfold.machine.effects import Kind
+from fanfold.store.database import Database
+from fanfold.store.large_values import LARGE_BYTES, bring_back, compress, move_out
+from fanfold.store.records import AT_REST, Entry, Event, LoggedEntry, Reference
+
+LARGEST_PAGE = 512 * 1024
+
+_WORTH_PACKING = 2048
+_ENTRY_BYTES = 150
+"""About what an entry takes besides its input and output."""
+
+_NEVER_LOADS: Any = None
+"""Stands for the pickler of values that are only written out again."""
+
+decode_entries: Callable[[Any], Any] = msgspec.json.Decoder(list[LoggedEntry]).decode
+
+
+class Page(NamedTuple):
+    size: int
+    """How many entries it holds."""
+    entries: str
+    packed: memoryview | None
+
+
+def pages(database: Database, run: int, entries: list[Entry]) -> Iterator[Page]:
+    """Encode entries, in several parts if they are large, so that neither writer nor reader needs much at once."""
+    page, page_bytes = [], 0
+    for entry in entries:
+        if (size := len(entry.output) + len(entry.input) + len(entry.pickles)) >= LARGE_BYTES:
+            parts = entry.output, entry.input, entry.pickles
+            output, input, pickles = (Raw(move_out(database, run, part)) for part in parts)
+            entry = replace(entry, output=output, input=input, pickles=pickles)
+        page.append(entry)
+        page_bytes += size + _ENTRY_BYTES if type(entry) is Entry else size + _ENTRY_BYTES + len(entry.log)
+        if page_bytes > LARGEST_PAGE:
+            yield _page(page)
+            page, page_bytes = [], 0
+    if page:
+        yield _page(page)
+
+
+def _page(entries: list[Entry]) -> Page:
+    encoded = encode(entries)
+    if len(encoded) < _WORTH_PACKING or entries[0].event == Event.TAKEN:
+        return Page(len(entries), encoded.decode(), None)
+    topics = sorted({(entry.event, entry.kind, entry.node) for entry in entries})
+    return Page(len(entries), encode(topics).decode(), compress(encoded))
+
+
+def text_of(database: Database, try_key: int, entries: str, packed: bytes | None) -> bytes:
+    """Return the JSON of a row's entries."""
+    return bring_back(database, try_key, entries.encode() if packed is None else zstandard.decompress(packed))
+
+
+def as_reused(taken: Entry, rows: Iterator[tuple[int, list[Entry]]]) -> Iterator[Entry]:
+    """Return the entries that a reference stands for, given the rows that it points to."""
+    reference = Reference.of(taken)
+    indexes = set(from_ranges(reference.indexes))
+    items = {f"{taken.address}[{index}]" for index in indexes}
+    for row_id, entries in rows:
+        for number, entry in enumerate(entries, row_id - len(entries) + 1):
+            if entry.event == Event.OPENED and entry.address == taken.address:
+                yield _opening_only(indexes, entry)
+            elif entry.event == Event.DONE and entry.kind == Kind.STEP and entry.address.partition("/")[0] in items:
+                entry.origin, entry.position = entry.origin or number, AT_REST
+                entry.started = entry.ended = taken.ended
+                entry.is_final |= reference.is_final
+                yield entry
+
+
+def _opening_only(indexes: set[int], entry: Entry) -> Entry:
+    opened = decode_exactly(entry.output, entry.pickles, _NEVER_LOADS)
+    are_kept = [index in indexes for index in opened["indexes"]]
+    for name in ("indexes", "values", "places"):
+        opened[name] = list(itertools.compress(opened[name], are_kept))
+    form, pickles = encode_exactly(opened)
+    return replace(entry, output=Raw(form), pickles=pickles)
