@@ -119,11 +119,11 @@ def let_finish(state: State, work: OpenRequest) -> None:
 
 
 def fails_by_items(frame: Frame) -> bool:
-    return bool(frame.failures) and all(failure.is_of_items for failure in frame.failures or ())
+    return all(failure.is_of_items for failure in frame.failures) if frame.failures else False
 
 
 def throw_away_frames(state: State, frames: Iterable[Frame], spares: bool, then: Then = nothing) -> None:
-    """Give a frame that has ended or is cancelled, and after it those that were open inside it."""
+    """The first of `frames` has ended or is cancelled, and the others were open inside it."""
     ledgers = [frame.ledger for frame in frames if frame.ledger is not None]
     for ledger in ledgers:
         ledger.is_open = False
@@ -149,9 +149,10 @@ def throw_away(state: State, work: Deed | Group | Ledger | None, then: Then, spa
 
 
 def throw_away_nodes(state: State, ledger: Ledger, nodes: Collection[PlanNode], then: Then, spares: bool) -> None:
+    """With `spares`, batches keep their items that succeeded, and all that came before those is kept too."""
     holders = [node for node, entry in ledger.entries.items() if spares and _holds_spared(entry)]
     kept = {leader for holder in holders for leader in holder.leaders}
-    for node in reversed(ledger.region.nodes) if kept else ():
+    for node in reversed(ledger.region.nodes):
         if node in kept:
             kept.update(node.leaders)
 
@@ -190,15 +191,20 @@ def _holds_spared(work: Deed | Group | Ledger) -> bool:
         return any(map(_holds_spared, work.entries.values()))
     if isinstance(work, Deed):
         return False
-    return work.is_spared and work.successes > 0 if work.is_batch else any(map(_holds_spared, work.ledgers.values()))
+    if work.is_batch:
+        return work.is_spared and work.successes > 0
+    return any(map(_holds_spared, work.ledgers.values()))
 
 
 def spare_all_batches(ledger: Ledger | None) -> None:
-    for entry in ledger.entries.values() if ledger else ():
+    if ledger is None:
+        return
+    for entry in ledger.entries.values():
         if isinstance(entry, Group):
             entry.is_spared = entry.is_batch
-            for inner in () if entry.is_batch else entry.ledgers.values():
-                spare_all_batches(inner)
+            if not entry.is_batch:
+                for inner in entry.ledgers.values():
+                    spare_all_batches(inner)
 
 
 class _Backwards(Generic[Key]):

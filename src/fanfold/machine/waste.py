@@ -85,38 +85,51 @@ def _throw_away_wasted(state: State, frame: Frame, ledger: Ledger, edges: Edges,
     throw_away_nodes(state, ledger, _wasted(frame, edges, outright, edges.busy_joins), then, spares=False)
 
 
-def _wasted(frame: Frame, edges: Edges, lost: Collection[PlanEdge], busy: Collection[PlanNode]) -> dict[PlanNode, int]:
-    """For each wasted node, return the rank of the earliest parting among the joins at which its work is lost."""
-    partings: dict[PlanNode, int] = {}
-    matter: set[PlanNode] = set()
-    held = set(busy)
+def _wasted(frame: Frame, edges: Edges, lost: Collection[PlanEdge], busy: Collection[PlanNode]) -> set[PlanNode]:
+    """Judge the nodes from last to first, since a node is wasted only if those that it has delivered to are."""
+    # For each wasted node, the rank of the earliest parting among the joins at which its work is lost.
+    wasted: dict[PlanNode, int] = {}
+    needed = set(busy)
+    leading_somewhere: set[PlanNode] = set()
+
+    def leads_somewhere(node: PlanNode) -> bool:
+        """Whether it is, or leads to, a join, an `end` or something to undo."""
+        return node in leading_somewhere or node.is_join or node.type == "end"
+
+    def is_in_use(edge: PlanEdge) -> bool:
+        if edge not in edges.has_delivered:
+            return edge.source not in frame.cancelled_nodes
+        if not edges.has_delivered[edge] or edge in lost or edge.target in wasted:
+            return False
+        return edge.port != ERROR or leads_somewhere(edge.target)
+
     for node in reversed(frame.region.nodes):
-        onward = [
-            edge
-            for edge in node.outputs
-            if not edge.is_reset and (edge.region is frame.region or _opens_side_branch(edge))
-        ]
-        may_have_deeds = UNDO in node.nested or node.is_split or node.type == "workflow"
-        if may_have_deeds or any(_matters(edge.target, matter) for edge in onward):
-            matter.add(node)
-        found = [partings[node.join]] if node.join in partings and node.join else []
-        is_in_use = node in held or (node.join is not None and not found)
-        for edge in onward:
-            target, has_delivered = edge.target, edges.has_delivered.get(edge)
-            if has_delivered is None and node not in frame.cancelled_nodes:
-                is_in_use = True
-            elif edge in lost:
-                found.append(min(target.parting.rank if target.parting else -1, partings.get(target, target.rank)))
-            elif target in partings:
-                found.append(partings[target])
-            elif has_delivered:
-                is_in_use |= edge.port != ERROR or _matters(target, matter)
-        if is_in_use and node.is_plain_join and node.parting is not None:
-            held.add(node.parting)
-        if found and not is_in_use and node.rank > min(found):
-            partings[node] = min(found)
-    return partings
+        onward = _onward_edges(node)
+        if _may_have_deeds(node) or any(leads_somewhere(edge.target) for edge in onward):
+            leading_somewhere.add(node)
+        if node in needed or (node.join is not None and node.join not in wasted) or any(map(is_in_use, onward)):
+            if node.is_plain_join and node.parting is not None:
+                needed.add(node.parting)
+            continue
+        partings = [wasted[edge.target] for edge in onward if edge.target in wasted]
+        partings += [_parting_rank(edge.target) for edge in onward if edge in lost]
+        if node.join is not None:
+            partings.append(wasted[node.join])
+        if partings and node.rank > min(partings):
+            wasted[node] = min(partings)
+    return set(wasted)
 
 
-def _matters(node: PlanNode, known: set[PlanNode]) -> bool:
-    return node in known or node.is_join or node.type == "end"
+def _onward_edges(node: PlanNode) -> list[PlanEdge]:
+    """A split's other edges lead to its join, which stands for them."""
+    edges = (edge for edge in node.outputs if not edge.is_reset)
+    return [edge for edge in edges if edge.region is node.region or _opens_side_branch(edge)]
+
+
+def _may_have_deeds(node: PlanNode) -> bool:
+    return UNDO in node.nested or node.is_split or node.type == "workflow"
+
+
+def _parting_rank(join: PlanNode) -> int:
+    """Branches that part at the run's start do so before any node."""
+    return join.parting.rank if join.parting else -1
