@@ -12,12 +12,12 @@ from fanfold.document.model import PoolLimits
 from fanfold.errors import StoreError
 from fanfold.runner import clock
 from fanfold.runner.async_store import AsyncStore
-from fanfold.runner.pools.accounts import Pool
+from fanfold.runner.pools.accounts import PoolId
 from fanfold.runner.pools.broker import Broker
 from fanfold.runner.pools.leases import Draw, Lease, Tally, Waiter
 from fanfold.runner.pools.ledgers import MemoryLedger, StoreLedger
 
-__all__ = ["Draw", "EnginePools", "Hold", "Pool", "Pools"]
+__all__ = ["Draw", "EnginePools", "Hold", "Pools"]
 
 
 class Hold(Struct, eq=False, gc=False):
@@ -47,7 +47,7 @@ class Hold(Struct, eq=False, gc=False):
                 lease.held -= cost * self.count
                 tallies.append(tally)
 
-    def end(self, real_costs: Mapping[Pool, float] | None = None, pause: float | None = None) -> None:
+    def end(self, real_costs: Mapping[PoolId, float] | None = None, pause: float | None = None) -> None:
         """If it has not started, it has spent nothing. `pause` is how long its named pools let nobody through."""
         broker = self._broker
         if real_costs or pause or self.tallies is None:
@@ -61,12 +61,14 @@ class Hold(Struct, eq=False, gc=False):
                 broker.mark(lease, is_urgent=True)  # It is another's turn to have this place.
             else:
                 lease.places += takes_a_place
-        for lease, _, _ in self._taken if is_wanted else ():
-            if lease.demands and lease.places:
-                broker.wake(lease.demands)
+        if is_wanted:
+            for lease, _, _ in self._taken:
+                if lease.demands and lease.places:
+                    broker.wake(lease.demands)
 
-    def _correct(self, real_costs: Mapping[Pool, float], pause: float | None) -> None:
-        self.count -= self.tallies is None
+    def _correct(self, real_costs: Mapping[PoolId, float], pause: float | None) -> None:
+        if self.tallies is None:
+            self.count -= 1
         for index, (lease, cost, _) in enumerate(self._taken):
             pool, key = lease.name
             if self.tallies is None:
@@ -134,10 +136,10 @@ class Pools:
 
     def pauses(self) -> dict[tuple[str, str], float]:
         """By pool and key: until when, by the wall clock, each that this run waits for or has paused is paused."""
-        for demand in self._named.demands.values():
-            for lease in demand.leases if demand.owner is self else ():
-                if lease.paused_until:
-                    self.note_pause(str(lease.name[0]), lease.name[1], lease.paused_until)
+        awaited = (lease for demand in self._named.demands.values() if demand.owner is self for lease in demand.leases)
+        for lease in awaited:
+            if lease.paused_until:
+                self.note_pause(str(lease.name[0]), lease.name[1], lease.paused_until)
         now = clock.now()
         self._pauses = {name: until for name, until in self._pauses.items() if until > now}
         return dict(self._pauses)
@@ -165,6 +167,6 @@ class EnginePools:
         return Pools(self._named, self._local, declared, on_failure)
 
     async def close(self) -> None:
-        """The store is still open."""
+        """Call this while the store is still open."""
         await self._local.close()
         await self._named.close()

@@ -16,13 +16,13 @@ from msgspec import Struct
 
 from fanfold.document.model import PoolLimits
 
-Pool = str | PoolLimits
+PoolId = str | PoolLimits
 """A name, or the limits that a step type gives its steps, which hold within one engine."""
-Name = tuple[Pool, str]
+Name = tuple[PoolId, str]
 """A pool and a key."""
 Declaration = tuple[str, int | None, tuple[float, float] | None]
 """A pool's name, concurrency and rate."""
-Turn = tuple[float, int]
+Seniority = tuple[float, int]
 """Since when a demand has waited, and its engine, which settles a tie."""
 
 _MARGIN = 1.02
@@ -56,14 +56,14 @@ class Limits(Struct, frozen=True):
         return min(parts, default=math.inf)
 
 
-def combined(declarations: Iterable[Declaration]) -> dict[Pool, Limits]:
-    limits: dict[Pool, Limits] = {}
+def combined(declarations: Iterable[Declaration]) -> dict[PoolId, Limits]:
+    limits: dict[PoolId, Limits] = {}
     for pool, concurrency, rate in declarations:
         limits[pool] = limits.get(pool, Limits()).tightened(concurrency, rate)
     return limits
 
 
-def limits_of(pool: Pool, declared: Mapping[Pool, Limits]) -> Limits:
+def limits_of(pool: PoolId, declared: Mapping[PoolId, Limits]) -> Limits:
     return declared.get(pool, Limits()) if isinstance(pool, str) else Limits().tightened(pool.concurrency, pool.rate)
 
 
@@ -115,17 +115,19 @@ class Account(Struct, array_like=True):
             return math.inf
         return limits.concurrency - sum(lease.places for lease in self.leases.values())
 
-    def wanted(self, until: Turn = (math.inf, 0)) -> Amount:
+    def wanted(self, until: Seniority = (math.inf, 0)) -> Amount:
         amounts = [want.amount for want in self.wants if (want.since, want.holder) <= until]
         return Amount(sum(each.units for each in amounts), sum(each.places for each in amounts))
 
-    def free_at(self, cost: float, turn: Turn, limits: Limits, now: float) -> float:
+    def free_at(self, cost: float, seniority: Seniority, limits: Limits, now: float) -> float:
         """Return when a cost will fit, if all that is on lease or kept for older demands is spent now."""
         if cost > limits.largest_cost:
             return math.inf
         free_at = max(now, self.paused_until)
-        for units, seconds in limits.rates if cost else ():
-            total = cost + self.wanted(turn).units + sum(lease.units for lease in self.leases.values())
+        if not cost:
+            return free_at
+        for units, seconds in limits.rates:
+            total = cost + self.wanted(seniority).units + sum(lease.units for lease in self.leases.values())
             for time, spent in [(now, 0.0), *sorted(self.spent.values(), reverse=True)]:
                 total += spent
                 if total > units * _ROUNDING:
@@ -143,7 +145,7 @@ class Report(Struct):
     pause: float | None
 
 
-class Request(Struct):
+class Statement(Struct):
     """All that an engine says in one exchange."""
 
     declarations: frozenset[Declaration]
@@ -166,7 +168,7 @@ class Terms(Struct):
 
 
 class Reply(Struct):
-    limits: dict[Pool, Limits]
+    limits: dict[PoolId, Limits]
     terms: dict[Name, Terms]
     waits: list[float]
     """For each demand, the seconds until it is worth asking again: 0 if it is granted, and infinity if nobody knows."""
@@ -179,24 +181,24 @@ class Reply(Struct):
 
 
 def settle(
-    request: Request,
+    statement: Statement,
     holder: int,
     accounts: Mapping[Name, Account],
-    declared: dict[Pool, Limits],
+    declared: dict[PoolId, Limits],
     now: float,
     offset: float,
 ) -> Reply:
     """Enter an engine's reports in the accounts, and grant what can be granted."""
-    limits = {name: limits_of(name[0], declared) for name in request.reports}
+    limits = {name: limits_of(name[0], declared) for name in statement.reports}
     terms = {}
-    for name, report in request.reports.items():
+    for name, report in statement.reports.items():
         _enter(report, holder, accounts[name], limits[name], now, offset)
     waits = []
-    for since, lacks in request.demands:
+    for since, lacks in statement.demands:
         parts = [(accounts[name], limits[name], amount) for name, amount in lacks.items()]
         waits.append(_serve(parts, holder, since, now))
-    served = {name for (_, lacks), wait in zip(request.demands, waits, strict=True) if not wait for name in lacks}
-    for name, report in request.reports.items():
+    served = {name for (_, lacks), wait in zip(statement.demands, waits, strict=True) if not wait for name in lacks}
+    for name, report in statement.reports.items():
         account, lease = accounts[name], accounts[name].leases[holder]
         if name in served:
             _add_spare(account, lease, report.kept, limits[name], now)
@@ -225,10 +227,11 @@ def _enter(report: Report, holder: int, account: Account, limits: Limits, now: f
 
 def _serve(parts: list[tuple[Account, Limits, Amount]], holder: int, since: float, now: float) -> float:
     """Grant a demand or queue it, and return how long it has to wait."""
-    turn = since, holder
-    wait = max(account.free_at(lack.units, turn, limits, now) for account, limits, lack in parts) - now
+    seniority = since, holder
+    wait = max(account.free_at(lack.units, seniority, limits, now) for account, limits, lack in parts) - now
     if not wait and all(
-        not lack.places or account.free_places(limits) > account.wanted(turn).places for account, limits, lack in parts
+        not lack.places or account.free_places(limits) > account.wanted(seniority).places
+        for account, limits, lack in parts
     ):
         for account, _, lack in parts:
             account.leases[holder].units += lack.units

@@ -15,7 +15,7 @@ from functools import partial
 
 from fanfold.errors import StoreError
 from fanfold.runner import clock
-from fanfold.runner.pools.accounts import Declaration, Limits, Name, Pool, Reply, Request, limits_of
+from fanfold.runner.pools.accounts import Declaration, Limits, Name, PoolId, Reply, Statement, limits_of
 from fanfold.runner.pools.leases import TALLIES_A_WINDOW, Demand, Draw, Lease, Tally, Waiter
 from fanfold.runner.pools.ledgers import MemoryLedger, StoreLedger
 
@@ -37,7 +37,7 @@ class Broker:
         """For each run: what is called if it waits for an exchange that fails."""
         self._ledger = ledger
         self._declarations: Counter[Declaration] = Counter()
-        self._limits: dict[Pool, Limits] = {}
+        self._limits: dict[PoolId, Limits] = {}
         self._due: dict[Lease, None] = {}
         self._offset: float | None = None
         self._swept_at = self.loop.time()
@@ -53,7 +53,7 @@ class Broker:
         if is_new:
             self._start_afresh()
 
-    async def retract(self, declarations: Sequence[Declaration], pools: Iterable[Pool]) -> None:
+    async def retract(self, declarations: Sequence[Declaration], pools: Iterable[PoolId]) -> None:
         """Also give back what is spare of some pools, which another process may be about to want."""
         self._declarations -= Counter(declarations)
         pools = set(pools)
@@ -64,7 +64,7 @@ class Broker:
         await self._flush()
 
     def wait(self, draws: Sequence[Draw], waiter: Waiter, owner: object) -> None:
-        leases = [self.leases.get(name := draw[:2]) or self.leases.setdefault(name, Lease(name)) for draw in draws]
+        leases = [self._lease((draw.pool, draw.key)) for draw in draws]
         demand = self.demands.get(waiter)
         if demand is None or demand.leases != leases:
             self.withdraw(waiter)
@@ -115,9 +115,14 @@ class Broker:
         """The steps of a tally have had their first turn by now. If the loop was held up, so were their calls."""
         if (now := self.loop.time()) > expected_by:
             tally.time = now
-            lease = self.leases.setdefault(lease.name, Lease(lease.name))
+            lease = self._lease(lease.name)
             lease.unreported[tally] = None
             self.mark(lease, is_urgent=False)
+
+    def _lease(self, name: Name) -> Lease:
+        if name not in self.leases:
+            self.leases[name] = Lease(name)
+        return self.leases[name]
 
     async def close(self) -> None:
         """The places of calls that are still running come back when the store is closed."""
@@ -174,7 +179,7 @@ class Broker:
         leases, demands = self._take_due()
         reports = {lease.name: lease.report() for lease in leases}
         if self._offset is None:
-            demands = []  # They can take no turn before the ledger's time is known.
+            demands = []  # Their age is told by the ledger's clock, which is not known yet.
         asked = []
         for demand in demands:
             if demand.since is None:
@@ -182,9 +187,9 @@ class Broker:
             lacks = {lease.name: lease.lack(draw) for lease, draw in zip(demand.leases, demand.draws, strict=True)}
             asked.append((demand.since, lacks))
         has_leases = any(lease.is_needed for lease in self.leases.values())
-        request = Request(frozenset(self._declarations), reports, asked, has_leases)
+        statement = Statement(frozenset(self._declarations), reports, asked, has_leases)
         flushes, self._flushes = self._flushes, []
-        self._ledger.exchange(request, partial(self._exchanged, request, demands, flushes))
+        self._ledger.exchange(statement, partial(self._exchanged, statement, demands, flushes))
 
     def _sweep(self, now: float) -> None:
         self._swept_at = now
@@ -210,7 +215,7 @@ class Broker:
 
     def _exchanged(
         self,
-        request: Request,
+        statement: Statement,
         demands: list[Demand],
         flushes: list[asyncio.Future[None]],
         reply: Reply | None,
@@ -218,9 +223,9 @@ class Broker:
     ) -> None:
         try:
             if reply is None:
-                self._failed(request, error)
+                self._failed(statement, error)
             else:
-                self._accept(request, demands, reply)
+                self._accept(statement, demands, reply)
         finally:
             self._is_exchanging = False
             self._look_later()
@@ -228,8 +233,8 @@ class Broker:
                 if not flushed.done():
                     flushed.set_result(None)
 
-    def _failed(self, request: Request, error: BaseException | None) -> None:
-        for name, report in request.reports.items():
+    def _failed(self, statement: Statement, error: BaseException | None) -> None:
+        for name, report in statement.reports.items():
             self.leases[name].take_report_back(report)
             self._due[self.leases[name]] = None
         if not isinstance(error, StoreError):
@@ -237,7 +242,7 @@ class Broker:
         for owner in {demand.owner for demand in self.demands.values()}:
             self.on_failure[owner](error)
 
-    def _accept(self, request: Request, demands: list[Demand], reply: Reply) -> None:
+    def _accept(self, statement: Statement, demands: list[Demand], reply: Reply) -> None:
         now = self.loop.time()
         if reply.limits != self._limits or reply.was_written_off or self._offset is None:
             self._limits = reply.limits
@@ -245,7 +250,7 @@ class Broker:
                 self._start_afresh()
         self._offset, self.trusted_until = reply.offset, reply.trusted_until
         self.trusted_until_by_the_wall = clock.now() + reply.trusted_until - now
-        is_outdated = not request.declarations.issuperset(self._declarations)
+        is_outdated = not statement.declarations.issuperset(self._declarations)
         for name, terms in reply.terms.items():
             lease = self.leases[name]
             lease.accept(terms, limits_of(name[0], reply.limits))
@@ -260,7 +265,7 @@ class Broker:
         for name in reply.changed:
             if name in self.leases and name not in reply.terms:
                 self.mark(self.leases[name], is_urgent=True)
-        for name, report in request.reports.items():
+        for name, report in statement.reports.items():
             lease = self.leases[name]
             if lease.has_what_others_want or (not lease.is_needed and (report.kept.units or report.kept.places)):
                 self._due[lease] = None

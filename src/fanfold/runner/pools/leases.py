@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fanfold.runner import clock
-from fanfold.runner.pools.accounts import Amount, Limits, Name, Pool, Report, Terms
+from fanfold.runner.pools.accounts import Amount, Limits, Name, PoolId, Report, Terms
 
 Waiter = Callable[[], None]
 
@@ -21,7 +21,7 @@ _numbers = itertools.count()
 class Draw(NamedTuple):
     """What one attempt needs of one pool."""
 
-    pool: Pool
+    pool: PoolId
     key: str
     """Stands for the value of `pool_key`, and is empty without one."""
     cost: float

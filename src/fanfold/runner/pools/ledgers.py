@@ -15,7 +15,7 @@ from msgspec import json, msgpack
 
 from fanfold.runner import clock
 from fanfold.runner.async_store import AsyncStore
-from fanfold.runner.pools.accounts import Account, Declaration, Name, Reply, Request, combined, limits_of, settle
+from fanfold.runner.pools.accounts import Account, Declaration, Name, Reply, Statement, combined, limits_of, settle
 from fanfold.runner.threads import Callback
 from fanfold.store.pools import Changes, PoolTables
 from fanfold.store.store import FINISHING_SECONDS, new_lock_number
@@ -38,15 +38,15 @@ class MemoryLedger:
         self._accounts: dict[Name, Account] = {}
         self._swept_at = -math.inf
 
-    def exchange(self, request: Request, callback: Callback) -> None:
+    def exchange(self, statement: Statement, callback: Callback) -> None:
         now = self._loop.time()
         if now > self._swept_at + _SWEEP_SECONDS:
             self._swept_at = now
             self._accounts = {
                 name: each for name, each in self._accounts.items() if (end := each.expires) is None or end > now
             }
-        accounts = {name: self._accounts.setdefault(name, Account()) for name in request.reports}
-        callback(settle(request, 0, accounts, combined(request.declarations), now, 0), None)
+        accounts = {name: self._accounts.setdefault(name, Account()) for name in statement.reports}
+        callback(settle(statement, 0, accounts, combined(statement.declarations), now, 0), None)
 
 
 class StoreLedger:
@@ -62,35 +62,36 @@ class StoreLedger:
         self._version: int | None = None
         self._unlocked_since: dict[int, float] = {}
 
-    def exchange(self, request: Request, callback: Callback) -> None:
-        self._store.submit(partial(self._exchange, request), callback)
+    def exchange(self, statement: Statement, callback: Callback) -> None:
+        self._store.submit(partial(self._exchange, statement), callback)
 
-    def _exchange(self, request: Request) -> Reply:
+    def _exchange(self, statement: Statement) -> Reply:
         if self._version is None:
             self._database.write(lambda: self._database.take(self._holder))
         began = self._loop.time()
-        reply, self._version = self._tables.update(partial(self._decide, request))
+        reply, self._version = self._tables.update(partial(self._decide, statement))
         reply.trusted_until = min(self._loop.time() + _TRUST_SECONDS, began + _RENEWAL_SECONDS)
         return reply
 
-    def _decide(self, request: Request, version: int) -> tuple[Reply, Changes]:
+    def _decide(self, statement: Statement, version: int) -> tuple[Reply, Changes]:
         tables, changes, asked_at = self._tables, Changes(), self._loop.time()
         now, holders = tables.now(), tables.holders()
         own = holders.pop(self._holder, None)
         gone = {holder: min(now, holders.pop(holder)[0]) for holder in self._gone(holders, now)}
-        declared = combined(request.declarations.union(*(_decode_declarations(each) for _, each in holders.values())))
+        declared = combined(statement.declarations.union(*(_decode_declarations(each) for _, each in holders.values())))
 
         changes.holders = dict.fromkeys(gone)
-        if not (request.declarations or request.has_leases):
-            changes.holders |= {self._holder: None} if own else {}
+        if not (statement.declarations or statement.has_leases):
+            if own is not None:
+                changes.holders[self._holder] = None
         elif (
             own is None
             or own[0] < now + FINISHING_SECONDS - _RENEWAL_SECONDS
-            or _decode_declarations(own[1]) != request.declarations
+            or _decode_declarations(own[1]) != statement.declarations
         ):
-            changes.holders[self._holder] = now + FINISHING_SECONDS, msgpack.encode(request.declarations)
+            changes.holders[self._holder] = now + FINISHING_SECONDS, msgpack.encode(statement.declarations)
 
-        texts: dict[Name, str] = {name: json.encode(name).decode() for name in request.reports}
+        texts: dict[Name, str] = {name: json.encode(name).decode() for name in statement.reports}
         bodies = tables.accounts(list(texts.values()))
         if gone:
             bodies |= tables.leased_accounts()
@@ -101,21 +102,21 @@ class StoreLedger:
         for holder, time in gone.items():
             for name, account in accounts.items():
                 account.write_off(holder, limits_of(name[0], declared), time)
-        reply = settle(request, self._holder, accounts, declared, now, now - asked_at)
+        reply = settle(statement, self._holder, accounts, declared, now, now - asked_at)
         for name, account in accounts.items():
             if (body := msgpack.encode(account)) != bodies.get(texts[name]):
                 changes.accounts[texts[name]] = account.expires, body
 
-        reply.was_written_off = own is None and request.has_leases
+        reply.was_written_off = own is None and statement.has_leases
         changed = [] if self._version is None or self._version == version else tables.changed_since(self._version)
         reply.changed = [*map(_decode_name, changed), *(accounts if gone else ())]
         return reply, changes
 
     def _gone(self, others: dict[int, tuple[float, bytes]], now: float) -> list[int]:
-        since = self._unlocked_since
-        since = self._unlocked_since = {each: since.get(each, now) for each in self._database.unlocked(list(others))}
+        unlocked = self._database.unlocked(list(others))
+        self._unlocked_since = {holder: self._unlocked_since.get(holder, now) for holder in unlocked}
         return [
             holder
             for holder, (expires, _) in others.items()
-            if now > min(expires, since.get(holder, math.inf) + _GRACE_SECONDS)
+            if now > min(expires, self._unlocked_since.get(holder, math.inf) + _GRACE_SECONDS)
         ]
