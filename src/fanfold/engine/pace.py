@@ -1,4 +1,4 @@
-"""Puts into words how fast a run's items go, and how long they have left."""
+"""Shows how fast a run's items go, and how long they have left: in words, or on a line that is redrawn."""
 
 import asyncio
 import contextlib
@@ -55,22 +55,28 @@ class Pace:
     def describe(self, node: NodeProgress, with_bar: bool = True) -> str:
         if not node.total:
             return ""
-        now, ended, samples = time.monotonic(), count_ended(node), self._samples[node.node]
         if not (node.running or node.waiting):
             return share_ended(node)
+        ended, total = count_ended(node), node.total if node.is_total_final else node.estimate
+        pace = ""
+        if rate := self._rate(node.node, ended):
+            pace = f", {rate:,.0f}/s" if rate >= 10 else f", {rate:.2g}/s"
+        if total is None:
+            return f"{ended:,} so far{pace}"
+        if rate:
+            pace += f", {span((total - ended) / rate)} left"
+        if not with_bar:
+            return f"{ended:,} of {'' if node.is_total_final else 'about '}{total:,}{pace}"
+        filled = _BAR_WIDTH * ended // total
+        return f"{100 * ended // total}%{pace} {'█' * filled}{'░' * (_BAR_WIDTH - filled)}"
+
+    def _rate(self, node: str, ended: int) -> float:
+        now, samples = time.monotonic(), self._samples[node]
         samples.append((now, ended))
         while len(samples) > 2 and samples[1][0] < now - _PACE_SECONDS:
             samples.popleft()
-        rate = (ended - samples[0][1]) / (now - samples[0][0]) if len(samples) > 1 else 0
-        parts = [f"{rate:,.0f}/s" if rate >= 10 else f"{rate:.2g}/s"] if rate else []
-        total = node.total if node.is_total_final else node.estimate
-        if total is None:
-            return ", ".join([f"{ended:,} so far", *parts])
-        parts += [f"{span((total - ended) / rate)} left"] if rate else []
-        if not with_bar:
-            return ", ".join([f"{ended:,} of {'' if node.is_total_final else 'about '}{total:,}", *parts])
-        filled = _BAR_WIDTH * ended // total
-        return ", ".join([f"{100 * ended // total}%", *parts]) + f" {'█' * filled}{'░' * (_BAR_WIDTH - filled)}"
+        then, ended_then = samples[0]
+        return (ended - ended_then) / (now - then) if now > then else 0
 
 
 @contextlib.contextmanager
@@ -97,10 +103,15 @@ def progress_bar(run: Run[Any], name: str) -> Iterator[None]:
 
     def redraw(end: str = "") -> None:
         nonlocal width
-        items = (progress := run.progress).nodes[0]
-        line = f"{name}: {pace.describe(items) or 'no items'}{f', {items.failed:,} failed' if items.failed else ''}"
-        hits = sum(progress.cache_hits.values())
-        line = "; ".join([line + (f", {hits:,} from the cache" if hits else ""), *describe_pauses(progress)[:1]])
+        progress = run.progress
+        items = progress.nodes[0]
+        line = f"{name}: {pace.describe(items) or 'no items'}"
+        if items.failed:
+            line += f", {items.failed:,} failed"
+        if hits := sum(progress.cache_hits.values()):
+            line += f", {hits:,} from the cache"
+        if pauses := describe_pauses(progress):
+            line += f"; {pauses[0]}"
         print(f"\r{line:<{width}}", end=end, file=sys.stderr, flush=True)
         width = len(line)
 
