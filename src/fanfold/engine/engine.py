@@ -22,6 +22,7 @@ from fanfold.engine.launch import FAR_OFF_SECONDS, Launcher, checked_count, chec
 from fanfold.engine.options import RetryChanges, RunIn, Runnable, RunOptions, StoreLocation
 from fanfold.engine.recovery import Recovery
 from fanfold.engine.runs import ListedRun, Run, RunEnded, listed_run
+from fanfold.engine.scheduled_runs import ScheduledRuns
 from fanfold.engine.streaming import Stream, stream_results
 from fanfold.errors import Conflict, FanfoldError, InputError, NotFound, RunBusy, check_options, did_you_mean
 from fanfold.machine.effects import Kind
@@ -91,9 +92,7 @@ class Engine:
         self._launcher = Launcher(self._store, self._services, self._resources, self._ray, self._run_in, self._recover)
         self._opened = ActiveRuns(self._store, self._services, self._launcher)
         if self._recover:
-            recovery = Recovery(
-                self._store, lambda record: asyncio.shield(self._active.launch(self._resume(record, None, {})))
-            )
+            recovery = Recovery(self._store, self._take_over)
             await recovery.resume_all()
             self._watch = asyncio.ensure_future(recovery.keep_watch(takes_over=isinstance(self._location, PostgresUrl)))
         return self
@@ -404,6 +403,9 @@ class Engine:
         run._workflow = workflow or run._workflow
         return run
 
+    async def _take_over(self, record: RunRecord) -> Run[Any]:
+        return await asyncio.shield(self._active.launch(self._resume(record, None, {})))
+
     async def _post(self, record: RunRecord, message: Message, park: bool = False) -> Run[Any] | None:
         """Return the run if this engine has taken it up to act on the message."""
         active = self._active
@@ -430,3 +432,8 @@ class Engine:
         if claim.found_wake_at is not None and job.parks_after is None:  # Whoever answers should not wait for days.
             job.parks_after = FAR_OFF_SECONDS
         return active.begin(job, claim)
+
+
+def scheduled_runs_of(engine: Engine) -> ScheduledRuns:
+    """The engine must be open. Only the server keeps schedules, so this is no method of it."""
+    return ScheduledRuns(engine._store, engine._launcher, engine._active, engine._take_over)

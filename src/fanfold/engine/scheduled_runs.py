@@ -2,17 +2,19 @@
 
 import asyncio
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 from hashlib import sha256
 from typing import TypeVar
 
 from fanfold.document.model import Schedule
 from fanfold.document.registries import STEP_TYPES
-from fanfold.engine.engine import Engine
+from fanfold.engine.active_runs import ActiveRuns
+from fanfold.engine.launch import Launcher
 from fanfold.errors import Conflict, FanfoldError, RunBusy, StoreError
 from fanfold.plan.workflow import Workflow
 from fanfold.runner import clock
+from fanfold.runner.async_store import AsyncStore
 from fanfold.store import schedules
 from fanfold.store.queries import RunRecord
 from fanfold.store.records import Progress
@@ -31,19 +33,24 @@ def scheduled_id(name: str, time: int) -> str:
 
 
 class ScheduledRuns:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(
+        self,
+        store: AsyncStore,
+        launcher: Launcher,
+        active: ActiveRuns,
+        take_over: Callable[[RunRecord], Awaitable[object]],
+    ) -> None:
+        self._store, self._launcher, self._active, self._take_over = store, launcher, active, take_over
         self._resumed: dict[str, str] = {}
         """For each schedule, the last of its runs that was found interrupted and resumed."""
 
     async def in_store(self, function: Callable[..., T], *arguments: object) -> T:
         """Call one of the functions of `store/schedules.py`."""
-        store = self._engine._store
-        return await store.call(function, store.blocking.database, *arguments)
+        return await self._store.call(function, self._store.blocking.database, *arguments)
 
     async def is_busy(self, record: ScheduleRecord) -> bool | None:
         """Whether the schedule's last run is still at work. None if it is being resumed, and has yet to say."""
-        store = self._engine._store
+        store = self._store
         run = await store.call(store.blocking.get, record.last_run) if record.last_run else None
         if run is None or run.status not in ("running", "interrupted"):
             return False
@@ -54,12 +61,14 @@ class ScheduledRuns:
         return not _only_waits(run, progress, open_types) if open_types else None
 
     async def _resume(self, name: str, run: RunRecord) -> bool:
-        """On SQLite, nobody else may take it over. A run that cannot go on must not block its schedule for ever."""
+        """Return whether the run goes on. On SQLite, nothing else would resume it while this server lives.
+
+        It gets one chance, since a run that cannot go on must not block its schedule for ever.
+        """
         if self._resumed.get(name) == run.id:
             return False
-        engine = self._engine
         try:
-            await asyncio.shield(engine._active.launch(engine._resume(run, None, {})))
+            await self._take_over(run)
         except RunBusy:
             return True
         except StoreError:
@@ -71,7 +80,7 @@ class ScheduledRuns:
 
     async def start(self, record: ScheduleRecord, time: int, workflow: Workflow, schedule: Schedule) -> str | None:
         """Return the run's id, or None if another server was first."""
-        active, launcher, store = self._engine._active, self._engine._launcher, self._engine._store.blocking
+        active, launcher, store = self._active, self._launcher, self._store.blocking
         job = launcher.prepare(workflow, schedule.input, {"run_id": scheduled_id(record.name, time)})
 
         def mark() -> bool:

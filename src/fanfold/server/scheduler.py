@@ -16,8 +16,7 @@ from fanfold.base.values import Json, printable
 from fanfold.document.model import Schedule
 from fanfold.document.schedules import latest_time, times_after
 from fanfold.engine.active_runs import logger
-from fanfold.engine.engine import Engine
-from fanfold.engine.scheduled_runs import ScheduledRuns
+from fanfold.engine.engine import Engine, scheduled_runs_of
 from fanfold.errors import FanfoldError, NotFound, StoreError
 from fanfold.runner import clock
 from fanfold.runner.threads import Threads
@@ -32,7 +31,8 @@ _LONGEST_REASON = 4000
 
 class Scheduler:
     def __init__(self, engine: Engine, folder: WorkflowFolder, say: Callable[[str], None]) -> None:
-        self._runs, self._folder, self._say = ScheduledRuns(engine), folder, say
+        self._runs, self._folder, self._say = scheduled_runs_of(engine), folder, say
+        self._folder_name = printable(str(folder.path))
         self._threads = Threads("schedules")
         self._declared: dict[str, Schedule] = {}
         """What this server last told the store. Servers whose files differ would otherwise overrule each other."""
@@ -78,7 +78,7 @@ class Scheduler:
         self._errors = {name: found for name, found in files.items() if isinstance(found, str)}
 
     async def _declare(self, name: str, schedule: Schedule, now: float) -> None:
-        await self._runs.in_store(schedules.declare, name, self._place, schedule, now)
+        await self._runs.in_store(schedules.declare, name, self._folder_name, schedule, now)
         self._declared[name] = schedule
         following = _next(schedule, (await self._runs.in_store(schedules.read))[name], now)
         self._say(f'{name} is scheduled for "{schedule.cron}" in {schedule.timezone}; next at {following}')
@@ -87,12 +87,8 @@ class Scheduler:
         if self._declared.pop(record.name, None):
             self._say(f"{record.name} is no longer scheduled")
         # A server of another folder may share the store.
-        if record.folder == self._place and _due(schedule, record, until) is not None:
+        if record.folder == self._folder_name and _due(schedule, record, until) is not None:
             await self._runs.in_store(schedules.withdraw, record)
-
-    @property
-    def _place(self) -> str:
-        return printable(str(self._folder.path))
 
     async def _settle(self, record: ScheduleRecord, schedule: Schedule, time: int) -> None:
         try:

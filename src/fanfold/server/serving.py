@@ -27,14 +27,14 @@ _HOST = re.compile(r"[\w.:%\[\]-]+", re.ASCII)
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, served: Served, scheduler: Scheduler) -> None:
+    def __init__(self, config: uvicorn.Config, served: Served, say: Callable[[str], None]) -> None:
         super().__init__(config)
         self._served = served
-        self._scheduler = scheduler
+        self._say = say
 
     async def main_loop(self) -> None:
         """Schedules are kept only until the server is told to stop, and not while it finishes its requests."""
-        keeping = asyncio.ensure_future(self._scheduler.keep())
+        keeping = asyncio.ensure_future(Scheduler(self._served.engine, self._served.folder, self._say).keep())
         try:
             await super().main_loop()
         finally:
@@ -91,7 +91,7 @@ async def serve(
         server_header=False,
         timeout_graceful_shutdown=_SECONDS_FOR_REQUESTS,
     )
-    server = _Server(config, served, Scheduler(served.engine, served.folder, say))
+    server = _Server(config, served, say)
     when_signalled(server.stop)
     with _listening(host, port) as listener:
         async with served.engine:
