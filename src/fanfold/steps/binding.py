@@ -12,6 +12,7 @@ from fanfold.plan.model import PlanNode
 from fanfold.steps.batches import LINES_UP, with_results_counted
 from fanfold.steps.python.arguments import Passing
 from fanfold.steps.python.function import PythonFunction, signature_of, step_error
+from fanfold.steps.python.hints import written_annotations
 from fanfold.steps.python.setting_functions import bind_setting_functions
 from fanfold.steps.python_step import bound_function
 from fanfold.steps.types import BoundStep, StepType, Surroundings
@@ -58,7 +59,7 @@ def _bind_fake(node: PlanNode, fake: Any, run: Surroundings) -> BoundStep:
         return BoundStep(function.caller(Passing()), needs_thread)
     plan = next(plan for plan in run.workflow.plan.with_subplans() if node in plan.with_nested_steps())
     caller, real = function.caller, node.settings.get("call")
-    if callable(real) and inspect.isfunction(fake) and fake.__annotations__.keys() <= {"return"}:
+    if callable(real) and inspect.isfunction(fake) and written_annotations(fake).keys() <= {"return"}:
         caller = partial(_caller_like, PythonFunction(real, run.writer.folder), function)
     return bound_function(node, plan, run.workflow, caller, needs_thread=needs_thread)
 

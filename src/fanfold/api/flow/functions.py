@@ -158,3 +158,5 @@ def _signature(function: Any) -> inspect.Signature | None:
         return inspect.signature(function)
     except ValueError:  # Some built-in functions have none.
         return None
+    except NameError:  # From Python 3.14 on, this evaluates annotations, whose names only a type checker may import.
+        return signature_of(function)
