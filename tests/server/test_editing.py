@@ -340,3 +340,9 @@ def test_a_link_is_renamed_and_deleted_without_its_file_and_is_never_left_dangli
     assert renamed.readlink() == Path(path.name)
     assert delete(server, renamed.stem, version).status == 200
     assert (renamed.is_symlink(), path.read_text()) == (False, HELLO)
+
+
+def test_the_description_of_a_problem_has_all_its_members(server):
+    draft = server.post("/api/drafts", {"name": "new", "text": "nodes: {a: {type: nothing}}"})
+    described = server.ask("GET", "/openapi.json").json["components"]["schemas"]["Problem"]
+    assert described["properties"].keys() == draft["problems"][0].keys()

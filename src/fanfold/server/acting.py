@@ -7,24 +7,22 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Query, Response
 from fastapi.concurrency import run_in_threadpool
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from fanfold.base.forms import checked_json
 from fanfold.engine.runs import Run, RunEnded, outcome_report
 from fanfold.errors import RunBusy
 from fanfold.server.access import Role
 from fanfold.server.context import Context, Served, needs
-from fanfold.server.responses import REFUSALS, Outcome, json_response
+from fanfold.server.parameters import Fields
+from fanfold.server.responses import REFUSALS, Reason, json_response
+from fanfold.store.records import Status
 
 router = APIRouter(prefix="/api/runs", tags=["runs"], dependencies=[needs(Role.operator)], responses=REFUSALS)
 
 Wait = Annotated[bool, Query(description="Answer only once the run has ended, or waits for a signal.")]
 
 _SECONDS_TO_STOP = 2
-
-
-class Fields(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
 
 
 class NewRun(Fields):
@@ -59,6 +57,17 @@ class Signal(Fields):
     address: str = Field(description="A wait's id, or its address such as `each[2]/approve`.")
     data: Any = Field(None, description="The wait's output.")
     fail: str | None = Field(None, description="Fail the wait with this message instead.")
+
+
+class RunReason(Reason):
+    address: str | None
+
+
+class Outcome(BaseModel):
+    id: str
+    status: Status
+    output: Any
+    error: RunReason | None
 
 
 class RetryPlan(BaseModel):

@@ -12,12 +12,10 @@ from starlette.convertors import PathConvertor, register_url_convertor
 
 from fanfold.server import acting, finding, health, recorded, saving, watching
 from fanfold.server.access import Tokens
-from fanfold.server.acting import Fields
-from fanfold.server.context import Context, Served
+from fanfold.server.context import Served
 from fanfold.server.guard import Guard
+from fanfold.server.parameters import Fields
 from fanfold.server.responses import answer_errors_in_json, json_response
-from fanfold.server.scheduler import schedule_report
-from fanfold.store import schedules
 
 _PAGE = Path(__file__).with_name("page")
 
@@ -49,16 +47,6 @@ def make_app(served: Served, tokens: Tokens, hosts: Collection[str]) -> Guard:
     async def get_role(request: Request) -> Response:
         """The token's role: `viewer`, `operator` or `editor`."""
         return json_response({"role": request.scope["role"].name})
-
-    @app.get("/api/workflows", dependencies=described, tags=["workflows"])
-    def list_workflows(served: Context) -> Response:
-        """The workflows in the served folder, with their inputs and schedules, or why they cannot be run."""
-        with served.readers.borrow() as store:
-            records = schedules.read(store.database)
-        found = served.folder.summaries()
-        return json_response(
-            {"workflows": [each | {"schedule": schedule_report(each, records.get(each["name"]))} for each in found]}
-        )
 
     store_health = health.Health(served.engine)
 

@@ -7,8 +7,8 @@ from fastapi import APIRouter, Query, Response
 
 from fanfold.base.values import printable
 from fanfold.server.context import Context, Served
+from fanfold.server.parameters import Filter, Limit
 from fanfold.server.responses import REFUSALS, json_response
-from fanfold.server.watching import Filter, Limit
 from fanfold.store.records import Status
 from fanfold.store.reports import run_heading
 from fanfold.store.store import Store

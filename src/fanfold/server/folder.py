@@ -165,18 +165,22 @@ class WorkflowFolder:
         stamp = status.st_mtime_ns, status.st_ctime_ns, status.st_size
         known_stamp, summary = self._summaries.get(path, (None, None))
         if known_stamp != stamp or (summary and summary["error"]):  # The error may have been in a sub-workflow.
-            summary = {"name": path.stem, "run_name": path.stem, "description": None, "inputs": {}, "error": None}
-            summary["schedule"] = None
-            try:
-                document = load(path).plan.document
-                summary |= {"run_name": document.name, "description": document.description, "inputs": document.inputs}
-                summary["schedule"] = document.schedule
-            except WorkflowError as error:
-                summary["error"] = printable(str(error))
-                with suppress(WorkflowError):  # A file that cannot be read is listed with that error.
-                    summary = summary if is_meant_as_workflow(read_bytes(path)) else None
+            summary = _summarize(path)
             self._summaries[path] = stamp, summary
         return summary
+
+
+def _summarize(path: Path) -> Json:
+    blank: Json = {"name": path.stem, "run_name": path.stem, "description": None, "inputs": {}, "error": None}
+    try:
+        document = load(path).plan.document
+    except WorkflowError as error:
+        with suppress(WorkflowError):  # A file that cannot be read is listed with that error.
+            if not is_meant_as_workflow(read_bytes(path)):
+                return None
+        return blank | {"error": printable(str(error)), "schedule": None}
+    declared = {"run_name": document.name, "description": document.description, "inputs": document.inputs}
+    return blank | declared | {"schedule": document.schedule}
 
 
 def _leads_through(link: Path, path: Path) -> bool:

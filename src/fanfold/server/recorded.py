@@ -17,6 +17,7 @@ from fastapi.responses import StreamingResponse
 
 from fanfold.errors import Conflict, NotFound
 from fanfold.server.context import Context
+from fanfold.server.parameters import Limit
 from fanfold.server.responses import REFUSALS, json_response
 from fanfold.store.written_files import WrittenFile, written_files
 
@@ -49,7 +50,7 @@ def get_output(served: Context, id: str, most_bytes: MostBytes = None) -> Respon
 def list_files(
     served: Context,
     id: str,
-    limit: Annotated[int, Query(ge=1, le=1000, description="The most rows in a page.")] = 100,
+    limit: Limit = 100,
     after: Annotated[int, Query(ge=0, lt=2**62, description="The `next` of the page before.")] = 0,
 ) -> Response:
     """The results and errors files that the latest try wrote, and whether each is still as written: `{files, next}`."""

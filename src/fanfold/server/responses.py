@@ -10,7 +10,6 @@ from starlette.exceptions import HTTPException
 
 from fanfold.base.values import Json, encode, printable
 from fanfold.errors import Conflict, FanfoldError, NotFound, RunBusy, StoreError
-from fanfold.store.records import Status
 
 _STATUSES = ((NotFound, 404), (Conflict | RunBusy, 409), (StoreError, 503), (FanfoldError, 422))
 _TYPES = {
@@ -37,17 +36,6 @@ class Reason(BaseModel):
 
 class Refusal(BaseModel):
     error: Reason
-
-
-class RunReason(Reason):
-    address: str | None
-
-
-class Outcome(BaseModel):
-    id: str
-    status: Status
-    output: Any
-    error: RunReason | None
 
 
 REFUSALS: dict[int | str, dict[str, Any]] = {

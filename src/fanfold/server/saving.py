@@ -1,4 +1,4 @@
-"""The routes of the editor: opening, checking, saving, renaming and deleting workflows, and examples."""
+"""The routes of workflows: listing, opening, checking, saving, renaming and deleting workflows, and examples."""
 
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,14 @@ from fanfold.document.reader import decode, read_text
 from fanfold.document.schema import workflow_schema
 from fanfold.errors import InputError, NotFound
 from fanfold.server.access import Role
-from fanfold.server.acting import Fields
 from fanfold.server.context import Context, needs
 from fanfold.server.editing.drafts import draft_of, draft_of_bytes, edited_draft, shown_text
 from fanfold.server.editing.rewrite import rewrite
 from fanfold.server.folder import ChangedOnDisk, version_of
+from fanfold.server.parameters import Fields
 from fanfold.server.responses import REFUSALS, Refusal, json_response
+from fanfold.server.scheduler import schedule_report
+from fanfold.store import schedules
 
 router = APIRouter(prefix="/api", tags=["workflows"], responses=REFUSALS)
 
@@ -46,8 +48,11 @@ class Problem(BaseModel):
     fix: str | None
     is_warning: bool
     line: int | None
+    heading: str | None
+    entry: str | None
     node: str | None
     setting: str | None
+    inside: list[str]
     edge: int | None
 
 
@@ -87,6 +92,17 @@ def check_draft(served: Context, new: NewDraft) -> Response:
     path = served.folder.files().get(new.name, served.folder.path / "(unsaved).yaml")
     text = checked_json(new.text, "the text")
     return json_response(draft_of(text, path) if new.document is None else edited_draft(text, new.document, path))
+
+
+@router.get("/workflows")
+def list_workflows(served: Context) -> Response:
+    """The workflows in the served folder, with their inputs and schedules, or why they cannot be run."""
+    with served.readers.borrow() as store:
+        records = schedules.read(store.database)
+    found = served.folder.summaries()
+    return json_response(
+        {"workflows": [each | {"schedule": schedule_report(each, records.get(each["name"]))} for each in found]}
+    )
 
 
 @router.get("/workflows/{name:path}", response_model=WorkflowFile)

@@ -15,8 +15,9 @@ from fanfold.engine.options import RunIn
 from fanfold.errors import InputError
 from fanfold.server.access import Tokens
 from fanfold.server.app import make_app
-from fanfold.server.context import Readers, Served
+from fanfold.server.context import Served
 from fanfold.server.folder import WorkflowFolder
+from fanfold.server.readers import Readers
 from fanfold.server.scheduler import Scheduler
 from fanfold.steps.processes.child import inherited_environment
 from fanfold.store.location import resolve_location

@@ -8,13 +8,13 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
-from pydantic import AfterValidator
 
 from fanfold.base.values import Json, encode
 from fanfold.errors import FanfoldError
 from fanfold.plan.addresses import node_at_path
 from fanfold.plan.graph import graph_of
 from fanfold.server.context import Context, Served
+from fanfold.server.parameters import Filter, Limit
 from fanfold.server.responses import REFUSALS, json_response
 from fanfold.store import listings
 from fanfold.store.queries import RunRecord
@@ -24,8 +24,6 @@ from fanfold.store.timeline import timeline
 
 router = APIRouter(prefix="/api/runs", tags=["runs"], responses=REFUSALS)
 
-Filter = Annotated[str | None, AfterValidator(lambda text: text or None)]
-Limit = Annotated[int, Query(ge=1, le=1000, description="The most rows in a page.")]
 After = Annotated[Filter, Query(description="The `next` of the page before.")]
 Node = Annotated[Filter, Query(description="A node's id; inside a sub-workflow, as in `sub/step`.")]
 Under = Annotated[Filter, Query(description="An item's address, such as `each[17]`.")]

@@ -107,7 +107,8 @@ def _placed(problem: Problem, path: Path, callers: dict[str | None, Location]) -
     heading, member = (*location, None, None)[:2]
     has_entries = heading in ("nodes", "inputs", "pools", CREDENTIALS)
     is_group = snake_case(str(heading)) in (ON_FAILURE, SCHEDULE)
-    setting, *inside = (location[2:] if has_entries else location if is_group else ()) or (None,)
+    within = location[2:] if has_entries else location if is_group else ()
+    setting, *inside = within or (None,)
     return {
         "message": printable(message),
         "fix": problem.fix,

@@ -49,9 +49,9 @@ def _fault(call: str, folder: Path) -> _Fault | None:
             if spec is None and _names_in(parent, _MAKES_MODULES) is None:
                 return None
         if spec is None:
-            return f"there is no module {quote(module)} beside the workflow, and none is installed", _fix(
-                module, folder
-            )
+            nearest = did_you_mean(module[:100], [file.stem for file in folder.glob("*.py")])
+            fix = nearest or f"install it, or add {module.replace('.', '/')}.py"
+            return f"there is no module {quote(module)} beside the workflow, and none is installed", fix
         names = _names_in(spec, _MAKES_NAMES)
     except SyntaxError as error:
         return f"the module {quote(module)} does not parse: {error.msg}, at line {error.lineno}", "mend its code"
@@ -59,11 +59,6 @@ def _fault(call: str, folder: Path) -> _Fault | None:
         return None
     fix = did_you_mean(function[:100], names) or "define it there, or correct `call`"
     return f"the module {quote(module)} has no function {quote(function)}", fix
-
-
-def _fix(module: str, folder: Path) -> str:
-    nearest = did_you_mean(module[:100], [file.stem for file in folder.glob("*.py")])
-    return nearest or f"install it, or add {module.replace('.', '/')}.py"
 
 
 def _top_module(name: str, folder: Path) -> ModuleSpec | None:

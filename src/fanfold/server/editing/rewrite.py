@@ -54,7 +54,9 @@ def document_of(tree: Tree) -> dict[str, Json] | None:
     """What a text says, unless reading dropped a part of it, as it does a key written twice."""
     if not all(problem.is_warning for problem in tree.findings.problems()):
         return None
-    return {} if tree.root is None else with_spelled_numbers(tree) if type(tree.root) is dict else None
+    if tree.root is None:
+        return {}
+    return with_spelled_numbers(tree) if type(tree.root) is dict else None
 
 
 def _in_usual_order(document: dict[str, Json]) -> dict[str, Json]:

@@ -24,7 +24,7 @@ from fanfold.base.values import Json
 from fanfold.server.editing.lines import assemble, divide
 from fanfold.server.editing.matching import arrange, find_renames, is_ordered, match_members, restored, same
 from fanfold.server.editing.outline import ALIAS, BLOCK, BLOCK_SCALARS, FLOW, Entry, Outline, Span, merged
-from fanfold.server.editing.writing import Place, Writer
+from fanfold.server.editing.writing import Spot, Writer
 
 
 class _Wanted(NamedTuple):
@@ -46,30 +46,30 @@ class Splicer:
 
     def text_for(self, document: dict[str, Json]) -> str:
         text, outline, root = self._text, self._outline, self._outline.root
-        place = Place((), "", spreads=outline.is_json)
+        spot = Spot((), "", spreads=outline.is_json)
         if root and root.style == BLOCK:
-            start, stop, lines = self._block(root, document, place)
+            start, stop, lines = self._block(root, document, spot)
             return text[:start] + lines + text[stop:]
         if root and root.parts:
-            return text[: root.start] + self._inline(root, document, place) + text[root.end :]
+            return text[: root.start] + self._inline(root, document, spot) + text[root.end :]
         before, after = (text[: root.start], text[root.end :].removeprefix(outline.newline)) if root else (text, "")
         if outline.is_json:
-            return before + self._writer.inline(document, place) + outline.newline + after
+            return before + self._writer.inline(document, spot) + outline.newline + after
         if root and not outline.opens_line(root.start):
             before += outline.newline
         return before + self._writer.block(document, (), "") + after
 
-    def _is_untouched(self, span: Span, value: Json, place: Place) -> bool:
-        return self._keeps_block_scalars and not span.is_linked and same(span.data, value, place.is_ordered)
+    def _is_untouched(self, span: Span, value: Json, spot: Spot) -> bool:
+        return self._keeps_block_scalars and not span.is_linked and same(span.data, value, spot.is_ordered)
 
     # What the entries are to be
 
-    def _wanted(self, span: Span, entries: Sequence[Entry], value: Json, place: Place) -> list[_Wanted]:
+    def _wanted(self, span: Span, entries: Sequence[Entry], value: Json, spot: Spot) -> list[_Wanted]:
         if type(value) is list:
             return [_Wanted(source, at, value[at]) for at, source in enumerate(match_members(span.data, value))]
         own = {entry.key.data: at for at, entry in enumerate(entries) if entry.key and not entry.key.is_merge_key}
         # Where order matters, a `<<` stays only if nothing has changed, as it decides the order of the keys it brings.
-        merges = {} if place.is_ordered and not same(span.data, value, True) else self._merges(entries, value)
+        merges = {} if spot.is_ordered and not same(span.data, value, True) else self._merges(entries, value)
         inherited = merged([merged(sources) for sources in merges.values()])
         renames = find_renames(
             {key: span.data[key] for key in own},
@@ -77,7 +77,7 @@ class Splicer:
         )
         sources = {renames.get(key, key): at for key, at in own.items()}
         wanted = []
-        for key in arrange(list(span.data), value, renames, place.is_ordered):
+        for key in arrange(list(span.data), value, renames, spot.is_ordered):
             in_order = is_ordered(value, key)
             if key in sources:
                 wanted.append(_Wanted(sources[key], key, value[key]))
@@ -101,9 +101,9 @@ class Splicer:
                     merges[at] = now if is_list else now[0]
         return merges
 
-    def _places(self, span: Span, wanted: Sequence[_Wanted], value: Json, place: Place) -> list[Place]:
-        """Return where each wanted entry goes. `place` has the collection's location, and the indent of its entries."""
-        is_json, is_root = self._outline.is_json, not place.location
+    def _spots(self, span: Span, wanted: Sequence[_Wanted], value: Json, spot: Spot) -> list[Spot]:
+        """Return where each wanted entry goes. `spot` has the collection's location, and the indent of its entries."""
+        is_json, is_root = self._outline.is_json, not spot.location
         neighbours = [part for part in span.parts if part.parts]
         # A new list or mapping takes a line for each member if its neighbours all do.
         spreads = {}
@@ -114,9 +114,9 @@ class Splicer:
                 alike = [part for part in neighbours if type(part.data) is kind]
                 spreads[kind] = bool(alike) and not is_root and all(map(self._is_spread, alike))
         return [
-            Place(
-                (*place.location, each.key),
-                place.indent,
+            Spot(
+                (*spot.location, each.key),
+                spot.indent,
                 span.style == FLOW,
                 spreads.get(type(each.value), False),
                 type(value) is dict and is_ordered(value, each.key),
@@ -129,20 +129,20 @@ class Splicer:
 
     # Block style
 
-    def _block(self, span: Span, value: Json, place: Place) -> tuple[int, int, str]:
+    def _block(self, span: Span, value: Json, spot: Spot) -> tuple[int, int, str]:
         """Where the lines of a collection with an entry a line start and stop, and the text to put there."""
         text, outline = self._text, self._outline
         entries = outline.entries(span)
-        extents = divide(outline, entries, is_root=not place.location and span.style == BLOCK)
+        extents = divide(outline, entries, is_root=not spot.location and span.style == BLOCK)
         first = entries[0].start
         # In `- a: 1`, the first entry has no indent of its own. It is lent one, as it may move, until the end.
         follows_dash = not outline.opens_line(first)
         indent = " " * outline.column(first) if follows_dash else text[outline.line_start(first) : first]
-        wanted = self._wanted(span, entries, value, place)
-        places = self._places(span, wanted, value, replace(place, indent=indent))
+        wanted = self._wanted(span, entries, value, spot)
+        spots = self._spots(span, wanted, value, replace(spot, indent=indent))
         pieces: list[tuple[int | None, str]] = []
         neighbour, ends_in_comma = 0, text.startswith(",", outline.skip_filler(entries[-1].end))
-        for at, (each, inner) in enumerate(zip(wanted, places, strict=True)):
+        for at, (each, inner) in enumerate(zip(wanted, spots, strict=True)):
             needs_comma = at < len(wanted) - 1 or ends_in_comma
             if each.source is None:
                 column = self._aligned_column(entries, neighbour)
@@ -163,36 +163,36 @@ class Splicer:
         lines = assemble(extents, pieces, outline.newline)
         if follows_dash:
             lines = lines.removeprefix(indent)
-        self._define(span, value, place)
+        self._define(span, value, spot)
         return extents[0].start, extents[-1].stop, lines
 
-    def _block_entry(self, entries: Sequence[Entry], at: int, stop: int, value: Json, place: Place) -> str:
+    def _block_entry(self, entries: Sequence[Entry], at: int, stop: int, value: Json, spot: Spot) -> str:
         """Return the new text of an old entry, from its key or dash up to `stop`."""
         text, entry = self._text, entries[at]
-        span, head = entry.value, self._head(entry, place)
+        span, head = entry.value, self._head(entry, spot)
         space = text[entry.mark : span.start]
         growth = len(head) - (entry.mark - entry.start)
         if growth and set(space) == {" "} and self._aligned_column(entries, at):
             space = " " * max(len(space) - growth, 1)  # The value of a renamed key stays in its column.
-        if self._is_untouched(span, value, place):
+        if self._is_untouched(span, value, spot):
             return head + space + text[span.start : stop]
         is_same_kind = bool(span.parts and value) and type(value) is type(span.data)
         if is_same_kind and span.style == BLOCK:
-            start, end, lines = self._block(span, value, place)
+            start, end, lines = self._block(span, value, spot)
             return head + text[entry.mark : start] + lines + text[end:stop]
-        if is_same_kind or self._can_stay(span, value, place):
-            return head + space + self._inline(span, value, place) + text[span.end : stop]
-        value = restored(span.data, value, place.is_ordered)
-        below = self._writer.below(value, place, span.style if type(span.data) is str else None)
+        if is_same_kind or self._can_stay(span, value, spot):
+            return head + space + self._inline(span, value, spot) + text[span.end : stop]
+        value = restored(span.data, value, spot.is_ordered)
+        below = self._writer.below(value, spot, span.style if type(span.data) is str else None)
         if below is None and span.style not in (BLOCK, *BLOCK_SCALARS):
             space = space if span.start >= entry.mark + 1 else " "
-            return head + space + self._inline(span, value, place) + text[span.end : stop]
-        return head + self._reshaped(entry, stop, value, place, below)
+            return head + space + self._inline(span, value, spot) + text[span.end : stop]
+        return head + self._reshaped(entry, stop, value, spot, below)
 
-    def _reshaped(self, entry: Entry, stop: int, value: Json, place: Place, below: tuple[str, str] | None) -> str:
+    def _reshaped(self, entry: Entry, stop: int, value: Json, spot: Spot, below: tuple[str, str] | None) -> str:
         """What follows the colon or dash of a value that moves from its key's line to lines below, or back."""
         text, outline, span = self._text, self._outline, entry.value
-        header, lines = below or (self._writer.inline(value, place), "")
+        header, lines = below or (self._writer.inline(value, spot), "")
         after_last = outline.next_line(span.end)
         if span.style in (BLOCK, *BLOCK_SCALARS):
             is_on_line = span.style == BLOCK and outline.body(span) < outline.next_line(entry.mark)
@@ -202,7 +202,7 @@ class Splicer:
         code, sign, comment = ending.rstrip("\r\n").partition("#")
         if sign:
             comment = (code[len(code.rstrip()) :] or " ") + sign + comment
-        self._define(span, value, place)
+        self._define(span, value, spot)
         anchor = f" &{span.anchor}" if span.anchor and span.style != ALIAS else ""
         return anchor + (header and f" {header}") + comment + outline.newline + lines + text[after_last:stop]
 
@@ -216,39 +216,39 @@ class Splicer:
 
     # Flow style
 
-    def _inline(self, span: Span, value: Json, place: Place) -> str:
+    def _inline(self, span: Span, value: Json, spot: Spot) -> str:
         """Return the new text of a value that needs no lines below its key, with its anchor."""
         text, body = self._text, self._outline.body(span)
-        if self._is_untouched(span, value, place):
+        if self._is_untouched(span, value, spot):
             return text[span.start : span.end]
-        if self._can_stay(span, value, place):
+        if self._can_stay(span, value, spot):
             written = text[body : span.end]
         elif span.parts and value and type(value) is type(span.data) and self._has_brackets(span):
-            written = self._flow(span, value, place)
+            written = self._flow(span, value, spot)
         else:
-            value = restored(span.data, value, place.is_ordered)
-            written = self._writer.inline(value, place, span.style if type(span.data) is str else None)
+            value = restored(span.data, value, spot.is_ordered)
+            written = self._writer.inline(value, spot, span.style if type(span.data) is str else None)
             written = f" {written}" if span.anchor and body == span.end else written
-        self._define(span, value, place)
+        self._define(span, value, spot)
         return text[span.start : body] + written
 
     def _has_brackets(self, span: Span) -> bool:
         """A mapping of one pair inside a list, as in `[a: 1]`, is in flow style but has no brackets of its own."""
         return span.end > span.parts[-1].end and self._text[self._outline.body(span)] in "{["
 
-    def _flow(self, span: Span, value: Json, place: Place) -> str:
+    def _flow(self, span: Span, value: Json, spot: Spot) -> str:
         text, outline, body = self._text, self._outline, self._outline.body(span)
         entries = outline.entries(span)
         if outline.opens_line(span.end - 1) and all(outline.opens_line(entry.start) for entry in entries):
-            start, stop, lines = self._block(span, value, place)
+            start, stop, lines = self._block(span, value, spot)
             return text[body:start] + lines + text[stop : span.end]
-        wanted = self._wanted(span, entries, value, place)
-        places = self._places(span, wanted, value, replace(place, indent=None))
+        wanted = self._wanted(span, entries, value, spot)
+        spots = self._spots(span, wanted, value, replace(spot, indent=None))
         gaps = {at: text[entry.end : entries[at + 1].start] for at, entry in enumerate(entries[:-1])}
         usual = next((gap for gap in gaps.values() if "#" not in gap), self._writer.comma)
         closing = text[entries[-1].end : span.end]
         parts = [text[body : entries[0].start]]
-        for each, inner in zip(wanted, places, strict=True):
+        for each, inner in zip(wanted, spots, strict=True):
             if each.source is None:
                 parts += [self._new_flow_entry(each.value, inner), usual]
             else:
@@ -257,44 +257,44 @@ class Splicer:
             return _joined([*parts, closing.lstrip(" ,")])
         return _joined([*parts[:-1], closing])
 
-    def _flow_entry(self, entry: Entry, value: Json, place: Place) -> str:
-        span, head = entry.value, self._head(entry, place)
+    def _flow_entry(self, entry: Entry, value: Json, spot: Spot) -> str:
+        span, head = entry.value, self._head(entry, spot)
         space = self._text[entry.mark : span.start]
-        written = self._inline(span, value, place)
+        written = self._inline(span, value, spot)
         if entry.key and written and not self._outline.is_json and written != self._text[span.start : span.end]:
             space = ": " if entry.mark == entry.key.end else space or " "
         return head + space + written
 
-    def _new_flow_entry(self, value: Json, place: Place) -> str:
-        key = place.location[-1]
+    def _new_flow_entry(self, value: Json, spot: Spot) -> str:
+        key = spot.location[-1]
         head = self._writer.key(key, True) + self._writer.colon if type(key) is str else ""
-        return head + self._writer.inline(value, place)
+        return head + self._writer.inline(value, spot)
 
     # Keys and anchors
 
-    def _head(self, entry: Entry, place: Place) -> str:
+    def _head(self, entry: Entry, spot: Spot) -> str:
         """An entry's text up to its colon or dash."""
-        text, span, key = self._text, entry.key, place.location[-1]
+        text, span, key = self._text, entry.key, spot.location[-1]
         if span is None:
             return text[entry.start : entry.mark]
         body = self._outline.body(span)
-        stays = self._can_stay(span, key, place)
-        written = text[body : span.end] if stays else self._writer.key(str(key), place.is_in_flow, span.style)
-        self._define(span, key, place)
+        stays = self._can_stay(span, key, spot)
+        written = text[body : span.end] if stays else self._writer.key(str(key), spot.is_in_flow, span.style)
+        self._define(span, key, spot)
         return text[entry.start : body] + written + text[span.end : entry.mark]
 
-    def _can_stay(self, span: Span, value: Json, place: Place) -> bool:
+    def _can_stay(self, span: Span, value: Json, spot: Spot) -> bool:
         """Whether a scalar, an alias or an empty collection says `value` as it is written."""
         if span.style == ALIAS:
-            return span.anchor in self._anchors and same(self._anchors[span.anchor], value, place.is_ordered)
+            return span.anchor in self._anchors and same(self._anchors[span.anchor], value, spot.is_ordered)
         return (
             not span.parts and (self._keeps_block_scalars or span.style not in BLOCK_SCALARS) and same(span.data, value)
         )
 
-    def _define(self, span: Span, value: Json, place: Place) -> None:
+    def _define(self, span: Span, value: Json, spot: Spot) -> None:
         """Note what a span's anchor, if it has one, stands for in the new text."""
         if span.anchor and span.style != ALIAS:
-            self._anchors[span.anchor] = restored(span.data, value, place.is_ordered)
+            self._anchors[span.anchor] = restored(span.data, value, spot.is_ordered)
 
 
 def _joined(parts: Sequence[str]) -> str:

@@ -17,7 +17,7 @@ _FOLDING_POINT = re.compile(r"(.{60,120}?\S) (?=\S)")
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class Spot:
     """Where a value goes."""
 
     location: Location
@@ -43,51 +43,51 @@ class Writer:
     def key(self, key: str, is_in_flow: bool, style: str | None = None) -> str:
         return self._scalar(key, is_in_flow, style)
 
-    def inline(self, value: Json, place: Place, style: str | None = None) -> str:
+    def inline(self, value: Json, spot: Spot, style: str | None = None) -> str:
         """A value in flow style. `style` is that of the scalar that it replaces."""
-        if self._is_json and place.spreads and place.indent is not None and not _is_position(value, place.location):
-            return _as_json(value, self._step).replace("\n", self._newline + place.indent)
+        if self._is_json and spot.spreads and spot.indent is not None and not _is_position(value, spot.location):
+            return _as_json(value, self._step).replace("\n", self._newline + spot.indent)
         if type(value) in (dict, list):
             return self._flow(value)
-        return self._scalar(value, place.is_in_flow, style)
+        return self._scalar(value, spot.is_in_flow, style)
 
-    def below(self, value: Json, place: Place, style: str | None = None) -> tuple[str, str] | None:
+    def below(self, value: Json, spot: Spot, style: str | None = None) -> tuple[str, str] | None:
         """For a value that is better on lines of its own: what goes after its colon or dash, and those lines."""
-        indent = place.indent or ""
+        indent = spot.indent or ""
         if type(value) is str:
             return self._block_scalar(value, indent + self._step, style)
-        if type(value) not in (dict, list) or not value or self._fits_a_line(value, place):
+        if type(value) not in (dict, list) or not value or self._fits_a_line(value, spot):
             return None
-        is_member = type(place.location[-1]) is int
+        is_member = type(spot.location[-1]) is int
         step = "  " if is_member else self._list_step if type(value) is list else self._step
-        return "", self.block(value, place.location, indent + step, place.spreads)
+        return "", self.block(value, spot.location, indent + step, spot.spreads)
 
     def block(self, value: Json, location: Location, indent: str, spreads: bool = False) -> str:
         lines = []
         for key, member in value.items() if type(value) is dict else enumerate(value):
-            lines.append(indent + self.entry(member, Place((*location, key), indent, spreads=spreads)))
+            lines.append(indent + self.entry(member, Spot((*location, key), indent, spreads=spreads)))
         return "".join(lines)
 
-    def entry(self, value: Json, place: Place, column: int = 0) -> str:
+    def entry(self, value: Json, spot: Spot, column: int = 0) -> str:
         """An entry of a block, from its key or dash to the end of its last line. Its value starts at `column`."""
-        key = place.location[-1]
+        key = spot.location[-1]
         head = f"{self.key(key, False)}:" if type(key) is str else "-"
-        if (below := self.below(value, place)) is None:
-            return f"{head} ".ljust(column - len(place.indent or "")) + self.inline(value, place) + self._newline
+        if (below := self.below(value, spot)) is None:
+            return f"{head} ".ljust(column - len(spot.indent or "")) + self.inline(value, spot) + self._newline
         header, lines = below
         if head == "-" and not header:
             return f"- {lines.lstrip(' ')}"
         return f"{head} {header}".rstrip() + self._newline + lines
 
-    def _fits_a_line(self, value: Json, place: Place) -> bool:
-        location = place.location
-        if len(location) == 1 or place.spreads:
+    def _fits_a_line(self, value: Json, spot: Spot) -> bool:
+        location = spot.location
+        if len(location) == 1 or spot.spreads:
             return False
         if location[0] == "layout":
             return _is_position(value, location)
         if location[0] == "edges":
             return True
-        line = f"{place.indent}{location[-1]}: {self._flow(value)}"
+        line = f"{spot.indent}{location[-1]}: {self._flow(value)}"
         return len(line) <= _WIDTH and "\\n" not in line
 
     def _flow(self, value: Json) -> str:
