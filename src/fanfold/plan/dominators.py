@@ -1,16 +1,16 @@
 """The dominator tree of a plan.
 
-One place *dominates* another if every path from the run's start to the other passes through it. A place's parent in the
+One point *dominates* another if every path from the run's start to the other passes through it. A point's parent in the
 tree is the nearest one that does. So the parent of a node with several inputs is where the paths to it parted.
 
-Places are the run's start, nodes, their ports and their edges. Ports are included because they tell how paths parted:
+Points are the run's start, nodes, their ports and their edges. Ports are included because they tell how paths parted:
 those that leave by one port run in parallel, and those that leave by different ports are alternatives. A split runs all
 its branches, so its ports other than `error` count as one.
 
 The graph has no cycles, so one pass in rank order builds the tree: a node's parent is the common ancestor of its input
 edges, which are all in the tree by then.
 
-Each place is then given a bit, in preorder. All that a place dominates is thus one run of bits, and a set of places is
+Each point is then given a bit, in preorder. All that a point dominates is thus one run of bits, and a set of points is
 an integer to which a whole subtree can be added at once. `parallel.py` relies on that.
 """
 
@@ -24,35 +24,35 @@ from fanfold.plan.model import Plan, PlanEdge, PlanNode
 
 
 @dataclass(eq=False, slots=True)
-class Place:
+class Point:
     node: PlanNode | None
     """The node itself, or the one that the port or edge leaves. None for the run's start."""
     is_port: bool
-    parent: Place = field(init=False)
-    jump: Place = field(init=False)
+    parent: Point = field(init=False)
+    jump: Point = field(init=False)
     """A further ancestor, chosen so that any ancestor is a logarithmic number of hops away."""
     depth: int = 0
     bit: int = 0
-    """Its position in a set of places."""
+    """Its position in a set of points."""
     size: int = 1
-    """How many places it dominates, itself included."""
+    """How many points it dominates, itself included."""
 
     @property
     def dominated(self) -> int:
-        """A bit for this place and for each that it dominates."""
+        """A bit for this point and for each that it dominates."""
         return ((1 << self.size) - 1) << self.bit
 
 
 class Dominators:
     def __init__(self, plan: Plan) -> None:
-        self.start = Place(None, is_port=True)
+        self.start = Point(None, is_port=True)
         self.start.parent = self.start.jump = self.start
-        self.of: dict[PlanNode | PlanEdge, Place] = {}
-        self._places: list[Place] = []
+        self.of: dict[PlanNode | PlanEdge, Point] = {}
+        self._points: list[Point] = []
         for node in plan.order:
             inputs = [self.of[edge] for edge in node.inputs]
             self.of[node] = self._add(reduce(_common_dominator, inputs) if inputs else self.start, node)
-            ports: dict[str, Place] = {}
+            ports: dict[str, Point] = {}
             for edge in node.outputs:
                 port = MAIN if node.is_split and edge.port != ERROR else edge.port
                 if port not in ports:
@@ -60,28 +60,28 @@ class Dominators:
                 self.of[edge] = self._add(ports[port], node)
         self._number_in_preorder()
 
-    def _add(self, parent: Place, node: PlanNode, is_port: bool = False) -> Place:
-        place = Place(node, is_port, depth=parent.depth + 1)
-        place.parent = parent
+    def _add(self, parent: Point, node: PlanNode, is_port: bool = False) -> Point:
+        point = Point(node, is_port, depth=parent.depth + 1)
+        point.parent = parent
         # If the parent's jump and the one after it are equally long, this one spans both. Jumps are then 1, 3, 7,
         # 15... levels long, and depend only on depth.
         far = parent.jump
-        place.jump = far.jump if parent.depth - far.depth == far.depth - far.jump.depth else parent
-        self._places.append(place)
-        return place
+        point.jump = far.jump if parent.depth - far.depth == far.depth - far.jump.depth else parent
+        self._points.append(point)
+        return point
 
     def _number_in_preorder(self) -> None:
-        # A place was added after its parent, so neither pass needs to recurse.
-        for place in reversed(self._places):
-            place.parent.size += place.size
+        # A point was added after its parent, so neither pass needs to recurse.
+        for point in reversed(self._points):
+            point.parent.size += point.size
         next_bit = {self.start: 1}
-        for place in self._places:
-            place.bit = next_bit[place.parent]
-            next_bit[place.parent] += place.size
-            next_bit[place] = place.bit + 1
+        for point in self._points:
+            point.bit = next_bit[point.parent]
+            next_bit[point.parent] += point.size
+            next_bit[point] = point.bit + 1
 
 
-def _common_dominator(one: Place, other: Place) -> Place:
+def _common_dominator(one: Point, other: Point) -> Point:
     """Climb to the same depth and then climb together, taking each jump that does not go too far."""
     if one.depth < other.depth:
         one, other = other, one

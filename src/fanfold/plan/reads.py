@@ -190,7 +190,9 @@ class _Reach:
             node = stack.pop()
             if node is named:
                 return False
-            for source in () if node in gates else (edge.source for edge in node.inputs):
+            if node in gates:
+                continue
+            for source in (edge.source for edge in node.inputs):
                 if source not in seen and (source is named or self._is_upstream(named, source)):
                     seen.add(source)
                     stack.append(source)

@@ -73,24 +73,26 @@ class SettingsCompiler:
         value, form, parse = node.settings[name], compiled.form, compiled.parse
         if form == "cases":
             for port in value:
-                self._keep(node.cases, port, node, compile_expression, name, port)
+                if template := self._template(node, compile_expression, name, port):
+                    node.cases[port] = template
         elif form == "assignments":
             for path in value:
-                self._keep(node.assignments, variable_path(path), node, compile_template, name, path)
+                if template := self._template(node, compile_template, name, path):
+                    node.assignments[variable_path(path)] = template
         elif form == "pages":
             for part in value.keys() & {"items", "next"}:
-                self._keep(node.templates, f"{name}.{part}", node, compile_expression, name, part)
+                if template := self._template(node, compile_expression, name, part):
+                    node.templates[f"{name}.{part}"] = template
         elif form == "remind":
             assert parse is not None
             if "every" in value:
                 self._compile_tuning(node, parse, name, "every")
         elif form == "expression":
-            self._keep(node.templates, name, node, compile_expression if type(value) is str else compile_template, name)
+            if template := self._template(node, compile_expression if type(value) is str else compile_template, name):
+                node.templates[name] = template
         elif form == "key":
-            found: dict[str, Template] = {}
-            self._keep(found, name, node, compile_expression, name)
-            if found:
-                node.tuning.computed[name] = found[name], None
+            if template := self._template(node, compile_expression, name):
+                node.tuning.computed[name] = template, None
         elif form == "costs":
             assert parse is not None
             for pool in value:
@@ -100,19 +102,19 @@ class SettingsCompiler:
             self._compile_tuning(node, parse, name)
         else:
             as_read = _FIRST_FORMS[form] if self._document.rules == FIRST_RULES else form
-            self._keep(node.templates, name, node, partial(compile_template, form=as_read), name)
-            if parse is not None and name in node.templates:
-                node.checks[name] = parse
-                if node.templates[name].is_constant:
-                    self._parse(parse, node, name)
+            if template := self._template(node, partial(compile_template, form=as_read), name):
+                node.templates[name] = template
+                if parse is not None:
+                    node.checks[name] = parse
+                    if template.is_constant:
+                        self._parse(parse, node, name)
 
     def _compile_tuning(self, node: PlanNode, parse: Callable[[Json], Any], *setting: str) -> None:
-        found: dict[str, Template] = {}
-        self._keep(found, name := ".".join(setting), node, compile_template, *setting)
-        if not found:
+        if (template := self._template(node, compile_template, *setting)) is None:
             return
-        if not found[name].is_constant or "{{" in str(_written(node, setting)):
-            node.tuning.computed[name] = found[name], parse
+        name = ".".join(setting)
+        if not template.is_constant or "{{" in str(_written(node, setting)):
+            node.tuning.computed[name] = template, parse
         elif (parsed := self._parse(parse, node, *setting)) is not None:
             node.tuning.fixed[name] = parsed
 
@@ -123,20 +125,14 @@ class SettingsCompiler:
             self._problems.append(self._document.problem((*node.location, *setting), f"{'.'.join(setting)}: {error}"))
             return None
 
-    def _keep(
-        self,
-        table: dict[Any, Template],
-        key: object,
-        node: PlanNode,
-        compile_: Callable[[Json], Template],
-        *setting: str,
-    ) -> None:
+    def _template(self, node: PlanNode, compile_: Callable[[Json], Template], *setting: str) -> Template | None:
+        """Compile a setting and note what it reads. If it has a mistake, report that and return None."""
         value, location = _written(node, setting), (*node.location, *setting)
         if (template := self._compile(compile_, value, location)) is not None:
-            table[key] = template
             node.reads += [(location, read) for read in sorted(template.reads)]
             if compile_ is not compile_expression:
                 self._warn_of_missing_braces(value, location)
+        return template
 
     def _warn_of_missing_braces(self, value: Json, location: Location) -> None:
         if isinstance(value, str) and _BARE_NAME.fullmatch(value):

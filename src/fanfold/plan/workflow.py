@@ -128,25 +128,17 @@ def load(source: str | os.PathLike[str] | Mapping[str, Any]) -> Workflow:
 
     Raises `WorkflowError` with every problem found.
     """
-    from fanfold.document.reader import read_text
-
     if isinstance(source, Mapping):
-        return _Loader(read_text).load_mapping(source, Path.cwd())
+        return _Loader().load_mapping(source, Path.cwd())
     if not isinstance(source, str | os.PathLike):
         fix = "; to run a function, use fanfold.map or Flow.input().then" if callable(source) else ""
         raise InputError(f"a workflow is a file's path, a dict or a Flow, not a {type(source).__name__}{fix}")
-    return _Loader(read_text).load_main_file(Path(source))
+    return _Loader().load_main_file(Path(source))
 
 
 def restore(definition: Definition, *, reread: bool = False) -> Workflow:
     """Load a workflow as it was recorded or, with `reread`, from its files as they are now."""
-    from fanfold.document.reader import read_text
-
-    loader = (
-        _Loader(read_text)
-        if reread
-        else _Loader(lambda path: definition.files[os.path.abspath(path)], definition.rules)
-    )
+    loader = _Loader() if reread else _Loader(lambda path: definition.files[os.path.abspath(path)], definition.rules)
     if definition.path is None:
         workflow = loader.load_mapping(definition.mapping, Path(definition.folder))
         return with_built(workflow, definition.built, definition.is_portable) if definition.built else workflow
@@ -173,13 +165,11 @@ def under_rules(workflow: Workflow, rules: int) -> Workflow:
 
 def check_unsaved(document: Document, problems: list[Problem], path: Path) -> tuple[Plan, list[Problem]]:
     """Check a document, read with these problems, as if it were saved at `path`. Gives its plan even if unsound."""
-    from fanfold.document.reader import read_text
-
-    return _Loader(read_text).check_unsaved(document, problems, path)
+    return _Loader().check_unsaved(document, problems, path)
 
 
 def _with_call_names(settings: Any, depth: int = 0) -> Any:
-    """The deepest function is that of a nested step."""
+    """Put its name in the place of each function. None lies deeper than the `call` of a nested step."""
     if callable(settings):
         return call_name(settings)
     if not isinstance(settings, Mapping) or depth > 4:
@@ -188,9 +178,11 @@ def _with_call_names(settings: Any, depth: int = 0) -> Any:
 
 
 class _Loader:
-    def __init__(self, read: Callable[[Path], str], rules: int = RULES) -> None:
+    def __init__(self, read: Callable[[Path], str] | None = None, rules: int = RULES) -> None:
+        from fanfold.document.reader import read_text
+
         self._rules = rules
-        self._read = read
+        self._read = read or read_text
         self._problems: list[Problem] = []
         self._texts: dict[str, str] = {}
         self._plans: dict[str, Plan] = {}

@@ -33,7 +33,7 @@ class WriteChecker:
 
     def __init__(self, plan: Plan, dominators: Dominators, problems: list[Problem]) -> None:
         self._document = plan.document
-        self._places = dominators.of
+        self._points = dominators.of
         self._problems = problems
         self._written: dict[Region, dict[VariablePath, PlanNode]] = defaultdict(dict)
         self._has_step: set[Region] = set()
@@ -58,26 +58,26 @@ class WriteChecker:
             over |= self._loop_writers[node.split.branches[0]]
         if writes:
             # A gate's own `save` happens when it fires, whatever is still running.
-            rivals = visit.parallel & ~(self._over_after_any_port(node, over))
-            self._check_race(node, writes, rivals)
+            if rivals := visit.parallel & ~self._over_after_any_port(node, over):
+                self._check_race(node, writes, rivals)
             over |= self._add_writer(node, writes)
         self._over[node] = over
         if node.is_step:
             self._has_step.update(node.region.outwards())
-        if node.policy.only_closes:
-            self._warn_of_silent_branches(node)
+        if node.policy.only_closes and node.split:
+            self._warn_of_silent_branches(node, node.split)
         return writes
 
     def _over_after(self, node: PlanNode, port: str) -> int:
-        finished = finished_early(node, port) if node.branch_edges else None
+        finished = finished_early(node, port) if node.is_plain_join else None
         if finished is None:
             return self._over[node]
         # Only unfinished branches are cancelled, so the losers of a gate inside a branch may still be running.
-        cancelled = sum(1 << self._places[member].bit for member in {node}.union(*finished))
+        cancelled = sum(1 << self._points[member].bit for member in {node}.union(*finished))
         return self._over[node.parting] | (cancelled & self._over[node])
 
     def _over_after_any_port(self, node: PlanNode, over: int) -> int:
-        if node.policy.can_fire_early and node.branch_edges:
+        if node.policy.can_fire_early and node.is_plain_join:
             self._over[node] = over
             return self._over_after(node, ON_COMPLETE) & self._over_after(node, ON_TIMEOUT)
         return over
@@ -102,7 +102,7 @@ class WriteChecker:
         return writes
 
     def _add_writer(self, node: PlanNode, writes: list[Write]) -> int:
-        position = self._places[node].bit
+        position = self._points[node].bit
         bit = 1 << position
         self._writers[position] = node, writes
         owner = node.region.variable_region
@@ -120,7 +120,7 @@ class WriteChecker:
 
     def _check_race(self, node: PlanNode, writes: list[Write], rivals: int) -> None:
         owner = node.region.variable_region
-        for path, is_update in writes if rivals else ():
+        for path, is_update in writes:
             clashing = 0
             for other_is_update in (False,) if is_update else (False, True):
                 clashing |= self._under.get((owner, path, other_is_update), 0)
@@ -139,8 +139,8 @@ class WriteChecker:
                 )
                 return
 
-    def _warn_of_silent_branches(self, join: PlanNode) -> None:
-        for region in join.split.branches if join.split else ():
+    def _warn_of_silent_branches(self, join: PlanNode, split: PlanNode) -> None:
+        for region in split.branches:
             if region.reaches_join and region in self._has_step and not self._written[region]:
                 first = region.edges[0].target
                 example = f"output.{first.id}" if join.type == "fan_in" else first.id
