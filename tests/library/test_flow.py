@@ -353,3 +353,9 @@ def test_mypy_infers_results_and_rejects_miswiring(folder):
     rejected = {int(line.split(":")[1]) for line in checked.stdout.splitlines() if ": error:" in line}
     wrong = {number for number, line in enumerate(script.read_text().splitlines(), 1) if "# wrong" in line}
     assert rejected == wrong, checked.stdout
+
+
+def test_a_flow_with_a_problem_is_not_written_even_if_python_is_optimising():
+    script = "import fanfold; fanfold.Flow.input().delay('soon').to_yaml()"
+    ended = subprocess.run([sys.executable, "-B", "-O", "-c", script], capture_output=True, text=True, check=False)
+    assert "WorkflowError" in ended.stderr

@@ -42,7 +42,7 @@ def _copy(value: Any) -> Any:
 
 @dataclass
 class Draft:
-    """See `Built`. Its constants are as a run holds them, and its functions are still in the mapping."""
+    """A mapping that still holds its functions, and the makings of its `Built`, which explains the other fields."""
 
     mapping: dict[str, Any] = field(default_factory=dict)
     builder_nodes: list[str] = field(default_factory=list)
@@ -106,8 +106,11 @@ class Draft:
         for (node_id, setting), function in functions.items():
             names.setdefault(node_id, {})[setting] = name = call_name(function)
             # This expression keeps the setting's place until the run's steps are bound.
-            expression, (_, _, pool) = f"{{{{ {json.dumps(name)} }}}}", setting.partition(".")
-            by_id[node_id] |= {"pools": by_id[node_id]["pools"] | {pool: expression}} if pool else {setting: expression}
+            expression = f"{{{{ {json.dumps(name)} }}}}"
+            if pool := setting.partition(".")[2]:
+                by_id[node_id]["pools"][pool] = expression
+            else:
+                by_id[node_id][setting] = expression
         credentials = {node_id: [*node.pop(CREDENTIALS)] for node_id, node in by_id.items() if CREDENTIALS in node}
         workflow = load(mapping)
         workflow.functions.update(functions.items())

@@ -36,31 +36,32 @@ class Lineup:
     def __init__(self, outcomes: Outcomes, pickler: Pickler) -> None:
         self._outcomes, self._pickler = outcomes, pickler
         self._ended: list[Item[Any]] = []
-        self._places: defaultdict[str, deque[int]] = defaultdict(deque)
+        self._indexes: defaultdict[str, deque[int]] = defaultdict(deque)
         self._count = 0
 
     def note_order(self, items: list[Json]) -> None:
-        for item in items if self._outcomes.is_batched else ():
-            self._places[fingerprint(item)].append(self._count)
-            self._count += 1
+        if self._outcomes.is_batched:
+            for item in items:
+                self._indexes[fingerprint(item)].append(self._count)
+                self._count += 1
 
     async def add(self, items: list[Item[Any]]) -> None:
         self._ended += items
 
     def results(self) -> list[Any]:
-        placed: list[tuple[int, Any]] = []
+        indexed: list[tuple[int, Any]] = []
         for item in sorted(self._ended, key=lambda item: item.index):
-            values, places = self._outcomes.of(item), [item.index]
+            values, indexes = self._outcomes.of(item), [item.index]
             if self._outcomes.is_batched:
-                last = placed[-1][0] if placed else 0
-                places = [self._take_place(member, last) for member in _members(item)]
-            placed += zip(places if len(places) == len(values) else places[:1] * len(values), values, strict=True)
-        return [value for _, value in sorted(placed, key=lambda pair: pair[0])]
+                last = indexed[-1][0] if indexed else 0
+                indexes = [self._take_index(member, last) for member in _members(item)]
+            indexed += zip(indexes if len(indexes) == len(values) else indexes[:1] * len(values), values, strict=True)
+        return [value for _, value in sorted(indexed, key=lambda pair: pair[0])]
 
-    def _take_place(self, member: Any, otherwise: int) -> int:
+    def _take_index(self, member: Any, otherwise: int) -> int:
         """Return the member's index among the items, or `otherwise` if copying has changed its fingerprint."""
-        places = self._places[fingerprint(carry(member, self._pickler))]
-        return places.popleft() if places else otherwise
+        indexes = self._indexes[fingerprint(carry(member, self._pickler))]
+        return indexes.popleft() if indexes else otherwise
 
 
 def _members(batch: Item[Any]) -> list[Any]:

@@ -236,7 +236,8 @@ class Flow(WorkflowBuilder[T]):
         given = list_of(item) if "batch" in settings else item
         settings = with_functions_checked(with_functions_checked(settings, [item], "key"), [given], "label")
         each_item = _body(body, given, "each")
-        _share_limits(each_item, {name: settings.pop(name) for name in Limits.__annotations__ if name in settings})
+        if limits := {name: settings.pop(name) for name in Limits.__annotations__ if name in settings}:
+            _share_limits(each_item, limits)
         inputs = [] if source.kind == "items" else [source]
         settings = with_functions_checked(settings, [each_item.result.hint], "more")
         if to is not None:
@@ -381,8 +382,9 @@ class Flow(WorkflowBuilder[T]):
 
     def to_yaml(self) -> str:
         """The text of a workflow file that does the same. Its functions must be importable by name."""
-        assert self.workflow  # Loading it raises any problem that the file would have.
-        return as_yaml(compile_flow(self._operation, self._top_level))
+        draft = compile_flow(self._operation, self._top_level)
+        draft.load()  # This raises any problem that the file would have.
+        return as_yaml(draft)
 
     def mermaid(self) -> str:
         """Draw it as a Mermaid flowchart. A notebook shows that by itself."""
@@ -441,7 +443,7 @@ def _hint_of_any(operations: Sequence[Operation]) -> Any:
 
 def _share_limits(body: Body, limits: dict[str, Any]) -> None:
     """Give pools and costs to the steps of a body that have no pool of their own."""
-    for operation in body.operations if limits else ():
+    for operation in body.operations:
         if operation.kind == "step" and not {"pool", "pools"} & operation.settings.keys():
             hints = [each.hint for each in operation.inputs]
             operation.settings = with_functions_checked(limits, hints, "cost", "pool_key") | operation.settings

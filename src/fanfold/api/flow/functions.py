@@ -104,10 +104,9 @@ def left_as_returned(function: Any) -> Any:
 
     def check(value: Any) -> Any:
         if not Hint(hint).fits(value):
-            raise ValueError(f"it is not a result of {name}")
+            raise ValueError(f"it is not a result of {step_name(function)}")
         return value
 
-    name = step_name(function)
     return typing.Annotated[hint, pydantic.PlainValidator(check)]
 
 

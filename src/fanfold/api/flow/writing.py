@@ -15,7 +15,8 @@ _SAFELY_BARE = re.compile(r"[A-Za-z_][\w.]*(:[\w.]+| -> [\w.]+)?", re.ASCII)
 def as_yaml(draft: Draft) -> str:
     import yaml
 
-    for node_id, name in draft.functions:
+    if functions := draft.functions:
+        node_id, name = next(iter(functions))
         raise InputError(f"the {name} of '{node_id}' is a function, where a workflow file needs an expression")
     for node_id, value in draft.constants.items():
         try:
