@@ -70,8 +70,10 @@ def _with_causes(exception: BaseException) -> Iterator[BaseException]:
         if id(each) not in seen:  # Causes can form a circle.
             seen.add(id(each))
             yield each
-            found += each.exceptions if isinstance(each, BaseExceptionGroup) else ()
-            found += () if each.__cause__ is None else (each.__cause__,)
+            if isinstance(each, BaseExceptionGroup):
+                found += each.exceptions
+            if each.__cause__ is not None:
+                found.append(each.__cause__)
 
 
 def _seconds(wait: object) -> float | None:

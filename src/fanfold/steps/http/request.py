@@ -1,9 +1,8 @@
 """Turns an `http` step's settings into a request, and a redirect into the next one."""
 
-import base64
 import re
 from dataclasses import dataclass, replace
-from urllib.parse import quote, unquote_to_bytes, urlencode, urljoin
+from urllib.parse import quote, urlencode, urljoin
 
 from yarl import URL
 
@@ -11,6 +10,7 @@ from fanfold.base.text import start_of
 from fanfold.base.values import Json, encode, kind_of
 from fanfold.steps.current import running_step
 from fanfold.steps.http.bodies import ACCEPTED_ENCODINGS
+from fanfold.steps.secrets.pieces import basic_header_of
 from fanfold.steps.settings import BadSetting, as_text, value_or
 
 _URL = re.compile(r"(https?://)(?:([^/?#]*)@)?([^/?#\s\\]+)((?:[/?][^#]*)?)(?:#.*)?", re.I | re.S)
@@ -153,8 +153,7 @@ def _with_login(headers: dict[str, str], login: str | None) -> dict[str, str]:
 
 def basic_login(login: str) -> str:
     """Return the value of the header that says a URL's `user:password`."""
-    credentials = unquote_to_bytes(login if ":" in login else f"{login}:")
-    return f"Basic {base64.b64encode(credentials).decode()}"
+    return f"Basic {basic_header_of(login)}"
 
 
 def _body(settings: dict[str, Json], headers: dict[str, str]) -> tuple[bytes | None, str | None]:

@@ -60,29 +60,29 @@ class Parameter:
         _clear_empty_cells(value, self.hint, argument in passing.from_tables)
         return self._converted(value, self.hint, passing, self.name)
 
-    def _converted(self, value: Any, hint: Hint, passing: Passing, place: str) -> Any:
+    def _converted(self, value: Any, hint: Hint, passing: Passing, where: str) -> Any:
         simplifies = passing.is_in_file and not passing.is_json
         if hint.is_any:
             return with_listed_types_as_json(value) if simplifies else value
         if hint.fits(value):
             fitting = next(option for option in hint.options if option.fits(value)) if simplifies else hint
             if simplifies and fitting.has_any and _has_members_for(value, fitting):
-                return self._with_members_converted(value, fitting, passing, place)
+                return self._with_members_converted(value, fitting, passing, where)
             return with_listed_types_as_json(value) if simplifies and fitting.is_any else value
         if not hint.has_typed_dict and (passing.is_json or _is_plain(value)):
-            return self._validated(value, hint, place, is_json=True) if hint.is_beyond_json else value
+            return self._validated(value, hint, where, is_json=True) if hint.is_beyond_json else value
         if is_record(value) and not passing.is_in_file and any(option.is_record for option in hint.options):
             return value
         containers = [option for option in hint.options if _has_members_for(value, option)]
         containers.sort(key=lambda option: not option.is_kind_of(value))
         for option in containers[:-1]:
             with suppress(StepError):
-                return self._with_members_converted(value, option, passing, place)
+                return self._with_members_converted(value, option, passing, where)
         if containers:
-            return self._with_members_converted(value, containers[-1], passing, place)
-        return self._converted_whole(value, hint, passing, place)
+            return self._with_members_converted(value, containers[-1], passing, where)
+        return self._converted_whole(value, hint, passing, where)
 
-    def _with_members_converted(self, value: Any, hint: Hint, passing: Passing, place: str) -> Any:
+    def _with_members_converted(self, value: Any, hint: Hint, passing: Passing, where: str) -> Any:
         hashable = passing._replace(is_in_file=False)  # A key or a set's member cannot become a list or a dict.
         if hint.is_mapping and is_record(value):
             value = with_listed_types_as_json(value) if hint.parts[1].is_any and not hint.fields else members_of(value)
@@ -91,8 +91,8 @@ class Parameter:
                 return value
         if hint.is_mapping:
             converted: Any = {
-                self._converted(key, hint.parts[0], hashable, place): self._converted(
-                    member, hint.member(key), passing, f"{place}.{key}"
+                self._converted(key, hint.parts[0], hashable, where): self._converted(
+                    member, hint.member(key), passing, f"{where}.{key}"
                 )
                 for key, member in value.items()
             }
@@ -100,15 +100,17 @@ class Parameter:
         else:
             kinds = (kind for kind in (type(value), *_SERIES) if kind in _SERIES and issubclass(kind, hint.kind))
             kind = next(kinds, list)
-            passing, members = hashable if kind in (set, frozenset) else passing, members_of(value) or []
+            if kind in (set, frozenset):
+                passing = hashable
+            members = members_of(value) or []
             listed = [
-                self._converted(member, hint.member(index), passing, f"{place}[{index}]")
+                self._converted(member, hint.member(index), passing, f"{where}[{index}]")
                 for index, member in enumerate(members)
             ]
             converted, pairs = kind(listed), list(zip(members, listed, strict=True))
         return value if hint.is_kind_of(value) and all(old is new for old, new in pairs) else converted
 
-    def _converted_whole(self, value: Any, hint: Hint, passing: Passing, place: str) -> Any:
+    def _converted_whole(self, value: Any, hint: Hint, passing: Passing, where: str) -> Any:
         simpler = value
         if is_record(value):
             simpler = with_listed_types_as_json(value)
@@ -125,12 +127,12 @@ class Parameter:
             simpler = {
                 key: each
                 if _is_plain(each)
-                else self._converted(each, records[0].member(key), passing, f"{place}.{key}")
+                else self._converted(each, records[0].member(key), passing, f"{where}.{key}")
                 for key, each in simpler.items()
             }
-        return self._validated(simpler, hint, place, _is_plain(simpler))
+        return self._validated(simpler, hint, where, _is_plain(simpler))
 
-    def _validated(self, value: Any, hint: Hint, place: str, is_json: bool) -> Any:
+    def _validated(self, value: Any, hint: Hint, where: str, is_json: bool) -> Any:
         import pydantic
 
         try:
@@ -146,7 +148,7 @@ class Parameter:
             message = f"argument '{self.name}' cannot be rebuilt as {self._shown}: {error.message}"
             raise StepError("TypeError", message, is_retryable=False) from None
         except pydantic.ValidationError as error:
-            problems = "; ".join(_describe(place, problem) for problem in error.errors()[:_PROBLEMS_SHOWN])
+            problems = "; ".join(_describe(where, problem) for problem in error.errors()[:_PROBLEMS_SHOWN])
             message = start_of(f"argument '{self.name}' does not fit {self._shown}: {problems}", 2000)
             raise StepError("ValidationError", message, is_retryable=False, exception=error) from None
 
@@ -188,8 +190,8 @@ def _clear_empty_cells(value: Any, hint: Hint, is_from_table: bool) -> None:
                 value[key] = None
 
 
-def _describe(place: str, problem: Any) -> str:
+def _describe(where: str, problem: Any) -> str:
     path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in problem["loc"][1:])
     is_scalar = problem["input"] is None or type(problem["input"]) in (str, int, float, bool)
     got = f" (got {preview(problem['input'])})" if is_scalar else ""
-    return f"{place}{path}: {problem['msg']}{got}"
+    return f"{where}{path}: {problem['msg']}{got}"

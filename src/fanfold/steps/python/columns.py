@@ -20,8 +20,9 @@ def match_columns(value: Any, hint: Hint) -> None:
         for column, name in _renamings(records[0], tuple(value)):
             value[name] = value.pop(column)
     for key, member in value.items() if type(value) is dict else enumerate(value):
-        for option in hint.options if type(member) in (dict, list, tuple) else ():
-            match_columns(member, option.member(key))
+        if type(member) in (dict, list, tuple):
+            for option in hint.options:
+                match_columns(member, option.member(key))
 
 
 @lru_cache(maxsize=256)

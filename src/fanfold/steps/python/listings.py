@@ -8,8 +8,6 @@ from fanfold.base.forms import is_record, members_of
 from fanfold.base.pickling import Pickler
 from fanfold.base.shape import NotJson
 from fanfold.base.values import Json, preview
-from fanfold.document.callables import call_name
-from fanfold.document.model import PAGES
 from fanfold.expr import ExpressionError
 from fanfold.plan.built import computed
 from fanfold.plan.model import PlanNode
@@ -23,9 +21,11 @@ def items_in(given: Any) -> list[Any] | None:
     return None if is_one else list(given)
 
 
-def bind_pages(node: PlanNode, pickler: Pickler) -> None:
-    """Put a check in the place of `$page[0]` and `$page[1]`, which would take any list apart without a word."""
-    name = call_name(node.nested[PAGES].settings["call"]).replace(":", ".").rpartition(".")[2]
+def bind_pages(node: PlanNode, name: str, pickler: Pickler) -> None:
+    """Put a check in the place of `$page[0]` and `$page[1]`, which would take any list apart without a word.
+
+    `name` is that of the function that fetches a page.
+    """
     advice = f"{name} must return (items, next_cursor), with None as the cursor of the last page"
 
     def items(scope: Any) -> Json:

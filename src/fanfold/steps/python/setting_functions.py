@@ -10,6 +10,7 @@ from typing import Any
 from fanfold.base.exact import carry, load
 from fanfold.base.pickling import Pickler
 from fanfold.base.values import Json
+from fanfold.document.callables import call_name
 from fanfold.document.model import PAGES, is_page_step
 from fanfold.expr import ExpressionError
 from fanfold.plan.built import computed
@@ -23,16 +24,21 @@ from fanfold.steps.python.tables import passing_from, passing_to
 
 def bind_setting_functions(node: PlanNode, workflow: Workflow) -> None:
     built, plan = workflow.definition.built, workflow.plan
-    if built and node.source == PAGES:
-        bind_pages(node, workflow.pickler)
-    for name, recorded in built.functions.get(node.id, {}).items() if built else ():
+    if built is None:
+        return
+    if node.source == PAGES:
+        bind_pages(node, _short_name(node.nested[PAGES].settings["call"]), workflow.pickler)
+    for name, recorded in built.functions.get(node.id, {}).items():
         function = PythonFunction(workflow.functions.get((node.id, name), recorded), workflow.folders[plan])
-        called = recorded.replace(":", ".").rpartition(".")[2]
-        template = computed(_calling(function, called, name, node, plan, workflow.pickler))
+        template = computed(_calling(function, _short_name(recorded), name, node, plan, workflow.pickler))
         if name in node.tuning.computed:
             node.tuning.computed[name] = template, node.tuning.computed[name][1]
         else:
             node.templates[name] = template
+
+
+def _short_name(call: Any) -> str:
+    return call_name(call).replace(":", ".").rpartition(".")[2]
 
 
 def _calling(

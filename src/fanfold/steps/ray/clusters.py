@@ -50,8 +50,10 @@ class _Connection:
         self.stamp = stamp  # Of the files that it has shipped.
         self.was_used = True  # Since the last sweep.
         self.functions: dict[wire.Function, int] = {}
-        self.secrets: tuple[set[Hider], set[Hider]] = set(), set()
-        """Those of its runs since the last sweep, and before it. Ray may forward a print after its run has ended."""
+        self.secrets: set[Hider] = set()
+        """Those of its runs since the last sweep. Secrets are masked only while something refers to them."""
+        self.earlier_secrets: set[Hider] = set()
+        """They are kept for one more sweep, as Ray may forward a print after its run has ended."""
 
     async def close(self, at_once: bool = False) -> None:
         try:
@@ -111,7 +113,7 @@ class Clusters:
             return messages.decode_result(*await asyncio.shield(request.reply), pickler, passing)
         finally:
             if secrets := running_step.get().secrets:
-                connection.secrets[0].add(secrets)
+                connection.secrets.add(secrets)
             if not request.reply.done():  # The step was cancelled, and its reply will show that the task has stopped.
                 request.on_start = None
                 link.send(messages.CANCEL, request.number)
@@ -152,7 +154,7 @@ class Clusters:
                 if not connection.was_used and not connection.link.unanswered:
                     self._retire(target)
                 connection.was_used = bool(connection.link.unanswered)
-                connection.secrets = set(), connection.secrets[0]
+                connection.earlier_secrets, connection.secrets = connection.secrets, set()
             await self._close_retired()
 
 

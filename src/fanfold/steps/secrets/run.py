@@ -138,18 +138,18 @@ class Secrets:
         """Hide all secrets, however short, in a message or a log, and what is left of one where it was cut."""
         spans = self._spans(text)
         if CUT in text:
-            spans += spans_at_cuts(self._everywhere.index.secrets + self._in_messages.index.secrets, text)
+            spans += spans_at_cuts(self._all(), text)
         return hide(text, spans)
 
     def settled_length(self, text: str, is_urgent: bool) -> int:
         """How much of a text can be masked without knowing what follows it. Unless urgent, whole lines do."""
-        if not (self._everywhere.index.secrets or self._in_messages.index.secrets):
+        if not self._has_any():
             return len(text)
         end = max(text.rfind("\n"), text.rfind("\r")) + 1
         splits_a_line = len(text) - end > (0 if is_urgent else _LONGEST_HELD_LINE)
         if not end and not splits_a_line:
             return 0
-        secrets = self._everywhere.index.secrets + self._in_messages.index.secrets
+        secrets = self._all()
         if splits_a_line:
             end = max(0, len(text) - max(begun_length(secrets, text), SHORTEST_PART - 1))
         else:
@@ -179,13 +179,18 @@ class Secrets:
         suspects = index.suspects(text) + own.suspects(text)
         return encode_exactly(_masked(decode(form), Index(suspects))) if suspects else output
 
+    def _has_any(self) -> bool:
+        return bool(self._everywhere.index.secrets or self._in_messages.index.secrets)
+
+    def _all(self) -> list[str]:
+        return self._everywhere.index.secrets + self._in_messages.index.secrets
+
     def _spans(self, text: str) -> list[Span]:
         return self._everywhere.index.spans(text) + self._in_messages.index.spans(text)
 
     def _are_in_causes(self, exception: BaseException | None) -> bool:
         """A recorded traceback leaves out some of what Python would print."""
-        has_any = self._everywhere.index.secrets or self._in_messages.index.secrets
-        return exception is not None and bool(has_any) and self.are_in("".join(format_exception(exception)))
+        return exception is not None and self._has_any() and self.are_in("".join(format_exception(exception)))
 
 
 class _AllSecrets:
