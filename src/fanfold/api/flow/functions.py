@@ -104,10 +104,9 @@ def left_as_returned(function: Any) -> Any:
 
     def check(value: Any) -> Any:
         if not Hint(hint).fits(value):
-            raise ValueError(f"it is not a result of {name}")
+            raise ValueError(f"it is not a result of {step_name(function)}")
         return value
 
-    name = step_name(function)
     return typing.Annotated[hint, pydantic.PlainValidator(check)]
 
 
@@ -158,3 +157,5 @@ def _signature(function: Any) -> inspect.Signature | None:
         return inspect.signature(function)
     except ValueError:  # Some built-in functions have none.
         return None
+    except NameError:  # From Python 3.14 on, this evaluates annotations, whose names only a type checker may import.
+        return signature_of(function)
