@@ -8,7 +8,7 @@ import time
 from collections import defaultdict
 
 from benchmarks import processes, report
-from benchmarks.cases import COMPARED, COMPARISONS, Case, Result, Results
+from benchmarks.cases import COMPARED, COMPARISONS, MAP, WAITS, Case, Result, Results
 from benchmarks.targets import TARGETS
 
 _ROWS = [*dict.fromkeys(target.row for target in TARGETS), "peers"]
@@ -32,28 +32,34 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
-def measure_all(cases: list[Case], options: argparse.Namespace) -> Results:
-    """Go round the cases, so that a slow spell of the machine falls on all alike. Those that fail are left out."""
+def measure_all(cases: list[Case], options: argparse.Namespace) -> tuple[Results, list[Case]]:
+    """Go round the cases, so that a slow spell of the machine falls on all alike. Also return those that failed."""
     pythons = {subject: processes.install(subject) for subject in dict.fromkeys(case.subject for case in cases)}
     samples: dict[Case, list[Result]] = defaultdict(list)
+    failed = []
     for _ in range(options.repeats):
         quick = []
         for case in cases:
+            if case.work == WAITS[0] and any(each.is_capped for each in samples.get(Case(case.subject, *MAP), [])):
+                print(f"skipping {case}: even its map without waits reached the cap", file=sys.stderr)
+                continue
             sized, started = case._replace(size=max(case.size // options.shrink, 1)), time.perf_counter()
             try:
                 result = processes.measure(pythons[case.subject], sized, options.cap)
             except processes.CaseFailed as failure:
                 print(f"{sized} failed:\n{failure}", file=sys.stderr)
                 samples.pop(case, None)
+                failed.append(case)
                 continue
+            took = time.perf_counter() - started
             figures = ", ".join(f"{name} {report.figure_text(result, name)}" for name in result.figures)
-            print(f"{sized}: {figures}", file=sys.stderr)
+            print(f"{sized}: {figures} (took {took:.0f} s)", file=sys.stderr)
             samples[case].append(result)
             most_seconds = _QUICK_FOR_A_TARGET if case in _TIMED_FOR_A_TARGET else _QUICK
-            if time.perf_counter() - started < most_seconds and not result.is_capped:
+            if took < most_seconds and not result.is_capped:
                 quick.append(case)
         cases = quick
-    return {case: median(results) for case, results in samples.items()}
+    return {case: median(results) for case, results in samples.items()}, failed
 
 
 def median(results: list[Result]) -> Result:
@@ -69,22 +75,24 @@ def main() -> int:
     targets = [target for target in TARGETS if target.row in rows]
     wanted = [case for target in targets for case in target.cases]
     if "peers" in rows:
-        wanted += [Case(subject, *work) for work in COMPARISONS.values() for subject in COMPARED]
+        wanted += [Case(each, *work) for work in COMPARISONS.values() for each in COMPARED if work[0] in each.works]
     cases = [case for case in dict.fromkeys(wanted) if not (options.no_peers and case.subject.is_peer)]
     for subject in dict.fromkeys(case.subject for case in cases):
         if missing := processes.what_is_missing(subject):
             print(f"skipping {subject.title}: {missing}", file=sys.stderr)
             cases = [case for case in cases if case.subject != subject]
-    results = measure_all(cases, options)
+    results, failed = measure_all(cases, options)
 
+    if not options.rows:
+        print(f"\n{report.summary_table(results)}")
     if "peers" in rows:
         print(f"\n{report.peers_table(results)}")
     if targets:
         print(f"\n{report.targets_table(targets, results)}")
     if options.shrink > 1:
         print(f"\nEvery size was divided by {options.shrink}, so the verdicts do not count.")
-    if failed := [str(case) for case in cases if case not in results]:
-        print(f"\nfailed: {'; '.join(failed)}", file=sys.stderr)
+    if failed:
+        print(f"\nfailed: {'; '.join(map(str, failed))}", file=sys.stderr)
         return 1
     if not (options.rows or options.no_peers or options.shrink > 1):
         report.write_docs(results, options.cap, options.repeats, load)

@@ -12,9 +12,17 @@ class Subject:
     """Names its file in requirements/. Without one, it runs in fanfold's environment."""
     durability: str = "no"
     is_peer: bool = False
+    works: tuple[str, ...] = ("map", "waits", "fork_join", "chain")
+    """Those of the comparisons that it takes part in."""
+    is_cut_off: bool = False
+    """It would report its use, so it runs only in a network namespace that has nothing but loopback."""
+    npm_package: str | None = None
+    has_slow_disk: bool = False
 
 
 FANFOLD = Subject("fanfold", "fanfold", durability="yes: each result is synced before it is used")
+FANFOLD_MAP = Subject("mapping", "fanfold.map")
+SLOW_FANFOLD = Subject("fanfold", "fanfold on a slow disk", has_slow_disk=True)
 COMMAND_LINE = Subject("command_line", "fanfold command")
 SERVER = Subject("serve", "fanfold serve")
 PARKED = Subject("parked", "fanfold serve with parked runs")
@@ -22,12 +30,25 @@ POSTGRES = Subject("postgres", "fanfold on PostgreSQL")
 RAY = Subject("on_ray", "Ray")
 BARE = Subject("bare", "no engine")
 FLOOR = Subject("floor", "floor", "floor", "yes, but it cannot resume")
+SLOW_FLOOR = Subject("floor", "floor on a slow disk", "floor", has_slow_disk=True)
 LANGGRAPH = Subject("langgraph", "LangGraph", "langgraph", "yes: SQLite checkpoints, written in the background", True)
 DBOS = Subject("dbos", "DBOS", "dbos", "yes: SQLite", True)
 PREFECT = Subject("prefect", "Prefect", "prefect", "yes: states in SQLite, results in files", True)
+RESTATE = Subject(
+    "restate",
+    "Restate",
+    "restate-sdk",
+    "yes: a log in its own server",
+    is_peer=True,
+    works=("map", "fork_join", "chain"),
+    is_cut_off=True,
+    npm_package="@restatedev/restate-server@1.7.12",
+)
+COCOINDEX = Subject("cocoindex", "CocoIndex", "cocoindex", "a cache, in LMDB", True, works=("map",), is_cut_off=True)
+JOBLIB = Subject("joblib", "joblib", "joblib", "a cache, in files that are not synced", True, works=("map",))
 PYDANTIC_GRAPH = Subject("pydantic_graph", "pydantic-graph", "pydantic-graph", is_peer=True)
 DASK = Subject("dask", "Dask", "dask", is_peer=True)
-COMPARED = (FANFOLD, FLOOR, LANGGRAPH, DBOS, PREFECT, PYDANTIC_GRAPH, DASK)
+COMPARED = (FANFOLD, FLOOR, LANGGRAPH, DBOS, PREFECT, RESTATE, COCOINDEX, JOBLIB, PYDANTIC_GRAPH, DASK)
 
 
 class Case(NamedTuple):
@@ -41,7 +62,7 @@ class Case(NamedTuple):
 
 class Result(NamedTuple):
     figures: dict[str, float]
-    """Peaks and `stored` are in bytes, and all others in seconds."""
+    """Those whose names end in `peak` or `stored` are in bytes, and all others in seconds."""
     is_capped: bool = False
     """It was stopped, so it would have taken longer than `seconds`."""
 
@@ -55,6 +76,9 @@ COMPARISONS = {
     "Fork and join of three": FORK_JOIN,
     "Chain of 1,000": CHAIN,
 }
+REPEAT, CACHED, SHORT_CALLS = ("repeat", 10_000), ("cached", 10_000), ("short_calls", 10_000)
+FILE_TO_FILE = Case(COMMAND_LINE, "file_to_file", 300_000)
+MILLION_ROWS = Case(COMMAND_LINE, "rows_and_reports", 1_000_000)
 
 
 def quantity(figure: str, value: float) -> str:

@@ -8,8 +8,9 @@ _WIDTH, _TOP, _LINE, _BARS_AT, _LONGEST_BAR = 720, 40, 30, 130, 490
 
 def chart(results: Results) -> str:
     size = MAP[1]
-    rates = {subject: size / results[Case(subject, *MAP)].figures["seconds"] for subject in COMPARED}
-    title = f"Items a second in a map of {size:,}. Filled bars are durable; hollow bars record nothing."
+    measured = [subject for subject in COMPARED if Case(subject, *MAP) in results]
+    rates = {subject: size / results[Case(subject, *MAP)].figures["seconds"] for subject in measured}
+    title = f"Items a second in a map of {size:,}. Filled bars keep their results; hollow bars record nothing."
     shapes = [f"<title>{title}</title>", f'<text x="4" y="20">{title}</text>']
     for place, subject in enumerate(sorted(rates, key=rates.__getitem__, reverse=True)):
         top, length = _TOP + place * _LINE, _LONGEST_BAR * rates[subject] / max(rates.values())

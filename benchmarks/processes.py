@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import tempfile
 import venv
 from pathlib import Path
 
+from benchmarks import namespace, slow_disk
 from benchmarks.cases import POSTGRES, RAY, Case, Result, Subject
 from tests.support import postgres, ray_cluster
 
@@ -29,6 +31,12 @@ _SETTINGS = {
     "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "90",
     "PREFECT_LOGGING_LEVEL": "ERROR",
     "PREFECT_LOGGING_TO_API_ENABLED": "false",
+    "RESTATE_DISABLE_TELEMETRY": "true",
+    "RESTATE_BIND_IP": "127.0.0.1",
+    "RESTATE_ADVERTISED_HOST": "127.0.0.1",
+    "COCOINDEX_DISABLE_USAGE_TRACKING": "1",
+    "COCOINDEX_DB": "cocoindex.db",
+    "PYTHONPATH": os.pathsep.join([str(HERE.parent), str(HERE.parent / "src")]),
 }
 
 
@@ -44,7 +52,13 @@ def what_is_missing(subject: Subject) -> str | None:
     """Why the subject cannot be measured on this machine."""
     if subject == RAY:
         return ray_cluster.what_is_missing()
-    return postgres.what_is_missing() if subject == POSTGRES else None
+    if subject == POSTGRES:
+        return postgres.what_is_missing()
+    if subject.has_slow_disk:
+        return slow_disk.what_is_missing()
+    if subject.npm_package and not shutil.which("npm"):
+        return "its server is installed with npm, which is missing"
+    return namespace.what_is_missing() if subject.is_cut_off else None
 
 
 def install(subject: Subject) -> Path:
@@ -53,30 +67,42 @@ def install(subject: Subject) -> Path:
         return Path(sys.executable)
     folder = HERE / ".venvs" / subject.package
     python, stamp, pins = folder / "bin" / "python", folder / "installed.txt", requirements(subject)
-    if not stamp.exists() or stamp.read_bytes() != pins.read_bytes():
+    wanted = pins.read_bytes() + (subject.npm_package or "").encode()
+    if not stamp.exists() or stamp.read_bytes() != wanted:
         print(f"installing {subject.title}", file=sys.stderr)
         venv.create(folder, clear=True, symlinks=True, with_pip=True)
         subprocess.run([python, "-m", "pip", "install", "--quiet", "--requirement", pins], check=True)
-        stamp.write_bytes(pins.read_bytes())
+        if subject.npm_package:
+            # One of the package's dependencies has an install script that reports the installation.
+            options = ["--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error", f"--prefix={folder}"]
+            subprocess.run(["npm", "install", *options, subject.npm_package], stdout=sys.stderr, check=True)
+        stamp.write_bytes(wanted)
     return python
 
 
 def measure(python: Path, case: Case, cap_seconds: int) -> Result:
     cap = cap_seconds if case.subject.is_peer else 0
     argv = [str(python), "-m", f"benchmarks.subjects.{case.subject.module}", case.work, str(case.size), str(cap)]
+    if case.subject.is_cut_off:
+        argv = namespace.cut_off(argv)
     SCRATCH.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=SCRATCH) as folder:
-        status, printed = _run(argv, Path(folder))
+        settings = slow_disk.settings(Path(folder)) if case.subject.has_slow_disk else {}
+        status, printed = _run(argv, Path(folder), settings)
     if status == -signal.SIGALRM:
         return Result({"seconds": cap}, is_capped=True)
     if status != 0:
         raise CaseFailed(f"{printed[-3000:]}\nexit status {status}")
-    return Result(json.loads(next(line for line in reversed(printed.splitlines()) if line.startswith("{"))))
+    figures = json.loads(next(line for line in reversed(printed.splitlines()) if line.startswith("{")))
+    # Each step of a chain waits for a sync of its own, so a chain shows whether the delay reached the store.
+    if case.subject.has_slow_disk and case.work == "chain" and figures["seconds"] < case.size * slow_disk.ADDED_SECONDS:
+        raise CaseFailed("it was too quick for every step to have waited for a slow sync")
+    return Result(figures)
 
 
-def _run(argv: list[str], folder: Path) -> tuple[int, str]:
+def _run(argv: list[str], folder: Path, settings: dict[str, str]) -> tuple[int, str]:
     # Nothing else is inherited, so no account, profile or proxy can send a peer beyond loopback.
-    environment = _SETTINGS | {"PATH": os.environ["PATH"], "HOME": str(folder), "PYTHONPATH": str(HERE.parent)}
+    environment = _SETTINGS | settings | {"PATH": os.environ["PATH"], "HOME": str(folder)}
     log = folder / "printed.txt"
     with log.open("wb") as file:
         process = subprocess.Popen(argv, cwd=folder, env=environment, stdout=file, stderr=file, process_group=0)

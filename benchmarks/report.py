@@ -14,10 +14,22 @@ from pathlib import Path
 from benchmarks.cases import COMPARED, COMPARISONS, MAP, Case, Result, Results, quantity, rounded
 from benchmarks.chart import chart
 from benchmarks.processes import HERE, requirements
+from benchmarks.summary import SUMMARY, Figure
 from benchmarks.targets import TARGETS, Target
 
 PAGE = HERE.parent / "docs" / "benchmarks.md"
 _START, _END = "<!-- `make bench` rewrites from here -->", "<!-- to here -->"
+
+
+def summary_table(results: Results) -> str:
+    def text(figure: Figure) -> str:
+        return figure_text(results.get(figure.case), figure.name)
+
+    rows = []
+    for line in SUMMARY:
+        others = [f"{name}: {text(figure)}" for name, figure in line.others.items() if figure.case in results]
+        rows.append([line.work, f"**{text(line.ours)}**", "; ".join(others)])
+    return _table(["Work", "fanfold", "For comparison"], rows)
 
 
 def peers_table(results: Results) -> str:
@@ -40,11 +52,11 @@ def figure_text(result: Result | None, figure: str) -> str:
 
 
 def _judged(target: Target, results: Results) -> list[str]:
-    sources = " ÷ ".join(figure_text(results.get(case), target.figure) for case in target.cases)
-    if not all(case in results and target.figure in results[case].figures for case in target.cases):
+    sources = " ÷ ".join(figure_text(results.get(case), figure) for case, figure in target.sources())
+    if not all(case in results and figure in results[case].figures for case, figure in target.sources()):
         return ["not measured", sources, "", ""]
     is_ratio = len(target.cases) == 2
-    values = [results[case].figures[target.figure] for case in target.cases]
+    values = [results[case].figures[figure] for case, figure in target.sources()]
     value = values[0] / values[1] if is_ratio else values[0]
 
     def text(number: float) -> str:
@@ -79,7 +91,8 @@ def _conditions(cap_seconds: int, repeats: int, load: float) -> str:
     versions += [f"{name} {version(name)}" for name in ("fanfold", "aiohttp")]
     for peer in (subject for subject in COMPARED if subject.is_peer):
         pins = dict(line.split("==") for line in requirements(peer).read_text().split())
-        versions.append(f"{peer.title} {pins[peer.package or '']}")
+        server = f" with server {peer.npm_package.rpartition('@')[2]}" if peer.npm_package else ""
+        versions.append(f"{peer.title} {pins[peer.package or '']}{server}")
     rows = [
         ["Date", datetime.date.today().isoformat()],
         ["Hardware", f"{_processor()}, {os.cpu_count()} cores, {memory:.0f} GiB, {platform.system()}"],
@@ -94,6 +107,9 @@ def _conditions(cap_seconds: int, repeats: int, load: float) -> str:
 def write_docs(results: Results, cap_seconds: int, repeats: int, load: float) -> None:
     picture = PAGE.with_suffix(".svg")
     sections = [
+        "## In short",
+        summary_table(results),
+        "Dask and the plain loop record nothing, so after a crash they start again from the beginning.",
         "## Beside other engines",
         f"![Items a second in a map of 10,000, for each engine in the table below]({picture.name})",
         peers_table(results),

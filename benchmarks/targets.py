@@ -5,18 +5,28 @@ from dataclasses import dataclass
 
 from benchmarks.cases import (
     BARE,
+    CACHED,
     CHAIN,
+    COCOINDEX,
     COMMAND_LINE,
     DASK,
     FANFOLD,
+    FANFOLD_MAP,
+    FILE_TO_FILE,
     FLOOR,
     FORK_JOIN,
+    JOBLIB,
     LANGGRAPH,
     MAP,
+    MILLION_ROWS,
     PARKED,
     POSTGRES,
     RAY,
+    REPEAT,
     SERVER,
+    SHORT_CALLS,
+    SLOW_FANFOLD,
+    SLOW_FLOOR,
     WAITS,
     Case,
     Subject,
@@ -35,6 +45,11 @@ class Target:
     figure: str = "seconds"
     is_speed_up: bool = False
     """More is better."""
+    divisor: str | None = None
+    """The denominator's figure, where that is not the same as the numerator's."""
+
+    def sources(self) -> list[tuple[Case, str]]:
+        return list(zip(self.cases, (self.figure, self.divisor or self.figure), strict=False))
 
     def reaches(self, value: float, bound: float) -> bool:
         return value >= bound if self.is_speed_up else value <= bound
@@ -50,6 +65,19 @@ def _on_postgres(work: str, size: int) -> tuple[Case, Case]:
 
 def _on_ray(work: str, size: int) -> tuple[Case, Case]:
     return Case(RAY, work, size), Case(RAY, f"bare_{work}", size)
+
+
+def _map_against(other: Subject, work: str, size: int) -> tuple[Case, Case]:
+    return Case(FANFOLD_MAP, work, size), Case(other, work, size)
+
+
+def _file_to_file(title: str, figure: str, divisor: str, must: float, aim: float) -> Target:
+    return Target("file-to-file", title, (FILE_TO_FILE, FILE_TO_FILE), must, aim, figure, divisor=divisor)
+
+
+def _on_slow_disk(title: str, work: str, size: int) -> Target:
+    cases = Case(SLOW_FANFOLD, work, size), Case(SLOW_FLOOR, work, size)
+    return Target("slow-disk", f"{title}, with 5 ms added to every sync: time ÷ the floor's", cases, None)
 
 
 def _speed_up(row: str, title: str, cases: tuple[Case, Case], must: float, aim: float | None = None) -> Target:
@@ -69,7 +97,7 @@ def _scaling(row: str, title: str, work: str) -> Iterator[Target]:
         yield Target(f"scale-{row}", f"100,000 items ÷ 10,000, {title}: {name}", _tenfold(work), 12, 10, figure)
 
 
-_MILLION, _TENTH = Case(COMMAND_LINE, "rows", 1_000_000), Case(COMMAND_LINE, "rows", 100_000)
+_TENTH = Case(COMMAND_LINE, "rows", 100_000)
 _RESUME = Case(COMMAND_LINE, "resume", 1_000_000)
 _MEGABYTES = (Case(COMMAND_LINE, "megabytes", 2_000),)
 _PARQUET = Case(COMMAND_LINE, "parquet", 1_000_000), Case(COMMAND_LINE, "parquet", 100_000)
@@ -88,9 +116,9 @@ _SERVED = {
 }
 
 TARGETS = (
-    Target("map-100k", "Map of 100,000: time ÷ the floor's", _against(FLOOR, "map", 100_000), 4, 2),
+    Target("map-100k", "Map of 100,000: time ÷ the floor's", _against(FLOOR, "map", 100_000), 3, 2),
     _speed_up("map-100k", "Map of 100,000: speed-up over Dask", _against(DASK, "map", 100_000), 2),
-    _speed_up("map-10k", "Map of 10,000: speed-up over LangGraph", _against(LANGGRAPH, *MAP), 30, 100),
+    _speed_up("map-10k", "Map of 10,000: speed-up over LangGraph", _against(LANGGRAPH, *MAP), 55, 100),
     *_scaling("flat", "flat", "map"),
     *_scaling("nested", "nested", "nested"),
     *_scaling("results", "1 KB results", "large_results"),
@@ -98,14 +126,31 @@ TARGETS = (
     Target("pool", "Map of 100,000 in a pool with a rate ÷ in none", _pooled("pool_rate"), 1.1),
     Target("pool", "The same with a concurrency", _pooled("pool_places"), 1.1),
     Target("waits", "10,000 waits of 50 ms: time ÷ the floor's", _against(FLOOR, *WAITS), 1.15, 1.05),
-    Target("fork-join", "Fork and join of three: time ÷ the floor's", _against(FLOOR, *FORK_JOIN), 4, 2),
-    Target("chain", "Chain of 1,000: time ÷ the floor's", _against(FLOOR, *CHAIN), 2.5, 1.3),
+    Target("fork-join", "Fork and join of three: time ÷ the floor's", _against(FLOOR, *FORK_JOIN), 2.5, 2),
+    Target("chain", "Chain of 1,000: time ÷ the floor's", _against(FLOOR, *CHAIN), 1.6, 1.3),
+    _on_slow_disk("Map of 10,000", *MAP),
+    _on_slow_disk("Chain of 100", "chain", 100),
+    _on_slow_disk("Fork and join of three", "fork_join", 15),
+    _speed_up("repeat", "A repeated `map` of 10,000: speed-up over CocoIndex", _map_against(COCOINDEX, *REPEAT), 4, 8),
+    _speed_up("cached", "A fully cached `map` of 10,000: speed-up over joblib", _map_against(JOBLIB, *CACHED), 12, 25),
     Target("threads", "50,000 `def` steps: time ÷ `ThreadPoolExecutor.map`'s", _against(BARE, "threads", 50_000), 2, 1),
     Target("http", "10,000 `http` steps: time ÷ bare aiohttp's", _against(BARE, "http", 10_000), 1.5, 1.15),
     Target("pages", "200 slow pages: time ÷ the longer of fetching alone and processing alone", _PAGES, 1.15),
     _speed_up("process", "`run_in: process` on two cores: speed-up over one", _against(BARE, "cpu", 80), 1.7, 1.9),
-    Target("rows", "1,000,000 rows, file to file: peak memory", (_MILLION,), 150e6, 100e6, "peak"),
-    Target("rows", "1,000,000 rows ÷ 100,000: peak memory", (_MILLION, _TENTH), 1.3, figure="peak"),
+    Target(
+        "short-calls",
+        "10,000 calls of 0.45 ms in processes, with no `batch`: time ÷ joblib's",
+        _map_against(JOBLIB, *SHORT_CALLS),
+        1.1,
+        1,
+    ),
+    _file_to_file("300,000 CSV rows, file to file: time ÷ a plain `csv` loop's", "seconds", "loop_seconds", 7, 4),
+    _file_to_file("Its retry with nothing to do ÷ that loop", "retry_seconds", "loop_seconds", 4, 2.5),
+    _file_to_file("Its resume at 99.5% ÷ that loop", "resume_seconds", "loop_seconds", 2, 1.4),
+    _file_to_file("Its store ÷ the input and output files", "stored", "files_stored", 1.5, 1),
+    _file_to_file("The store after that retry ÷ before", "retry_stored", "stored", 1.1, 1.01),
+    Target("rows", "1,000,000 rows, file to file: peak memory", (MILLION_ROWS,), 150e6, 100e6, "peak"),
+    Target("rows", "1,000,000 rows ÷ 100,000: peak memory", (MILLION_ROWS, _TENTH), 1.3, figure="peak"),
     *(
         Target(
             "megabytes", f"2,000 results of 1 MB, file to file: peak memory {when}", _MEGABYTES, 500e6, figure=figure
@@ -119,12 +164,12 @@ TARGETS = (
     Target(
         "resume",
         "Resume of the 1,000,000 CSV rows when nearly done: time ÷ a whole pass",
-        (_RESUME, _MILLION),
+        (_RESUME, MILLION_ROWS),
         0.5,
         0.1,
     ),
-    Target("show", "`fanfold show` of that run, whole process", (_MILLION,), 1, figure="show_seconds"),
-    *(Target("serve", title, (_MILLION,), 0.2, figure=f"{name}_seconds") for name, title in _SERVED.items()),
+    Target("show", "`fanfold show` of that run, whole process", (MILLION_ROWS,), 1, figure="show_seconds"),
+    *(Target("serve", title, (MILLION_ROWS,), 0.2, figure=f"{name}_seconds") for name, title in _SERVED.items()),
     Target("serve", "200 runs at once over HTTP, until all have finished", (Case(SERVER, "many_runs", 200),), None),
     Target("parked", "A server with 10,000 parked runs: memory", _SPREAD, 150e6, figure="idle_peak"),
     Target("parked", "The same, waking 100 a second: peak memory", _SPREAD, 150e6, figure="peak"),

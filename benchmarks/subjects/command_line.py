@@ -3,7 +3,9 @@
 import csv
 import json
 import os
+import shutil
 import signal
+import statistics
 import subprocess
 import sys
 import time
@@ -17,6 +19,7 @@ from benchmarks.subjects.harness import Figures, check
 _COMMAND = Path(sys.executable).with_name("fanfold")
 _HERE = Path(__file__).parent
 _RUN_ROWS = ("run", str(_HERE / "rows.yaml"), "--run-id", "rows")
+_STORE = Path(".fanfold")
 _KILLED_AT, _NEARLY_DONE = 0.995, 0.98
 
 
@@ -63,6 +66,11 @@ def rows(size: int) -> Figures:
     write_orders(size)
     figures = with_peak(*_RUN_ROWS)
     check_results(size)
+    return figures
+
+
+def rows_and_reports(size: int) -> Figures:
+    figures = rows(size)
     report, show_seconds = fanfold("show", "rows", "--json")
     done = next(node["done"] for node in report["nodes"] if node["node"] == "enrich")
     check(done == size, f"`show` counts {done} steps")
@@ -71,15 +79,63 @@ def rows(size: int) -> Figures:
 
 def resume(size: int) -> Figures:
     write_orders(size)
-    environment = os.environ | {"BENCHMARK_FATAL_ROW": str(int(size * _KILLED_AT))}
-    status = subprocess.run([_COMMAND, *_RUN_ROWS], env=environment).returncode
+    return {"seconds": _time_resume(size)}
+
+
+def _time_resume(size: int) -> float:
+    # The variable stays set for the resume, or else fanfold would see a function whose data has changed.
+    os.environ["BENCHMARK_FATAL_ROW"] = str(int(size * _KILLED_AT))
+    status = subprocess.run([_COMMAND, *_RUN_ROWS]).returncode
     check(status == -signal.SIGKILL, f"the run was not killed, but exited with {status}")
+    Path("killed").touch()
     # A killed run's counts lag behind its journal, so ask for a step. Earlier items go first.
     step, _ = fanfold("show", "rows", f"each[{int(size * _NEARLY_DONE)}]/enrich", "--json")
     check(step["status"] == "succeeded", f"the run was killed before it was nearly done: {step}")
-    figures = with_peak("resume", "rows")
+    _, seconds = fanfold("resume", "rows")
     check_results(size)
-    return figures
+    return seconds
+
+
+def _time_retry(size: int) -> float:
+    _, seconds = fanfold("retry", "rows")
+    check_results(size)
+    for index in (0, size // 2, size - 1):
+        step, _ = fanfold("show", "rows", f"each[{index}]/enrich", "--json")
+        check(step["is_reused"], f"the retry did not reuse a step: {step}")
+    return seconds
+
+
+def _time_plain_loop(size: int) -> float:
+    started = time.perf_counter()
+    subprocess.run([sys.executable, "-m", "benchmarks.subjects.plain_loop"], check=True)
+    seconds = time.perf_counter() - started
+    check_results(size)
+    os.remove("enriched.csv")
+    return seconds
+
+
+def _store_bytes() -> int:
+    return sum(path.stat().st_size for path in _STORE.rglob("*") if path.is_file())
+
+
+def file_to_file(size: int) -> Figures:
+    """A run, its retry and a resume. The plain loop is timed before, between and after, as a machine's pace drifts."""
+    write_orders(size)
+    loops = [_time_plain_loop(size)]
+
+    figures = {"seconds": fanfold(*_RUN_ROWS)[1], "stored": _store_bytes()}
+    check_results(size)
+    figures["files_stored"] = os.path.getsize("orders.csv") + os.path.getsize("enriched.csv")
+    figures["retry_seconds"] = _time_retry(size)
+    figures["retry_stored"] = _store_bytes()
+    shutil.rmtree(_STORE)
+    os.remove("enriched.csv")
+    loops.append(_time_plain_loop(size))
+
+    figures["resume_seconds"] = _time_resume(size)
+    os.remove("enriched.csv")
+    loops.append(_time_plain_loop(size))
+    return figures | {"loop_seconds": statistics.median(loops)}
 
 
 def megabytes(size: int) -> Figures:
@@ -95,8 +151,9 @@ def megabytes(size: int) -> Figures:
     for name, command in commands.items():
         figures[name] = with_peak(*command)["peak"]
         with open("large.jsonl", "rb") as file:
-            check(all(json.loads(line) == steps.kilobyte(n) * 1000 for n, line in enumerate(file)), "a wrong result")
-            check(file.tell() == size * 1_024_003, "results are missing")
+            lines = (b'"%s"\n' % (steps.kilobyte(n).encode() * 1000) for n in range(size))
+            check(all(file.read(len(line)) == line for line in lines), "a result is wrong or missing")
+            check(not file.read(1), "there are too many results")
         os.remove("large.jsonl")
     return figures
 
@@ -125,5 +182,5 @@ def start_up(_: int) -> Figures:
 
 if __name__ == "__main__":
     work, size = harness.asked()
-    works = {each.__name__: each for each in (rows, resume, megabytes, parquet, sheet, start_up)}
-    harness.report(works[work](size))
+    works = rows, rows_and_reports, resume, file_to_file, megabytes, parquet, sheet, start_up
+    harness.report({each.__name__: each for each in works}[work](size))

@@ -10,6 +10,7 @@ import re
 import resource
 import signal
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -32,6 +33,7 @@ _REPEATED = ("fork_join", "start_up")
 """These are too short to time once. Their size is the most runs to take the median of."""
 _FEWEST_RUNS = 3
 _ENOUGH_SECONDS = 1.5
+_FIRST_PASS = "first"
 
 
 def asked() -> tuple[str, int]:
@@ -108,6 +110,32 @@ async def measure_async(builders: Builders) -> Figures:
     for run in watch.runs():
         watch.stop(await run())
     return watch.figures()
+
+
+def measure_cold(run: Work) -> Figures:
+    """Time one run with no warm-up, so that whatever it opens or starts is counted."""
+    signal.alarm(int(sys.argv[3]))
+    started = time.perf_counter()
+    result = run()
+    seconds = time.perf_counter() - started
+    signal.alarm(0)
+    check(result == expected(*asked()), f"wrong result: {str(result)[:200]}")
+    return {"seconds": seconds}
+
+
+def measure_again(run: Work) -> Figures:
+    """Have another process do the work first, and then time it in this one, where `steps.double_once` refuses calls."""
+    if sys.argv[-1] != _FIRST_PASS:
+        first_pass = [*sys.orig_argv[:-1], "0", _FIRST_PASS]  # It is not timed, so it has no cap.
+        subprocess.run(first_pass, stdout=subprocess.DEVNULL, check=True)
+        os.environ[steps.NO_CALLS] = "1"
+    return measure_cold(run)
+
+
+def keep_to_two_cores() -> None:
+    """Only Linux can. The processes that this one starts are held to the same two."""
+    if sys.platform == "linux":
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
 
 
 def peak_bytes() -> int:

@@ -9,11 +9,28 @@ import time
 
 WAIT_SECONDS = 0.05
 SQUARES = 300_000
+SHORT_CALL_SECONDS = 0.00045
+NO_CALLS = "BENCHMARK_NO_CALLS"
+"""The variable that is set where every result should come from a record."""
 _FATAL_ROW = os.environ.get("BENCHMARK_FATAL_ROW")
 _last_has_run = threading.Event()
 
 
 def double(x: int) -> int:
+    return x * 2
+
+
+def double_once(x: int) -> int:
+    if NO_CALLS in os.environ:
+        raise AssertionError(f"the call for {x} was made again")
+    return x * 2
+
+
+def double_slowly(x: int) -> int:
+    """It counts time on a core, so a call that has to share its core takes longer."""
+    until = time.thread_time() + SHORT_CALL_SECONDS
+    while time.thread_time() < until:
+        pass
     return x * 2
 
 
@@ -69,7 +86,7 @@ def sum_of_squares(below: int) -> int:
 
 
 def enrich(row: dict[str, str]) -> dict[str, str | int]:
-    if row["id"] == _FATAL_ROW:
+    if row["id"] == _FATAL_ROW and not os.path.exists("killed"):
         os.kill(os.getpid(), signal.SIGKILL)
     email = row["email"].strip().lower()
     return {
