@@ -86,7 +86,8 @@ def measure(python: Path, case: Case, cap_seconds: int) -> Result:
     if case.subject.is_cut_off:
         argv = namespace.cut_off(argv)
     SCRATCH.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=SCRATCH) as folder:
+    # A server that has just been killed may still be writing when its folder goes.
+    with tempfile.TemporaryDirectory(dir=SCRATCH, ignore_cleanup_errors=True) as folder:
         settings = slow_disk.settings(Path(folder)) if case.subject.has_slow_disk else {}
         status, printed = _run(argv, Path(folder), settings)
     if status == -signal.SIGALRM:

@@ -109,7 +109,7 @@ def write_docs(results: Results, cap_seconds: int, repeats: int, load: float) ->
     sections = [
         "## In short",
         summary_table(results),
-        "Dask and the plain loop record nothing, so after a crash they start again from the beginning.",
+        "Dask, the plain loop and joblib's processes record nothing, so after a crash they start from the beginning.",
         "## Beside other engines",
         f"![Items a second in a map of 10,000, for each engine in the table below]({picture.name})",
         peers_table(results),

@@ -47,7 +47,9 @@ SUMMARY = (
     ),
     Line("The same on a disk like a laptop's, where a sync takes 5 ms longer", Figure(Case(SLOW_FANFOLD, *MAP)), {}),
     Line(
-        "Run such a map again, with nothing changed", Figure(Case(FANFOLD_MAP, *REPEAT)), _in_peers(REPEAT, COCOINDEX)
+        "Run such a map again in a new process, with nothing changed",
+        Figure(Case(FANFOLD_MAP, *REPEAT)),
+        _in_peers(REPEAT, COCOINDEX),
     ),
     Line("Take all its results from the cache", Figure(Case(FANFOLD_MAP, *CACHED)), _in_peers(CACHED, JOBLIB)),
     Line(
@@ -56,7 +58,7 @@ SUMMARY = (
         _in_peers(WAITS, DASK, LANGGRAPH),
     ),
     Line(
-        "Share 4.5 s of computing, in 10,000 calls, between two cores",
+        "Share 4.5 s of computing, in 10,000 calls, between two processes",
         Figure(Case(FANFOLD_MAP, *SHORT_CALLS)),
         _in_peers(SHORT_CALLS, JOBLIB),
     ),

@@ -21,6 +21,6 @@ if __name__ == "__main__":
     if work == "short_calls":
         harness.keep_to_two_cores()
         harness.report(harness.measure_cold(mapped(steps.double_slowly, size, "processes")))
-    harness.report(
-        harness.measure_again(remembered(size)) if work == "cached" else harness.measure({"map": remembered})
-    )
+    if work == "cached":
+        harness.report(harness.measure_again(remembered(size)))
+    harness.report(harness.measure({"map": remembered}))
