@@ -211,7 +211,7 @@ def test_a_try_that_went_nowhere_loses_no_record(world):
 def test_an_interrupted_retry_goes_on_reusing(world):
     items = list(range(1500))
     world.run(pipeline(world), items, "work(1400)")
-    with crashing(records("each[0]/work"), after=True) as crashed:
+    with crashing(records("each"), after=True) as crashed:
         world.retry()
     run = world.do(lambda engine: engine.resume("r", flow=world.flow))
     assert (crashed, run.output, world.calls) == ([True], items, ["work(1400)", f"after({items})"])

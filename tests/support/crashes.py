@@ -30,4 +30,4 @@ def crashing(should_crash, *, after=False):
 
 
 def records(address):
-    return lambda batches: any(entry.address == address for batch in batches for entry in batch.entries)
+    return lambda batches: any(e.address == address for batch in batches for e in batch.entries + batch.references)

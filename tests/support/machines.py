@@ -140,7 +140,7 @@ def describe(effects):
         yield f"withdraw {request.address}" + (f" after {request.cut_off_after:g} s" if request.cut_off_after else "")
     for items in effects.ended_items.values():
         yield from (f"item {items.stem}{index}] {items.status}" for index in items.indexes)
-    for file, row in effects.rows:
+    for file, row in ((file, row) for file, rows in effects.rows.items() for row in rows):
         yield f"row {file.path} {json.dumps(plain(row))}"
     for file in effects.closed_files:
         yield f"close {file.path}"

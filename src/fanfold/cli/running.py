@@ -127,8 +127,6 @@ def retry(
     run_id, foreground = _foreground_for(run, store, as_json, log_level, ray, run_in)
 
     async def begin(engine: Engine) -> Run[Any] | None:
-        plan = await engine.plan_retry(run_id, rerun=rerun or (), handled=handled, input=value)
-        say(f"run {run_id}: {describe_plan(plan)}")
         if not dry_run:
             foreground.advise("retry", run_id)
             return await engine.retry(
@@ -141,6 +139,8 @@ def retry(
                 park=park,
                 on_items=foreground.stream() if stream else None,
             )
+        plan = await engine.plan_retry(run_id, rerun=rerun or (), handled=handled, input=value)
+        say(f"run {run_id}: {describe_plan(plan)}")
         if as_json:
             print_json({"id": run_id, **msgspec.to_builtins(plan)}, foreground.output)
         return None

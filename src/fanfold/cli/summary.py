@@ -36,7 +36,8 @@ def closing_summary(run: Run[Any], seconds: float | None, store: str | None, is_
         lines += wait_lines(progress, _WAITS_IN_A_SUMMARY)
     verb = run.status if run.status in FINAL else f"is {run.status}"
     took = "" if seconds is None else f" {'in' if run.status == 'succeeded' else 'after'} {span(seconds)}"
-    lines.append("; ".join([f"run {run.id} {verb}{took}", *losses(progress)]))
+    reuse = [f"{counted(progress.reused, 'step')} reused"] if progress.is_later_try else []
+    lines.append("; ".join([f"run {run.id} {verb}{took}", *reuse, *losses(progress)]))
     if is_kept:
         lines += next_steps(run.id, run.status, progress, store, run.error)
     elif run.status != "succeeded":

@@ -40,8 +40,10 @@ async def read_earlier_tries(store: AsyncStore, job: Job, run: int, own_key: int
 
     async def finish(selection: Selection) -> None:
         if own_key is not None:
-            needed, kept = await store.call(index.tries_still_needed), unfinished | selection.holding_tries
-            spent = [record.key for number, record in read[:-1] if number not in needed and record.key not in kept]
+            needed = await store.call(index.tries_still_needed)
+            spent = [
+                record.key for number, record in read[:-1] if number not in needed and record.key not in unfinished
+            ]
             await store.call(blocking.supersede, spent)
         selection.finish()
 

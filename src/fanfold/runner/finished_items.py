@@ -31,6 +31,7 @@ from fanfold.store.schema import try_of
 
 BLOCK_ITEMS = 1000
 
+_MOST_BLOCKS_LOADED = 3
 _BEFORE_PICKLES = b"\t"
 """Compact JSON never holds this byte."""
 
@@ -46,11 +47,13 @@ _decode_opened = msgspec.json.Decoder(_Opened).decode
 
 
 class Block(Struct):
-    """All are by index."""
+    """All but the origins are by index."""
 
     values: dict[int, bytes] = {}
     results: dict[int, bytes] = {}
     labels: dict[int, str] = {}
+    origins: dict[int, None] = {}
+    """Of the entries that are copies."""
     own: dict[int, None] = {}
     """The items of which some step ran in the try itself. They are noted only if items are streamed."""
 
@@ -88,7 +91,7 @@ class FinishedItems:
         self._left_out: set[int] = set()
         self._filling: dict[int, Block] = defaultdict(Block)
         self._shelved: dict[int, list[Held]] = defaultdict(list)
-        self._loaded: tuple[int, Block] = -1, Block()
+        self._loaded: dict[int, Block] = {}
 
     # Reading
 
@@ -137,6 +140,7 @@ class FinishedItems:
         block = self._filling[index // BLOCK_ITEMS]
         if entry.origin:
             self.reused[entry.node] += 1
+            block.origins[entry.origin] = None
         elif entry.attempt == FROM_CACHE:
             self.cached[entry.node] += 1
         if self._is_streamed and not entry.origin:
@@ -208,13 +212,14 @@ class FinishedItems:
             self.holders[index] = 0
 
     def block(self, number: int) -> Block:
-        if self._loaded[0] != number:
-            whole = Block()
+        if number not in self._loaded:
+            if len(self._loaded) == _MOST_BLOCKS_LOADED:
+                del self._loaded[next(iter(self._loaded))]
+            whole = self._loaded[number] = Block()
             for part in self._shelved.get(number, ()):
                 for members, more in zip(msgspec.structs.astuple(whole), part.read(), strict=True):
                     members.update(more)
-            self._loaded = number, whole
-        return self._loaded[1]
+        return self._loaded[number]
 
     def value_of(self, kept: bytes) -> Json:
         form, _, pickles = kept.partition(_BEFORE_PICKLES)

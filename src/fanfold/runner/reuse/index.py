@@ -10,7 +10,6 @@
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from itertools import count, repeat
 from typing import NamedTuple
 
 import msgspec
@@ -116,6 +115,8 @@ class Index:
         self._named: dict[str, tuple[str, int] | None] = dict.fromkeys(items)
         """For each item's address that a `rerun` has named: the latest place that it has had, and in which try."""
         self._named_tries: set[int] = set()
+        self._partly_read: set[int] = set()
+        """The tries of which a success has been left out that no later try has."""
 
     def close(self) -> None:
         self.database.close()
@@ -177,13 +178,15 @@ class Index:
         wait_fingerprints: dict[str, str],
     ) -> None:
         is_handled, position, seen_nodes = _fates(store, record), AT_REST, set()
-        for number, entry, holder in self._entries(store, record.key, selection):
+        self._partly_read.discard(try_number)
+        for number, entry in self._entries(store, record.key, selection):
             position = position if entry.position == AT_ONCE else entry.position
             if entry.event == Event.OPENED:
                 fields = decode_exactly(entry.output, entry.pickles, self.pickler)
                 self.add_items(try_number, entry.address, OpenedItems(**fields), selection.wants)
-            elif not selection.wants(entry.place or entry.address, holder if entry.event in _SUCCESSES else None):
-                continue
+            elif not selection.wants(place := entry.place or entry.address):
+                if entry.event in _SUCCESSES and selection.hides(place, entry.origin or number):
+                    self._partly_read.add(try_number)
             elif entry.event == Event.STOPPED:
                 self.has_died = False
             elif entry.event == Event.LISTED:
@@ -200,22 +203,26 @@ class Index:
                     seen_nodes.add(entry.node)
                     self.addresses[entry.node].add(entry.address)
                 self._add_entry(entry, try_number, entry.origin or number, position, is_handled.get(entry.address))
+        if self.database.execute("SELECT 1 FROM items WHERE try = ?", (try_number,)).fetchone():
+            self._note_done_items(store, record.key, try_number)
+
+    def _note_done_items(self, store: Queries, try_key: int, try_number: int) -> None:
         sql = "UPDATE items SET is_done = 1 WHERE try = ? AND stem = ? AND position >= ? AND position < ?"
-        for _, _, _, groups in store.item_groups(record.key, 0, None, "done", None):
+        for _, _, _, groups in store.item_groups(try_key, 0, None, "done", None):
             spans = ((stem, span) for stem, indexes, _ in groups for span in spans_of(as_ranges(sorted(indexes))))
             self.database.executemany(sql, ((try_number, stem, span.start, span.stop) for stem, span in spans))
 
-    def _entries(self, store: Queries, try_key: int, selection: Selection) -> Iterator[tuple[int, Entry, int | None]]:
-        """Give each behind its number, and before the try's key unless it only refers to it."""
+    def _entries(self, store: Queries, try_key: int, selection: Selection) -> Iterator[tuple[int, Entry]]:
+        """Give each behind its number."""
         number, may_skip = id_range(try_key)[0], not self._named
-        for page in store.stored_pages(try_key, is_needless=lambda row_id: selection.skips_row(row_id) and may_skip):
+        for page in store.stored_pages(try_key, is_needless=selection.skips_row if may_skip else None):
             for row_id, entries in page:
                 # In format 1, ids count the rows and not their entries.
                 number = max(number + len(entries), row_id)
                 if entries[0].event != Event.TAKEN:
-                    yield from zip(count(number - len(entries) + 1), entries, repeat(try_key))
-                elif not (selection.skips_reference(entries[0]) and may_skip):
-                    yield from ((number, entry, None) for entry in store.referred_to(entries[0]))
+                    yield from enumerate(entries, number - len(entries) + 1)
+                elif not (may_skip and selection.skips_reference(entries[0])):
+                    yield from ((number, entry) for entry in store.referred_to(entries[0]))
 
     def add_files(self, files: Iterable[ItemFile], has_died: bool) -> None:
         self.files |= {file.path: (file, has_died) for file in files}
@@ -299,7 +306,7 @@ class Index:
             ("try", "deeds"),
         )
         sql = " UNION ".join(f"SELECT DISTINCT {column} FROM {table}" for column, table in columns)
-        return self._named_tries | {number for (number,) in self.database.execute(sql)}
+        return self._named_tries | self._partly_read | {number for (number,) in self.database.execute(sql)}
 
     # Asking it
 

@@ -10,7 +10,7 @@
 
 import sqlite3
 from array import array
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from msgspec import Raw
@@ -37,6 +37,9 @@ from fanfold.store.schema import try_of
 TAKEN_OVER: Json = object()
 """Stands for such an item in its list."""
 
+_LEAST_HELD = 100
+_MOST_HOLDERS = 32
+
 
 def read_takeovers(store: Queries, job: Job, last: TryRecord, own_key: int | None) -> dict[str, "Takeover"]:
     """Return one for each split that has anything to take over, by its id. This blocks."""
@@ -46,6 +49,7 @@ def read_takeovers(store: Queries, job: Job, last: TryRecord, own_key: int | Non
             continue
         finished, references = FinishedItems(split, job, shelf, True), _references(store, last.key, split)
         finished.read(store, last.key, references)
+        _release_scattered(finished.holders)
         for name in job.settings.rerun:
             if name.startswith(f"{split.id}["):
                 finished.release(outermost_index(name))
@@ -65,6 +69,14 @@ def _needs_each_step(split: PlanNode, job: Job) -> bool:
     if any(node.id in job.settings.rerun or "to" in node.settings for node in split.line):
         return True
     return any(node.type == "wait" or node.source == "file" for node in job.plan.order[split.rank + 1 :])
+
+
+def _release_scattered(holders: "array[int]") -> None:
+    """A try that is referred to has to be read for good. So if it holds only a few items, those are copied instead."""
+    counts = Counter(filter(None, holders))
+    enough = max(_LEAST_HELD, counts.total() // _MOST_HOLDERS)
+    if small := {holder for holder, count in counts.most_common()[1:] if count < enough}:
+        holders[:] = array("L", (0 if holder in small else holder for holder in holders))
 
 
 def _references(store: Queries, try_key: int, split: PlanNode) -> list[Reference]:
