@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from msgspec import Struct
+
 from fanfold.errors import Problem
 
 MAIN = "main"
@@ -39,8 +41,7 @@ Location = tuple[str | int, ...]
 """Keys and indexes that lead from the top of a document to one value, in snake_case."""
 
 
-@dataclass(frozen=True, slots=True)
-class Policy:
+class Policy(Struct, frozen=True):
     """How one type of node behaves, as far as the checks and the machine need to know. See `node_types.py`."""
 
     role: Literal["node", "step", "split", "join"] = "node"
@@ -74,8 +75,7 @@ class Policy:
         return self.has_items and not self.is_sequential
 
 
-@dataclass(frozen=True, slots=True)
-class Compiled:
+class Compiled(Struct, frozen=True):
     """Says, in a setting's annotation, that the setting may hold expressions, and how they are read."""
 
     form: Literal[
@@ -87,24 +87,22 @@ class Compiled:
     """Checks and converts the value once its expressions are worked out. It raises `ValueError`."""
 
 
-@dataclass(frozen=True, slots=True)
-class Node:
+class Node(Struct, frozen=True):
     id: str
     type: str
     settings: dict[str, Any]
     """Only those that were written, under their snake_case names. Expressions are still text."""
     policy: Policy = Policy()
-    compiled: Mapping[str, Compiled] = field(default_factory=dict)
+    compiled: Mapping[str, Compiled] = {}
     """How each of its type's settings is compiled. One that is not listed is taken as it is written."""
     source: str | None = None
     """For a `for_each`, the item source that it names, or `PAGES`."""
-    nested: Mapping[str, "Node"] = field(default_factory=dict)
+    nested: Mapping[str, "Node"] = {}
     """The steps that its settings hold, by setting. The id of each is this node's, a slash and that setting."""
     location: Location = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Edge:
+class Edge(Struct, frozen=True):
     source: str
     target: str
     source_port: str = MAIN

@@ -1,7 +1,7 @@
 """The expression language: a subset of JavaScript, compiled to closures.
 
-Source text goes through `scanner` and `parser` to a syntax tree, which `compiler` turns into `closures`. They run on an
-`evaluation`, which holds the scope and the budget. `template` finds the `{{ }}` in a value. `looking`
+`trees` puts source text through `scanner` and `parser`, and `compiler` turns the syntax tree into `closures`. They run
+on an `evaluation`, which holds the scope and the budget. `template` finds the `{{ }}` in a value. `looking`
 gives the JSON form of a value that is not plain JSON. `tracing` finds what was made from a secret.
 
 Members are looked up by key and functions in tables, so no expression can reach a Python attribute.

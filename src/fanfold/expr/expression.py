@@ -1,8 +1,9 @@
 """One compiled expression, and the boundary that lets only `ExpressionError` and valid JSON out."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields, is_dataclass
 from functools import lru_cache
+
+from msgspec import Struct
 
 from fanfold.base import limits
 from fanfold.base.values import Json
@@ -12,12 +13,12 @@ from fanfold.expr.compiler import Compiler, too_nested
 from fanfold.expr.errors import EvaluationError, ExpressionError, Mistake, quoted
 from fanfold.expr.evaluation import Evaluation, too_deep, too_large, weigh
 from fanfold.expr.scope import Read, Scope
+from fanfold.expr.trees import tree_of
 
 FAILURES = (EvaluationError, ExpressionError, OverflowError, RecursionError, MemoryError)
 
 
-@dataclass(frozen=True, slots=True)
-class Expression:
+class Expression(Struct, frozen=True):
     source: str
     evaluate: Callable[[Scope], Json]
     reads: frozenset[Read]
@@ -50,14 +51,11 @@ def explain(source: str, reads: frozenset[Read], failure: BaseException) -> Expr
 
 @lru_cache(maxsize=4096)
 def compile_source(source: str) -> Expression:
-    # Importing lark and building the parser take a while, and many workflows need neither.
-    from fanfold.expr.parser import parse
-
     compiler = Compiler()
     try:
         if len(source) > limits.EXPRESSION_CHARACTERS:
             raise scanner.too_long(0)
-        tree = parse(source)
+        tree = tree_of(source)
         body = compiler.compile(tree)
         if any(read.is_secret for read in compiler.reads):
             body = tracing.traced(Compiler(is_traced=True).compile(tree))
@@ -92,6 +90,5 @@ def _texts(node: object) -> Iterator[str]:
         case tuple():
             for part in node:
                 yield from _texts(part)
-        case _ if is_dataclass(node):
-            for field in fields(node):
-                yield from _texts(getattr(node, field.name))
+        case ast.Syntax():
+            yield from _texts(node.contents())

@@ -12,6 +12,7 @@ from fanfold.expr import syntax as ast
 from fanfold.expr.compiler import Compiler
 from fanfold.expr.evaluation import Evaluation
 from fanfold.expr.scope import Scope
+from fanfold.expr.trees import tree_of
 
 
 class Part(NamedTuple):
@@ -25,10 +26,8 @@ _Parts = Callable[[Evaluation], list[Part]]
 @lru_cache(maxsize=256)
 def compile_parts(source: str) -> Callable[[Scope], list[Part]]:
     """The source must already have been compiled as a whole, which finds its mistakes."""
-    from fanfold.expr.parser import parse  # Importing lark takes a while.
-
     compiler = Compiler()
-    parts = _parts(parse(source), compiler)
+    parts = _parts(tree_of(source), compiler)
     members = frozenset(compiler.members)
     return lambda scope: parts(Evaluation(scope, members))
 

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import lark
+from msgspec.structs import replace
 
 from fanfold.expr import hints, numbers, scanner, utf16
 from fanfold.expr import syntax as ast

@@ -8,7 +8,6 @@ in the syntax tree, and the compiler makes each key an arrow function of its own
 for each item, and Python sorts the keys, so a million items fit the budget. The order is the same either way.
 """
 
-import dataclasses
 from collections.abc import Callable
 from functools import cmp_to_key
 from typing import Any, NamedTuple
@@ -195,9 +194,8 @@ def _mirrors(left: Any, right: Any, own: str, other: str) -> bool:
         return False
     if isinstance(left, ast.Name):
         return left.name != other and right.name == (other if left.name == own else left.name)
-    if dataclasses.is_dataclass(left):
-        names = [field.name for field in dataclasses.fields(left) if field.compare]
-        return all(_mirrors(getattr(left, name), getattr(right, name), own, other) for name in names)
+    if isinstance(left, ast.Syntax):
+        return _mirrors(left.contents(), right.contents(), own, other)
     if isinstance(left, tuple):
         return len(left) == len(right) and all(
             _mirrors(mine, theirs, own, other) for mine, theirs in zip(left, right, strict=True)

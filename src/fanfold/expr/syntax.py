@@ -5,118 +5,113 @@ Runs of operators and of members are flat, so that a long expression is not a de
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from typing import TypeAlias
+
+from msgspec import Struct
 
 from fanfold.base.values import Json
 
 
-@dataclass(slots=True)
-class Literal:
+class Syntax(Struct, eq=False):
+    """Two are equal if they say the same, wherever they stand in the source."""
+
+    def contents(self) -> tuple[object, ...]:
+        return tuple(getattr(self, name) for name in self.__struct_fields__ if name != "at")
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self.contents() == other.contents()
+
+
+class Literal(Syntax):
     value: Json
 
 
-@dataclass(slots=True)
-class Name:
+class Name(Syntax):
     name: str
-    at: int = field(default=0, compare=False)
+    at: int = 0
 
 
-@dataclass(slots=True)
-class Text:
+class Text(Syntax):
     """A template literal in backticks."""
 
     parts: tuple[Node, ...]
 
 
-@dataclass(slots=True)
-class Spread:
+class Spread(Syntax):
     value: Node
-    at: int = field(compare=False)
+    at: int
 
 
-@dataclass(slots=True)
-class Hole:
+class Hole(Syntax):
     """Nothing before a comma, as in `([, value]) => value`."""
 
-    at: int = field(compare=False)
+    at: int
 
 
-@dataclass(slots=True)
-class List:
+class List(Syntax):
     items: tuple[Node, ...]
 
 
-@dataclass(slots=True)
-class Object:
+class Object(Syntax):
     entries: tuple[tuple[Node, Node] | Spread, ...]
 
 
-@dataclass(slots=True)
-class Group:
+class Group(Syntax):
     """Parentheses: around one expression, or around the parameters of an arrow function."""
 
     items: tuple[Node, ...]
-    at: int = field(compare=False)
+    at: int
 
 
-@dataclass(slots=True)
-class Link:
+class Link(Syntax):
     """`.key` or `[key]`; with arguments, a call of that method."""
 
     key: Node
     is_optional: bool
     arguments: tuple[Node, ...] | None
-    at: int = field(compare=False)
+    at: int
 
 
-@dataclass(slots=True)
-class Chain:
+class Chain(Syntax):
     base: Node
     links: tuple[Link, ...]
 
 
-@dataclass(slots=True)
-class Call:
+class Call(Syntax):
     """A call of a bare name, such as `Number(text)`."""
 
     name: str
     arguments: tuple[Node, ...]
-    at: int = field(compare=False)
+    at: int
 
 
-@dataclass(slots=True)
-class Unary:
+class Unary(Syntax):
     symbol: str
     operand: Node
 
 
-@dataclass(slots=True)
-class Binary:
+class Binary(Syntax):
     """`first`, and then each operator with its right operand, applied from left to right."""
 
     first: Node
     rest: tuple[tuple[str, Node], ...]
 
 
-@dataclass(slots=True)
-class Logical:
+class Logical(Syntax):
     symbol: str
     operands: tuple[Node, ...]
 
 
-@dataclass(slots=True)
-class Conditional:
+class Conditional(Syntax):
     test: Node
     then: Node
     otherwise: Node
 
 
-@dataclass(slots=True)
-class Arrow:
+class Arrow(Syntax):
     parameters: tuple[Node, ...]
     body: Node
-    at: int = field(default=0, compare=False)
+    at: int = 0
 
 
 Node: TypeAlias = (
