@@ -18,11 +18,11 @@ from support.command_line import PATIENCE_SECONDS
 from typer.testing import CliRunner
 
 import fanfold
-from fanfold.cli.app import app
+from fanfold.cli.app import build_app
 from fanfold.errors import missing_extra
 from fanfold.server.folder import WorkflowFolder
 
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = typer.main.get_command(build_app()).commands
 PROJECT = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
 
 
@@ -61,7 +61,7 @@ def test_init_refuses_a_file_as_its_folder(folder):
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_help_has_an_example_that_the_command_accepts(name):
-    shown = CliRunner().invoke(app, [name, "--help"]).output
+    shown = CliRunner().invoke(build_app(name), [name, "--help"]).output
     example = re.search(rf"^ +Example: fanfold {name}\b(.*)\n\n", shown, re.MULTILINE)
     assert example, shown
     COMMANDS[name].make_context(name, shlex.split(example[1].partition(" > ")[0]))

@@ -5,6 +5,12 @@ import sys
 
 from fanfold.errors import FanfoldError, refuse_windows
 
+_OBJECTS_BETWEEN_COLLECTIONS = 2000
+"""As from Python 3.13 on. At the earlier 700, every chunk of items sets off collections that find nothing.
+
+Much more would be faster still, but would let the garbage of a step that makes cycles pile up to gigabytes.
+"""
+
 
 def main() -> None:
     try:
@@ -15,6 +21,8 @@ def main() -> None:
     gc.disable()  # Importing makes no garbage, and looking for some takes a fifth of a short command's time.
     from fanfold.cli import app  # Windows lacks modules that this imports.
 
+    built = app.build_app(*sys.argv[1:2])
     gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     gc.enable()
-    app.main()
+    app.main(built)

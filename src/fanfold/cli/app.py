@@ -1,5 +1,6 @@
 """The `fanfold` command: its subcommands, and how it puts errors to the user."""
 
+import importlib
 import itertools
 import re
 import shlex
@@ -9,33 +10,40 @@ from typing import Annotated
 import typer
 
 import fanfold
-from fanfold.cli import authoring, inspecting, running, serving
 from fanfold.cli.console import OutputError, prepare_streams, print_text, say
 from fanfold.errors import FanfoldError, InputError, WorkflowError
 from fanfold.store.location import SCHEMES, without_password
 
-app = typer.Typer(
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for command in (
-    authoring.init,
-    running.run,
-    authoring.check,
-    authoring.graph,
-    authoring.schema,
-    inspecting.runs,
-    inspecting.show,
-    running.resume,
-    running.retry,
-    running.cancel,
-    running.signal,
-    inspecting.prune,
-    serving.serve,
-):
-    app.command()(command)
+_MODULES = {
+    "init": "authoring",
+    "run": "running",
+    "check": "authoring",
+    "graph": "authoring",
+    "schema": "authoring",
+    "runs": "inspecting",
+    "show": "inspecting",
+    "resume": "running",
+    "retry": "running",
+    "cancel": "running",
+    "signal": "running",
+    "prune": "inspecting",
+    "serve": "serving",
+}
+"""Where each command's function is, in the order of the help."""
+
+
+def build_app(first_word: str = "") -> typer.Typer:
+    """If the command line starts with a command, the others are left out, and so is all that they would import."""
+    app = typer.Typer(
+        callback=_before_any_command,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for name in [first_word] if first_word in _MODULES else _MODULES:
+        app.command()(getattr(importlib.import_module(f"fanfold.cli.{_MODULES[name]}"), name))
+    return app
 
 
 def _print_version(is_asked: bool) -> None:
@@ -44,7 +52,6 @@ def _print_version(is_asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _before_any_command(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit.")
@@ -56,7 +63,7 @@ def _before_any_command(
     """
 
 
-def main() -> None:
+def main(app: typer.Typer) -> None:
     prepare_streams()
     try:
         _refuse_a_stray_database()

@@ -2,7 +2,7 @@
 
 import datetime
 import textwrap
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fanfold.cli.console import counted
 from fanfold.cli.options import command_line
@@ -12,9 +12,11 @@ from fanfold.engine.runs import Run
 from fanfold.machine.failures import FailureRecord
 from fanfold.machine.snapshots import WaitProgress
 from fanfold.runner.budgets import BUDGET_SPENT
-from fanfold.runner.dry_run import RetryPlan
 from fanfold.runner.undoing import UNDONE
 from fanfold.store.records import FINAL, Cause, Example, Progress
+
+if TYPE_CHECKING:  # It brings the whole runner with it, which `show` has no use for.
+    from fanfold.runner.dry_run import RetryPlan
 
 _CAUSES_IN_A_SUMMARY = 5
 _EXAMPLES_IN_A_SUMMARY = 3
@@ -44,7 +46,7 @@ def closing_summary(run: Run[Any], seconds: float | None, store: str | None, is_
     return "\n".join(lines)
 
 
-def describe_plan(plan: RetryPlan) -> str:
+def describe_plan(plan: "RetryPlan") -> str:
     if plan.undoes_first:
         return "will first finish undoing, and then run again whatever was undone or had not succeeded"
     more = ", and then any that follow from those" if plan.to_run else ""
