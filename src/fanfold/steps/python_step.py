@@ -31,6 +31,8 @@ if TYPE_CHECKING:  # Most runs need neither, and importing them takes time.
     from fanfold.steps.processes.workers import Processes
     from fanfold.steps.ray.clusters import Clusters
 
+_SHORT_SECONDS = 0.1
+"""A timeout below this could run out between a call's end and the engine's next look at its worker."""
 
 _Remote = Callable[[Passing, Any, Callable[[], None]], Awaitable[Any]]
 """Makes an attempt in another process, and calls its last argument when that really starts."""
@@ -73,7 +75,7 @@ class PythonStep(StepType):
             functions[key] = PythonFunction(call, folder)
         function = functions[key]
         if run_in == "process":
-            in_process = self._in_process(call, folder)
+            in_process = self._in_process(node, folder)
             # Steps that wait for a worker should not hold slots, but for one in line behind each worker.
             limits = PoolLimits(concurrency=2 * count_cpus())
             return bound(
@@ -90,11 +92,13 @@ class PythonStep(StepType):
             )
         return bound(function.caller, needs_thread=not function.is_async, function=function.function)
 
-    def _in_process(self, call: Any, folder: Path) -> _Remote:
+    def _in_process(self, node: PlanNode, folder: Path) -> _Remote:
         from fanfold.steps.processes.workers import Processes, ProcessFunction
 
         self._processes = self._processes or Processes()
-        return partial(self._processes.run, ProcessFunction(call, folder))
+        timeout = 0 if "timeout" in node.tuning.computed else node.tuning.fixed.get("timeout")
+        function = ProcessFunction(node.settings["call"], folder, timeout is not None and timeout < _SHORT_SECONDS)
+        return partial(self._processes.run, function)
 
     def _on_ray(self, node: PlanNode, folder: Path, run: Surroundings) -> tuple[_Remote, Callable[[], Any]]:
         """Return what makes an attempt, and what reaches the cluster."""

@@ -1,7 +1,7 @@
 """What the engine says to a worker or a relay, and what it hears back.
 
 A message is a kind, a number and a body. The engine numbers its requests, and a reply repeats the number, so replies
-may come in any order. A `Link` never looks inside a body. Code and arguments travel as pickles, and a result
+may come in any order. A channel never looks inside a body. Code and arguments travel as pickles, and a result
 as it is recorded.
 """
 
@@ -22,7 +22,7 @@ from fanfold.steps.processes.transcript import Said, replay
 from fanfold.steps.python.arguments import Passing
 from fanfold.steps.python.function import final_error
 
-LOAD = b"L"  # A pickled `Load` for a worker, or `wire.Function` for a relay. Calls name it by this message's number.
+LOAD = b"L"  # A pickled `Load` for a worker, or `wire.Function` for a relay, whose calls name it by this number.
 CALL = b"C"  # See `encode_call`.
 OUTPUT = b"O"  # The reply to a request that succeeded.
 ERROR = b"E"  # The reply to one that failed.
@@ -33,6 +33,10 @@ ANNOUNCED_CALL = b"A"  # A call that also gets a `STARTED`, which costs a round 
 STARTED = b"S"  # A worker has taken the call with this number.
 CANCEL = b"X"  # Stop the call with this number. It still gets its reply.
 
+# Only a worker knows these. See `worker_link.py`.
+TICKET = struct.Struct("!Q")  # The number of a call that it may make.
+SECONDS = struct.Struct("!f")  # How long it has taken over a request. This goes in front of the reply's body.
+
 READ_BYTES = 64 * 1024
 _BETWEEN = b"\n"  # It follows JSON, which holds none.
 _HEADER = struct.Struct("!cQQ")
@@ -42,6 +46,7 @@ _FUNCTION_NUMBER = struct.Struct("!Q")
 class Load(NamedTuple):
     """A function for a worker to get ready, and the engine's surroundings as they are now."""
 
+    number: int  # Calls name it by this.
     call: str | bytes  # Its name, or the pickled function.
     folder: str
     still_used: list[int]  # The numbers of the earlier functions that the worker must keep.

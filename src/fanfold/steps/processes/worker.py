@@ -6,8 +6,10 @@ import io
 import os
 import pickle
 import select
+import struct
 import sys
-from collections.abc import Awaitable, Callable
+import time
+from collections.abc import Awaitable, Callable, Iterator
 from contextvars import Context
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -31,33 +33,55 @@ if TYPE_CHECKING:
 _PIECE_LENGTH = select.PIPE_BUF - 64
 
 
-def serve(descriptor: int) -> None:
+def serve(descriptor: int, tickets: int) -> None:
     os.set_inheritable(descriptor, False)
+    os.set_inheritable(tickets, False)
     sys.modules["__main__"] = ModuleType("__main__")  # It stands for the user's script, which is not run here.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    functions, received = Functions(), bytearray()
+    functions, mark = Functions(), b""
+    outputs = os.dup(1), os.dup(2)  # A step may point its own elsewhere.
     with functions.cleanup, contextlib.suppress(ConnectionError), open(descriptor, "wb") as replies:
-        while chunk := os.read(descriptor, messages.READ_BYTES):
-            received += chunk
-            for request in messages.unpack(received):
-                replies.write(_answer(functions, *request))
-                replies.flush()
+        for kind, number, body in _claimed_requests(descriptor, tickets):
+            began = time.perf_counter()
+            load: messages.Load | None = pickle.loads(body) if kind == messages.LOAD else None
+            mark = load.record_mark.encode() if load else mark
+            for output in outputs:
+                os.write(output, b"%b#%d\n" % (mark, number))  # `prints.py` reads this.
+            try:
+                kind, body = messages.OUTPUT, _load(functions, load) if load else functions.call(body)
+            except BaseException as exception:
+                kind, body = messages.ERROR, functions.encode_error(step_error(exception))
+            replies.write(messages.pack(kind, number, messages.SECONDS.pack(time.perf_counter() - began) + body))
+            replies.flush()
 
 
-def _answer(functions: "Functions", kind: bytes, number: int, body: bytes) -> bytes:
-    try:
-        if kind == messages.CALL:
-            return messages.pack(messages.OUTPUT, number, functions.call(body))
-        load: messages.Load = pickle.loads(body)
-        functions.loaded = {used: functions.loaded[used] for used in load.still_used}
-        _adopt_surroundings(load)
-        forget_if_edited(Path(load.folder))
-        functions.load(number, load.call, load.folder)
-        return messages.pack(messages.OUTPUT, number, b"null")
-    except BaseException as exception:
-        return messages.pack(messages.ERROR, number, functions.encode_error(step_error(exception)))
+def _claimed_requests(descriptor: int, tickets: int) -> Iterator[tuple[bytes, int, bytes]]:
+    """Yield each request, except for the calls whose tickets the engine has taken back."""
+    received, ticket = bytearray(), 0
+    while chunk := os.read(descriptor, messages.READ_BYTES):
+        received += chunk
+        for kind, number, body in messages.unpack(received):
+            if kind == messages.LOAD:
+                ticket = number  # The call for which a function is loaded needs no other.
+            elif ticket < number:
+                try:
+                    [ticket] = messages.TICKET.unpack(os.read(tickets, messages.TICKET.size))
+                except BlockingIOError:
+                    continue
+                except struct.error:  # The pipe has ended, so the engine has gone.
+                    return
+            if ticket == number:
+                yield kind, number, body
+
+
+def _load(functions: "Functions", load: messages.Load) -> bytes:
+    functions.loaded = {used: functions.loaded[used] for used in load.still_used}
+    _adopt_surroundings(load)
+    forget_if_edited(Path(load.folder))
+    functions.load(load.number, load.call, load.folder)
+    return b""
 
 
 class Functions:

@@ -1,70 +1,34 @@
-"""`run_in: process`: calls Python functions in worker processes, which are reused and can be killed."""
+"""`run_in: process`: calls Python functions in worker processes, which are reused and can be killed.
+
+- Calls wait in one line. A worker gets the next when it is idle, or, while calls are short, several ahead.
+- A worker answers each call as it ends. While it has a *queue* of them, its answers are collected every few
+  milliseconds, because to wake for each would cost the engine as much as a short call does the worker.
+- A queue is taken back if the call in front of it is slow, crashes or is cancelled, or if another worker is idle.
+"""
 
 import asyncio
-import os
-import pickle
-import signal
-import sys
-import weakref
+from collections import deque
 from collections.abc import Callable
 from contextvars import Context, copy_context
-from pathlib import Path
 from typing import Any
 
-from fanfold.base.pickling import Pickler
 from fanfold.base.quantities import count_cpus
 from fanfold.errors import StepError
-from fanfold.steps.log_records import current_levels
 from fanfold.steps.processes import messages
-from fanfold.steps.processes.child import SECONDS_TO_DIE, describe_exit, inherited_environment
-from fanfold.steps.processes.link import Link
-from fanfold.steps.processes.prints import RECORD_MARK
+from fanfold.steps.processes.child import SECONDS_TO_DIE
 from fanfold.steps.processes.reaper import Reaper
+from fanfold.steps.processes.worker_link import Call, ProcessFunction, WorkerLink
 from fanfold.steps.python.arguments import Passing
+
+__all__ = ["ProcessFunction", "Processes"]
 
 _SECONDS_TO_EXIT = 2
 """How long an idle worker has for its `atexit` handlers and its threads when the engine closes."""
-
-
-class ProcessFunction:
-    """A function as workers get it: a name for them to import, or a callable that is pickled now."""
-
-    def __init__(self, call: str | Callable[..., Any], folder: Path) -> None:
-        self.folder = os.path.abspath(folder)
-        self.pickler = Pickler(folder)
-        self.call: str | bytes
-        if isinstance(call, str):
-            self.call = call
-        else:
-            from fanfold.steps.processes import pickling  # cloudpickle loads slowly.
-
-            self.call = pickling.dumps(call)
-
-
-class _Worker:
-    def __init__(self, mark: dict[str, str]) -> None:
-        module, environment = "fanfold.steps.processes.worker", inherited_environment() | mark
-        self.link = Link(module, environment, _exit_error, _interpreter_options(), _import_path())
-        self.mark = mark
-        self.functions: weakref.WeakKeyDictionary[ProcessFunction, int] = weakref.WeakKeyDictionary()
-        """The number of each function that it has loaded and that the engine still holds."""
-
-    async def load(self, function: ProcessFunction) -> int:
-        load = messages.Load(
-            call=function.call,
-            folder=function.folder,
-            still_used=list(self.functions.values()),
-            path=_import_path(),
-            argv=sys.argv,
-            working_folder=os.getcwd(),
-            environment=inherited_environment() | self.mark,
-            log_levels=current_levels(),
-            record_mark=RECORD_MARK,
-        )
-        request = self.link.ask(messages.LOAD, pickle.dumps(load))
-        messages.check_reply(*await request.reply)
-        self.functions[function] = request.number
-        return request.number
+_SECONDS_AHEAD = 0.02
+"""How much work a worker is given at once. A call that takes longer than this is slow."""
+_MOST_CALLS_AHEAD = 64
+_SECONDS_BETWEEN_LOOKS = 0.005
+_WEIGHT_OF_LATEST_CALL = 1 / 8
 
 
 class Processes:
@@ -73,81 +37,145 @@ class Processes:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._reaper = Reaper()
-        self._free_cores = asyncio.Semaphore(count_cpus())
-        self._workers: set[_Worker] = set()
-        self._idle: list[_Worker] = []
-        self._is_closed = False
+        self._cores = count_cpus()
+        self._workers: list[WorkerLink] = []
+        self._waiting: deque[Call] = deque()
+        self._usual_seconds = _SECONDS_AHEAD
+        """A moving average of how long calls take. They count as slow until several have been short."""
+        self._will_hand_out = self._is_closed = False
+        self._next_look: asyncio.TimerHandle | None = None
+
+    @property
+    def concurrency(self) -> int:
+        """How many calls it has a use for: those in the workers' hands, and as many again in line."""
+        return 2 * self._cores * self._calls_a_worker()
 
     async def run(
         self, function: ProcessFunction, passing: Passing, argument: Any, on_start: Callable[[], None]
     ) -> Any:
         """Make one attempt, and return the step's output or raise `StepError`.
 
-        `on_start` is called once a worker is free and has the function ready.
+        `on_start` is called once a worker has loaded the function and begun the call.
         """
-        async with self._free_cores:
-            worker = self._take_worker()
-            link = worker.link
-            link.prints.belong_to(copy_context())
-            try:
-                number = worker.functions.get(function) or await worker.load(function)
-                call = messages.encode_call(number, function.pickler, passing, argument)
-                on_start()
-                return messages.decode_result(*await link.ask(messages.CALL, call).reply, function.pickler, passing)
-            finally:
-                if link.is_open and not link.unanswered:
-                    link.prints.belong_to(Context())
-                    self._idle.append(worker)
-                elif not link.exited.done():  # Only killing the worker can stop a call that was cancelled.
-                    self._reaper.kill_soon(link.process.pid, self._loop.call_soon)
-                    await asyncio.wait([link.exited], timeout=SECONDS_TO_DIE)
+        body = messages.encode_call(function.number, function.pickler, passing, argument)
+        call = Call(function, body, copy_context(), on_start, self._loop.create_future())
+        self._waiting.append(call)
+        self._hand_out_soon()
+        try:
+            await call.answered
+        except asyncio.CancelledError:
+            if call.worker is not None:
+                call.worker.take_back()
+            if call.reply is None:  # One that has ended after all keeps its result, so that it is not made again.
+                await self._stop(call)
+                raise
+        assert call.reply is not None
+        return messages.decode_result(*call.reply, function.pickler, passing)
 
     async def close(self) -> None:
         self._is_closed = True
+        if self._next_look is not None:
+            self._next_look.cancel()
+        self._hand_out_soon()
         try:
-            for worker in self._idle:
-                worker.link.hang_up()
-            if self._idle:
-                await asyncio.wait([worker.link.exited for worker in self._idle], timeout=_SECONDS_TO_EXIT)
+            if idle := [worker for worker in self._workers if not worker.calls]:
+                for worker in idle:
+                    worker.hang_up()
+                await asyncio.wait([worker.exited for worker in idle], timeout=_SECONDS_TO_EXIT)
         finally:
             self._reaper.close()
             if self._workers:
-                await asyncio.wait([worker.link.exited for worker in self._workers], timeout=SECONDS_TO_DIE)
+                await asyncio.wait([worker.exited for worker in self._workers], timeout=SECONDS_TO_DIE)
 
-    def _take_worker(self) -> _Worker:
+    # What workers say
+
+    def call_ended(self, seconds: float) -> None:
+        usual = self._usual_seconds
+        self._usual_seconds = min(usual + (seconds - usual) * _WEIGHT_OF_LATEST_CALL, _SECONDS_AHEAD)
+        self._hand_out_soon()
+
+    def put_back(self, calls: list[Call]) -> None:
+        self._waiting.extendleft(reversed(calls))
+        self._hand_out_soon()
+
+    # Handing out
+
+    def _hand_out_soon(self) -> None:
+        """Calls that come in one turn of the loop are sent together."""
+        if not self._will_hand_out:
+            self._will_hand_out = True
+            self._loop.call_soon(self._hand_out, context=Context())
+
+    def _hand_out(self) -> None:
+        self._will_hand_out = False
+        workers = [worker for worker in self._workers if worker.is_open and not self._is_closed]
+        self._share_waiting_calls(workers)
+        has_free_core = len(workers) < self._cores or not all(worker.calls for worker in workers)
+        for worker in workers:
+            queued = max(0, len(worker.calls) - 1)
+            worker.leave_alone(has_work=queued * self._usual_seconds > _SECONDS_BETWEEN_LOOKS)
+            if queued and has_free_core:
+                worker.take_back()
+            if queued and self._next_look is None:
+                self._next_look = self._loop.call_later(_SECONDS_BETWEEN_LOOKS, self._look)
+
+    def _share_waiting_calls(self, workers: list[WorkerLink]) -> None:
+        """Give each to the worker that has fewest. Any that is started is added to `workers`."""
+        most, takers = self._calls_a_worker(), [worker for worker in workers if not self._is_held_up(worker)]
+        while self._waiting:
+            call = self._waiting.popleft()
+            if call.answered.done():
+                continue
+            worker = min(takers, key=lambda worker: len(worker.calls), default=None)
+            try:
+                if (worker is None or worker.calls) and len(workers) < self._cores:
+                    workers.append(worker := self._start_worker())
+                if worker is None or not worker.has_room_for(call, most):
+                    self._waiting.appendleft(call)
+                    break
+                worker.give(call)
+            except Exception as exception:  # The working folder may have gone, for one.
+                call.answered.set_exception(exception)
+        for worker in takers:
+            worker.send_calls()
+
+    def _look(self) -> None:
+        self._next_look = None
+        for worker in self._workers:
+            worker.look()
+            if self._is_held_up(worker) or not worker.is_open:
+                worker.take_back()
+        self._hand_out_soon()
+
+    def _calls_a_worker(self) -> int:
+        return int(_SECONDS_AHEAD / max(self._usual_seconds, _SECONDS_AHEAD / _MOST_CALLS_AHEAD))
+
+    def _is_held_up(self, worker: WorkerLink) -> bool:
+        return bool(worker.calls) and self._loop.time() > worker.busy_since + _SECONDS_AHEAD
+
+    # Starting and killing
+
+    def _start_worker(self) -> WorkerLink:
         if self._is_closed:
             raise StepError("Crashed", "the engine was closed before the step could start", is_retryable=False)
-        while self._idle:
-            if (worker := self._idle.pop()).link.is_open:
-                return worker
         try:
-            worker = _Worker(self._reaper.new_mark())
+            worker = WorkerLink(self, mark := self._reaper.new_mark())
         except OSError as error:
             raise StepError("Crashed", f"cannot start a process for the step: {error}") from None
-        self._reaper.watch(worker.link.process.pid, worker.mark)
-        self._workers.add(worker)
-        worker.link.exited.add_done_callback(lambda _: self._on_exit(worker))
+        self._reaper.watch(worker.process.pid, mark)
+        self._workers.append(worker)
+        worker.exited.add_done_callback(lambda _: self._on_exit(worker))
         return worker
 
-    def _on_exit(self, worker: _Worker) -> None:
+    async def _stop(self, call: Call) -> None:
+        """Only killing its worker can stop a call that has begun."""
+        if (worker := call.worker) is not None:
+            worker.is_open = False
+            self._reaper.kill_soon(worker.process.pid, self._loop.call_soon)
+            self._hand_out_soon()
+            await asyncio.wait([worker.exited], timeout=SECONDS_TO_DIE)
+
+    def _on_exit(self, worker: WorkerLink) -> None:
         self._workers.remove(worker)
-        self._reaper.kill_soon(worker.link.process.pid, self._loop.call_soon)  # It may have left children.
-
-
-def _import_path() -> list[str]:
-    return [entry for entry in sys.path if isinstance(entry, str)]  # Python ignores any other.
-
-
-def _interpreter_options() -> list[str]:
-    """Return the options that make a worker's interpreter behave like the engine's."""
-    flags = sys.flags
-    options = ["-O"] * flags.optimize + ["-B"] * sys.dont_write_bytecode
-    options += ["-E"] * flags.ignore_environment + ["-s"] * flags.no_user_site
-    return [*options, f"-Xutf8={flags.utf8_mode}", *(f"-W{option}" for option in sys.warnoptions)]
-
-
-def _exit_error(code: int) -> StepError:
-    message = f"the step's process {describe_exit(code)} before the function returned"
-    if code == -signal.SIGKILL:
-        message += "; the system may have run out of memory"
-    return StepError("Crashed", message, {"exit_code": code})
+        self._reaper.kill_soon(worker.process.pid, self._loop.call_soon)  # It may have left children.
+        self._hand_out_soon()
