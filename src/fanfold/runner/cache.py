@@ -9,10 +9,11 @@
 
 import asyncio
 import itertools
-from collections import Counter, deque
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Protocol
+
+from msgspec import Struct
 
 from fanfold.base.exact import Encoded, decode_exactly, has_pickles, load
 from fanfold.errors import StoreError
@@ -43,10 +44,9 @@ class Host(Protocol):
     def take_back(self, attempt: Attempt) -> None: ...
 
 
-@dataclass(eq=False, slots=True)
-class _Call:
+class _Call(Struct, eq=False, gc=False):
     key: str
-    waiting: deque[Ticket] = field(default_factory=deque)
+    waiting: list[Ticket]
     is_reserved: bool = False
     not_before: float = 0
     """A result from before this time has been found not to load."""
@@ -58,7 +58,7 @@ class Cache:
     ) -> None:
         self.unsaved: list[CachedResult] = []
         """The run's next commit takes these."""
-        self.hits: Counter[str] = Counter()
+        self.hits: defaultdict[str, int] = defaultdict(int)
         self._host, self._job, self._store, self._claim, self._on_error = host, job, store, claim, on_error
         self._started = clock.now()
         self._calls: dict[str, _Call] = {}
@@ -74,11 +74,13 @@ class Cache:
         return request in self._callers
 
     def submit(self, ticket: Ticket, key: str) -> None:
-        if key not in self._calls:
-            self._calls[key] = self._to_look_up[key] = _Call(key)
+        if call := self._calls.get(key):
+            call.waiting.append(ticket)
+            return
+        if not self._to_look_up:
             self._has_work.set()
             self._task = self._task or asyncio.create_task(self._work())
-        self._calls[key].waiting.append(ticket)
+        self._calls[key] = self._to_look_up[key] = _Call(key, [ticket])
 
     def must_reserve(self, attempt: Attempt) -> bool:
         """If so, the attempt is started or taken back later."""
@@ -116,7 +118,7 @@ class Cache:
 
     def _choose_caller(self, call: _Call) -> None:
         while call.waiting:
-            if (ticket := call.waiting.popleft()).request.is_open:
+            if (ticket := call.waiting.pop(0)).request.is_open:
                 self._callers[ticket.request] = call
                 self._host.queue(ticket)
                 return
@@ -125,9 +127,9 @@ class Cache:
             self._to_release.append(call.key)
             self._has_work.set()
 
-    def _oldest_usable(self, ticket: Ticket, call: _Call) -> float:
-        forced = self._started if self._host.is_forced(ticket.request) else 0
-        return max(clock.now() - float(ticket.tuning["cache"]), forced, call.not_before)
+    def _oldest_usable(self, ticket: Ticket, call: _Call, now: float) -> float:
+        oldest: float = max(now - ticket.tuning["cache"], call.not_before)
+        return max(oldest, self._started) if self._host.is_forced(ticket.request) else oldest
 
     # Asking the store
 
@@ -163,12 +165,14 @@ class Cache:
         calls = {key: self._to_look_up.pop(key) for key in list(itertools.islice(self._to_look_up, stored.MOST_KEYS))}
         if not calls:
             return
-        found, reserved, left = await self._store.call(
-            stored.look_up, self._store.blocking.database, calls, clock.now()
-        )
-        for result in found:
-            self._use(calls[result.key], result)
+        database = self._store.blocking.database
+        found, reserved, left = await self._store.call(stored.look_up, database, calls, clock.now())
         self._to_look_up |= {key: calls.pop(key) for key in left}
+        now = clock.now()
+        for result in found:
+            self._use(call := calls[result.key], result, now)
+            if not call.waiting:
+                del calls[call.key], self._calls[call.key]
         for key, call in calls.items():
             if key in reserved and any(ticket.request.is_open for ticket in call.waiting):
                 self._to_poll[key] = call
@@ -176,15 +180,15 @@ class Cache:
                 self._choose_caller(call)
         self._host.fill_slots()
 
-    def _use(self, call: _Call, result: CachedResult) -> None:
+    def _use(self, call: _Call, result: CachedResult, now: float) -> None:
         if has_pickles(result.output[1]):
             try:
                 load(decode_exactly(*result.output, self._job.workflow.pickler))
             except Exception:  # Its class has gone or changed.
                 call.not_before = result.created + 1e-6
-        waiting, call.waiting = call.waiting, deque()
+        waiting, call.waiting = call.waiting, []
         for ticket in waiting:
-            if result.created >= self._oldest_usable(ticket, call):
+            if result.created >= self._oldest_usable(ticket, call, now):
                 self._hit(ticket, result.output)
             else:
                 call.waiting.append(ticket)
@@ -194,9 +198,10 @@ class Cache:
         calls = {attempt: call for attempt in attempts if (call := self._callers.get(attempt.request))}
         if not calls:
             return
-        wanted = {call.key: self._oldest_usable(attempt.ticket, call) for attempt, call in calls.items()}
+        now = clock.now()
+        wanted = {call.key: self._oldest_usable(attempt.ticket, call, now) for attempt, call in calls.items()}
         database, claim = self._store.blocking.database, self._claim
-        taken = await self._store.call(stored.reserve, database, claim.run, claim.epoch, wanted, clock.now())
+        taken = await self._store.call(stored.reserve, database, claim.run, claim.epoch, wanted, now)
         for attempt, call in calls.items():
             if attempt.request not in self._callers:  # It was withdrawn meanwhile.
                 self._to_release += {call.key} & taken
@@ -206,6 +211,6 @@ class Cache:
                 self._host.start(attempt)
             else:
                 del self._callers[attempt.request]
-                call.waiting.appendleft(attempt.ticket)
+                call.waiting.insert(0, attempt.ticket)
                 self._to_look_up[call.key] = call
                 self._host.take_back(attempt)

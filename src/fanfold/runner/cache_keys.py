@@ -53,9 +53,9 @@ class CacheKeys:
                 parts.append(self._job.settings.environment.get(read.path[0]))
             elif read.root == "step" and read.path[:1] not in _NO_ARGUMENTS:
                 parts += self._job.run_id, request.address
-        return parts + [
-            self._parts(each.request, each.request.fingerprint) for each in self._sources_of(request).values()
-        ]
+        for source in self._sources_of(request).values():
+            parts.append(self._parts(source.request, source.request.fingerprint))
+        return parts
 
     def _callee(self, plan: Plan, node: PlanNode) -> str:
         workflow, step = self._job.workflow, self._job.steps[node]

@@ -19,9 +19,12 @@ RESERVED_SECONDS = 30.0
 MOST_KEYS = 500
 """In one call of a function here."""
 _MOST_BYTES = 16 * limits.MB
+_SIZE = "length(output) + length(pickles)"
+_IF_SMALL = f"CASE WHEN {_SIZE} <= {_MOST_BYTES // MOST_KEYS} THEN"
+"""A result that is small enough comes with the first answer, and a larger one has to be asked for."""
 
 
-class CachedResult(Struct, frozen=True):
+class CachedResult(Struct, frozen=True, gc=False):
     key: str
     created: float
     expires: float
@@ -41,21 +44,24 @@ def salt_of(database: Database) -> str:
 
 def look_up(database: Database, keys: Collection[str], now: float) -> tuple[list[CachedResult], set[str], list[str]]:
     """Return the results, the keys that are reserved, and those whose results are too much to load at once."""
-    # In this order, a result that is being committed is seen as one or the other.
-    reserved = _reserved(database, keys, now)
-    columns = "key, length(output) + length(pickles)"
+    # In this order, a result that is being committed is seen as one or the other. Few calls are under way at a time.
+    listed = [key for (key,) in database.query("SELECT key FROM cache_calls WHERE expires > ?", now) if key in keys]
+    reserved = _reserved(database, listed, now) if listed else set()
+    columns = f"key, created, expires, {_IF_SMALL} output END, {_IF_SMALL} pickles END, {_SIZE}"
+    rows = database.query(f"SELECT {columns} FROM cache WHERE expires > ? AND {_among(keys)}", now, *keys)
     wanted: list[str] = []
     left: list[str] = []
     size = 0
-    for key, its_size in database.query(
-        f"SELECT {columns} FROM cache WHERE expires > ? AND {_among(keys)}", now, *keys
-    ):
-        (wanted if size < _MOST_BYTES else left).append(key)
+    for key, _, _, form, _, its_size in rows:
+        if form is None:
+            (wanted if size < _MOST_BYTES else left).append(key)
         size += its_size
-    rows = database.query(f"SELECT * FROM cache WHERE {_among(wanted)}", *wanted) if wanted else []
+    if wanted:
+        rows += database.query(f"SELECT *, 0 FROM cache WHERE {_among(wanted)}", *wanted)
     results = [
         CachedResult(key, created, expires, (bytes(form), Raw(bytes(pickles)) if pickles else NO_PICKLES))
-        for key, created, expires, form, pickles in rows
+        for key, created, expires, form, pickles, _ in rows
+        if form is not None
     ]
     return results, reserved, left
 
