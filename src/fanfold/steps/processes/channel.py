@@ -16,6 +16,8 @@ from fanfold.steps.processes import messages
 from fanfold.steps.processes.child import STATUS_LOST, watch_exit
 from fanfold.steps.processes.prints import Prints
 
+_BUFFER_BYTES = 256 * 1024
+"""Holds replies while nobody listens. By default, macOS has room for only 8 KB."""
 _START = (
     "import sys; sys.path[:0] = sys.argv[3:]; "
     "__import__(sys.argv[1], fromlist=['serve']).serve(*map(int, sys.argv[2].split()))"
@@ -48,6 +50,7 @@ class Channel:
             opened.enter_context(self._socket)
             with theirs:
                 theirs.setblocking(True)  # It is not if the program has called `socket.setdefaulttimeout`.
+                theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _BUFFER_BYTES)
                 given = [theirs.fileno(), *descriptors]
                 self.process = subprocess.Popen(
                     # -u leaves prints unbuffered, and -P keeps the working folder off the path.

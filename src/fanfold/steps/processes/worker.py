@@ -1,6 +1,7 @@
 """Inside a worker process: loads functions and calls them, one at a time, until the engine hangs up."""
 
 import contextlib
+import gc
 import inspect
 import io
 import os
@@ -34,6 +35,7 @@ _PIECE_LENGTH = select.PIPE_BUF - 64
 
 
 def serve(descriptor: int, tickets: int) -> None:
+    gc.freeze()  # What has been imported so far need not be searched for garbage, least of all at exit.
     os.set_inheritable(descriptor, False)
     os.set_inheritable(tickets, False)
     sys.modules["__main__"] = ModuleType("__main__")  # It stands for the user's script, which is not run here.

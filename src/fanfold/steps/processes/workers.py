@@ -27,7 +27,10 @@ _SECONDS_TO_EXIT = 2
 _SECONDS_AHEAD = 0.02
 """How much work a worker is given at once. A call that takes longer than this is slow."""
 _MOST_CALLS_AHEAD = 64
-_SECONDS_BETWEEN_LOOKS = 0.005
+_LEAST_SECONDS_ALONE, _MOST_SECONDS_ALONE = 0.001, 0.01
+"""The bounds on the time between two looks at a worker that has a queue."""
+_PART_DONE_ALONE = 0.6
+"""The rest of its queue keeps a worker busy while its answers are committed and more calls come."""
 _WEIGHT_OF_LATEST_CALL = 1 / 8
 
 
@@ -44,6 +47,7 @@ class Processes:
         """A moving average of how long calls take. They count as slow until several have been short."""
         self._will_hand_out = self._is_closed = False
         self._next_look: asyncio.TimerHandle | None = None
+        self._looked_at = 0.0
 
     @property
     def concurrency(self) -> int:
@@ -74,8 +78,6 @@ class Processes:
 
     async def close(self) -> None:
         self._is_closed = True
-        if self._next_look is not None:
-            self._next_look.cancel()
         self._hand_out_soon()
         try:
             if idle := [worker for worker in self._workers if not worker.calls]:
@@ -110,14 +112,11 @@ class Processes:
         self._will_hand_out = False
         workers = [worker for worker in self._workers if worker.is_open and not self._is_closed]
         self._share_waiting_calls(workers)
-        has_free_core = len(workers) < self._cores or not all(worker.calls for worker in workers)
-        for worker in workers:
-            queued = max(0, len(worker.calls) - 1)
-            worker.leave_alone(has_work=queued * self._usual_seconds > _SECONDS_BETWEEN_LOOKS)
-            if queued and has_free_core:
-                worker.take_back()
-            if queued and self._next_look is None:
-                self._next_look = self._loop.call_later(_SECONDS_BETWEEN_LOOKS, self._look)
+        if len(workers) < self._cores or not all(worker.calls for worker in workers):
+            for worker in workers:
+                if len(worker.calls) > 1:
+                    worker.take_back()
+        self._plan_next_look(workers)
 
     def _share_waiting_calls(self, workers: list[WorkerLink]) -> None:
         """Give each to the worker that has fewest. Any that is started is added to `workers`."""
@@ -139,8 +138,21 @@ class Processes:
         for worker in takers:
             worker.send_calls()
 
+    def _plan_next_look(self, workers: list[WorkerLink]) -> None:
+        now = self._loop.time()
+        due = self._looked_at + _MOST_SECONDS_ALONE
+        for worker in workers:
+            seconds = (len(worker.calls) - 1) * self._usual_seconds * _PART_DONE_ALONE
+            worker.leave_alone(has_work := seconds > _LEAST_SECONDS_ALONE)
+            if has_work:
+                due = min(due, now + seconds)
+        if self._next_look is not None:
+            self._next_look.cancel()
+        if any(len(worker.calls) > 1 for worker in self._workers):
+            self._next_look = self._loop.call_at(due, self._look)
+
     def _look(self) -> None:
-        self._next_look = None
+        self._looked_at = self._loop.time()
         for worker in self._workers:
             worker.look()
             if self._is_held_up(worker) or not worker.is_open:
