@@ -125,6 +125,8 @@ class FinishedItems:
         for entry in entries:
             if (address := entry.address).startswith(stem):
                 indexes.append(index := int(address[len(stem) : address.index("]")]))
+                if entry.origin:
+                    self.reused[entry.node] += 1
                 if entry.event == Event.DONE and (not is_referred_to or self.holder_of(index) == holder):
                     self._read_success(entry, index, holder, is_referred_to)
             elif entry.event == Event.OPENED and address == self.split.id:
@@ -139,7 +141,6 @@ class FinishedItems:
     def _read_success(self, entry: Entry, index: int, holder: int, is_referred_to: bool) -> None:
         block = self._filling[index // BLOCK_ITEMS]
         if entry.origin:
-            self.reused[entry.node] += 1
             block.origins[entry.origin] = None
         elif entry.attempt == FROM_CACHE:
             self.cached[entry.node] += 1
