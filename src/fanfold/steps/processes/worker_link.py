@@ -79,6 +79,8 @@ class WorkerLink(Channel):
         """Those that are unanswered, by their numbers, in the order in which it makes them."""
         self.busy_since = 0.0
         """When it was last seen to go on to another call."""
+        self.alone_until = 0.0
+        """When its queue was last expected to run out."""
         self._owner, self._mark = owner, mark
         self._functions: weakref.WeakSet[ProcessFunction] = weakref.WeakSet()
         """Those that it has loaded, and that the engine still holds."""
@@ -136,13 +138,13 @@ class WorkerLink(Channel):
         heard = self._bytes_read + self._prints.characters_read
         self._is_bulky, self._bytes_at_last_look = heard - self._bytes_at_last_look > _BULKY_BYTES, heard
 
-    def leave_alone(self, has_work: bool) -> None:
-        """If it has work until the next `look`, it need not be heard before then.
+    def leave_alone(self, is_wanted: bool) -> None:
+        """Say whether it can do without being heard before the next `look`.
 
         But its socket and its pipes must not fill up meanwhile, and a call that has ended must not seem to time out.
         """
         is_urgent = self._is_bulky or any(call.function.has_short_timeout for call in self.calls.values())
-        self._listen(is_urgent or not has_work)
+        self._listen(is_urgent or not is_wanted)
 
     def _load_of(self, function: ProcessFunction) -> messages.Load:
         return messages.Load(

@@ -1,8 +1,8 @@
 """`run_in: process`: calls Python functions in worker processes, which are reused and can be killed.
 
 - Calls wait in one line. A worker gets the next when it is idle, or, while calls are short, several ahead.
-- A worker answers each call as it ends. While it has a *queue* of them, its answers are collected every few
-  milliseconds, because to wake for each would cost the engine as much as a short call does the worker.
+- A worker answers each call as it ends. While it has a *queue* of them, it is *left alone* between looks, which come
+  every few milliseconds. To wake and commit for each answer would cost the engine as much as a short call takes.
 - A queue is taken back if the call in front of it is slow, crashes or is cancelled, or if another worker is idle.
 """
 
@@ -27,8 +27,9 @@ _SECONDS_TO_EXIT = 2
 _SECONDS_AHEAD = 0.02
 """How much work a worker is given at once. A call that takes longer than this is slow."""
 _MOST_CALLS_AHEAD = 64
-_LEAST_SECONDS_ALONE, _MOST_SECONDS_ALONE = 0.001, 0.01
-"""The bounds on the time between two looks at a worker that has a queue."""
+_LEAST_SECONDS_ALONE = 0.0015
+"""A worker whose queue is shorter than this is heard at once."""
+_MOST_SECONDS_ALONE = 0.01
 _PART_DONE_ALONE = 0.6
 """The rest of its queue keeps a worker busy while its answers are committed and more calls come."""
 _WEIGHT_OF_LATEST_CALL = 1 / 8
@@ -142,13 +143,16 @@ class Processes:
         now = self._loop.time()
         due = self._looked_at + _MOST_SECONDS_ALONE
         for worker in workers:
-            seconds = (len(worker.calls) - 1) * self._usual_seconds * _PART_DONE_ALONE
-            worker.leave_alone(has_work := seconds > _LEAST_SECONDS_ALONE)
-            if has_work:
-                due = min(due, now + seconds)
+            queued_seconds = (len(worker.calls) - 1) * self._usual_seconds
+            if queued_seconds > _LEAST_SECONDS_ALONE:
+                worker.alone_until = now + queued_seconds
+                due = min(due, now + queued_seconds * _PART_DONE_ALONE)
+            elif now < worker.alone_until:  # More calls will probably come by then.
+                due = min(due, worker.alone_until)
+            worker.leave_alone(now < worker.alone_until)
         if self._next_look is not None:
             self._next_look.cancel()
-        if any(len(worker.calls) > 1 for worker in self._workers):
+        if any(len(worker.calls) > 1 or now < worker.alone_until for worker in self._workers):
             self._next_look = self._loop.call_at(due, self._look)
 
     def _look(self) -> None:
