@@ -248,7 +248,7 @@ class Scheduler:
         """Start the first steps of a line that are all of one node, since their pools can be taken in one go."""
         tickets, hold, count = line.tickets, None, 0
         node, draws = tickets[0].request.node, tickets[0].draws
-        for ticket in islice(tickets, 1 if self._job.steps[node].announces_start else most):
+        for ticket in islice(tickets, 1 if node.pools and self._job.steps[node].announces_start else most):
             if ticket.request.node is not node or not ticket.request.is_open:
                 break
             count += 1
@@ -336,7 +336,7 @@ class Scheduler:
         else:  # It has taken the shorter way.
             self._listener.attempt_ended(attempt, holds_slot=True)
             if (hold := attempt.hold) is not None:
-                if attempt.info.real_costs or attempt.step.announces_start:
+                if attempt.info.real_costs or (attempt.step.announces_start and attempt.request.node.pools):
                     self.allowances.settle(attempt)
                 else:
                     hold.end()

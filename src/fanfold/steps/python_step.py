@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from fanfold.base.digests import digest_of
 from fanfold.base.function_fingerprints import fingerprints_of
-from fanfold.base.quantities import count_cpus, parse_size
+from fanfold.base.quantities import parse_size
 from fanfold.document import kinds
 from fanfold.document.callables import call_name, fixed_arguments
-from fanfold.document.model import PoolLimits
 from fanfold.document.node_types import StepSettings
 from fanfold.document.settings import optional, required
 from fanfold.errors import InputError
@@ -76,12 +75,10 @@ class PythonStep(StepType):
         function = functions[key]
         if run_in == "process":
             in_process = self._in_process(node, folder)
-            # Steps that wait for a worker should not hold slots, but for one in line behind each worker.
-            limits = PoolLimits(concurrency=2 * count_cpus())
             return bound(
                 lambda passing: partial(in_process, passing),
                 announces_start=True,
-                limits=limits,
+                limits=self._processes,  # Steps that would only wait for a worker should not hold slots.
                 function=function.function,
             )
         if function.is_async and "run_in" in node.settings:

@@ -1,16 +1,15 @@
 """What a step type is. `docs/extending.md` has an example."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 from fanfold.base.exact import Encoded
 from fanfold.base.pickling import Pickler
 from fanfold.base.values import Json
-from fanfold.document.model import PoolLimits
 from fanfold.document.node_types import StepSettings
 from fanfold.document.settings import check_declared, setting_names
 from fanfold.files.writer import Writer
@@ -33,6 +32,12 @@ class Surroundings:
     in_thread: Callable[[Callable[[], Any]], Awaitable[Any]]
 
 
+class Capacity(Hashable, Protocol):
+    @property
+    def concurrency(self) -> int:
+        """How many attempts may be under way. It may change whenever one ends."""
+
+
 @dataclass(frozen=True, slots=True)
 class BoundStep:
     """The code that performs one node in one run."""
@@ -45,8 +50,8 @@ class BoundStep:
     can_crash: bool = True
     """It runs code that might kill the engine's process, so it is a suspect if that dies while it runs."""
     is_fake: bool = False
-    limits: PoolLimits | None = None
-    """Unless the node has a pool, it shares these with all the engine's steps that have the same."""
+    limits: Capacity | None = None
+    """Unless the node has a pool, it shares this with all the engine's steps that have the same."""
     prepare: Callable[[], Awaitable[object]] | None = None
     """Called before the run is recorded or goes on, so that it can be refused."""
     written_path: Callable[[Json], str | None] | None = None

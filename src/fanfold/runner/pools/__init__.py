@@ -57,7 +57,9 @@ class Hold(Struct, eq=False, gc=False):
             is_wanted = is_wanted or bool(lease.demands)
             lease.holds -= 1
             lease.running -= takes_a_place
-            if takes_a_place and lease.running + lease.places + 1 > lease.terms.quota:
+            if not isinstance(pool := lease.name[0], str):
+                lease.places = max(0, pool.concurrency - lease.running)
+            elif takes_a_place and lease.running + lease.places + 1 > lease.terms.quota:
                 broker.mark(lease, is_urgent=True)  # It is another's turn to have this place.
             else:
                 lease.places += takes_a_place

@@ -14,10 +14,10 @@ from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
-from fanfold.document.model import PoolLimits
+from fanfold.steps.types import Capacity
 
-PoolId = str | PoolLimits
-"""A name, or the limits that a step type gives its steps, which hold within one engine."""
+PoolId = str | Capacity
+"""A name, or the limit that a step type gives its steps, which holds within one engine."""
 Name = tuple[PoolId, str]
 """A pool and a key."""
 Declaration = tuple[str, int | None, tuple[float, float] | None]
@@ -64,7 +64,7 @@ def combined(declarations: Iterable[Declaration]) -> dict[PoolId, Limits]:
 
 
 def limits_of(pool: PoolId, declared: Mapping[PoolId, Limits]) -> Limits:
-    return declared.get(pool, Limits()) if isinstance(pool, str) else Limits().tightened(pool.concurrency, pool.rate)
+    return declared.get(pool, Limits()) if isinstance(pool, str) else Limits(pool.concurrency)
 
 
 class Amount(Struct, array_like=True):
