@@ -2,7 +2,7 @@
 
 import datetime
 import textwrap
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fanfold.cli.console import counted
 from fanfold.cli.options import command_line
@@ -12,9 +12,11 @@ from fanfold.engine.runs import Run
 from fanfold.machine.failures import FailureRecord
 from fanfold.machine.snapshots import WaitProgress
 from fanfold.runner.budgets import BUDGET_SPENT
-from fanfold.runner.dry_run import RetryPlan
 from fanfold.runner.undoing import UNDONE
 from fanfold.store.records import FINAL, Cause, Example, Progress
+
+if TYPE_CHECKING:  # It brings the whole runner with it, which `show` has no use for.
+    from fanfold.runner.dry_run import RetryPlan
 
 _CAUSES_IN_A_SUMMARY = 5
 _EXAMPLES_IN_A_SUMMARY = 3
@@ -36,7 +38,8 @@ def closing_summary(run: Run[Any], seconds: float | None, store: str | None, is_
         lines += wait_lines(progress, _WAITS_IN_A_SUMMARY)
     verb = run.status if run.status in FINAL else f"is {run.status}"
     took = "" if seconds is None else f" {'in' if run.status == 'succeeded' else 'after'} {span(seconds)}"
-    lines.append("; ".join([f"run {run.id} {verb}{took}", *losses(progress)]))
+    reuse = [f"{counted(progress.reused, 'step')} reused"] if progress.is_later_try else []
+    lines.append("; ".join([f"run {run.id} {verb}{took}", *reuse, *losses(progress)]))
     if is_kept:
         lines += next_steps(run.id, run.status, progress, store, run.error)
     elif run.status != "succeeded":
@@ -44,7 +47,7 @@ def closing_summary(run: Run[Any], seconds: float | None, store: str | None, is_
     return "\n".join(lines)
 
 
-def describe_plan(plan: RetryPlan) -> str:
+def describe_plan(plan: "RetryPlan") -> str:
     if plan.undoes_first:
         return "will first finish undoing, and then run again whatever was undone or had not succeeded"
     more = ", and then any that follow from those" if plan.to_run else ""
