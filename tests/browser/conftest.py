@@ -7,7 +7,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 PATIENCE_MS = 30_000
-BROWSER = os.environ.get("TEST_BROWSER", "chromium")
+# The shell is Chromium without its window, whose toolbars cost each test more than a second.
+BROWSER = os.environ.get("TEST_BROWSER") or shutil.which("chromium-headless-shell") or "chromium"
 IS_FIREFOX = "firefox" in BROWSER
 OFFLINE_CHROMIUM = [
     "--disable-gpu",
@@ -46,8 +47,8 @@ def launch(playwright, path):
     return playwright.chromium.launch(executable_path=path, args=OFFLINE_CHROMIUM)
 
 
-# Playwright keeps an event loop running, which must be gone before another module's tests start their own.
-@pytest.fixture(scope="module")
+# Playwright keeps an event loop running, which must be gone before other tests start their own.
+@pytest.fixture(scope="package")
 def browser():
     path = shutil.which(BROWSER)
     if path is None:
