@@ -19,6 +19,7 @@ import pytest
 from aiohttp import web
 from support.command_line import PATIENCE_SECONDS
 from support.flows import outcome
+from support.type_checking import mypy, uses_mypy
 from support.virtual import run_virtually
 
 import fanfold
@@ -77,9 +78,9 @@ def test_every_example_has_a_row_in_the_table():
     assert [script.name for script in SCRIPTS if f"](python/{script.name})" not in table] == []
 
 
+@uses_mypy
 def test_the_examples_pass_mypy_strict():
-    command = [sys.executable, "-m", "mypy", "--strict", "--cache-dir", EXAMPLES.parents[1] / ".mypy_cache/examples"]
-    checked = subprocess.run([*command, *SCRIPTS], capture_output=True, text=True)
+    checked = mypy(*SCRIPTS)
     assert checked.returncode == 0, checked.stdout
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 from support.crashes import crashing, records
 from support.flows import run_timed
+from support.type_checking import mypy, uses_mypy
 from support.virtual import run_virtually
 
 import fanfold
@@ -345,11 +346,10 @@ TYPED = """
 """
 
 
+@uses_mypy
 def test_mypy_infers_results_and_rejects_miswiring(folder):
     script = folder.write("typed.py", TYPED)
-    checked = subprocess.run(
-        [sys.executable, "-m", "mypy", "--strict", "typed.py"], cwd=folder.path, capture_output=True, text=True
-    )
+    checked = mypy(script.name)
     rejected = {int(line.split(":")[1]) for line in checked.stdout.splitlines() if ": error:" in line}
     wrong = {number for number, line in enumerate(script.read_text().splitlines(), 1) if "# wrong" in line}
     assert rejected == wrong, checked.stdout
