@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 
 import pytest
@@ -12,6 +13,12 @@ def pytest_configure():
     # No test needs it: the one that installs a package does so offline.
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         del os.environ[name]
+
+
+def pytest_collection_finish():
+    # What has been imported by now stays, and walking it again and again would take a tenth of this process's time.
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True, optionalhook=True)
@@ -66,7 +73,8 @@ def postgres_server(needs_postgres):
 @pytest.fixture
 def database(postgres_server, forks):
     """The URL of an empty PostgreSQL database."""
-    with postgres_server.new_database() as url, forks.holding_stores("postgres") if forks else contextlib.nullcontext():
+    holding_stores = forks.holding_stores("postgres") if forks else contextlib.nullcontext()
+    with postgres_server.new_database() as url, holding_stores:
         yield url
 
 

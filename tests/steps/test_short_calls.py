@@ -25,9 +25,8 @@ OPTIONS = {"run_in": "process", "store": "none", "pool": fanfold.Pool("wide", co
 
 
 @pytest.fixture
-def with_cores(monkeypatch, tmp_path):
+def with_cores(monkeypatch):
     """No call counts as slow here, so queues form however busy the machine is."""
-    monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(workers, "_SECONDS_AHEAD", 60)
     return lambda count: monkeypatch.setattr(workers, "count_cpus", lambda: count)
 
@@ -109,8 +108,7 @@ def test_each_call_has_its_own_log(with_cores):
         assert sorted(line.split()[-2:] for line in lines) == expected
 
 
-def test_long_calls_that_follow_short_ones_do_not_hold_slots_while_they_wait(monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
+def test_long_calls_that_follow_short_ones_do_not_hold_slots_while_they_wait(monkeypatch):
     monkeypatch.setattr(workers, "_MOST_CALLS_AHEAD", 4)
     cores, wait = count_cpus(), waiting_for("go")
     held_from = ODD_ONE + 12 * cores

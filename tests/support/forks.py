@@ -22,11 +22,13 @@ _COMMAND = "import runpy; runpy.run_module('fanfold', run_name='__main__', alter
 _STORE = "import os; from fanfold.store.connection_host import serve; os.setsid(); serve(os.getppid())"
 _BEFORE_COMMANDS = """
 import contextlib, fanfold.cli.app
+fanfold.cli.app.build_app()
 with contextlib.suppress(ImportError):
     import psycopg
-fanfold.load({"inputs": {"n": {"type": "integer"}}, "nodes": {"same": {"type": "transform", "value": "{{ 1 }}"}}})
+fanfold.load({"inputs": {"n": {"type": "integer"}}, "nodes": {"same": {"type": "transform", "value": "{{ -1 }}"}}})
 """
 """The first workflow that a process loads also pays for the parser of expressions and for the schemas."""
+_BEFORE_STORES = "import fanfold.store.connection_host, fanfold.store.{}"
 _READ_AT_START = ("PYTHON", "LANG", "LC_", "TZ")
 
 
@@ -37,10 +39,7 @@ class Forks:
         self._commands = [_Parent(_BEFORE_COMMANDS) for _ in range(2)]
         self._turns = itertools.cycle(self._commands)
         self._servers = _Parent(f"{_BEFORE_COMMANDS}import fanfold.server.serving")
-        self._stores = {
-            kind: _Parent(f"import fanfold.store.connection_host, fanfold.store.{kind}")
-            for kind in ("sqlite", "postgres")
-        }
+        self._stores = {kind: _Parent(_BEFORE_STORES.format(kind)) for kind in ("sqlite", "postgres")}
 
     def can_start(self, env, **options):
         is_plain = options.keys() <= {"cwd", "text", "stdin", "stdout", "stderr"}
