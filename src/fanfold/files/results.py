@@ -61,9 +61,6 @@ class Spool:
         self._error: StepError | None = None
         self._is_discarded = False
 
-    def add(self, row: Json) -> None:
-        self.extend([row])
-
     def extend(self, rows: list[Json]) -> None:
         """An error is kept for `write` to raise."""
         latest, keeps_types = self._latest, self._format.keeps_types

@@ -204,29 +204,32 @@ class Join(Work):
 
     def count_succeeded(self, first: int, edge: PlanEdge, outputs: list[Json]) -> None:
         """Count several items in a row, each of which has given a step's output."""
-        files = self._files
-        if first == self._next_to_fold and files and files.results and not (self.is_decided or self._own_error):
-            self.ended += len(outputs)
-            self.succeeded += len(outputs)
-            self._next_to_fold += len(outputs)
-            try:
-                files.add_outputs(files.results, outputs)
-            except ExpressionError as error:
-                self._keep_own_error(error)
-        else:
+        is_due = self._folds_as_it_goes and first == self._next_to_fold
+        if not is_due or self.is_decided or self._own_error is not None:
             for branch, output in enumerate(outputs, first):
                 self.count_ended(branch, ((edge, output),))
+            return
+        self.ended += len(outputs)
+        self.succeeded += len(outputs)
+        self._next_to_fold += len(outputs)
+        try:
+            if self._files is not None and self._files.results is not None:
+                self._files.add_outputs(self._files.results, outputs)
+            else:
+                for branch, output in enumerate(outputs, first):
+                    self._fold.add(branch, edge.source.id, output)
+        except ExpressionError as error:
+            self._keep_own_error(error)
+        self._fold_in_order(self._waiting.pop(self._next_to_fold, None))
 
-    def has_room_for(self, branch: int, window: int) -> bool:
-        """Whether few enough results wait behind a slow item for this one to open.
+    def room_from(self, branch: int, window: int) -> int:
+        """Return how many items may open from this one on, before too many results could wait behind a slow one.
 
         The items of a straight split may end in another order in a replay, so for those only their indexes count.
         """
         if not self._may_back_up or self.is_decided:
-            return True
-        if self._is_straight:
-            return branch - self._next_to_fold < _MOST_WAITING + window
-        return len(self._waiting) < _MOST_WAITING
+            return window
+        return _MOST_WAITING + (window + self._next_to_fold - branch if self._is_straight else -len(self._waiting))
 
     def count_unopened(self, total: int, unopened: int) -> None:
         """No more branches will open. `unopened` of the `total` will thus never end."""

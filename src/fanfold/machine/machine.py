@@ -23,6 +23,7 @@ from fanfold.machine.plain_joins import PlainBranches
 from fanfold.machine.replacing import replace_earlier_call
 from fanfold.machine.snapshots import Snapshot, take_snapshot
 from fanfold.machine.state import MachineSettings, OpenRequest, State
+from fanfold.machine.straight_splits import StraightSplit
 from fanfold.machine.workflows import MainWorkflow
 from fanfold.plan.model import Plan
 
@@ -87,7 +88,7 @@ class Machine:
                 edges.fail_with(state, node, frame, error)
             elif value is None and request.kind == Kind.DELAY and request.scope is not None:
                 edges.finish(state, node, frame, request.scope.input)
-            else:
+            elif type(frame.owner) is not StraightSplit or not frame.owner.takes_output(node, frame, value):
                 edges.finish(state, node, frame, value)
         state.end_if_idle(frame)
 

@@ -3,19 +3,23 @@
 It finishes, fails, or leaves work in its frame that will do one of the two. Joins never run; they are told of branches.
 """
 
+import sys
+
 from fanfold.base.values import Json
 from fanfold.document.model import DEFAULT
 from fanfold.errors import StepError
 from fanfold.expr import ExpressionError, is_truthy, to_text
 from fanfold.machine import fingerprints
+from fanfold.machine.branch_inputs import branch_inputs, listed, source_of
 from fanfold.machine.edges import bypass, fail_with, finish
 from fanfold.machine.effects import Kind
 from fanfold.machine.failures import EXPRESSION_ERROR
 from fanfold.machine.frame import Frame
 from fanfold.machine.scope import NodeScope
-from fanfold.machine.splits import start_split
+from fanfold.machine.splits import Split
 from fanfold.machine.state import Action, State
 from fanfold.machine.steps import ask_step
+from fanfold.machine.straight_splits import StraightSplit
 from fanfold.machine.undoing import begin_deed
 from fanfold.machine.workflows import start_subworkflow
 from fanfold.plan.model import PlanNode
@@ -76,17 +80,46 @@ def _step(state: State, node: PlanNode, frame: Frame, value: Json) -> None:
         begin_deed(ask_step(state, node, frame, scope, value), scope)
     elif node.nested and state.is_stopped:  # Clean-up is not replayed, so nothing could ever undo it.
         bypass(state, node, frame, None)
-    elif node.argument_setting is not None and not node.templates and not node.tuning.computed and not node.is_late:
+    elif node.takes_input_as_it_is:
         state.ask(Kind.STEP, node, frame, value, fingerprints.of_step(state, node, value, node.has_checked_input))
     else:
         ask_step(state, node, frame, frame.scope(node, value), value)
+
+
+def _split(state: State, node: PlanNode, frame: Frame, value: Json) -> None:
+    scope = frame.scope(node, value)
+    tuning, run_limit = node.tuning.evaluate(scope), state.settings.item_limit
+    around = (each.region.split for each in frame.outwards())
+    is_nested = node.policy.has_parallel_items and any(split and split.policy.has_parallel_items for split in around)
+    if run_limit is not None and node.policy.has_parallel_items and not is_nested:
+        tuning = {**tuning, "limit": min(run_limit, tuning.get("limit", run_limit))}
+    if "more" in node.templates:  # Its limit is on all the items that are opened, and not on the first ones.
+        tuning = {**tuning, "limit": None, "most_items": tuning.get("limit")}
+
+    kind = StraightSplit if state.is_straight(node, frame) else Split
+
+    def begin_with_all(chunk: Json, error: StepError | None) -> None:
+        if error is not None:
+            fail_with(state, node, frame, error)
+        elif node in frame.cancelled_nodes:
+            bypass(state, node, frame, None)
+        else:
+            state.note(frame.prefix + node.id, chunk["notes"])
+            kind(state, node, frame, listed(chunk["items"], scope.variables, tuning), tuning, is_nested, value).begin()
+
+    if node.lists_at_once:
+        everything = {**source_of(node, scope), "cursor": None, "most": sys.maxsize}
+        state.ask(Kind.READ, node, frame, everything, on_answer=begin_with_all)
+    else:
+        inputs = branch_inputs(node, frame, scope, tuning, state.settings.is_fed, is_nested)
+        kind(state, node, frame, inputs, tuning, is_nested, value).begin()
 
 
 def _message(node: PlanNode, scope: NodeScope) -> str | None:
     return to_text(node.evaluate("message", scope)) if "message" in node.templates else None
 
 
-_BY_ROLE: dict[str, Action] = {"step": _step, "split": start_split}
+_BY_ROLE: dict[str, Action] = {"step": _step, "split": _split}
 _BY_TYPE: dict[str, Action] = {
     "start": _start,
     "end": _transform,

@@ -5,6 +5,7 @@
 - A branch that has no path to the join is a *side branch*. The join counts it as skipped and never cancels it, and its
   failure escalates to the frame around the split. With no join, that goes for every failure.
 - A split is *exhausted* once it will open no more branches, and it ends when the last open one does.
+- `straight_splits.py` has shortcuts for the commonest kind of `for_each`.
 - Its own `error` edges are for a failure to get its items. They are skipped as soon as that can no longer happen.
   They and the join's edges are alternatives, so such a failure is tolerated if it comes after the join has decided.
 """
@@ -20,55 +21,26 @@ from fanfold.document.model import PAGES
 from fanfold.errors import StepError
 from fanfold.expr import ExpressionError
 from fanfold.machine import edges
-from fanfold.machine.branch_inputs import BranchInputs, branch_inputs, listed, source_of
+from fanfold.machine.branch_inputs import BranchInputs
 from fanfold.machine.cancelling import cancel
 from fanfold.machine.counts import Counts
 from fanfold.machine.effects import EndedItems, Item, Kind
 from fanfold.machine.failures import EXPRESSION_ERROR, PendingFailure
-from fanfold.machine.finished import as_streamed, count_nodes
 from fanfold.machine.frame import Frame, Work
 from fanfold.machine.growing import Growing
 from fanfold.machine.item_places import ItemPlaces
 from fanfold.machine.joins import Join
 from fanfold.machine.ledger import Then
 from fanfold.machine.pages import Pages
-from fanfold.machine.places import STILL_MATCHING, Finished, key_function, label_in
+from fanfold.machine.places import STILL_MATCHING, key_function, label_in
 from fanfold.machine.split_undoing import SplitUndoing
 from fanfold.machine.state import State
 from fanfold.machine.streams import NOT_YET, BadItem, ItemStream
 from fanfold.machine.undoing import Awaiting
 from fanfold.machine.variables import ABSENT, Variables
 from fanfold.plan.model import PlanNode
-from fanfold.plan.straight import main_edge
 
 _ITEMS_BEFORE_YIELDING = 32
-
-
-def start_split(state: State, node: PlanNode, frame: Frame, value: Json) -> None:
-    scope = frame.scope(node, value)
-    tuning, run_limit = node.tuning.evaluate(scope), state.settings.item_limit
-    around = (each.region.split for each in frame.outwards())
-    is_nested = node.policy.has_parallel_items and any(split and split.policy.has_parallel_items for split in around)
-    if run_limit is not None and node.policy.has_parallel_items and not is_nested:
-        tuning = {**tuning, "limit": min(run_limit, tuning.get("limit", run_limit))}
-    if "more" in node.templates:  # Its limit is on all the items that are opened, and not on the first ones.
-        tuning = {**tuning, "limit": None, "most_items": tuning.get("limit")}
-
-    def begin_with_all(chunk: Json, error: StepError | None) -> None:
-        if error is not None:
-            edges.fail_with(state, node, frame, error)
-        elif node in frame.cancelled_nodes:
-            edges.bypass(state, node, frame, None)
-        else:
-            state.note(frame.prefix + node.id, chunk["notes"])
-            Split(state, node, frame, listed(chunk["items"], scope.variables, tuning), tuning, is_nested, value).begin()
-
-    if node.lists_at_once:
-        everything = {**source_of(node, scope), "cursor": None, "most": sys.maxsize}
-        state.ask(Kind.READ, node, frame, everything, on_answer=begin_with_all)
-    else:
-        inputs = branch_inputs(node, frame, scope, tuning, state.settings.is_fed, is_nested)
-        Split(state, node, frame, inputs, tuning, is_nested, value).begin()
 
 
 class Split(Work):
@@ -175,16 +147,16 @@ class Split(Work):
         if not self._can_open():
             self._state.crowded_out.pop(self, None)
             return 0
-        taken_over = self._open_next()
+        further_work = self._open_next()
         # Staying at the front finishes earlier items first. Going to the back now and then lets other splits move.
         if len(self.open) < self._most_open:
             self._queue_opening(is_urgent=not self.opened or self.opened % _ITEMS_BEFORE_YIELDING > 0)
-        return taken_over
+        return further_work
 
     def _can_open(self) -> bool:
         if self._is_exhausted or self._awaits_chunk or len(self.open) >= self._most_open:
             return False
-        return self._join is None or self._join.has_room_for(self.opened, self._most_open)
+        return self._join is None or self._join.room_from(self.opened, self._most_open) > 0
 
     def _queue_opening(self, is_urgent: bool = False) -> None:
         if self._is_queued or not self._can_open():
@@ -200,18 +172,18 @@ class Split(Work):
             self._state.idle_tasks.append(self)
 
     def _open_next(self) -> int:
-        """Return how many items it has taken over instead."""
+        """Return how many further tasks its work is worth."""
         self._read_ahead()
-        item = next(self._inputs.values, ABSENT)
-        if type(item) is Finished:
-            self._take_over(item)
-            return len(item.results)
+        self._open(next(self._inputs.values, ABSENT))
+        return 0
+
+    def _open(self, item: Json) -> None:
         if item is ABSENT:
             self._counts.unread -= self._stream is not None
             self.open_no_more()
         elif item is NOT_YET:
             self._awaits_chunk = True
-            self._read_ahead()
+            self._read_ahead()  # A matcher may have used the last chunk up just now.
         elif type(item) is StepError and self._pages is not None and self.open:
             # The items of earlier pages are let finish, since a retry can then keep their results.
             self._inputs.values, self._awaits_chunk = iter([item]), True
@@ -231,27 +203,8 @@ class Split(Work):
                 self._enter(self._new_frame(number, item))
             if self.opened == self._inputs.total:
                 self.open_no_more()
-        return 0
-
-    def _take_over(self, finished: Finished) -> None:
-        first, count, edge = self.opened, len(finished.results), main_edge(self.node.line[-1])
-        assert self._join is not None and edge is not None
-        self.opened += count
-        self._counts.items_known += count if self._inputs.total is None else 0
-        self._items.done += count
-        count_nodes(self.node, self._frame, count)
-        ended = self._ended_items("done")
-        ended.indexes += range(first, self.opened)
-        ended.names += finished.labels
-        if self._streams_items:
-            self._state.effects.streamed_items += as_streamed(finished, self._stem, first)
-        self._join.count_succeeded(first, edge, finished.results)
-        self._read_ahead()
-        if self.opened == self._inputs.total:
-            self.open_no_more()
 
     def _read_ahead(self) -> None:
-        """A matcher may take many items at a time, so this is also called after it has had its turn."""
         if self._stream is not None and self._read is None and (wanted := self._stream.next_read()):
             if self._pages is None:
                 self._read = self._state.ask(Kind.READ, self.node, self._frame, wanted, on_answer=self._chunk_came)
@@ -361,8 +314,6 @@ class Split(Work):
 
     def _close(self, frame: Frame, join: Join | None) -> None:
         self._release(frame)
-        if self._growing is not None or self._pages is not None:
-            self._awaits_chunk = False
         if self._has_items:
             self._report_item(frame, is_joined=join is not None)
         if join is not None:
@@ -370,6 +321,12 @@ class Split(Work):
                 join.take_failures_of(frame)
             join.count_ended(frame.number, () if frame.failures else frame.results, bool(frame.failures))
             join.judge()
+        self._go_on()
+
+    def _go_on(self) -> None:
+        """Some branches have been closed."""
+        if self._growing is not None or self._pages is not None:
+            self._awaits_chunk = False
         if not self._is_exhausted:
             if not self._is_queued:
                 self._queue_opening()

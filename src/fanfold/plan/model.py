@@ -208,6 +208,12 @@ class PlanNode:
     def is_join(self) -> bool:
         return self.policy.role == "join"
 
+    @property
+    def takes_input_as_it_is(self) -> bool:
+        """It is a step that has nothing to work out, so its `$input` is all that it is asked."""
+        has_expressions = self.templates or self.tuning.computed or self.is_late
+        return self.argument_setting is not None and not has_expressions and not self.nested
+
     def evaluate(self, name: str, scope: Scope) -> Json:
         """Work out one of its templates, and check the value."""
         value = self.templates[name].evaluate(scope)

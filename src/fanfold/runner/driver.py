@@ -10,6 +10,9 @@ answered from the first of three places that can:
 An answer is nearly always given to a machine at rest, so the order of the answers is all that a replay needs. But a
 million items without a step must not hold up a timeout. An answer that is given between two such items has a
 *position*, which says how much work had been done by then.
+
+In a workflow whose splits are straight, the order decides nothing. There the machine is given all the news before it
+goes on, and no answer has a position.
 """
 
 import sys
@@ -80,6 +83,7 @@ class Driver:
     def __init__(self, job: Job, machine: Machine, world: World, shelf: Shelf, patience: int = _PATIENCE) -> None:
         self._job, self._pickler = job, job.workflow.pickler
         self._machine, self._world, self._shelf, self._patience = machine, world, shelf, patience
+        self._is_straight = bool(job.straight_splits)
         self._requests: list[Request] = []
         """New ones, which have been handed to nobody yet."""
         self._reuse: Reuse | None = None
@@ -145,9 +149,10 @@ class Driver:
         """Give the news, and what earlier tries have recorded. Return the requests that are left for the world."""
         news, take_news, reuse = self._world.news, self._world.take_news, self._reuse
         while self._advance(self._open_until) != "tasks" and news:
-            if (answer := take_news(self._position)) is not None:
-                request, entry, error = answer
-                self._give(request, entry, decode_exactly(entry.output, entry.pickles, self._pickler), error)
+            for _ in range(len(news) if self._is_straight else 1):
+                if (answer := take_news(self._position)) is not None:
+                    request, entry, error = answer
+                    self._give(request, entry, decode_exactly(entry.output, entry.pickles, self._pickler), error)
         self._take_effects()
         self._has_more_to_reuse = False
         if reuse is None or self._world.is_stopping:
@@ -198,7 +203,7 @@ class Driver:
         self._remaining = remaining = self._machine.advance(open_until, self._stop_at)
         if remaining == "nothing":
             self._position, self._rested_at = AT_REST, self._machine.work_done
-        else:
+        elif not self._is_straight:
             self._position = self._machine.work_done
         return remaining
 

@@ -115,7 +115,9 @@ class LiveRun(World):
                     ResumedItems.read, store.blocking, script, claim.try_key, matcher
                 )
                 self._parts.machine = script.machine(self._shelf, resumed or matcher)
-                await store.call(self._recorder.count_stored, store.blocking, resumed is not None)
+                await store.call(
+                    self._recorder.count_stored, store.blocking, bool(script.straight_splits), resumed is not None
+                )
                 replay = Replay(store, script, claim.try_key, resumed)
             await Driver(script, self._parts.machine, self, self._shelf).drive(replay, self._reuse)
             assert self._ended_as is not None

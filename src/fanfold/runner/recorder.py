@@ -164,10 +164,10 @@ class Recorder:
 
     # The run as a whole
 
-    def count_stored(self, store: Queries, is_reordered: bool) -> None:
+    def count_stored(self, store: Queries, is_reordered: bool, rewrites_failures: bool) -> None:
         """Call this before a replay, so that nothing is listed twice. It blocks. See `resumed_items.py`."""
         try_key = self.batch.claim.try_key
-        self._stored_failures = 0 if is_reordered else store.count_failures(try_key)
+        self._stored_failures = 0 if rewrites_failures else store.count_failures(try_key)
         for _, node, status, groups in store.item_groups(try_key, 0, None, None, None):
             for _, indexes, _ in groups:
                 if not is_reordered:

@@ -15,7 +15,7 @@ from fanfold.runner.finished_items import FinishedItems
 from fanfold.runner.job import Job
 from fanfold.runner.shelf import Shelf
 from fanfold.store.queries import Queries, outermost_index
-from fanfold.store.records import AT_REST, Entry
+from fanfold.store.records import Entry
 
 _MOST_FAILURES = 10_000
 """They are held in memory until the replay has ended."""
@@ -47,10 +47,7 @@ class ResumedItems:
         return any(items.covers(row_id) for items in self.finished.values())
 
     def to_replay(self, entries: list[Entry]) -> list[Entry]:
-        kept = [entry for entry in entries if not self._covers(entry)]
-        for entry in kept:
-            entry.position = min(entry.position, AT_REST)
-        return kept
+        return [entry for entry in entries if not self._covers(entry)]
 
     def _covers(self, entry: Entry) -> bool:
         items = self.finished.get(entry.address.partition("[")[0])

@@ -13,12 +13,16 @@ from fanfold.errors import StepError
 from fanfold.steps.python.function import final_error
 
 _BASE64_GROWTH = 4 / 3
+_TEXT, _CELLS = frozenset({str}), frozenset({str, int, float, bool, type(None)})
+_LONGEST_ROW = 4000
 
 
 def encode_output(value: object, pickler: Pickler | None = None, is_in_file: bool = False) -> Encoded:
     """Without a pickler, only its JSON form is kept."""
     if is_plain_scalar(value) and (type(value) is not str or len(value) < limits.MB):
         return encode(value), NO_PICKLES
+    if (row := _as_plain_row(value)) is not None:
+        return row, NO_PICKLES
     try:
         encoded = (encode(to_json(value)), NO_PICKLES) if pickler is None else _exactly(value, pickler, is_in_file)
     except NotJson as error:
@@ -29,6 +33,21 @@ def encode_output(value: object, pickler: Pickler | None = None, is_in_file: boo
         message = f"the output is larger than {SIZE_LIMIT}; write it to a file and return the path"
         raise StepError("ValueError", message, is_retryable=False)
     return encoded
+
+
+def _as_plain_row(value: object) -> bytes | None:
+    """Most results are flat dicts, which need no copy to be known for plain JSON."""
+    if type(value) is not dict or not (
+        _TEXT.issuperset(map(type, value)) and _CELLS.issuperset(map(type, value.values()))
+    ):
+        return None
+    try:
+        encoded = encode(value)
+    except ValueError:  # It has a lone surrogate or a vast integer.
+        return None
+    # NaN and the infinities are written as null, and an integer of thousands of digits is refused.
+    is_doubtful = len(encoded) > _LONGEST_ROW or (b"null" in encoded and float in map(type, value.values()))
+    return None if is_doubtful else encoded
 
 
 def _exactly(value: object, pickler: Pickler, is_in_file: bool) -> Encoded:
