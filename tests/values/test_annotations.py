@@ -83,7 +83,19 @@ SAME: Any = object()
 @pytest.mark.parametrize(
     ("hint", "given", "expected"),
     [
-        (int, "5", SAME),
+        (int, "5", 5),
+        (float, "1.5", 1.5),
+        (bool, "false", False),
+        (int | float | None, "1.5", 1.5),
+        (int | str, "5", SAME),
+        (int, None, SAME),
+        (int, 1.5, SAME),
+        (float, 1, SAME),
+        (str, 5, SAME),
+        (list[int], "12", SAME),
+        (list[int], ["1", 2, None], [1, 2, None]),
+        (dict[str, int | None], {"a": "1", "b": ""}, {"a": 1, "b": None}),
+        (Visit, {"day": DAY, "guests": "2"}, {"day": DAY, "guests": 2}),
         (Price, PRICE, SAME),
         (Approved | Rejected, Rejected(1), SAME),
         (Approved | dict[str, int], {"id": 1}, SAME),
@@ -172,3 +184,16 @@ def test_a_declared_input_is_converted_and_a_steps_result_is_not():
 
     mixed = Flow.input(list[Approved]).each(lambda one: one.branch(number, lambda it: it.then(number)))
     assert result(mixed, [{"id": 0}, {"id": 1}]) == [Approved(0), 1]
+
+
+def test_a_cell_is_read_as_the_number_that_is_asked_for_or_fails(folder):
+    def double(n: int) -> int:
+        return n * 2
+
+    def doubled(cells):
+        table = folder.write("numbers.csv", f"id,n\n{cells}\n")
+        return run_timed(mapped(python(double, args={"n": "{{ $item.n }}"}), each={"file": str(table)}))[0]
+
+    assert doubled("a,5").output == [10]
+    assert {doubled(cells).error.type for cells in ("a,five", "a,5.5", "a,")} == {"ValidationError"}
+    assert fanfold.map(double, ["5", 6], store="none") == [10, 12]

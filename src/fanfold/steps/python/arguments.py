@@ -2,6 +2,7 @@
 
 - What fits is passed as it is, so no validator runs on it again. A container is converted member by member.
 - Plain JSON is left alone unless the annotation asks for more than JSON, such as a date or a dataclass.
+  But text is read as a number where one is asked for, since a CSV file has only text, and `"5" * 2` raises nothing.
 - Only a workflow file turns one class of record into another, or simplifies what has no annotation.
 """
 
@@ -69,8 +70,13 @@ class Parameter:
             if simplifies and fitting.has_any and _has_members_for(value, fitting):
                 return self._with_members_converted(value, fitting, passing, where)
             return with_listed_types_as_json(value) if simplifies and fitting.is_any else value
+        if type(value) is str and hint.takes_number:
+            return None if not value and hint.is_optional else self._validated(value, hint, where, is_json=True)
         if not hint.has_typed_dict and (passing.is_json or _is_plain(value)):
-            return self._validated(value, hint, where, is_json=True) if hint.is_beyond_json else value
+            if hint.is_beyond_json:
+                return self._validated(value, hint, where, is_json=True)
+            if not hint.has_numbers:
+                return value
         if is_record(value) and not passing.is_in_file and any(option.is_record for option in hint.options):
             return value
         containers = [option for option in hint.options if _has_members_for(value, option)]
@@ -178,7 +184,7 @@ def _has_members_for(value: Any, hint: Hint) -> bool:
 
 def _clear_empty_cells(value: Any, hint: Hint, is_from_table: bool) -> None:
     """Put None in place of empty text, in the members that are to become optional fields."""
-    if type(value) not in (dict, list, tuple) or not hint.may_change_json:
+    if type(value) not in (dict, list, tuple) or not hint.may_have_optional_fields:
         return
     for key, member in value.items() if type(value) is dict else enumerate(value):
         if type(member) in (dict, list, tuple):

@@ -55,8 +55,13 @@ class PythonFunction:
 
     def caller(self, passing: Passing) -> Callable[[Json], Any]:
         """Return `invoke` for one way of passing the argument. Mostly that is the function itself."""
-        is_plain = self._takes_input and not passing.by_keyword and not self.parameter_at(0).may_convert(passing)
-        return self.function if is_plain else functools.partial(self.invoke, passing=passing)
+        function, parameter = self.function, self.parameter_at(0)
+        if passing.by_keyword or not self._takes_input:
+            return functools.partial(self.invoke, passing=passing)
+        if not parameter.may_convert(passing):
+            return function
+        fitting = parameter.hint.fitting_scalars
+        return lambda value: function(value if type(value) in fitting else parameter.convert(value, passing))
 
     def invoke(self, argument: Any, passing: Passing) -> Any:
         """Call the function, which may change `argument`, and return whatever it does."""

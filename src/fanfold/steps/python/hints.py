@@ -19,7 +19,9 @@ _NOT_JSON = (
     *(uuid.UUID, PurePath, Decimal, enum.Enum, tuple, set, frozenset),
 )
 _MODULES_OF_CONTAINERS = ("builtins", "collections", "collections.abc")
-_WRAPPERS = (typing.Annotated, typing.Required, typing.NotRequired)
+_OF_KEYS = (typing.Required, typing.NotRequired)
+"""They say nothing of a value, and pydantic takes them only inside a `TypedDict`."""
+_WRAPPERS = (typing.Annotated, *_OF_KEYS)
 _PROMOTED = {float: (float, int), complex: (complex, float, int)}
 
 
@@ -27,7 +29,7 @@ class Hint:
     """Its parts are read only when they are needed, since an annotation may refer to itself."""
 
     def __init__(self, written: Any, known: dict[int, "Hint"] | None = None) -> None:
-        self.written = written
+        self.written = typing.get_args(written)[0] if typing.get_origin(written) in _OF_KEYS else written
         self._known = {} if known is None else known
         bare = _unwrapped(written)
         origin, self._arguments = typing.get_origin(bare) or bare, typing.get_args(bare)
@@ -88,6 +90,20 @@ class Hint:
         return any(hint.is_record or issubclass(hint.kind or object, _NOT_JSON) for hint in self._within)
 
     @cached_property
+    def has_numbers(self) -> bool:
+        return any(hint.takes_number for hint in self._within)
+
+    @cached_property
+    def takes_number(self) -> bool:
+        """To Python, a `bool` is one too."""
+        return any(option.kind in (int, float, bool) for option in self.options)
+
+    @cached_property
+    def fitting_scalars(self) -> set[type]:
+        """The types of which every value fits, as far as they are scalars."""
+        return {option.kind for option in self.options} & {int, float, bool, str, types.NoneType}
+
+    @cached_property
     def has_typed_dict(self) -> bool:
         return any(hint.is_typed_dict for hint in self._within)
 
@@ -97,6 +113,10 @@ class Hint:
 
     @cached_property
     def may_change_json(self) -> bool:
+        return self.has_numbers or self.may_have_optional_fields
+
+    @cached_property
+    def may_have_optional_fields(self) -> bool:
         fields = (field for hint in self._within if hint.is_typed_dict for field in hint.fields.values())
         return self.is_beyond_json or any(field.is_optional for field in fields)
 
@@ -117,11 +137,17 @@ class Hint:
             return True
         if not self.is_kind_of(value):
             return False
+        if self.is_typed_dict:
+            return all(self.member(key).fits(value[key]) for key in value)
         if self.is_mapping:
-            return all(self.parts[0].fits(key) and self.member(key).fits(value[key]) for key in value)
+            return self.parts[0]._fits_all(value) and self.parts[1]._fits_all(value.values())
         if self.is_series and isinstance(value, list | tuple | set | frozenset | deque | str):
-            return all(self.member(index).fits(member) for index, member in enumerate(value))
+            return all(map(Hint.fits, self.parts, value)) if self.length else self.parts[0]._fits_all(value)
         return True
+
+    def _fits_all(self, values: Iterable[Any]) -> bool:
+        """The first test spares a long list of numbers a call for each."""
+        return self.fitting_scalars.issuperset(map(type, values)) or all(map(self.fits, values))
 
     def is_kind_of(self, value: Any) -> bool:
         """Whether a value fits, its members aside."""
