@@ -71,7 +71,7 @@ def _is_in_doubt(status: Status, has_new_source: bool) -> bool:
 
 
 def _describe(source: list[str], data: list[str]) -> str:
-    kinds = ("the code of", source), ("the value of", [name for name in data if name not in source])
+    kinds = ("the definition of", source), ("the value of", [name for name in data if name not in source])
     parts = [
         f"{kind} {', '.join(f'`{name}`' for name in names[:_MOST_NAMES])}{' and more' * (len(names) > _MOST_NAMES)}"
         for kind, names in kinds
