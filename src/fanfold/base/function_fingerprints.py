@@ -46,6 +46,17 @@ def fingerprints_of(function: object) -> Fingerprints:
     return Fingerprints(_merged(walk.source), _merged(walk.data))
 
 
+def environment_of(function: object) -> dict[str, str]:
+    """Return the environment variables that a function may read: those whose names are written in its source or data.
+
+    A name may reach `os.environ` through a helper or a constant, so any text counts once any of that source reads it.
+    """
+    walk = _Walk(function, frozenset())
+    # A shell sets `_` to whatever started the process, and that text is written for other reasons.
+    names = walk.texts - {"_"} if walk.reads_environment else ()
+    return {name: value for name, value in sorted(os.environ.items()) if name in names}
+
+
 def differences(old: Fingerprints, new: Fingerprints) -> tuple[list[str], list[str]]:
     """Return the names whose source differs and those whose data does, with the names that only one of them has."""
     return _differing(old.source, new.source), _differing(old.data, new.data)
@@ -78,6 +89,8 @@ class _Walk:
         """Both hold digests, by `name` and `owner`."""
         self.assigned: set[tuple[int, str]] = set()
         """The variables that the code assigns: the id of each one's globals or cell, and its name."""
+        self.texts: set[str] = set()
+        self.reads_environment = False
         self._ignored = ignored
         """What an earlier walk found to be assigned."""
         self._seen: set[Hashable] = set()
@@ -102,7 +115,9 @@ class _Walk:
 
     def _variable(self, name: str, value: Any, owner: int, home: Namespace | None) -> None:
         self._data(name, value, owner)
-        if type(value) not in _SCALARS:
+        if type(value) is str:
+            self.texts.add(value)
+        elif type(value) not in _SCALARS:
             self._code(name, value, owner, home)
 
     def _code(self, name: str, value: Any, owner: int, home: Namespace | None) -> None:
@@ -187,6 +202,8 @@ class _Walk:
                     self._object(value, function, namespace)
 
     def _globals(self, syntax: Syntax, source: Source, namespace: Namespace) -> None:
+        self.texts |= syntax.texts
+        self.reads_environment |= syntax.reads_environment
         for name in syntax.names:
             if name in namespace and not name.startswith("__") and self._is_new(id(namespace), name):
                 value = namespace[name]

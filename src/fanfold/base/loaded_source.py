@@ -31,6 +31,7 @@ _STARTED = time.time()
 _LITERALS = (type(None), str, bytes, int, float, bool, tuple, list, dict, set)
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _DOCUMENTED = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_OF_ENVIRONMENT = frozenset({"environ", "getenv"})
 _JUMPS = frozenset(dis.hasjrel)
 _CALLING_FLAGS = (
     inspect.CO_VARARGS
@@ -46,6 +47,9 @@ class Syntax(NamedTuple):
     digest: str
     names: tuple[str, ...] = ()
     """The globals that it may name, in order."""
+    texts: frozenset[str] = frozenset()
+    """The text that is written in it."""
+    reads_environment: bool = False
 
 
 class Assigned(NamedTuple):
@@ -91,7 +95,7 @@ class Source:
                 literal, value = ast.literal_eval(expression), loaded[name]
                 # An empty list or dict is there to be filled, so what it holds is no sign of an edit.
                 if literal not in ([], {}) and type(value) in _LITERALS and literal != value:
-                    syntax = Syntax(digest_of((syntax.digest, digest_of_data(value))), syntax.names)
+                    syntax = syntax._replace(digest=digest_of((syntax.digest, digest_of_data(value))))
         return syntax
 
 
@@ -113,7 +117,10 @@ class _FunctionSource(Source):
             by_keyword = zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True)
             written |= {argument.arg: default for argument, default in by_keyword if default}
             digest = self._checked(_syntax_of(node), written, defaults_of(function)).digest
-        self.syntax = Syntax(digest, tuple(sorted(names)))
+        constants = [step.argval for step in steps if step.opcode in dis.hasconst]
+        constants += [part for constant in constants if type(constant) in (tuple, frozenset) for part in constant]
+        texts = frozenset(constant for constant in constants if type(constant) is str)
+        self.syntax = Syntax(digest, tuple(sorted(names)), texts, not _OF_ENVIRONMENT.isdisjoint(self.attributes))
 
 
 class _ClassSource(Source):
@@ -231,9 +238,11 @@ def _assigned_values(statements: list[Any]) -> dict[str, ast.expr]:
 
 
 def _syntax_of(*nodes: ast.AST) -> Syntax:
-    named = (part for node in nodes for part in ast.walk(node) if isinstance(part, ast.Name))
-    names = {part.id for part in named if isinstance(part.ctx, ast.Load)}
-    return Syntax(digest_of(_written(list(nodes))), tuple(sorted(names)))
+    parts = [part for node in nodes for part in ast.walk(node)]
+    names = {part.id for part in parts if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Load)}
+    texts = frozenset(part.value for part in parts if isinstance(part, ast.Constant) and type(part.value) is str)
+    used = names | {part.attr for part in parts if isinstance(part, ast.Attribute)}
+    return Syntax(digest_of(_written(list(nodes))), tuple(sorted(names)), texts, not _OF_ENVIRONMENT.isdisjoint(used))
 
 
 def _written(node: Any) -> str:
