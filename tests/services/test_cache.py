@@ -312,3 +312,27 @@ def test_prune_drops_what_has_expired_and_nothing_else(folder):
     assert "removed 2 runs and 1 expired result" in folder.fanfold("prune", "--older-than", "0s").err
     run_virtually(fanfold.arun(flows[1], 1))
     assert calls == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def whose(n): return os.environ['ACCOUNT']",
+        "from os import getenv\nNAME = 'ACCOUNT'\ndef whose(n): return getenv(NAME)",
+        "def setting(name): return os.environ.get(name)\ndef whose(n): return setting('ACCOUNT')",
+        "CLIENT = {'account': os.getenv('ACCOUNT')}\ndef whose(n): return CLIENT['account']",
+    ],
+)
+def test_an_account_that_a_function_reads_from_the_environment_has_its_own_results(folder, source):
+    last = (
+        "run = fanfold.run(fanfold.Flow.of(1).then(whose, cache=9999))\nprint(run.output, run.steps['whose'].is_cached)"
+    )
+    script = folder.write("accounts.py", f"import os, fanfold\n{source}\n{last}")
+
+    def asked(**variables):
+        options = {"cwd": folder.path, "env": folder.env | variables, "text": True}
+        return subprocess.check_output([sys.executable, script], **options).strip()
+
+    assert asked(ACCOUNT="alice") == "alice False"
+    assert asked(ACCOUNT="bob") == "bob False"
+    assert asked(ACCOUNT="alice", UNREAD="1") == "alice True"

@@ -3,7 +3,7 @@
 - the workflow's folder, and for a step that may read files by relative paths of its own, the folder that it runs in;
 - what is called: the type of step, and a function's name, fixed data and both fingerprints;
 - the arguments, or else the value of `cache_key` with the settings as they are written and what may choose a secret;
-- the environment variables and secrets that it reads;
+- the environment variables and secrets that it reads, in its settings or by name in its function;
 - all of the above for each credential that it needs.
 """
 
@@ -11,7 +11,7 @@ import os
 from collections.abc import Callable
 from hashlib import blake2b
 
-from fanfold.base.function_fingerprints import fingerprints_of
+from fanfold.base.function_fingerprints import environment_of, fingerprints_of
 from fanfold.base.values import Json, fingerprint
 from fanfold.document.registries import STEP_TYPES
 from fanfold.expr import ExpressionError
@@ -66,7 +66,7 @@ class CacheKeys:
             parts.append([node.settings.get(name) for name in STEP_TYPES[node.type].Settings.asked_settings()])
         if step.function is not None:
             found = fingerprints_of(step.function)
-            parts += found.source, found.data
+            parts += found.source, found.data, ascii(environment_of(step.function))
         elif step.describe_code is not None:
             parts.append(step.describe_code())
         return fingerprint(ascii(parts[0]), node.identity + node.fixed_data) + fingerprint(parts[1:])
