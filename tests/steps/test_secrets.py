@@ -233,3 +233,9 @@ def test_a_cursor_that_was_masked_is_never_sent(monkeypatch):
         assert len(server.requests) == 1
         assert listing("{{ ($cursor ?? '***').replace('***', $secret.BASE) }}").output == [1, 2]
         assert listing("{{ $cursor ?? $env.BASE }}").output == [1, 2]
+
+
+def test_a_command_can_use_the_database_password_that_it_inherits_but_not_give_it_away(monkeypatch):
+    monkeypatch.setenv("PGPASSWORD", KEY)
+    flow = chain(show={"type": "command", "argv": ["sh", "-c", "echo $PGPASSWORD ${#PGPASSWORD}"]})
+    assert run(flow).output == f"*** {len(KEY)}\n"

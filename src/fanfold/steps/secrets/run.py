@@ -1,6 +1,7 @@
 """The secrets of one run, and the rules for hiding them.
 
 - Every `$secret` that the run names is known from its start, and is hidden in what any of its steps gives back.
+- So is `PGPASSWORD` if the run has a command, which inherits it unasked. It may be the password of the store.
 - Credentials, the logins in URLs and the texts that expressions make from secrets are added as they come.
 - A text that could be ordinary data is hidden only in errors and logs, so that no output is altered by chance.
 - A pickle cannot be masked, so an output with a secret in one fails its step.
@@ -43,12 +44,16 @@ class Secrets:
         nodes = [node for each in plan.with_subplans() for node in each.with_nested_steps()]
         self._paths_read = _paths_read_of_credentials(nodes)
         urls = [url for node in nodes if node.type == "http" and type(url := node.settings.get("url")) is str]
-        self.is_needed = any(node.is_late or node.credentials for node in nodes) or any(
-            "@" in url or "{{" in url for url in urls
+        inherited = os.environ.get("PGPASSWORD", "") if any(node.type == "command" for node in nodes) else ""
+        self.is_needed = (
+            any(node.is_late or node.credentials for node in nodes)
+            or any("@" in url or "{{" in url for url in urls)
+            or bool(inherited)
         )
         """Whether the run can have any. If not, nothing else need be called."""
         if self.is_needed:
             _of_all_runs.add(weakref.ref(self, _of_all_runs.discard))
+        self._keep(inherited, "PGPASSWORD")
         for name in names_read(plan, "secret"):
             if name in os.environ:
                 self.read(name)
