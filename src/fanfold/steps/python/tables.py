@@ -33,7 +33,7 @@ def _passing(origins: dict[str, _Origins], plan: Plan, is_in_file: bool) -> Pass
     found = {name: list(_beginnings(nodes, plan)) for name, nodes in origins.items()}
     return Passing(
         is_in_file=is_in_file,
-        from_tables=tuple(name for name in found if all(_reads_table(node, is_in_file) for node in found[name])),
+        from_tables=tuple(name for name in found if all(_reads_table(node, plan, is_in_file) for node in found[name])),
         with_rows=tuple(name for name in found if any(map(_reads_file, found[name]))),
     )
 
@@ -42,13 +42,14 @@ def _reads_file(node: PlanNode | None) -> bool:
     return node is not None and node.source == "file"
 
 
-def _reads_table(node: PlanNode | None, is_in_file: bool) -> bool:
+def _reads_table(node: PlanNode | None, plan: Plan, is_in_file: bool) -> bool:
     if node is None or not _reads_file(node):
         return False
     path = str(node.settings["file"])
-    # The extension of a path that comes from a flow is not known yet, and most files of rows are tables.
     if not is_in_file and "format" not in node.settings and path.startswith("{{ $"):
-        return True
+        # The path comes from a flow. Unless a pattern tells its extension, it is taken for a table, as most are.
+        patterns = [each and each.settings.get("glob") for each in _beginnings(_read_by(node, plan, "file"), plan)]
+        return any(format_by_extension(pattern or "") in (None, *_TABLE_FORMATS) for pattern in patterns)
     return (node.settings.get("format") or format_by_extension(Path(path))) in _TABLE_FORMATS
 
 
