@@ -65,7 +65,7 @@ def test_a_change_that_keeps_the_results_says_so(tries, caplog, status, change):
     assert run.output == [1, 20]
     [note] = run.progress.notes
     assert "1 result from before" in note
-    assert ("code of" if change == "source" else "`factor`") in note
+    assert ("definition of" if change == "source" else "`factor`") in note
 
 
 @pytest.mark.parametrize("choice", ["keep", "rerun"])

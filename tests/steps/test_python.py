@@ -146,7 +146,8 @@ def test_input_keywords_or_nothing():
         (Path, "a/b", Path("a/b")),
         (Colour, "red", Colour.RED),
         (tuple[int, str], [1, "a"], (1, "a")),
-        (int, "left alone", "left alone"),
+        (int, "5", 5),
+        (int, ["left alone"], ["left alone"]),
         ("NotDefined", {"x": 1}, {"x": 1}),
     ],
 )
