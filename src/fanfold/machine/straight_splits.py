@@ -40,6 +40,8 @@ class StraightSplit(Split):
         self._closes_together = len(last.outputs) == 1 and not (state.settings.is_sampled or state.streams_items)
         self._succeeded: dict[int, Json] = {}
         """The results of the items that are about to be closed, by index."""
+        self._closed: list[Frame] = []
+        """They are freed only as new ones are made, or the garbage collector would take those for growth, and run."""
 
     # Opening
 
@@ -66,6 +68,7 @@ class StraightSplit(Split):
         elif other is not ABSENT or (self.opened - first < room and not self._is_exhausted):
             self._open(other)
         self._read_ahead()
+        self._closed.clear()
         return self.opened - first
 
     def _count_opened(self, count: int) -> None:
@@ -115,6 +118,7 @@ class StraightSplit(Split):
         frame.counts[node.line[-1].number].done += len(succeeded)
         for span in spans_of(as_ranges(sorted(succeeded))):
             frames = [self.open.pop(index) for index in span]
+            self._closed += () if self._is_exhausted else frames
             labels = [each.label for each in frames if each.label is not None]
             self._report_succeeded(span.start, [succeeded[index] for index in span], labels)
         self._join.judge()

@@ -1,7 +1,9 @@
 """The store as the event loop sees it: on a thread of its own, with the commits of all runs grouped."""
 
 import asyncio
+import select
 import sys
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Protocol, TypeVar
@@ -17,6 +19,7 @@ T = TypeVar("T")
 _Group = list[tuple[Batch, asyncio.Future[bool]]]
 
 _POLL_SECONDS = 0.1
+_QUICK_MILLISECONDS = 1
 
 
 class Listener(Protocol):
@@ -34,6 +37,7 @@ class AsyncStore:
         self._loop = asyncio.get_running_loop()
         self._waiting: _Group = []
         self.is_committing = False
+        self._is_quick = True
         self._listeners: dict[int, Listener] = {}
         self._reconnections = 0
         self._next_poll: asyncio.TimerHandle | None = None
@@ -44,13 +48,18 @@ class AsyncStore:
     def submit(self, function: Callable[[], object], callback: Callback) -> None:
         self._thread.submit(function, callback)
 
-    def commit(self, batch: Batch) -> asyncio.Future[bool]:
-        """Resolves, once the batch is on disk, to whether it ended the run."""
-        future = self._loop.create_future()
+    async def commit(self, batch: Batch, meanwhile: Callable[[], object] | None = None) -> bool:
+        """Return, once the batch is on disk, whether it ended the run. `meanwhile` is called once it is on its way."""
+        future: asyncio.Future[bool] = self._loop.create_future()
         self._waiting.append((batch, future))
-        if not self.is_committing:
-            self._commit_waiting()
-        return future
+        sent = None if self.is_committing else self._send_waiting()
+        try:
+            if meanwhile is not None:
+                meanwhile()
+        finally:
+            if sent is not None:
+                self._await_reply(*sent, may_block=len(self._listeners) == 1)
+        return await future
 
     async def leave(self, claim: Claim, ending: Ending) -> None:
         """Let go of a run without having driven it."""
@@ -63,17 +72,35 @@ class AsyncStore:
         if claim.is_held:
             await self.call(self.blocking.release, claim)
 
-    def _commit_waiting(self) -> None:
+    def _send_waiting(self) -> tuple[int, _Group] | None:
+        """Return the descriptor that the reply will come by, unless the commit has gone by way of the thread."""
         group, self._waiting = self._waiting, []
         self.is_committing = True
         # Going by way of the thread would make a small commit half as slow again.
         if not self._thread.unfinished and (reply := self.blocking.start_commit([batch for batch, _ in group])):
-            self._loop.add_reader(reply, self._finish_commit, reply, group)
-        else:
-            self._commit_in_thread(group)
+            return reply, group
+        self._commit_in_thread(group)
+        return None
 
-    def _finish_commit(self, reply: int, group: _Group) -> None:
-        self._loop.remove_reader(reply)
+    def _await_reply(self, reply: int, group: _Group, may_block: bool) -> None:
+        """On a fast disk, it costs less to hold the loop up for a moment than to have it watch for the reply.
+
+        That is done only for an engine's one run, since several gain more by sharing their commits.
+        """
+
+        def finish() -> None:
+            self._loop.remove_reader(reply)
+            self._is_quick = time.monotonic() - began < _QUICK_MILLISECONDS / 1000
+            self._finish_commit(group)
+
+        began, poll = time.monotonic(), select.poll()
+        poll.register(reply, select.POLLIN)
+        if may_block and self._is_quick and poll.poll(_QUICK_MILLISECONDS):
+            self._finish_commit(group)
+        else:
+            self._loop.add_reader(reply, finish)
+
+    def _finish_commit(self, group: _Group) -> None:
         try:
             verdicts = self.blocking.finish_commit([batch for batch, _ in group])
         except StoreError as error:
@@ -93,8 +120,8 @@ class AsyncStore:
         self.is_committing = False
         for (_, future), verdict in zip(group, verdicts or [error] * len(group), strict=True):
             settle(future, verdict is True, verdict if isinstance(verdict, BaseException) else None)
-        if self._waiting:
-            self._commit_waiting()
+        if self._waiting and (sent := self._send_waiting()):
+            self._await_reply(*sent, may_block=False)
 
     def listen(self, run: int, listener: Listener) -> None:
         """Pass a run's unused messages to `listener`, again and again, until `stop_listening`."""

@@ -12,11 +12,12 @@ million items without a step must not hold up a timeout. An answer that is given
 *position*, which says how much work had been done by then.
 
 In a workflow whose splits are straight, the order decides nothing. There the machine is given all the news before it
-goes on, and no answer has a position.
+goes on, and no answer has a position. While steps queue for their slots, new items are opened during a commit.
 """
 
 import sys
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 from fanfold.base import limits
@@ -51,6 +52,13 @@ class World:
     def __init__(self) -> None:
         self.news: deque[Any] = deque()
         self.is_stopping = False
+        self.meanwhile: Callable[[], bool] | None = None
+        """Work that the driver has put off, which the world is to call while it waits for a commit."""
+
+    @property
+    def has_backlog(self) -> bool:
+        """Whether it has steps enough to fill its slots after this turn, and so needs no new items yet."""
+        return False
 
     def take_news(self, position: int) -> Answer | None:
         """Deal with the first of the `news`, and return any answer in it."""
@@ -101,6 +109,8 @@ class Driver:
                 await reuse.read_on()
             # A busy machine must not open items faster than their records are given back.
             may_open = not self._has_more_to_reuse or self._remaining == "nothing"
+            opens_later = self._is_straight and replay is None and reuse is None and self._world.has_backlog
+            may_open &= not opens_later
             self._open_until = self._machine.work_done + (_OPENING_A_TURN if may_open else 0)
             self._stop_at = self._machine.work_done + _MOST_WORK_A_TURN
             if replay is not None and not await replay.read_on():
@@ -109,8 +119,13 @@ class Driver:
                 replay = None
             requests = self._give_new_answers() if replay is None else self._give_own_records(replay)
             is_idle = replay is None and self._remaining == "nothing" and not self._has_more_to_reuse
+            self._world.meanwhile = self._open_items if opens_later and not is_idle else None
             if await self._world.act(requests, self._position, is_idle):
                 return
+
+    def _open_items(self) -> bool:
+        """Return whether that has left the machine at rest. Its requests are taken in the next turn."""
+        return self._advance(self._machine.work_done + _OPENING_A_TURN) == "nothing"
 
     def _give_own_records(self, replay: Replay) -> list[Request]:
         for _ in range(_RECORDS_A_TURN):

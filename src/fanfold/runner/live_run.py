@@ -88,6 +88,7 @@ class LiveRun(World):
         self._streaming: asyncio.Future[None] | None = None
         self._snapshot_alarm: asyncio.TimerHandle | None = None
         self._snapshot_is_due = False
+        self._has_opened_meanwhile = False
         self._last_message = 0
         self._is_catching_up = not claim.is_new_run
         self._ended_as: Ending | None = None
@@ -287,6 +288,10 @@ class LiveRun(World):
 
     # What the driver calls
 
+    @property
+    def has_backlog(self) -> bool:
+        return bool(self.news) and self._scheduler.has_backlog
+
     def take_news(self, position: int) -> Answer | None:
         news, self._recorder.position = self.news.popleft(), position
         answer: Answer | None = self._recorder.attempt_ended(news) if type(news) is Attempt else news()
@@ -410,6 +415,13 @@ class LiveRun(World):
         self._dispatcher.dispatch(requests, now, driven)
         if requests or not is_idle:
             self._snapshot_later()
+        # Items that were opened during the commit can wait for the next turn if no slot is free before then.
+        is_idle |= self._has_opened_meanwhile and scheduler.is_full
+        self._has_opened_meanwhile = False
+        if slots and self.news:
+            # Steps that end at once thus share the next commit with these, where they would keep taking turns.
+            for _ in range(2):
+                await asyncio.sleep(0)
         has_more_to_do = self.news or self._snapshot_is_due or endings.has_work
         if is_idle and not has_more_to_do and (scheduler.unwinding or not endings.due()):
             self._wakeup = self._loop.create_future()
@@ -445,7 +457,7 @@ class LiveRun(World):
             batch.left_files = await self._files.digests_as_left(recorded + batch.item_files)
         if self.job.writer.unsynced_folders:
             await self._files.sync_folders()
-        has_ended = await self._store.commit(batch)
+        has_ended = await self._store.commit(batch, self.meanwhile and self._work_meanwhile)
         if has_ended:
             self._ended_as, self.final_progress = ending, batch.progress
             follow_unfinished_calls(self._store.blocking, self.claim, late, batch.finishing_lock)
@@ -456,6 +468,10 @@ class LiveRun(World):
         # While a timeout may be running, keep recording the time driven, so that a crash does not wind it back.
         if batch.entries or self._endings.has_timers:
             self._snapshot_later()
+
+    def _work_meanwhile(self) -> None:
+        assert self.meanwhile is not None
+        self._has_opened_meanwhile = self.meanwhile()
 
     def _late_entries(self) -> list[tuple[Attempt, Entry]]:
         return [

@@ -226,7 +226,7 @@ class Scheduler:
             self._is_filling = False
             if self._taken > taken:
                 self._listener.slots_taken()
-        if self.finishing and self._taken >= self._slots and self._lines:
+        if self.finishing and self.is_full and self._lines:
             self._lose_patience()
 
     def _serve(self, line: Line, free: int) -> bool:
@@ -311,6 +311,14 @@ class Scheduler:
     def _halt(self, reason: FailureRecord) -> None:
         self.is_halted = True
         self._listener.halt(reason)
+
+    @property
+    def is_full(self) -> bool:
+        return self._taken >= self._slots
+
+    @property
+    def has_backlog(self) -> bool:
+        return any(len(line.tickets) >= 2 * self._slots for *_, line in self._lines.fronts[:1])
 
     @property
     def has_steps_under_way(self) -> bool:

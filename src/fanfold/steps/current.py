@@ -18,7 +18,7 @@ def _holds_none(text: str) -> bool:
     return False
 
 
-class StepInfo(Struct, eq=False):
+class StepInfo(Struct, eq=False, gc=False):
     """The step that is running."""
 
     run_id: str
