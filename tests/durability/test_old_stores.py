@@ -24,8 +24,8 @@ def test_its_runs_can_be_read_and_continued(folder, version):
 
     [cause] = folder.fanfold("show", "failed", "--all", "--json").json["causes"]
     assert cause["examples"] == [{"address": "each[1]/root", "item": "number -1"}]
-    retried = folder.fanfold("retry", "failed")
-    assert (retried.code, "reuse 2 steps and run 1 step" in retried.err) == (1, True)
+    assert "reuse 2 steps and run 1 step" in folder.fanfold("retry", "failed", "--dry-run").err
+    assert folder.fanfold("retry", "failed").code == 1
 
     assert folder.fanfold("signal", "interrupted", "ask", "--data", '"later"').json == result("later")
     assert len(folder.fanfold("show", "interrupted", "each[0]/root", "--json").json["attempts"]) == 1

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import os
+import random
 import resource
 import sqlite3
 from pathlib import Path
@@ -18,10 +19,13 @@ FLOW = """
     edges: [each -> work -> all]
 """
 STEPS = """
+    import random
+
     def work(item):
         if item["name"].startswith("bad"):
             raise ValueError(f"no price for '{item['name']}'")
-        return item["name"] * item.get("size", 1)
+        # Random bytes take their room in the store, however it compresses them.
+        return item["name"] + random.Random(item["name"]).randbytes(item.get("size", 0)).hex()
 """
 
 
@@ -31,7 +35,7 @@ def workflow(folder):
     folder.write("steps.py", STEPS)
 
 
-def run(folder, run_id, *names, size=1, arguments=(), **options):
+def run(folder, run_id, *names, size=0, arguments=(), **options):
     items = str([{"name": name, "size": size} for name in names]).replace("'", '"')
     return folder.fanfold("run", "flow.yaml", "--run-id", run_id, "--input", items, *arguments, **options)
 
@@ -73,7 +77,7 @@ def test_naming_a_run(folder, store):
 
 
 def test_prune_spares_what_is_young_or_can_continue(folder, store):
-    run(folder, "succeeded", "x", size=3_000_000)
+    run(folder, "succeeded", "x", size=1_500_000)
     run(folder, "failed", "bad")
     folder.write("ask.yaml", "nodes: {ask: {type: wait}}")
     folder.fanfold("run", "ask.yaml", "--run-id", "waiting")
@@ -101,7 +105,7 @@ def test_a_full_disk_stops_the_run_and_loses_nothing(folder):
     assert (stopped.code, stopped.out, "Traceback" in stopped.err) == (1, "", False)
     assert "cannot write to the store" in stopped.err
     assert stopped.err.endswith("fanfold resume r\n")
-    assert folder.fanfold("resume", "r").json == [name * 20_000 for name in names]
+    assert folder.fanfold("resume", "r").json == [name + random.Random(name).randbytes(20_000).hex() for name in names]
 
 
 def heed_permissions():
