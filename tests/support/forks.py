@@ -92,10 +92,12 @@ class _Fork(subprocess.Popen):
     """`Popen` makes the pipes and talks over them as ever. Only starting and waiting go through the parent."""
 
     def __init__(self, parent, program, arguments, **options):
-        self._parent, self._program, self._reporting = parent, program, threading.Lock()
+        self._parent, self._program = parent, program
+        self._reporting = threading.RLock()  # A store may poll its process from any thread, and in a signal handler.
         super().__init__(arguments, **options)
 
     def _execute_child(self, arguments, executable, preexec_fn, close_fds, pass_fds, cwd, env, *rest):
+        # Each stream's pipe has an end for reading and one for writing. They are -1 if the stream is inherited.
         stdin, _, _, stdout, _, stderr = ends = rest[3:9]
         streams = [number if end == -1 else end for number, end in enumerate([stdin, stdout, stderr])]
         reading, writing = os.pipe()
