@@ -7,6 +7,7 @@ import threading
 import pytest
 from support.flows import chain, mapped, outcome, python, run_timed
 from support.http_server import Reply, serve
+from support.stored_text import text_in
 from support.virtual import run_virtually
 
 import fanfold
@@ -223,7 +224,7 @@ def test_a_secret_reaches_the_server_and_nothing_else(tmp_path, monkeypatch):
     assert len({request.headers["Key"] for request in server.requests}) == 2
     assert run.output == ["you sent Bearer ***"]
     assert run.steps["each[1]/work"].error["details"] == {"status": 403}
-    assert not [path for path in tmp_path.iterdir() if b"s3cr3t" in path.read_bytes()]
+    assert not [path for path in tmp_path.iterdir() if "s3cr3t" in text_in(path)]
 
 
 def test_a_secret_url_is_hidden_although_a_message_shows_it_normalised(monkeypatch):

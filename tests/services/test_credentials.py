@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from support.flows import chain, mapped, outcome, python, run_timed
 from support.http_server import Reply, serve
+from support.stored_text import text_in_store
 from support.virtual import run_virtually
 
 import fanfold
@@ -48,7 +49,7 @@ def test_an_expired_token_is_fetched_once_for_all_and_uses_up_no_retries(concurr
     assert (run.output, sorted(service.served)) == (list(range(200)), run.output)
     assert logins - 1 <= len(service.expiries) <= logins
     assert {len(step.attempts) for step in run.steps.values()} == {1}
-    assert b"token-number" not in Path("runs.db").read_bytes()
+    assert "token-number" not in text_in_store(Path("runs.db"))
 
 
 def test_it_is_not_fetched_for_nothing_and_is_exempt_from_concurrency_and_budgets():
@@ -196,7 +197,7 @@ def test_the_password_of_a_url_in_the_environment_is_not_stored(monkeypatch):
 
     monkeypatch.setenv("DSN", url := "db://me:open-sesame@127.0.0.1/shop")
     assert run_virtually(scenario())[0].output == len(url)
-    assert b"open-sesame" not in Path("runs.db").read_bytes()
+    assert "open-sesame" not in text_in_store(Path("runs.db"))
 
 
 def test_a_credential_cannot_be_cached():

@@ -2,11 +2,11 @@
 
 import base64
 import json
-import zlib
 
 import pytest
 from support.http_server import Reply, serve
 from support.serving import ENVIRONMENT, Server
+from support.stored_text import text_in, text_in_store
 
 KEY, TOKEN, PASSWORD = "sk-live-4f9a8b7c6d5e", "tok-91b2c3d4e5f6a7b8", "pw-0a1b2c3d4e"
 
@@ -121,17 +121,6 @@ def workflow(url):
     return {"credentials": {"api": login}, "nodes": nodes, "edges": edges}
 
 
-def with_unpacked(stored):
-    """Return a file's bytes, and whatever zlib has packed in them."""
-    parts = [stored]
-    for start in (at for at, byte in enumerate(stored) if byte == 0x78):
-        try:
-            parts.append(zlib.decompressobj().decompress(memoryview(stored)[start:]))
-        except zlib.error:
-            continue
-    return b"".join(parts).decode(errors="replace")
-
-
 @pytest.mark.fresh_processes
 def test_no_secret_is_anywhere_that_a_run_can_be_seen(folder):
     inner = "inner-5e6f7a8b9c0d"
@@ -158,7 +147,7 @@ def test_no_secret_is_anywhere_that_a_run_can_be_seen(folder):
     shown = folder.fanfold("show", "r")
     seen |= {"run": ran.out + ran.err, "show": shown.out + shown.err}
     files = [path for path in folder.path.rglob("*") if path.is_file()]
-    seen |= {path.name: with_unpacked(path.read_bytes()) for path in files}
+    seen |= {path.name: text_in(path) for path in files}
     assert "bad ***" in seen["runs.db"] + seen.get("runs.db-wal", "")
     assert "bad ***" in seen["errors.jsonl"]
 
@@ -184,7 +173,7 @@ def test_a_log_has_no_part_of_a_secret_that_is_cut_or_split_and_nothing_of_a_cre
     folder.write("flow.json", json.dumps(flow | {"edges": [" -> ".join(nodes)]}))
     ran = folder.fanfold("run", "flow.json")
     assert ran.code == 0 and "fetched ***" in ran.err, ran.err
-    stored = "".join(with_unpacked(path.read_bytes()) for path in folder.path.glob(".fanfold/runs.db*"))
+    stored = text_in_store(folder.path / ".fanfold/runs.db")
     assert "xxx***" in stored and "fetched" not in stored
     parts = (KEY[:8], KEY[-8:], "zq1", "zq3", TOKEN[:-1])
     assert [part for part in parts if part in ran.err + stored] == []

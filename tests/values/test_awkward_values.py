@@ -11,6 +11,7 @@ import pyarrow
 import pydantic
 import pytest
 from support.flows import chain, python
+from support.stored_text import text_in_store
 
 import fanfold
 from fanfold.base.forms import json_form, shown_form
@@ -73,7 +74,7 @@ def test_a_secret_in_a_python_value_fails_its_step(holder, monkeypatch, tmp_path
     with pytest.raises(fanfold.RunFailed, match="has a secret in a value of type") as caught:
         fanfold.run(chain(call=step), store=tmp_path / "store.db")
     assert len(caught.value.run.steps["call"].attempts) == 1
-    assert not any(b"sk-0123456789abcdef" in file.read_bytes() for file in tmp_path.glob("store.db*"))
+    assert "sk-0123456789abcdef" not in text_in_store(tmp_path / "store.db")
 
 
 GENERIC = """
