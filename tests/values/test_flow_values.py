@@ -161,4 +161,4 @@ def test_a_large_result_is_stored_once_for_all_tries(tmp_path):
         assert len(fanfold.run(flow, 150_000, store=store, run_id="r", retry=True).output) == 150_000
     with closing(sqlite3.connect(store)) as database:
         database.execute("VACUUM")
-    assert store.stat().st_size < 1_300_000
+    assert store.stat().st_size < 800_000  # Compressed, each copy takes about 400,000 bytes.
