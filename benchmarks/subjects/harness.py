@@ -128,7 +128,7 @@ def measure_again(run: Work) -> Figures:
     if sys.argv[-1] != _FIRST_PASS:
         first_pass = [*sys.orig_argv[:-1], "0", _FIRST_PASS]  # It is not timed, so it has no cap.
         subprocess.run(first_pass, stdout=subprocess.DEVNULL, check=True)
-        os.environ[steps.NO_CALLS] = "1"
+        steps.no_calls.set()
     return measure_cold(run)
 
 

@@ -10,8 +10,8 @@ import time
 WAIT_SECONDS = 0.05
 SQUARES = 300_000
 SHORT_CALL_SECONDS = 0.00045
-NO_CALLS = "BENCHMARK_NO_CALLS"
-"""The variable that is set where every result should come from a record."""
+no_calls = threading.Event()
+"""It is set where every result should come from a record."""
 _FATAL_ROW = os.environ.get("BENCHMARK_FATAL_ROW")
 _last_has_run = threading.Event()
 
@@ -21,7 +21,7 @@ def double(x: int) -> int:
 
 
 def double_once(x: int) -> int:
-    if NO_CALLS in os.environ:
+    if no_calls.is_set():
         raise AssertionError(f"the call for {x} was made again")
     return x * 2
 
