@@ -57,7 +57,8 @@ def look_up(database: Database, keys: Collection[str], now: float) -> tuple[list
             (wanted if size < _MOST_BYTES else left).append(key)
         size += its_size
     if wanted:
-        rows += database.query(f"SELECT *, 0 FROM cache WHERE {_among(wanted)}", *wanted)
+        columns = f"key, created, expires, output, pickles, {_SIZE}"
+        rows += database.query(f"SELECT {columns} FROM cache WHERE {_among(wanted)}", *wanted)
     results = [
         CachedResult(key, created, expires, (bytes(form), Raw(bytes(pickles)) if pickles else NO_PICKLES))
         for key, created, expires, form, pickles, _ in rows

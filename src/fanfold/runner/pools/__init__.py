@@ -57,8 +57,10 @@ class Hold(Struct, eq=False, gc=False):
             is_wanted = is_wanted or bool(lease.demands)
             lease.holds -= 1
             lease.running -= takes_a_place
-            if not isinstance(pool := lease.name[0], str):
-                lease.places = max(0, pool.concurrency - lease.running)
+            if not isinstance(capacity := lease.name[0], str):
+                # A step type's own limit may have changed with this attempt. No other engine has a share of it, so
+                # the lease can follow it without asking the ledger.
+                lease.places = max(0, capacity.concurrency - lease.running)
             elif takes_a_place and lease.running + lease.places + 1 > lease.terms.quota:
                 broker.mark(lease, is_urgent=True)  # It is another's turn to have this place.
             else:

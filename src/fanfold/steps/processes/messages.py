@@ -34,7 +34,7 @@ STARTED = b"S"  # A worker has taken the call with this number.
 CANCEL = b"X"  # Stop the call with this number. It still gets its reply.
 
 # Only a worker knows these. See `worker_link.py`.
-TICKET = struct.Struct("!Q")  # The number of a call that it may make.
+PERMIT = struct.Struct("!Q")  # The number of a call that it may make.
 SECONDS = struct.Struct("!f")  # How long it has taken over a request. This goes in front of the reply's body.
 
 READ_BYTES = 64 * 1024

@@ -34,10 +34,10 @@ if TYPE_CHECKING:
 _PIECE_LENGTH = select.PIPE_BUF - 64
 
 
-def serve(descriptor: int, tickets: int) -> None:
+def serve(descriptor: int, permits: int) -> None:
     gc.freeze()  # What has been imported so far need not be searched for garbage, least of all at exit.
     os.set_inheritable(descriptor, False)
-    os.set_inheritable(tickets, False)
+    os.set_inheritable(permits, False)
     sys.modules["__main__"] = ModuleType("__main__")  # It stands for the user's script, which is not run here.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -45,7 +45,7 @@ def serve(descriptor: int, tickets: int) -> None:
     functions, mark = Functions(), b""
     outputs = os.dup(1), os.dup(2)  # A step may point its own elsewhere.
     with functions.cleanup, contextlib.suppress(ConnectionError), open(descriptor, "wb") as replies:
-        for kind, number, body in _claimed_requests(descriptor, tickets):
+        for kind, number, body in _claimed_requests(descriptor, permits):
             began = time.perf_counter()
             load: messages.Load | None = pickle.loads(body) if kind == messages.LOAD else None
             mark = load.record_mark.encode() if load else mark
@@ -59,22 +59,22 @@ def serve(descriptor: int, tickets: int) -> None:
             replies.flush()
 
 
-def _claimed_requests(descriptor: int, tickets: int) -> Iterator[tuple[bytes, int, bytes]]:
-    """Yield each request, except for the calls whose tickets the engine has taken back."""
-    received, ticket = bytearray(), 0
+def _claimed_requests(descriptor: int, permits: int) -> Iterator[tuple[bytes, int, bytes]]:
+    """Yield each request, except for the calls whose permits the engine has taken back."""
+    received, permit = bytearray(), 0  # The permit that it holds may be for a later call than the one at hand.
     while chunk := os.read(descriptor, messages.READ_BYTES):
         received += chunk
         for kind, number, body in messages.unpack(received):
             if kind == messages.LOAD:
-                ticket = number  # The call for which a function is loaded needs no other.
-            elif ticket < number:
+                permit = number  # The call for which a function is loaded needs no other.
+            elif permit < number:
                 try:
-                    [ticket] = messages.TICKET.unpack(os.read(tickets, messages.TICKET.size))
-                except BlockingIOError:
+                    [permit] = messages.PERMIT.unpack(os.read(permits, messages.PERMIT.size))
+                except BlockingIOError:  # A permit is written before its call, so this one has been taken back.
                     continue
                 except struct.error:  # The pipe has ended, so the engine has gone.
                     return
-            if ticket == number:
+            if permit == number:
                 yield kind, number, body
 
 

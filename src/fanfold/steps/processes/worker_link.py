@@ -1,7 +1,7 @@
 """The engine's side of one worker: the calls that it has been given, and taking back those that it has not begun.
 
-With each call goes a *ticket*, through a pipe that both sides can read. The worker makes a call only if it gets the
-ticket, so whoever reads that first has the call. This needs no answer from the worker, which may be hung or dead.
+With each call goes a *permit*, through a pipe that both sides can read. The worker makes a call only if it gets the
+permit, so whoever reads that first has the call. This needs no answer from the worker, which may be hung or dead.
 The call that has it load a function is its own from the first, or code that kills workers as it loads would go round
 for ever.
 """
@@ -89,13 +89,13 @@ class WorkerLink(Channel):
         self._bytes_at_last_look = 0
         self._is_bulky = False
         with contextlib.ExitStack() as opened:
-            self._tickets_out, self._tickets_in = os.pipe()
-            opened.callback(os.close, self._tickets_out)
-            opened.callback(os.close, self._tickets_in)
-            os.set_blocking(self._tickets_out, False)
+            self._permits_out, self._permits_in = os.pipe()
+            opened.callback(os.close, self._permits_out)
+            opened.callback(os.close, self._permits_in)
+            os.set_blocking(self._permits_out, False)
             module, environment = "fanfold.steps.processes.worker", inherited_environment() | mark
             prints = Prints(self._on_begin, self._context_of)
-            super().__init__(module, environment, prints, _interpreter_options(), _import_path(), [self._tickets_out])
+            super().__init__(module, environment, prints, _interpreter_options(), _import_path(), [self._permits_out])
             self._opened.push(opened.pop_all())
 
     def has_room_for(self, call: Call, most: int) -> bool:
@@ -117,14 +117,14 @@ class WorkerLink(Channel):
     def send_calls(self) -> None:
         if numbers := self._unsent_calls:
             self._unsent_calls = []
-            os.write(self._tickets_in, b"".join(map(messages.TICKET.pack, numbers)))
+            os.write(self._permits_in, b"".join(map(messages.PERMIT.pack, numbers)))
             self._send_packed(b"".join([messages.pack(messages.CALL, each, self.calls[each].body) for each in numbers]))
 
     def take_back(self) -> None:
         """Give the owner the calls that have not begun. That leaves at most one, and no other can begin."""
         with contextlib.suppress(BlockingIOError):
-            tickets = os.read(self._tickets_out, messages.READ_BYTES)
-            calls = [self.calls.pop(number) for (number,) in messages.TICKET.iter_unpack(tickets)]
+            permits = os.read(self._permits_out, messages.READ_BYTES)
+            calls = [self.calls.pop(number) for (number,) in messages.PERMIT.iter_unpack(permits)]
             for call in calls:
                 call.worker = None
             self._owner.put_back(calls)

@@ -113,7 +113,8 @@ class Processes:
         self._will_hand_out = False
         workers = [worker for worker in self._workers if worker.is_open and not self._is_closed]
         self._share_waiting_calls(workers)
-        if len(workers) < self._cores or not all(worker.calls for worker in workers):
+        has_idle_core = len(workers) < self._cores or not all(worker.calls for worker in workers)
+        if has_idle_core:
             for worker in workers:
                 if len(worker.calls) > 1:
                     worker.take_back()
@@ -140,6 +141,7 @@ class Processes:
             worker.send_calls()
 
     def _plan_next_look(self, workers: list[WorkerLink]) -> None:
+        """Leave alone the workers that have long queues, and set a time to look before any of those runs out."""
         now = self._loop.time()
         due = self._looked_at + _MOST_SECONDS_ALONE
         for worker in workers:
