@@ -12,7 +12,6 @@ from fanfold.document.findings import SETTING_DEPTH, Findings
 from fanfold.document.model import CREDENTIALS, FIRST_RULES, NESTED_STEPS, ON_FAILURE, RULES, Document, Location
 from fanfold.document.spelled_numbers import with_spelled_numbers
 from fanfold.document.spelling import dotted
-from fanfold.document.syntax import read_syntax
 from fanfold.document.top_level import read_workflow
 from fanfold.document.tree import Tree
 from fanfold.errors import Problem, WorkflowError
@@ -58,6 +57,8 @@ def parse_text(text: str, file: str, rules: int = RULES) -> tuple[Document, list
 
 def read_tree(text: str, file: str) -> Tree:
     """Read YAML or JSON as plain data. Raises `WorkflowError` for a mistake that reading cannot go on from."""
+    from fanfold.document.syntax import read_syntax  # yaml loads slowly, and `map` and `Flow` have no use for it.
+
     try:
         _check_size(len(text.encode()), file)
     except UnicodeEncodeError as error:

@@ -8,7 +8,6 @@ import math
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from email.utils import parsedate_to_datetime
 from typing import Any
 
 _NUMBER = re.compile(r"[0-9]+(\.[0-9]+)?")
@@ -87,6 +86,8 @@ def _seconds(wait: object) -> float | None:
 
 
 def _time_until(date: str) -> timedelta | None:
+    from email.utils import parsedate_to_datetime  # It loads slowly, and each worker imports this module.
+
     try:
         moment = parsedate_to_datetime(date)
     except (ValueError, OverflowError):
