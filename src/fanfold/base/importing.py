@@ -18,11 +18,15 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from importlib.abc import Loader
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
+
+if TYPE_CHECKING:
+    from importlib.abc import Loader
+else:  # Its module loads slowly, and each worker imports this one.
+    Loader = object
 
 _PREFIX = "_fanfold_folders."
 _PRIVATE_PACKAGE = re.compile(r"_fanfold_folders\.\w+\.")
@@ -85,6 +89,9 @@ class _Folder(Loader):
         spelled = package.removeprefix(_PREFIX).encode()
         self.path = os.fsdecode(re.sub(rb"_(..)", lambda found: bytes([int(found[1], 16)]), spelled))
         self._real_names: dict[str, str] = {}  # Choosing reads the disk, and an import in a function runs on each call.
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """Python makes an ordinary module."""
 
     def exec_module(self, module: ModuleType) -> None:
         """A folder has no code of its own."""

@@ -17,7 +17,6 @@ import io
 import operator
 import os
 import pickle
-import secrets
 import sys
 import weakref
 from contextvars import ContextVar
@@ -81,7 +80,7 @@ class Pickler:
 
         if not isinstance(code, type):
             return pickle.loads, (copy_of(code),)
-        token = next((token for token, known in list(self.classes.items()) if known is code), secrets.token_hex(8))
+        token = next((token for token, known in list(self.classes.items()) if known is code), os.urandom(8).hex())
         self.classes[token], copy = code, None
         with contextlib.suppress(Exception):  # Its methods may hold a lock, and it can often be found without a copy.
             copy = copy_of(code)

@@ -5,8 +5,16 @@ import pkgutil
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
+
+
+@cache
+def _entry_points() -> Any:
+    """Finding them reads every installed package, so the registries share one search."""
+    from importlib.metadata import entry_points  # It is slow to import, and only loading a workflow needs it.
+
+    return entry_points()
 
 
 class Registry(Mapping[str, Any]):
@@ -19,10 +27,8 @@ class Registry(Mapping[str, Any]):
 
     @cached_property
     def _paths(self) -> dict[str, str]:
-        from importlib.metadata import entry_points  # It is slow to import, and only loading a workflow needs it.
-
         paths = dict(self._built_in)
-        for point in sorted(entry_points(group=self._group), key=lambda point: point.name):
+        for point in sorted(_entry_points().select(group=self._group), key=lambda point: point.name):
             try:
                 if point.name in paths or not re.fullmatch("[a-z][a-z0-9_]*", point.name):
                     raise ValueError("the name is taken" if point.name in paths else "the name is not in snake_case")
