@@ -186,6 +186,15 @@ def test_a_declared_input_is_converted_and_a_steps_result_is_not():
     assert result(mixed, [{"id": 0}, {"id": 1}]) == [Approved(0), 1]
 
 
+def test_keys_that_would_become_one_fail_the_step():
+    def keys(names: dict[int, str]) -> list[int]:
+        return list(names)
+
+    apart, merged = fanfold.map(keys, [{"1": "a", "2": "b"}, {"1": "a", "01": "b"}], return_exceptions=True)
+    assert apart == [1, 2]
+    assert "two keys of names would become one" in str(merged)
+
+
 def test_a_cell_is_read_as_the_number_that_is_asked_for_or_fails(folder):
     def double(n: int) -> int:
         return n * 2

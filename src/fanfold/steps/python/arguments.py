@@ -102,7 +102,10 @@ class Parameter:
                 )
                 for key, member in value.items()
             }
-            pairs = [*zip(value, converted, strict=False), *zip(value.values(), converted.values(), strict=False)]
+            if len(converted) < len(value):  # As with "1" and "01" for an `int`. A member would be lost.
+                message = f"argument '{self.name}' does not fit {self._shown}: two keys of {where} would become one"
+                raise StepError("ValidationError", message, is_retryable=False)
+            pairs = [*zip(value, converted, strict=True), *zip(value.values(), converted.values(), strict=True)]
         else:
             kinds = (kind for kind in (type(value), *_SERIES) if kind in _SERIES and issubclass(kind, hint.kind))
             kind = next(kinds, list)
