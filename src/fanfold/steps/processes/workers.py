@@ -83,6 +83,7 @@ class Processes:
         try:
             if idle := [worker for worker in self._workers if not worker.calls]:
                 for worker in idle:
+                    worker.leave_alone(False)  # It may print more than a pipe holds as it exits.
                     worker.hang_up()
                 await asyncio.wait([worker.exited for worker in idle], timeout=_SECONDS_TO_EXIT)
         finally:
