@@ -6,6 +6,8 @@ Ranges = list[int | tuple[int, int]]
 
 def as_ranges(indexes: list[int]) -> Ranges:
     """The indexes keep their order."""
+    if len(indexes) > 1 and indexes == list(range(indexes[0], indexes[0] + len(indexes))):
+        return [(indexes[0], indexes[-1])]
     starts = [at for at, index in enumerate(indexes) if not at or index != indexes[at - 1] + 1]
     ends = zip(starts, [*starts[1:], len(indexes)], strict=False)
     return [indexes[start] if end - start == 1 else (indexes[start], indexes[end - 1]) for start, end in ends]

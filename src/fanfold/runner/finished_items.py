@@ -32,6 +32,7 @@ from fanfold.store.schema import try_of
 BLOCK_ITEMS = 1000
 
 _MOST_BLOCKS_LOADED = 3
+_NONE_PICKLED = len(NO_PICKLES)
 _BEFORE_PICKLES = b"\t"
 """Compact JSON never holds this byte."""
 
@@ -83,7 +84,7 @@ class FinishedItems:
 
         self._pickler, self._shelf, self._keeps_values = job.workflow.pickler, shelf, keeps_values
         self._is_streamed = job.on_items is not None
-        self._stem = f"{split.id}["
+        self._stem, self._last_step = f"{split.id}[", split.line[-1].id
         self._spans: dict[int, range] = {}
         """For each row that holds nothing but entries of these items, their indexes."""
         self._indexes: dict[str, array[int]] = defaultdict(lambda: array("l"))
@@ -121,43 +122,38 @@ class FinishedItems:
             self._filling.clear()
 
     def _read_row(self, row_id: int, entries: list[Entry], is_referred_to: bool) -> None:
-        holder, stem, indexes, has_others = try_of(row_id), self._stem, [], False
-        for entry in entries:
-            if (address := entry.address).startswith(stem):
-                indexes.append(index := int(address[len(stem) : address.index("]")]))
-                if entry.origin:
-                    self.reused[entry.node] += 1
-                if entry.event == Event.DONE and (not is_referred_to or self.holder_of(index) == holder):
-                    self._read_success(entry, index, holder, is_referred_to)
-            elif entry.event == Event.OPENED and address == self.split.id:
-                indexes += self._read_opened(entry, holder if is_referred_to else None)
-            else:
-                has_others = True
-        if indexes and not has_others:
+        holder, stem = try_of(row_id), self._stem
+        steps = [entry for entry in entries if entry.address.startswith(stem)]
+        others = [entry for entry in entries if not entry.address.startswith(stem)]
+        indexes = [int(entry.address[len(stem) :].partition("]")[0]) for entry in steps]
+        _make_room(self.holders, max(indexes, default=0), 0)
+        for index, entry in zip(indexes, steps, strict=True):
+            if entry.origin or entry.attempt == FROM_CACHE:
+                (self.reused if entry.origin else self.cached)[entry.node] += 1
+            if entry.event == Event.DONE and (not is_referred_to or self.holders[index] == holder):
+                self._read_success(entry, index, holder)
+        opened = [entry for entry in others if entry.event == Event.OPENED and entry.address == self.split.id]
+        for entry in opened:
+            indexes += self._read_opened(entry, holder if is_referred_to else None)
+        if indexes and len(opened) == len(others):
             self._spans[row_id] = range(min(indexes), max(indexes) + 1)
         for block in {index // BLOCK_ITEMS for index in indexes}:
             self.rows[block, holder] = self.rows.get((block, holder), (row_id,))[0], row_id
 
-    def _read_success(self, entry: Entry, index: int, holder: int, is_referred_to: bool) -> None:
-        block = self._filling[index // BLOCK_ITEMS]
+    def _read_success(self, entry: Entry, index: int, holder: int) -> None:
+        block, result = self._filling[index // BLOCK_ITEMS], bytes(entry.output)
         if entry.origin:
             block.origins[entry.origin] = None
-        elif entry.attempt == FROM_CACHE:
-            self.cached[entry.node] += 1
-        if self._is_streamed and not entry.origin:
+        elif self._is_streamed:
             block.own[index] = None
-        if len(entry.output) + len(entry.input) + len(entry.pickles) >= LARGE_BYTES:
+        if len(result) + len(entry.input) + (pickled := len(entry.pickles)) >= LARGE_BYTES:
             self._left_out.add(index)
-        elif entry.node == self.split.line[-1].id:
-            block.results[index] = result = as_bytes((bytes(entry.output), entry.pickles))
+        elif entry.node == self._last_step:
+            if pickled > _NONE_PICKLED and not self._loads(result := as_bytes((result, entry.pickles))):
+                self._left_out.add(index)
             if entry.label is not None:
                 block.labels[index] = entry.label
-            if has_pickles(entry.pickles) and not self._loads(result):
-                self._left_out.add(index)
-            if not is_referred_to:
-                if index >= len(self.holders):
-                    _make_room(self.holders, index + BLOCK_ITEMS, 0)
-                self.holders[index], self.last_to_finish = holder, index
+            block.results[index], self.holders[index], self.last_to_finish = result, holder, index
 
     def _read_opened(self, entry: Entry, only_of: int | None) -> list[int]:
         opened = _decode_opened(entry.output)
@@ -232,12 +228,7 @@ class FinishedItems:
 
     # Taking over
 
-    def take_over(
-        self,
-        values: Iterator[Json],
-        is_finished: Callable[[int, Json], bool],
-        on_taking: Callable[[range], None] | None = None,
-    ) -> Iterator[Json]:
+    def take_over(self, values: Iterator[Json], on_taking: Callable[[range], None] | None = None) -> Iterator[Json]:
         """Put a `Finished` in the place of each stretch of finished items. With `on_taking`, they count as reused."""
 
         def stretch() -> Finished:
@@ -252,25 +243,23 @@ class FinishedItems:
                 [on_taking is not None or index not in block.own for index in streamed],
             )
 
-        start = end = 0
+        holders, start, end = self.holders, 0, 0
         for value in values:
-            size = len(value.results) if type(value) is Finished else not _is_no_item(value)
-            if is_taken := size is True and is_finished(end, value):
-                end += 1
-            if start < end and (not is_taken or end % BLOCK_ITEMS == 0):
+            is_item = value is not NOT_YET and value is not STILL_MATCHING and type(value) not in (StepError, Finished)
+            if is_item and end < len(holders) and holders[end]:
+                if (end := end + 1) % BLOCK_ITEMS == 0:
+                    yield stretch()
+                    start = end
+                continue
+            if start < end:
                 yield stretch()
                 start = end
                 if value is NOT_YET:  # The chunk may have come meanwhile.
                     continue
-            if not is_taken:
-                yield value
-                start = end = end + size
+            yield value
+            start = end = end + (len(value.results) if type(value) is Finished else is_item)
         if start < end:
             yield stretch()
-
-
-def _is_no_item(value: Json) -> bool:
-    return value is NOT_YET or value is STILL_MATCHING or type(value) is StepError
 
 
 def _parts_of(place: str) -> tuple[str, int]:

@@ -41,7 +41,7 @@ class ResumedItems:
     def match(self, items: ItemList, values: Iterator[Json]) -> Iterator[Json]:
         finished = self.finished[items.address]
         values = self._matcher.match(items, values) if self._matcher else values
-        return finished.take_over(values, lambda index, _: bool(finished.holder_of(index)))
+        return finished.take_over(values)
 
     def covers_row(self, row_id: int) -> bool:
         return any(items.covers(row_id) for items in self.finished.values())

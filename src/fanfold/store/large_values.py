@@ -45,11 +45,13 @@ def move_members_out(database: Database, run: int, encoded: bytes | Raw, depth: 
     if len(encoded) < LARGE_BYTES or depth == _DEEPEST_PART or memoryview(encoded)[0] not in b"[{":
         return encoded
     members: Any = _decode_members(encoded)
+    if max(map(len, members.values() if isinstance(members, dict) else members), default=0) < LARGE_BYTES:
+        return encoded
     keyed = members.items() if isinstance(members, dict) else enumerate(members)
     large = [key for key, member in keyed if len(member) >= LARGE_BYTES]
     for key in large:
         members[key] = Raw(move_out(database, run, members[key], depth + 1))
-    return msgspec.json.encode(members) if large else encoded
+    return msgspec.json.encode(members)
 
 
 def bring_back(database: Database, try_key: int, stored: bytes, most_bytes: int | None = None) -> bytes:

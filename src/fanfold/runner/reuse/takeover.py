@@ -174,7 +174,7 @@ class Takeover:
     # Recording it
 
     def gathered(self, branches: Iterator[Json]) -> Iterator[Json]:
-        return self.finished.take_over(branches, lambda _, branch: branch is TAKEN_OVER, self._note_taken)
+        return self.finished.take_over(branches, self._note_taken)
 
     def _note_taken(self, span: range) -> None:
         self.count += len(span)
