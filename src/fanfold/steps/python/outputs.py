@@ -37,16 +37,16 @@ def encode_output(value: object, pickler: Pickler | None = None, is_in_file: boo
 
 def _as_plain_row(value: object) -> bytes | None:
     """Most results are flat dicts, which need no copy to be known for plain JSON."""
-    if type(value) is not dict or not (
-        _TEXT.issuperset(map(type, value)) and _CELLS.issuperset(map(type, value.values()))
-    ):
+    if type(value) is not dict or not _TEXT.issuperset(map(type, value)):
+        return None
+    if not (kinds := set(map(type, value.values()))) <= _CELLS:
         return None
     try:
         encoded = encode(value)
     except ValueError:  # It has a lone surrogate or a vast integer.
         return None
     # NaN and the infinities are written as null, and an integer of thousands of digits is refused.
-    is_doubtful = len(encoded) > _LONGEST_ROW or (b"null" in encoded and float in map(type, value.values()))
+    is_doubtful = len(encoded) > _LONGEST_ROW or (float in kinds and b"null" in encoded)
     return None if is_doubtful else encoded
 
 

@@ -96,5 +96,5 @@ def basic_header_of(login: str) -> str:
 
 def without_url_passwords(encoded: bytes) -> bytes:
     """Mask the password of each URL in some JSON."""
-    may_have_one = ord("@") in encoded and b"://" in encoded
+    may_have_one = ord("@") in encoded and ord("/") in encoded
     return _PASSWORD_IN_JSON.sub(rb"\1" + MASK.encode() + b"@", encoded) if may_have_one else encoded
