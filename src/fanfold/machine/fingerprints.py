@@ -30,7 +30,7 @@ def of_step(state: State, node: PlanNode, value: Json, is_checked: bool = False)
 
 def of_items(split: PlanNode, frame: Frame) -> str:
     """Return the *recipe* of a straight split. Under one recipe, equal items at one index make equal requests."""
-    scopes = [(node, frame.scope(node, None)) for node in split.line]
+    scopes = [(node, frame.scope(node, None)) for node in split.chain]
     read = [[scope.values_read(read for _, read in node.reads), scope.environment] for node, scope in scopes]
     try:
         check_value(read, "what its items read")

@@ -108,7 +108,7 @@ class State:
 
     def is_straight(self, split: PlanNode, frame: Frame) -> bool:
         """See `plan/straight.py`. A run that store format 1 began goes on as it would have then."""
-        return bool(split.line and self.settings.salt and frame.call.caller is None)
+        return bool(split.chain and self.settings.salt and frame.call.caller is None)
 
     def schedule(self, action: Action, node: PlanNode, frame: Frame, value: Json = None) -> None:
         frame.queued += 1

@@ -1,10 +1,10 @@
-"""A split whose items all go along one line of nodes, and which deals with them many at a time.
+"""A split whose items all go along one chain of nodes, and which deals with them many at a time.
 
 It does nothing that `Split` would not, but for the order, which in such a workflow decides nothing. See
 `plan/straight.py`. There are three shortcuts:
 
 - Items that are known to be `Finished` get no frames. They are counted, and their results go to the join.
-- If the line begins with a step that takes the item as it is, that step is asked as the item is opened.
+- If the chain begins with a step that takes the item as it is, that step is asked as the item is opened.
 - The items whose last step has succeeded are closed together, in one task.
 """
 
@@ -34,7 +34,7 @@ class StraightSplit(Split):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         node, state = self.node, self._state
-        first, last = node.line[0], node.line[-1]
+        first, last = node.chain[0], node.chain[-1]
         is_watched = state.settings.is_sampled or node.is_read or "label" in node.templates
         self._asks_at_once = first.takes_input_as_it_is and not is_watched
         self._closes_together = len(last.outputs) == 1 and not (state.settings.is_sampled or state.streams_items)
@@ -47,7 +47,7 @@ class StraightSplit(Split):
 
     def _open_next(self) -> int:
         assert self._join is not None and self._places is not None
-        state, step, first = self._state, self.node.line[0], self.opened
+        state, step, first = self._state, self.node.chain[0], self.opened
         room = min(self._most_open - len(self.open), self._join.room_from(first, self._most_open), _OPENED_AT_A_TIME)
         other: Json = ABSENT
         for item in islice(self._inputs.values, room):
@@ -91,20 +91,20 @@ class StraightSplit(Split):
         self._count_opened(count)
 
     def _count_nodes(self, items: int) -> None:
-        """The nodes on the line are done, and those that only an `error` edge leads to are skipped."""
+        """The nodes in the chain are done, and those that only an `error` edge leads to are skipped."""
         for node in self.node.branches[0].nodes:
-            counts, is_on_line = self._frame.counts[node.number], node in self.node.line
-            counts.done += items if is_on_line else 0
-            counts.skipped += 0 if is_on_line else items
+            counts, is_in_chain = self._frame.counts[node.number], node in self.node.chain
+            counts.done += items if is_in_chain else 0
+            counts.skipped += 0 if is_in_chain else items
             for edge in node.outputs:
-                if not (is_on_line and edge is main_edge(node)):
+                if not (is_in_chain and edge is main_edge(node)):
                     self._frame.call.counts.closed_edges[edge.number] += items
 
     # Closing
 
     def takes_output(self, node: PlanNode, frame: Frame, output: Json) -> bool:
         """A step has succeeded in one of its items. Return whether that is the item's end, and has been seen to."""
-        if node is not self.node.line[-1] or not self._closes_together or frame.queued:
+        if node is not self.node.chain[-1] or not self._closes_together or frame.queued:
             return False
         if not self._succeeded:
             self._state.schedule(self._close_succeeded, self.node, self._frame)
@@ -115,7 +115,7 @@ class StraightSplit(Split):
         assert self._join is not None
         succeeded, self._succeeded = self._succeeded, {}
         self._items.open -= len(succeeded)
-        frame.counts[node.line[-1].number].done += len(succeeded)
+        frame.counts[node.chain[-1].number].done += len(succeeded)
         for span in spans_of(as_ranges(sorted(succeeded))):
             frames = [self.open.pop(index) for index in span]
             self._closed += () if self._is_exhausted else frames
@@ -125,7 +125,7 @@ class StraightSplit(Split):
         self._go_on()
 
     def _report_succeeded(self, first: int, results: list[Json], labels: list[str]) -> None:
-        edge = main_edge(self.node.line[-1])
+        edge = main_edge(self.node.chain[-1])
         assert self._join is not None and edge is not None
         self._items.done += len(results)
         ended = self._ended_items("done")

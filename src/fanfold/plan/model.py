@@ -166,7 +166,7 @@ class PlanNode:
     """The nodes in its items, at any depth, of which a retry could take something over."""
     has_side_paths: bool = False
     """Some path out of this split, error ports aside, ends without reaching its join."""
-    line: list[PlanNode] = field(default_factory=list)
+    chain: list[PlanNode] = field(default_factory=list)
     """If it is straight, the nodes that each item goes through. See `straight.py`."""
 
     # Joins

@@ -1,7 +1,7 @@
 """Finds the `for_each` nodes whose finished items can be taken over whole, without going through their nodes again.
 
-Such a split is *straight*. Each of its items goes along one line of nodes that ends with a step, and can leave that
-line only by failing. So if that step has succeeded, its output is the item's result, and all else is known too.
+Such a split is *straight*. Each of its items goes along one chain of nodes that ends with a step, and can leave that
+chain only by failing. So if that step has succeeded, its output is the item's result, and all else is known too.
 
 Items that are taken over end sooner than they did. That must change nothing, so the whole workflow has to be one in
 which the order of the answers decides nothing: nothing runs beside a split, and no join is in a hurry.
@@ -13,16 +13,16 @@ from fanfold.plan.model import Plan, PlanEdge, PlanNode
 
 
 def note_straight_splits(plan: Plan) -> None:
-    lines = {node: _line_of(node) for node in plan.order if node.is_split}
-    if all(lines.values()) and len(plan.starts) == 1 and not plan.has_undo and not any(map(_may_fork, plan.order)):
-        for node, line in lines.items():
-            node.line = line
+    chains = {node: _chain_of(node) for node in plan.order if node.is_split}
+    if all(chains.values()) and len(plan.starts) == 1 and not plan.has_undo and not any(map(_may_fork, plan.order)):
+        for node, chain in chains.items():
+            node.chain = chain
 
 
 def shape_of(split: PlanNode) -> str:
     """Stands for what a straight split does with an item, as far as the workflow says that."""
     parts = [repr([split.settings.get(name) for name in ("as", "key")])]
-    for node in split.line:
+    for node in split.chain:
         asked = [node.settings.get(name) for name in node.templates] if node.is_step else node.settings
         parts.append(repr([node.id, node.identity, node.fixed_data, list(node.templates), asked, node.save]))
     return fingerprint(parts)
@@ -33,22 +33,22 @@ def _may_fork(node: PlanNode) -> bool:
     return node.type == "workflow" or len(set(ports)) < len(ports)
 
 
-def _line_of(split: PlanNode) -> list[PlanNode]:
+def _chain_of(split: PlanNode) -> list[PlanNode]:
     """Return nothing unless the split is straight."""
     join = split.join
     if join is None or _is_in_a_hurry(join) or not split.policy.has_parallel_items or split.region.split:
         return []
     if split.settings.keys() & {"batch", "more"} or not split.branches:
         return []
-    line: list[PlanNode] = []
+    chain: list[PlanNode] = []
     edge = main_edge(split)
     while edge and edge.target is not join:
-        line.append(node := edge.target)
+        chain.append(node := edge.target)
         if len(node.inputs) > 1 or not (node.is_step or node.type in ("transform", "set")):
             return []
         edge = main_edge(node)
     ends_early = any(each.target.type == "end" for node in split.branches[0].nodes for each in node.outputs)
-    return line if edge and line and line[-1].is_step and line[-1].save is None and not ends_early else []
+    return chain if edge and chain and chain[-1].is_step and chain[-1].save is None and not ends_early else []
 
 
 def main_edge(node: PlanNode) -> PlanEdge | None:

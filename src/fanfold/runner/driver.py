@@ -52,7 +52,7 @@ class World:
     def __init__(self) -> None:
         self.news: deque[Any] = deque()
         self.is_stopping = False
-        self.meanwhile: Callable[[], bool] | None = None
+        self.meanwhile: Callable[[], None] | None = None
         """Work that the driver has put off, which the world is to call while it waits for a commit."""
 
     @property
@@ -119,13 +119,13 @@ class Driver:
                 replay = None
             requests = self._give_new_answers() if replay is None else self._give_own_records(replay)
             is_idle = replay is None and self._remaining == "nothing" and not self._has_more_to_reuse
-            self._world.meanwhile = self._open_items if opens_later and not is_idle else None
+            self._world.meanwhile = self._open_items if opens_later and self._remaining == "opening" else None
             if await self._world.act(requests, self._position, is_idle):
                 return
 
-    def _open_items(self) -> bool:
-        """Return whether that has left the machine at rest. Its requests are taken in the next turn."""
-        return self._advance(self._machine.work_done + _OPENING_A_TURN) == "nothing"
+    def _open_items(self) -> None:
+        """Their requests are taken in the next turn."""
+        self._advance(self._machine.work_done + _OPENING_A_TURN)
 
     def _give_own_records(self, replay: Replay) -> list[Request]:
         for _ in range(_RECORDS_A_TURN):

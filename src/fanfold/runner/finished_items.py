@@ -84,7 +84,7 @@ class FinishedItems:
 
         self._pickler, self._shelf, self._keeps_values = job.workflow.pickler, shelf, keeps_values
         self._is_streamed = job.on_items is not None
-        self._stem, self._last_step = f"{split.id}[", split.line[-1].id
+        self._stem, self._last_step = f"{split.id}[", split.chain[-1].id
         self._spans: dict[int, range] = {}
         """For each row that holds nothing but entries of these items, their indexes."""
         self._indexes: dict[str, array[int]] = defaultdict(lambda: array("l"))

@@ -71,7 +71,7 @@ class Job:
     def straight_splits(self) -> list[PlanNode]:
         """Those whose finished items can be taken over. A sample is taken only of an item that runs."""
         is_possible = self.settings.salt and not self.settings.is_sampled
-        return [node for node in self.plan.order if node.line] if is_possible else []
+        return [node for node in self.plan.order if node.chain] if is_possible else []
 
     @property
     def slots(self) -> int:

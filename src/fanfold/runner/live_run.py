@@ -8,12 +8,8 @@
 """
 
 import asyncio
-from collections import Counter
 from collections.abc import Callable
 from functools import partial
-from itertools import islice
-
-from msgspec.structs import asdict
 
 from fanfold.base.exact import Encoded
 from fanfold.base.values import Json
@@ -23,7 +19,7 @@ from fanfold.machine.effects import Effects, Item, Kind, Outcome, Request
 from fanfold.machine.failures import FailureRecord
 from fanfold.runner import clock
 from fanfold.runner.async_store import AsyncStore
-from fanfold.runner.attempts import Attempt, describe_abandoned
+from fanfold.runner.attempts import Attempt
 from fanfold.runner.dispatch import Dispatcher
 from fanfold.runner.driver import Answer, Driver, World
 from fanfold.runner.earlier_calls import EarlierCalls
@@ -34,6 +30,7 @@ from fanfold.runner.finishing import follow_unfinished_calls, listing_of
 from fanfold.runner.job import Job
 from fanfold.runner.notices import Notices
 from fanfold.runner.parts import Parts
+from fanfold.runner.progress import notes_for_caller, take_progress
 from fanfold.runner.recorder import Recorder
 from fanfold.runner.replay import Replay
 from fanfold.runner.resumed_items import ResumedItems
@@ -41,7 +38,7 @@ from fanfold.runner.reuse.reuse import Reuse
 from fanfold.runner.scheduler import Scheduler
 from fanfold.runner.services import Services
 from fanfold.runner.shelf import Shelf
-from fanfold.runner.timings import Timings, span_until_now
+from fanfold.runner.timings import Timings
 from fanfold.runner.undoing import Undoing
 from fanfold.runner.waits import Waits
 from fanfold.steps.tracing import Span
@@ -49,7 +46,6 @@ from fanfold.store.records import FROM_CACHE, Ending, Entry, Event, ItemFile, Me
 from fanfold.store.store import Claim, new_lock_number
 
 _SNAPSHOT_SECONDS = 0.25
-_MOST_RUNNING_LISTED = 100
 
 
 class LiveRun(World):
@@ -88,7 +84,6 @@ class LiveRun(World):
         self._streaming: asyncio.Future[None] | None = None
         self._snapshot_alarm: asyncio.TimerHandle | None = None
         self._snapshot_is_due = False
-        self._has_opened_meanwhile = False
         self._last_message = 0
         self._is_catching_up = not claim.is_new_run
         self._ended_as: Ending | None = None
@@ -108,18 +103,7 @@ class LiveRun(World):
             if claim.is_new_run:
                 self._go_live()
             else:
-                # Before any journal is read, so that the result of a call that returns meanwhile is not missed by both.
-                await self._earlier.look()
-                self._reuse = self._scheduler.reuse = await read_earlier_tries(store, script, claim.run, claim.try_key)
-                matcher = self._reuse.matcher if self._reuse else None
-                resumed = self._resumed = await store.call(
-                    ResumedItems.read, store.blocking, script, claim.try_key, matcher
-                )
-                self._parts.machine = script.machine(self._shelf, resumed or matcher)
-                await store.call(
-                    self._recorder.count_stored, store.blocking, bool(script.straight_splits), resumed is not None
-                )
-                replay = Replay(store, script, claim.try_key, resumed)
+                replay = await self._read_journals()
             await Driver(script, self._parts.machine, self, self._shelf).drive(replay, self._reuse)
             assert self._ended_as is not None
             return self._ended_as
@@ -163,55 +147,16 @@ class LiveRun(World):
         self.receive(messages.get(self.claim.run, []))
 
     def progress(self) -> Progress:
-        scheduler, recorder = self._scheduler, self._recorder
-        running = [attempt.request for attempt in scheduler.attempts.values() if attempt.is_running]
-        running = [request for request in running if not request.node.is_credential and request.kind != Kind.NOTICE]
-        snapshot = self._parts.machine.snapshot(running)
-        snapshot.notes += [describe_abandoned(*abandoned) for abandoned in scheduler.abandoned.values()]
-        snapshot.notes += [*self._notices.earlier_notes.values(), *self.notes()]
-        if left := self._left_by_earlier_tries(Event.DONE):
-            snapshot.notes.append(f"done in an earlier try, not needed in this one, and not undone: {', '.join(left)}")
-        for node in snapshot.nodes if self._notices.counts else ():
-            node.done += self._notices.counts[node.node, False]
-            node.failed += self._notices.counts[node.node, True]
-        stuck = Counter(request.node_path for request in self._undoing.stuck if request.is_open)
-        for node in snapshot.nodes if stuck else ():  # The machine is never told that an undo has failed.
-            node.waiting -= stuck[node.node]
-            node.failed += stuck[node.node]
-        for wait in snapshot.waits:
-            wait.id = self._waits.askings.get(wait.address)
-        return Progress(
-            **asdict(snapshot),
-            causes=recorder.causes.commonest_first(),
-            running=[request.address for request in running[:_MOST_RUNNING_LISTED]],
-            spans=list(recorder.timings.spans.values()),
-            slowest=recorder.timings.slowest,
-            in_flight=[
-                span_until_now(each, scheduler.attempts[each].started) for each in running[:_MOST_RUNNING_LISTED]
-            ],
-            idle=[span_until_now(*each) for each in islice(self._waits.began.items(), _MOST_RUNNING_LISTED)],
-            cut_off=recorder.timings.cut_off,
-            unlisted_cut_off=recorder.timings.unlisted_cut_off,
-            abandoned=dict(scheduler.abandoned),
-            finishing=len(scheduler.finishing) + len(self._earlier.calls),
-            driven_seconds=self._waits.driven_seconds,
-            is_later_try=self.job.settings.try_number > 0,
-            reused=self._reuse.count_reused().total() if self._reuse else 0,
-            cache_hits=dict(scheduler.cache.hits),
-            spending=scheduler.allowances.report(),
-            pauses=[] if self.is_stopping or self.outcome else scheduler.allowances.pauses(),
-            failed_undos=self._undoing.failures,
-            possibly_done=self._undoing.possibly_done + self._left_by_earlier_tries(Event.BEGUN),
-            is_aborted=self._endings.abort is not None,
-        )
-
-    def _left_by_earlier_tries(self, event: str) -> list[str]:
-        is_over = self.outcome is not None or self._endings.abort is not None
-        return self._reuse.deeds.standing(event) if self._reuse and is_over and self._ended_as is None else []
+        is_leaving = self._ended_as is None and (self.outcome is not None or self._endings.abort is not None)
+        progress = take_progress(self._parts, names_earlier_deeds=is_leaving)
+        progress.finishing += len(self._earlier.calls)
+        progress.pauses = [] if self.is_stopping or self.outcome else self._scheduler.allowances.pauses()
+        progress.is_aborted = self._endings.abort is not None
+        return progress
 
     def notes(self) -> list[str]:
         """What a caller should be told even if it never looks at the run."""
-        return (self._reuse.notes() if self._reuse else []) + self.job.secrets.notes() + [*self._notices.notes.values()]
+        return notes_for_caller(self._parts)
 
     # News
 
@@ -402,8 +347,6 @@ class LiveRun(World):
         batch = recorder.batch
         if batch.entries or batch.references or batch.failures or starts or ending or self._snapshot_is_due:
             await self._commit(ending)
-        elif not is_idle:
-            await asyncio.sleep(0)
         if self._streamed_items:
             await self._stream_items()
         if self._ended_as is not None:
@@ -415,17 +358,16 @@ class LiveRun(World):
         self._dispatcher.dispatch(requests, now, driven)
         if requests or not is_idle:
             self._snapshot_later()
-        # Items that were opened during the commit can wait for the next turn if no slot is free before then.
-        is_idle |= self._has_opened_meanwhile and scheduler.is_full
-        self._has_opened_meanwhile = False
-        if slots and self.news:
-            # Steps that end at once thus share the next commit with these, where they would keep taking turns.
-            for _ in range(2):
-                await asyncio.sleep(0)
+        # Items that have been opened meanwhile can wait for the next turn, if no slot is free before then.
+        may_rest = is_idle or (self.meanwhile is not None and scheduler.is_full)
         has_more_to_do = self.news or self._snapshot_is_due or endings.has_work
-        if is_idle and not has_more_to_do and (scheduler.unwinding or not endings.due()):
+        if may_rest and not has_more_to_do and (scheduler.unwinding or not endings.due()):
             self._wakeup = self._loop.create_future()
             await self._wakeup
+        else:
+            # After two rounds of the loop, steps that end at once have done so, and share a commit with the news.
+            for _ in range(2 if slots else 1):
+                await asyncio.sleep(0)
         return False
 
     def _to_carry_out(self, requests: list[Request]) -> list[Request]:
@@ -457,7 +399,7 @@ class LiveRun(World):
             batch.left_files = await self._files.digests_as_left(recorded + batch.item_files)
         if self.job.writer.unsynced_folders:
             await self._files.sync_folders()
-        has_ended = await self._store.commit(batch, self.meanwhile and self._work_meanwhile)
+        has_ended = await self._store.commit(batch, self.meanwhile)
         if has_ended:
             self._ended_as, self.final_progress = ending, batch.progress
             follow_unfinished_calls(self._store.blocking, self.claim, late, batch.finishing_lock)
@@ -468,10 +410,6 @@ class LiveRun(World):
         # While a timeout may be running, keep recording the time driven, so that a crash does not wind it back.
         if batch.entries or self._endings.has_timers:
             self._snapshot_later()
-
-    def _work_meanwhile(self) -> None:
-        assert self.meanwhile is not None
-        self._has_opened_meanwhile = self.meanwhile()
 
     def _late_entries(self) -> list[tuple[Attempt, Entry]]:
         return [
@@ -507,6 +445,18 @@ class LiveRun(World):
         return step.written_path(entry.value()) if step and step.written_path else None
 
     # Resuming
+
+    async def _read_journals(self) -> Replay:
+        """Give the run a machine that knows its items, from earlier tries and from what this one has finished."""
+        store, script, try_key = self._store, self._script, self.claim.try_key
+        # This comes first, so that the result of a call that returns meanwhile is not missed by both.
+        await self._earlier.look()
+        self._reuse = self._scheduler.reuse = await read_earlier_tries(store, script, self.claim.run, try_key)
+        matcher = self._reuse.matcher if self._reuse else None
+        resumed = self._resumed = await store.call(ResumedItems.read, store.blocking, script, try_key, matcher)
+        self._parts.machine = script.machine(self._shelf, resumed or matcher)
+        await store.call(self._recorder.count_stored, store.blocking, bool(script.straight_splits), resumed is not None)
+        return Replay(store, script, try_key, resumed)
 
     def _go_live(self) -> None:
         self._is_catching_up = False

@@ -418,21 +418,25 @@ class Scheduler:
         if request in self.undoable:
             self.undoable[request] = error.type in UNKNOWN_OUTCOMES or (self.undoable[request] and not attempt.was_made)
             delay = None if request.is_unwanted and not self.undoable[request] else delay
-        if delay is not None:
-            attempt.retry_at = clock.now() + delay
+        attempt.retry_at = None if delay is None else clock.now() + delay
         if not request.node.is_credential:
             self._listener.attempt_ended(attempt, holds_slot)
-        if delay is None and request.node.is_credential:
+        if delay is not None:
+            self._retry(attempt, delay)
+        elif request.node.is_credential:
             self._credentials.failed(request, error)
-        elif delay is None and not attempt.is_running:
+        elif not attempt.is_running:
             self.cache.leave(request)
-        elif delay is not None and attempt.is_running:
-            due = self.loop.time() + delay
-            attempt.follower = lambda: self.submit(request, number + 1, due - self.loop.time())
-        elif delay is not None:
-            self.submit(request, number + 1, delay)
         if request.node.is_credential and holds_slot:
             self._forget(attempt)
+
+    def _retry(self, failed: Attempt, delay: float) -> None:
+        """The next attempt never runs beside one that has timed out and has not returned."""
+        request, number, due = failed.request, failed.info.attempt + 1, self.loop.time() + delay
+        if failed.is_running:
+            failed.follower = lambda: self.submit(request, number, due - self.loop.time())
+        else:
+            self.submit(request, number, delay)
 
     # Giving up
 

@@ -64,7 +64,7 @@ class Reuse:
 
     def count_reused(self) -> Counter[str]:
         """By step."""
-        whole = {node.id: each.count for each in self._takeovers for node in each.finished.split.line if node.is_step}
+        whole = {node.id: each.count for each in self._takeovers for node in each.finished.split.chain if node.is_step}
         return self.given + Counter(whole)
 
     # Giving records back

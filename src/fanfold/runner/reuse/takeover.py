@@ -66,7 +66,7 @@ def read_takeovers(store: Queries, job: Job, last: TryRecord, own_key: int | Non
 
 def _needs_each_step(split: PlanNode, job: Job) -> bool:
     """A step may be forced, or have written a file, or stand before something whose `Lineage` counts."""
-    if any(node.id in job.settings.rerun or "to" in node.settings for node in split.line):
+    if any(node.id in job.settings.rerun or "to" in node.settings for node in split.chain):
         return True
     return any(node.type == "wait" or node.source == "file" for node in job.plan.order[split.rank + 1 :])
 
@@ -184,7 +184,7 @@ class Takeover:
     def take_references(self) -> list[Entry]:
         """Return the entries that stand for all that has been taken over since the last call."""
         finished, now, entries = self.finished, clock.now(), []
-        steps = [node.id for node in finished.split.line if node.is_step]
+        steps = [node.id for node in finished.split.chain if node.is_step]
         for (block, holder), indexes in self._unrecorded.items():
             rows, is_final = finished.rows[block, holder], holder in self._final_holders
             reference = Reference(as_ranges(indexes), steps, finished.recipe, *rows, is_final)
