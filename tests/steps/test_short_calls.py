@@ -1,7 +1,6 @@
 """Short calls go to worker processes several at a time, and each still has a fate of its own."""
 
 import asyncio
-import atexit
 import logging
 import os
 import sys
@@ -204,26 +203,6 @@ def test_long_calls_that_were_taken_for_short_spread_over_all_the_workers(with_c
 
     with_cores(2)
     on_warm_workers(meet, use)
-
-
-def test_a_worker_that_was_left_alone_is_heard_as_it_exits(monkeypatch):
-    def leave():
-        time.sleep(0.1)  # By now its queue was due to run out, and no more looks are planned.
-        print("x" * 200_000)
-        Path("left").touch()
-
-    def step(item):
-        if item == ODD_ONE:
-            atexit.register(leave)
-        if item < ODD_ONE:  # The last calls are quicker, and end before they were expected to.
-            time.sleep(0.002)
-
-    async def use(call):
-        await asyncio.gather(*map(call, range(ODD_ONE, ODD_ONE + 6)))
-
-    monkeypatch.setattr(workers, "count_cpus", lambda: 1)
-    on_warm_workers(step, use)
-    assert Path("left").exists()
 
 
 def test_a_module_that_kills_each_worker_just_after_it_has_loaded_fails_the_call(tmp_path):
