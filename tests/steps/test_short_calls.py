@@ -87,6 +87,28 @@ def test_a_slow_call_holds_up_neither_the_results_ahead_of_it_nor_the_calls_behi
     assert sorted(results) == calls_made() == list(ITEMS)
 
 
+@pytest.mark.parametrize("extra", [{}, {"cache": "1d"}], ids=["plain", "cached"])
+def test_no_waiting_call_begins_after_a_stop_and_each_is_made_once_later(with_cores, extra):
+    def step(item):
+        with open("calls", "a") as calls:
+            calls.write(f"{item}\n")
+        if item >= ODD_ONE and not os.path.exists("paid"):
+            if item == ODD_ONE:
+                raise fanfold.Stop("no credit")
+            time.sleep(0.5)
+        return item
+
+    with_cores(1)
+    pool = fanfold.Pool("wide", concurrency=64, budget=len(ITEMS) + 1)
+    options = {"run_in": "process", "pool": pool, "run_id": "stopped", **extra}
+    with pytest.raises(fanfold.Stopped, match="no credit"):
+        fanfold.map(step, ITEMS, **options)
+    assert max(calls_made()) <= ODD_ONE + 2
+    Path("paid").touch()
+    assert fanfold.map(step, ITEMS, **options) == list(ITEMS)
+    assert calls_made() == sorted([*ITEMS, ODD_ONE])
+
+
 def test_each_call_has_its_own_log(with_cores):
     def chatter(item):
         if item % 3:

@@ -39,6 +39,7 @@ from fanfold.runner.services import Services
 from fanfold.runner.shelf import unshelved
 from fanfold.runner.tickets import Line, Lines, Ticket
 from fanfold.steps.current import StepInfo
+from fanfold.steps.python.function import NotBegun
 from fanfold.steps.secrets import without_url_passwords
 from fanfold.store.cache import salt_of
 from fanfold.store.records import FROM_CACHE
@@ -312,6 +313,12 @@ class Scheduler:
         self.is_halted = True
         self._listener.halt(reason)
 
+    def _recall(self) -> None:
+        """A step that waits for a worker is not under way, unless its start has been recorded for an undo."""
+        for node, step in self._job.steps.items():
+            if step.recall is not None and UNDO not in node.nested:
+                step.recall()
+
     @property
     def is_full(self) -> bool:
         return self._taken >= self._slots
@@ -366,6 +373,11 @@ class Scheduler:
         if retries.is_of_type(error, "fanfold.Stop") and can_stop_the_run(request):
             if not request.node.is_credential or self._credentials.stopped(request, error):
                 self._halt(FailureRecord("Stop", error.message, address=request.address, item=request.label))
+                self.loop.call_soon(self._recall)  # By then, those that have only just started are in line too.
+            self._forget(attempt)
+        elif isinstance(error, NotBegun):
+            attempt.was_made = False
+            self.queue(attempt.ticket)
             self._forget(attempt)
         elif attempt.tokens and error.status == _UNAUTHORIZED and is_worth_repeating(attempt.ticket, attempt.tokens):
             self.queue(replace(attempt.ticket, is_repeat=True))

@@ -74,11 +74,12 @@ class PythonStep(StepType):
             functions[key] = PythonFunction(call, folder)
         function = functions[key]
         if run_in == "process":
-            in_process = self._in_process(node, folder)
+            in_process, recall = self._in_process(node, folder)
             return bound(
                 lambda passing: partial(in_process, passing),
                 announces_start=True,
                 limits=self._processes,  # Steps that would only wait for a worker should not hold slots.
+                recall=recall,
                 function=function.function,
             )
         if function.is_async and "run_in" in node.settings:
@@ -89,13 +90,14 @@ class PythonStep(StepType):
             )
         return bound(function.caller, needs_thread=not function.is_async, function=function.function)
 
-    def _in_process(self, node: PlanNode, folder: Path) -> _Remote:
+    def _in_process(self, node: PlanNode, folder: Path) -> tuple[_Remote, Callable[[], None]]:
+        """Return what makes an attempt, and what recalls those that have not begun."""
         from fanfold.steps.processes.workers import Processes, ProcessFunction
 
         self._processes = self._processes or Processes()
         timeout = 0 if "timeout" in node.tuning.computed else node.tuning.fixed.get("timeout")
         function = ProcessFunction(node.settings["call"], folder, timeout is not None and timeout < _SHORT_SECONDS)
-        return partial(self._processes.run, function)
+        return partial(self._processes.run, function), partial(self._processes.recall, function)
 
     def _on_ray(self, node: PlanNode, folder: Path, run: Surroundings) -> tuple[_Remote, Callable[[], Any]]:
         """Return what makes an attempt, and what reaches the cluster."""

@@ -52,6 +52,8 @@ class BoundStep:
     is_fake: bool = False
     limits: Capacity | None = None
     """Unless the node has a pool, it shares this with all the engine's steps that have the same."""
+    recall: Callable[[], None] | None = None
+    """Ends the attempts that still wait for their calls to begin, each with `NotBegun`."""
     prepare: Callable[[], Awaitable[object]] | None = None
     """Called before the run is recorded or goes on, so that it can be refused."""
     written_path: Callable[[Json], str | None] | None = None

@@ -19,6 +19,7 @@ from fanfold.steps.processes.child import SECONDS_TO_DIE
 from fanfold.steps.processes.reaper import Reaper
 from fanfold.steps.processes.worker_link import Call, ProcessFunction, WorkerLink
 from fanfold.steps.python.arguments import Passing
+from fanfold.steps.python.function import NotBegun
 
 __all__ = ["ProcessFunction", "Processes"]
 
@@ -76,6 +77,14 @@ class Processes:
                 raise
         assert call.reply is not None
         return messages.decode_result(*call.reply, function.pickler, passing)
+
+    def recall(self, function: ProcessFunction) -> None:
+        """Have `run` raise `NotBegun` for each call of a function that no worker has begun."""
+        for worker in self._workers:
+            worker.take_back()
+        for call in self._waiting:
+            if call.function is function and not call.answered.done():
+                call.answered.set_exception(NotBegun())
 
     async def close(self) -> None:
         self._is_closed = True

@@ -118,6 +118,13 @@ def returned_hint(function: Any) -> Any:
     return signature.return_annotation if signature else function if isinstance(function, type) else Any
 
 
+class NotBegun(StepError):
+    """Ends an attempt that was recalled before its call began. It is no failure, and is not recorded."""
+
+    def __init__(self) -> None:
+        super().__init__("NotBegun", "the run stopped before the call began")
+
+
 def step_error(exception: BaseException) -> StepError:
     """Describe what a function raised. A `StepError` is returned as it is."""
     if isinstance(exception, StepError):
