@@ -319,6 +319,7 @@ def test_prune_drops_what_has_expired_and_nothing_else(folder):
     [
         "def whose(n): return os.environ['ACCOUNT']",
         "from os import getenv\nNAME = 'ACCOUNT'\ndef whose(n): return getenv(NAME)",
+        "from os import environ as env\ndef whose(n): return env['ACCOUNT']",
         "def setting(name): return os.environ.get(name)\ndef whose(n): return setting('ACCOUNT')",
         "CLIENT = {'account': os.getenv('ACCOUNT')}\ndef whose(n): return CLIENT['account']",
     ],

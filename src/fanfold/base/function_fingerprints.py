@@ -115,6 +115,7 @@ class _Walk:
 
     def _variable(self, name: str, value: Any, owner: int, home: Namespace | None) -> None:
         self._data(name, value, owner)
+        self.reads_environment |= value is os.environ or value is os.getenv  # It may go by another name.
         if type(value) is str:
             self.texts.add(value)
         elif type(value) not in _SCALARS:
