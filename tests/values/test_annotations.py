@@ -87,6 +87,7 @@ SAME: Any = object()
         (float, "1.5", 1.5),
         (bool, "false", False),
         (int | float | None, "1.5", 1.5),
+        (float | int, "9007199254740993", 9007199254740993),
         (int | str, "5", SAME),
         (int, None, SAME),
         (int, 1.5, SAME),

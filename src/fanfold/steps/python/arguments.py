@@ -6,6 +6,7 @@
 - Only a workflow file turns one class of record into another, or simplifies what has no annotation.
 """
 
+import re
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
@@ -21,6 +22,7 @@ from fanfold.steps.python.columns import match_columns
 from fanfold.steps.python.hints import Hint
 
 _PROBLEMS_SHOWN = 5
+_WHOLE_NUMBER = re.compile(r" *[+-]?[0-9]{1,4000} *")
 _SERIES = (list, tuple, set, frozenset, deque)
 
 WHOLE = ""
@@ -71,7 +73,11 @@ class Parameter:
                 return self._with_members_converted(value, fitting, passing, where)
             return with_listed_types_as_json(value) if simplifies and fitting.is_any else value
         if type(value) is str and hint.takes_number:
-            return None if not value and hint.is_optional else self._validated(value, hint, where, is_json=True)
+            if not value and hint.is_optional:
+                return None
+            # For `float | int`, a float would lose the last digits of a long one.
+            is_whole = int in hint.fitting_scalars and _WHOLE_NUMBER.fullmatch(value)
+            return self._validated(int(value) if is_whole else value, hint, where, is_json=True)
         if not hint.has_typed_dict and (passing.is_json or _is_plain(value)):
             if hint.is_beyond_json:
                 return self._validated(value, hint, where, is_json=True)
