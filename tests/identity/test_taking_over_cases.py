@@ -86,6 +86,24 @@ def test_a_run_whose_file_failed_midway_can_be_resumed(tries):
     assert asked(tries.resume()) == ["what now?"]
 
 
+async def page_of_two(cursor):
+    first = cursor or 0
+    return {"items": [first, first + 1], "next": first + 2 if first < 10 else None}
+
+
+async def take_a_while(number):
+    await asyncio.sleep(number % 3)
+    return number
+
+
+def test_a_listing_can_be_resumed_while_its_items_fill_the_window(tries):
+    pages = {"step": python(page_of_two), "items": "$page.items", "next": "$page.next"}
+    flow = chain(each={"type": "for_each", "pages": pages, "concurrency": 2}, work=python(take_a_while), all=COLLECT)
+    with crashing(records("each[3]/work"), after=True):
+        tries.run(flow)
+    assert tries.resume().output == list(range(12))
+
+
 def test_a_rerun_finds_its_item_by_an_address_that_only_an_older_try_had(tries):
     tries.run(tries.flow(), ["a", "b"])
     tries.run(tries.flow(), ["b"])
