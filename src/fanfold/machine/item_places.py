@@ -44,7 +44,6 @@ class ItemPlaces:
             may_be_endless=is_fed or "range" in tuning or "more" in node.templates or _takes_pages_as_they_come(node),
             recipe=fingerprints.of_items(node, frame) if state.is_straight(node, frame) else "",
             label_of=label_function(node, scope),
-            is_streamed=state.streams_items,
         )
         if state.matcher is None or not self._is_reported:
             return

@@ -229,7 +229,9 @@ class Join(Work):
         """
         if not self._may_back_up or self.is_decided:
             return window
-        return _MOST_WAITING + (window + self._next_to_fold - branch if self._is_straight else -len(self._waiting))
+        if self._is_straight:
+            return self._next_to_fold + _MOST_WAITING + window - branch
+        return _MOST_WAITING - len(self._waiting)
 
     def count_unopened(self, total: int, unopened: int) -> None:
         """No more branches will open. `unopened` of the `total` will thus never end."""

@@ -43,7 +43,6 @@ class ItemList(Struct, frozen=True):
     recipe: str
     """For a straight split. See `fingerprints.of_items`."""
     label_of: Callable[[Json, int], str] | None
-    is_streamed: bool
 
 
 class Matched(Struct, frozen=True):

@@ -93,6 +93,8 @@ class Split(Work):
             key_of = key_function(node, frame.scope(node, value))
             self._growing = Growing(node, inputs.values, self.open, key_of, tuning["most_items"])
             inputs.values, inputs.total = self._growing, None
+        self._lets_items_finish = node.source == PAGES
+        """If its source fails, it fails only once its open items have ended, since a retry can keep their results."""
         self._undoing = SplitUndoing(state, node, frame, is_nested) if state.undoes else None
         self._places = ItemPlaces(state, node, frame, inputs, tuning, value) if self._has_items else None
 
@@ -184,8 +186,7 @@ class Split(Work):
         elif item is NOT_YET:
             self._awaits_chunk = True
             self._read_ahead()  # A matcher may have used the last chunk up just now.
-        elif type(item) is StepError and self._pages is not None and self.open:
-            # The items of earlier pages are let finish, since a retry can then keep their results.
+        elif type(item) is StepError and self._lets_items_finish and self.open:
             self._inputs.values, self._awaits_chunk = iter([item]), True
         elif type(item) is StepError:
             self._fail(item)
@@ -325,7 +326,7 @@ class Split(Work):
 
     def _go_on(self) -> None:
         """Some branches have been closed."""
-        if self._growing is not None or self._pages is not None:
+        if self._growing is not None or self._lets_items_finish:
             self._awaits_chunk = False
         if not self._is_exhausted:
             if not self._is_queued:

@@ -1,6 +1,6 @@
 """A split whose items all go along one chain of nodes, and which deals with them many at a time.
 
-It does nothing that `Split` would not, but for the order, which in such a workflow decides nothing. See
+It comes to the same end as `Split`, but in another order, which in such a workflow decides nothing. See
 `plan/straight.py`. There are three shortcuts:
 
 - Items that are known to be `Finished` get no frames. They are counted, and their results go to the join.
@@ -19,7 +19,6 @@ from fanfold.machine.effects import Item, Kind
 from fanfold.machine.frame import Frame
 from fanfold.machine.places import Finished
 from fanfold.machine.splits import Split
-from fanfold.machine.state import State
 from fanfold.machine.streams import BadItem
 from fanfold.machine.variables import ABSENT
 from fanfold.plan.model import PlanNode
@@ -27,7 +26,7 @@ from fanfold.plan.straight import main_edge
 
 _OPENED_AT_A_TIME = 64
 _NO_ITEMS = (object, StepError, BadItem, Finished)
-"""The types of what may stand in an item's place."""
+"""The types of what may stand in an item's place. `NOT_YET` and `STILL_MATCHING` are plain objects."""
 
 
 class StraightSplit(Split):
@@ -38,6 +37,8 @@ class StraightSplit(Split):
         is_watched = state.settings.is_sampled or node.is_read or "label" in node.templates
         self._asks_at_once = first.takes_input_as_it_is and not is_watched
         self._closes_together = len(last.outputs) == 1 and not (state.settings.is_sampled or state.streams_items)
+        # A replay comes sooner to the failure of a source, and must not cancel an item whose entry is yet to come.
+        self._lets_items_finish = node.source is not None
         self._succeeded: dict[int, Json] = {}
         """The results of the items that are about to be closed, by index."""
         self._closed: list[Frame] = []
@@ -66,10 +67,14 @@ class StraightSplit(Split):
         if type(other) is Finished:
             self._take_over(other)
         elif other is not ABSENT or (self.opened - first < room and not self._is_exhausted):
-            self._open(other)
+            self._open(other)  # If it is absent, the items have run out.
         self._read_ahead()
         self._closed.clear()
         return self.opened - first
+
+    def _chunk_came(self, chunk: Json, error: StepError | None) -> None:
+        super()._chunk_came(chunk, error)
+        self._read_ahead()  # A replay may have opened its items already, and so have no other cause to ask.
 
     def _count_opened(self, count: int) -> None:
         if self._inputs.total is None:
@@ -107,15 +112,15 @@ class StraightSplit(Split):
         if node is not self.node.chain[-1] or not self._closes_together or frame.queued:
             return False
         if not self._succeeded:
-            self._state.schedule(self._close_succeeded, self.node, self._frame)
+            self._state.schedule(lambda *_: self._close_succeeded(), self.node, self._frame)
         self._succeeded[frame.number], frame.is_over = output, True
         return True
 
-    def _close_succeeded(self, state: State, node: PlanNode, frame: Frame, _: Json) -> None:
+    def _close_succeeded(self) -> None:
         assert self._join is not None
         succeeded, self._succeeded = self._succeeded, {}
         self._items.open -= len(succeeded)
-        frame.counts[node.chain[-1].number].done += len(succeeded)
+        self._frame.counts[self.node.chain[-1].number].done += len(succeeded)
         for span in spans_of(as_ranges(sorted(succeeded))):
             frames = [self.open.pop(index) for index in span]
             self._closed += () if self._is_exhausted else frames

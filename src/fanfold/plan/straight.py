@@ -14,7 +14,7 @@ from fanfold.plan.model import Plan, PlanEdge, PlanNode
 
 def note_straight_splits(plan: Plan) -> None:
     chains = {node: _chain_of(node) for node in plan.order if node.is_split}
-    if all(chains.values()) and len(plan.starts) == 1 and not plan.has_undo and not any(map(_may_fork, plan.order)):
+    if all(chains.values()) and len(plan.starts) == 1 and not plan.has_undo and not any(map(_may_race, plan.order)):
         for node, chain in chains.items():
             node.chain = chain
 
@@ -28,9 +28,11 @@ def shape_of(split: PlanNode) -> str:
     return fingerprint(parts)
 
 
-def _may_fork(node: PlanNode) -> bool:
+def _may_race(node: PlanNode) -> bool:
+    """Whether it could run beside something, or start a timer at a moment that depends on the order."""
     ports = [edge.port for edge in node.outputs]
-    return node.type == "workflow" or len(set(ports)) < len(ports)
+    waits_in_an_item = node.type in ("delay", "wait") and node.region.is_item
+    return len(set(ports)) < len(ports) or node.type == "workflow" or node.is_plain_join or waits_in_an_item
 
 
 def _chain_of(split: PlanNode) -> list[PlanNode]:
@@ -44,7 +46,8 @@ def _chain_of(split: PlanNode) -> list[PlanNode]:
     edge = main_edge(split)
     while edge and edge.target is not join:
         chain.append(node := edge.target)
-        if len(node.inputs) > 1 or not (node.is_step or node.type in ("transform", "set")):
+        # A run must hear of each file that a step has written, to refuse another write to it.
+        if len(node.inputs) > 1 or "to" in node.settings or not (node.is_step or node.type in ("transform", "set")):
             return []
         edge = main_edge(node)
     ends_early = any(each.target.type == "end" for node in split.branches[0].nodes for each in node.outputs)

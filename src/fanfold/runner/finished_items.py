@@ -7,6 +7,7 @@ Values and results are kept as they were recorded, in blocks of neighbouring ite
 """
 
 from array import array
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from itertools import repeat
@@ -31,7 +32,7 @@ from fanfold.store.schema import try_of
 
 BLOCK_ITEMS = 1000
 
-_MOST_BLOCKS_LOADED = 3
+_MOST_BLOCKS_LOADED = 2
 _NONE_PICKLED = len(NO_PICKLES)
 _BEFORE_PICKLES = b"\t"
 """Compact JSON never holds this byte."""
@@ -48,13 +49,11 @@ _decode_opened = msgspec.json.Decoder(_Opened).decode
 
 
 class Block(Struct):
-    """All but the origins are by index."""
+    """All are by index."""
 
     values: dict[int, bytes] = {}
     results: dict[int, bytes] = {}
     labels: dict[int, str] = {}
-    origins: dict[int, None] = {}
-    """Of the entries that are copies."""
     own: dict[int, None] = {}
     """The items of which some step ran in the try itself. They are noted only if items are streamed."""
 
@@ -64,13 +63,16 @@ def as_bytes(encoded: Encoded) -> bytes:
     return form if pickles is NO_PICKLES or not has_pickles(pickles) else form + _BEFORE_PICKLES + bytes(pickles)
 
 
-def references_in(store: Queries, try_key: int) -> list[Entry]:
-    rows = store.stored_rows(try_key, 0, JournalFilter(f'["{Event.TAKEN}",'))
-    return [entries[0] for _, entries in rows if entries[0].event == Event.TAKEN]
+def splits_to_take_over(job: Job) -> list[PlanNode]:
+    """In a later try, a wait or an item file must hear of each step before it. See `reuse/lineage.py`."""
+    listeners = [node.rank for node in job.plan.order if node.type == "wait" or node.source == "file"]
+    last_listener = max(listeners, default=0) if job.settings.try_number else 0
+    return [split for split in job.straight_splits if split.rank >= last_listener]
 
 
 class FinishedItems:
     def __init__(self, split: PlanNode, job: Job, shelf: Shelf, keeps_values: bool) -> None:
+        """Only to compare them or to stream them are the items themselves needed, besides their results."""
         self.split = split
         self.recipe = ""
         self.holders = array("L")
@@ -89,7 +91,10 @@ class FinishedItems:
         """For each row that holds nothing but entries of these items, their indexes."""
         self._indexes: dict[str, array[int]] = defaultdict(lambda: array("l"))
         """The index of the item at each place, by what stands before the place's number. Empty for a first try."""
-        self._left_out: set[int] = set()
+        self._origins = array("Q")
+        """Those of the successes that are copies, in order."""
+        self._unfit: set[int] = set()
+        """The indexes of the items with a large value, or with a result that no longer loads."""
         self._filling: dict[int, Block] = defaultdict(Block)
         self._shelved: dict[int, list[Held]] = defaultdict(list)
         self._loaded: dict[int, Block] = {}
@@ -108,8 +113,9 @@ class FinishedItems:
                 self.holders[span.start : span.stop] = array("L", [holder]) * len(span)
         for holder, rows in rows_by_holder.items():
             self._read_rows(store, holder, min(rows), max(rows))
-        for index in self._left_out:
+        for index in self._unfit:
             self.release(index)
+        self._origins = array("Q", sorted(self._origins))
 
     def _read_rows(self, store: Queries, try_key: int, first_row: int, last_row: int | None) -> None:
         """With `last_row` they are rows that references point to, where only the items that those name count."""
@@ -143,14 +149,14 @@ class FinishedItems:
     def _read_success(self, entry: Entry, index: int, holder: int) -> None:
         block, result = self._filling[index // BLOCK_ITEMS], bytes(entry.output)
         if entry.origin:
-            block.origins[entry.origin] = None
+            self._origins.append(entry.origin)
         elif self._is_streamed:
             block.own[index] = None
         if len(result) + len(entry.input) + (pickled := len(entry.pickles)) >= LARGE_BYTES:
-            self._left_out.add(index)
+            self._unfit.add(index)
         elif entry.node == self._last_step:
             if pickled > _NONE_PICKLED and not self._loads(result := as_bytes((result, entry.pickles))):
-                self._left_out.add(index)
+                self._unfit.add(index)
             if entry.label is not None:
                 block.labels[index] = entry.label
             block.results[index], self.holders[index], self.last_to_finish = result, holder, index
@@ -170,7 +176,7 @@ class FinishedItems:
             if len(value) < LARGE_BYTES:
                 self._filling[index // BLOCK_ITEMS].values[index] = value
             else:
-                self._left_out.add(index)
+                self._unfit.add(index)
             if place or only_of is not None:
                 head, number = _parts_of(place) if place else (self._stem, index)
                 _make_room(self._indexes[head], number, -1)
@@ -203,9 +209,17 @@ class FinishedItems:
         """Whether a row of the journal is only about finished items."""
         return row_id in self._spans and self.holds_all(self._spans[row_id], try_of(row_id))
 
+    def has_success(self, index: int, origin: int) -> bool:
+        """Whether the success with this origin is one that a finished item has, itself or as a copy."""
+        at = bisect_left(self._origins, origin)
+        return self.holder_of(index) == try_of(origin) or origin in self._origins[at : at + 1]
+
+    def release_from(self, index: int) -> None:
+        del self.holders[index:]
+
     def release(self, index: int) -> None:
         """Have an item go through its nodes after all."""
-        if index < len(self.holders):
+        if 0 <= index < len(self.holders):
             self.holders[index] = 0
 
     def block(self, number: int) -> Block:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from fanfold.base.values import Json
 from fanfold.machine.places import ItemList, Matcher
-from fanfold.runner.finished_items import FinishedItems
+from fanfold.runner.finished_items import FinishedItems, splits_to_take_over
 from fanfold.runner.job import Job
 from fanfold.runner.shelf import Shelf
 from fanfold.store.queries import Queries, outermost_index
@@ -28,10 +28,10 @@ class ResumedItems:
     @classmethod
     def read(cls, store: Queries, job: Job, try_key: int, matcher: Matcher | None) -> "ResumedItems | None":
         """Return None if every item has to be replayed. `matcher` is that of the earlier tries. This blocks."""
-        if not job.straight_splits or store.count_failures(try_key) > _MOST_FAILURES:
+        if not (splits := splits_to_take_over(job)) or store.count_failures(try_key) > _MOST_FAILURES:
             return None
         shelf, is_streamed = Shelf(job.settings), job.on_items is not None
-        finished = {split.id: FinishedItems(split, job, shelf, is_streamed) for split in job.straight_splits}
+        finished = {split.id: FinishedItems(split, job, shelf, is_streamed) for split in splits}
         for items in finished.values():
             items.read(store, try_key, [])
             if items.last_to_finish is not None:
@@ -39,9 +39,8 @@ class ResumedItems:
         return cls(finished, matcher)
 
     def match(self, items: ItemList, values: Iterator[Json]) -> Iterator[Json]:
-        finished = self.finished[items.address]
         values = self._matcher.match(items, values) if self._matcher else values
-        return finished.take_over(values)
+        return self.finished[items.address].take_over(values) if items.address in self.finished else values
 
     def covers_row(self, row_id: int) -> bool:
         return any(items.covers(row_id) for items in self.finished.values())

@@ -73,13 +73,17 @@ def text_of(database: Database, try_key: int, entries: str, packed: bytes | None
     return bring_back(database, try_key, entries.encode() if packed is None else zstandard.decompress(packed))
 
 
+def numbered(entries: list[Entry], row_id: int) -> Iterator[tuple[int, Entry]]:
+    return enumerate(entries, row_id - len(entries) + 1)
+
+
 def as_reused(taken: Entry, rows: Iterator[tuple[int, list[Entry]]]) -> Iterator[Entry]:
     """Return the entries that a reference stands for, given the rows that it points to."""
     reference = Reference.of(taken)
     indexes = set(from_ranges(reference.indexes))
     items = {f"{taken.address}[{index}]" for index in indexes}
     for row_id, entries in rows:
-        for number, entry in enumerate(entries, row_id - len(entries) + 1):
+        for number, entry in numbered(entries, row_id):
             if entry.event == Event.OPENED and entry.address == taken.address:
                 yield _opening_only(indexes, entry)
             elif entry.event == Event.DONE and entry.kind == Kind.STEP and entry.address.partition("/")[0] in items:

@@ -26,6 +26,7 @@ from fanfold.machine.fingerprints import FORMAT_1_LENGTH
 from fanfold.machine.places import first_seen, new_place
 from fanfold.plan.addresses import items_around
 from fanfold.runner.reuse.selection import Selection
+from fanfold.store.journal import numbered
 from fanfold.store.queries import Queries, TryRecord
 from fanfold.store.records import AT_ONCE, AT_REST, Entry, Event, ItemFile, LoggedEntry, RunSettings
 from fanfold.store.schema import id_range
@@ -107,6 +108,8 @@ class Index:
         """The latest of the tries was left by a crash."""
         self.has_undone = self._has_deeds = False
         self.crashed_tries: set[int] = set()
+        self.tries_taken_over: set[int] = set()
+        """Those that have items which the last try has as they are, and which have been passed over unread."""
         self._began_in_format_1 = began_in_format_1
         self._forced: list[tuple[int, str, bool]] = []
         """For each thing that a `rerun` has named: the try, the path or the place, and whether it is a place."""
@@ -148,7 +151,7 @@ class Index:
                 where = *scope, place, try_number, index, stem
                 row = *where, opened.are_batches, fingerprint(value), form, bytes(pickles), first_seen(place)
                 self.database.execute(_ADD_ITEM, row)
-                members += value if opened.are_batches else [value]
+            members += value if opened.are_batches else [value]
         names = {name for member in members if type(member) is dict for name in member}
         self.database.executemany("REPLACE INTO columns VALUES (?, ?, ?, ?)", ((*scope, try_number, n) for n in names))
 
@@ -179,7 +182,7 @@ class Index:
     ) -> None:
         is_handled, position, seen_nodes = _fates(store, record), AT_REST, set()
         self._partly_read.discard(try_number)
-        for number, entry in self._entries(store, record.key, selection):
+        for number, entry in self._entries(store, record.key, try_number, selection):
             position = position if entry.position == AT_ONCE else entry.position
             if entry.event == Event.OPENED:
                 fields = decode_exactly(entry.output, entry.pickles, self.pickler)
@@ -212,16 +215,25 @@ class Index:
             spans = ((stem, span) for stem, indexes, _ in groups for span in spans_of(as_ranges(sorted(indexes))))
             self.database.executemany(sql, ((try_number, stem, span.start, span.stop) for stem, span in spans))
 
-    def _entries(self, store: Queries, try_key: int, selection: Selection) -> Iterator[tuple[int, Entry]]:
+    def _entries(
+        self, store: Queries, try_key: int, try_number: int, selection: Selection
+    ) -> Iterator[tuple[int, Entry]]:
         """Give each behind its number."""
-        number, may_skip = id_range(try_key)[0], not self._named
-        for page in store.stored_pages(try_key, is_needless=selection.skips_row if may_skip else None):
+
+        def skips(is_covered: bool) -> bool:
+            """A `rerun` may name an item by the address that it had in any try, so then all must be looked at."""
+            if is_skipped := is_covered and not self._named:
+                self.tries_taken_over.add(try_number)
+            return is_skipped
+
+        number = id_range(try_key)[0]
+        for page in store.stored_pages(try_key, is_needless=lambda row_id: skips(selection.skips_row(row_id))):
             for row_id, entries in page:
                 # In format 1, ids count the rows and not their entries.
                 number = max(number + len(entries), row_id)
                 if entries[0].event != Event.TAKEN:
-                    yield from enumerate(entries, number - len(entries) + 1)
-                elif not (may_skip and selection.skips_reference(entries[0])):
+                    yield from numbered(entries, number)
+                elif not skips(selection.skips_reference(entries[0])):
                     yield from ((number, entry) for entry in store.referred_to(entries[0]))
 
     def add_files(self, files: Iterable[ItemFile], has_died: bool) -> None:

@@ -225,6 +225,9 @@ class _Matching:
     def _comparison_with(self, try_number: int, columns: set[str] | None) -> Comparison:
         if columns:
             earlier = {name for (name,) in self._of_scope("SELECT name FROM columns WHERE {} AND try = ?", try_number)}
+            if self._takeover is not None:
+                columns = columns | self._takeover.columns
+                earlier |= self._takeover.columns if try_number in self._index.tries_taken_over else set()
             if earlier != columns:
                 return Comparison(columns=frozenset(earlier & columns))
         return Comparison(is_by_form=self._index.is_format_1(try_number))

@@ -6,7 +6,6 @@ When some of those turn out not to be, the journals are read again, and then for
 from array import array
 
 from fanfold.base.ranges import spans_of
-from fanfold.runner.finished_items import BLOCK_ITEMS
 from fanfold.runner.reuse.takeover import Takeover
 from fanfold.store.records import Entry, Reference
 from fanfold.store.schema import try_of
@@ -21,31 +20,34 @@ class Selection:
         return any(takeover.finished.covers(row_id) for takeover in self._takeovers.values())
 
     def skips_reference(self, entry: Entry) -> bool:
-        if (takeover := self._takeovers.get(entry.address)) is None:
-            return self.is_again
-        reference = Reference.of(entry)
-        return all(
-            takeover.finished.holds_all(span, try_of(reference.first_row)) for span in spans_of(reference.indexes)
-        )
+        takeover, reference = self._takeovers.get(entry.address), Reference.of(entry)
+        spans, holder = spans_of(reference.indexes), try_of(reference.first_row)
+        return takeover is not None and all(takeover.finished.holds_all(span, holder) for span in spans)
 
     def wants(self, place: str) -> bool:
         takeover, index = self._find(place)
-        if takeover is None:
-            return not self.is_again
-        was_left_out = 0 <= index < len(takeover.left_out) and takeover.left_out[index] != 0
-        return not takeover.finished.holder_of(index) and (was_left_out or not self.is_again)
+        if takeover is not None and takeover.finished.holder_of(index):
+            return False
+        was_left_out = takeover is not None and index < len(takeover.left_out) and takeover.left_out[index] != 0
+        return was_left_out == self.is_again
 
     def hides(self, place: str, origin: int) -> bool:
-        """Whether a success is left out whose item is taken over with another, so that its try is still needed."""
+        """Whether this success is left out, and its item is taken over with another. Its try is then still needed."""
         takeover, index = self._find(place)
-        if takeover is None or takeover.finished.holder_of(index) in (0, try_of(origin)):
+        if takeover is None or not takeover.finished.holder_of(index):
             return False
-        return origin not in takeover.finished.block(index // BLOCK_ITEMS).origins
+        return not takeover.finished.has_success(index, origin)
 
     def _find(self, place: str) -> tuple[Takeover | None, int]:
-        split, bracket, _ = place.partition("[")
-        takeover = self._takeovers.get(split) if bracket else None
-        return takeover, takeover.finished.index_at(place[: place.index("]") + 1]) if takeover else -1
+        """Return the split and the index that the last try had for the item around a place.
+
+        The place does not say which split that is, since it keeps the name that its split had at first.
+        """
+        if item := place[: place.find("]") + 1]:
+            for takeover in self._takeovers.values():
+                if (index := takeover.finished.index_at(item)) >= 0:
+                    return takeover, index
+        return None, -1
 
     def finish(self) -> None:
         """All the journals have been read."""

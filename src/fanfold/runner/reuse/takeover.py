@@ -26,11 +26,11 @@ from fanfold.machine.streams import NOT_YET, BadItem
 from fanfold.plan.model import PlanNode
 from fanfold.plan.straight import shape_of
 from fanfold.runner import clock
-from fanfold.runner.finished_items import BLOCK_ITEMS, FinishedItems, as_bytes, references_in
+from fanfold.runner.finished_items import BLOCK_ITEMS, FinishedItems, as_bytes, splits_to_take_over
 from fanfold.runner.job import Job
 from fanfold.runner.reuse.comparing import Comparison
 from fanfold.runner.shelf import Shelf
-from fanfold.store.queries import Queries, TryRecord, outermost_index
+from fanfold.store.queries import JournalFilter, Queries, TryRecord, outermost_index
 from fanfold.store.records import Entry, Event, Reference
 from fanfold.store.schema import try_of
 
@@ -44,15 +44,16 @@ _MOST_HOLDERS = 32
 def read_takeovers(store: Queries, job: Job, last: TryRecord, own_key: int | None) -> dict[str, "Takeover"]:
     """Return one for each split that has anything to take over, by its id. This blocks."""
     takeovers, shelf = {}, Shelf(job.settings)
-    for split in job.straight_splits:
-        if _needs_each_step(split, job):
+    for split in splits_to_take_over(job):
+        if any(node.id in job.settings.rerun for node in split.chain):
             continue
         finished, references = FinishedItems(split, job, shelf, True), _references(store, last.key, split)
         finished.read(store, last.key, references)
         _release_scattered(finished.holders)
-        for name in job.settings.rerun:
-            if name.startswith(f"{split.id}["):
-                finished.release(outermost_index(name))
+        for index in (outermost_index(name) for name in job.settings.rerun if name.startswith(f"{split.id}[")):
+            if index not in finished.block(index // BLOCK_ITEMS).values:
+                return {}  # It is an older try's address, and its item may stand anywhere by now.
+            finished.release(index)
         if finished.recipe.startswith(shape_of(split)) and any(finished.holders):
             final = {try_of(each.first_row) for each in references if each.is_final}
             recorded = _references(store, own_key, split) if own_key else []
@@ -64,13 +65,6 @@ def read_takeovers(store: Queries, job: Job, last: TryRecord, own_key: int | Non
     return takeovers
 
 
-def _needs_each_step(split: PlanNode, job: Job) -> bool:
-    """A step may be forced, or have written a file, or stand before something whose `Lineage` counts."""
-    if any(node.id in job.settings.rerun or "to" in node.settings for node in split.chain):
-        return True
-    return any(node.type == "wait" or node.source == "file" for node in job.plan.order[split.rank + 1 :])
-
-
 def _release_scattered(holders: "array[int]") -> None:
     """A try that is referred to has to be read for good. So if it holds only a few items, those are copied instead."""
     counts = Counter(filter(None, holders))
@@ -80,17 +74,20 @@ def _release_scattered(holders: "array[int]") -> None:
 
 
 def _references(store: Queries, try_key: int, split: PlanNode) -> list[Reference]:
-    return [Reference.of(entry) for entry in references_in(store, try_key) if entry.address == split.id]
+    rows = store.stored_rows(try_key, 0, JournalFilter(f'["{Event.TAKEN}",'))
+    return [Reference.of(first) for _, (first, *_) in rows if (first.event, first.address) == (Event.TAKEN, split.id)]
 
 
 class Takeover:
     def __init__(self, finished: FinishedItems, final_holders: set[int], recorded_until: int) -> None:
         """`recorded_until` is how far this try's own journal has its references already, if it is being resumed."""
         self.finished = finished
+        self.columns: set[str] = set()
+        """Those of the rows that are taken over, which count when the others are compared."""
         self.count = 0
         """How many items have been taken over so far."""
         self.left_out = array("L", finished.holders)
-        """The holders as they were when the index last read the journals."""
+        """The holders as they were when the index last read the journals, and left their items out."""
         self.is_waiting = False
         """Its list cannot go on until the index has read them again."""
         self._final_holders, self._recorded_until = final_holders, recorded_until
@@ -102,27 +99,31 @@ class Takeover:
 
     def marked(self, items: ItemList, values: Iterator[Json], is_read_whole: bool) -> Iterator[Json]:
         """Put `TAKEN_OVER` in the place of each such item."""
-        holders, index = self.finished.holders, 0
-        if items.recipe != self.finished.recipe:
-            del holders[:]
+        finished, holders, index = self.finished, self.finished.holders, 0
+        if items.recipe != finished.recipe:
+            finished.release_from(0)
         for value in values:
             if value is NOT_YET or type(value) is StepError:
                 yield value
                 continue
             if index < len(holders) and not self._is_same(items, index, value):
                 if is_read_whole and self._is_edited_in_place(items, index, value):
-                    holders[index] = 0
+                    finished.release(index)
                 else:
-                    del holders[index:]
-            if index == len(holders) and not is_read_whole:
-                yield from self.wait_for_index()
-            yield TAKEN_OVER if index < len(holders) and holders[index] else value
+                    finished.release_from(index)
+            if index < len(holders) and holders[index]:
+                self.columns.update(value if type(value) is dict else ())
+                yield TAKEN_OVER
+            else:
+                if index == len(holders) and not is_read_whole:
+                    yield from self.wait_for_index(until=index)
+                yield value
             index += 1
 
-    def wait_for_index(self, until: int | None = None) -> Iterator[Json]:
+    def wait_for_index(self, until: int) -> Iterator[Json]:
         """No item from the index `until` on is taken over."""
+        self.finished.release_from(until)
         holders = self.finished.holders
-        del holders[len(holders) if until is None else until :]
         self.is_waiting = len(holders) - holders.count(0) < len(self.left_out) - self.left_out.count(0)
         while self.is_waiting:
             yield STILL_MATCHING
