@@ -167,3 +167,29 @@ def test_pages_of_steps_list_each_step_once_whichever_try_holds_it(stored_tries)
             page = listings.list_steps(store, store.get("r"), flow.plan, "work", None, None, 170, after)
             addresses, after = addresses + [step["address"] for step in page["steps"]], page["next"]
     assert sorted(addresses) == sorted(f"each[{index}]/work" for index in items)
+
+
+async def stop_at_b(letter):
+    info = fanfold.current_step()
+    await asyncio.sleep({"a": 3, "b": 2}.get(letter, 1))
+    if letter in info.resources.broken:
+        raise fanfold.Stop("not now")
+    return letter
+
+
+async def in_capitals(arrival):
+    return arrival["data"].upper()
+
+
+def test_a_resume_takes_nothing_over_from_the_work_that_followed_a_stop(tries):
+    nodes = {
+        "each": {"type": "for_each"},
+        "work": python(stop_at_b),
+        "all": {"type": "gate"},
+        "again": {"type": "for_each", "items": "$input.results"},
+        "more": python(in_capitals),
+        "rest": COLLECT,
+    }
+    flow = {"nodes": nodes, "edges": ["each -> work -> all -> again -> more -> rest", "all.on_partial -> again"]}
+    assert tries.run(flow, ["a", "b", "c", "d"], broken=["b"]).status == "cancelled"
+    assert tries.resume().output == ["A", "B", "C", "D"]

@@ -92,10 +92,12 @@ def resume(
     Example: fanfold resume last
     """
     run_id, foreground = _foreground_for(run, store, as_json, log_level, ray, run_in)
-    on_items = foreground.stream() if stream else None
-    foreground.drive(
-        lambda engine: engine.resume(run_id, budget=read_budget(budget), wait=False, park=park, on_items=on_items)
-    )
+
+    async def begin(engine: Engine) -> Run[Any]:
+        on_items = foreground.stream() if stream else None
+        return await engine.resume(run_id, budget=read_budget(budget), wait=False, park=park, on_items=on_items)
+
+    foreground.drive(begin)
 
 
 def retry(

@@ -8,13 +8,15 @@ which the order of the answers decides nothing: nothing runs beside a split, and
 """
 
 from fanfold.base.values import fingerprint
-from fanfold.document.model import ERROR
+from fanfold.document.model import ERROR, ON_PARTIAL
 from fanfold.plan.model import Plan, PlanEdge, PlanNode
 
 
 def note_straight_splits(plan: Plan) -> None:
     chains = {node: _chain_of(node) for node in plan.order if node.is_split}
-    if all(chains.values()) and len(plan.starts) == 1 and not plan.has_undo and not any(map(_may_race, plan.order)):
+    # What follows an `on_partial` after a stop is recorded at addresses that a resume may give to other items.
+    cleans_up = plan.has_undo or any(node.has_edge_on(ON_PARTIAL) for node in plan.order)
+    if all(chains.values()) and len(plan.starts) == 1 and not cleans_up and not any(map(_may_race, plan.order)):
         for node, chain in chains.items():
             node.chain = chain
 
