@@ -233,8 +233,9 @@ def test_stream_and_limit_on_the_command_line(folder):
         edges: [{from: each, to: nap, when: $item !== 0}, nap -> all]
         """,
     )
-    for _ in range(2):  # The second time, the items come from the record.
-        done = folder.fanfold("run", "flow.yaml", "--stream", "--limit", 3, "--run-id", "r")
+    run = "run", "flow.yaml", "--limit", 3, "--run-id", "r"
+    for command in (run, run, ("resume", "r")):  # After the first time, the items come from the record.
+        done = folder.fanfold(*command, "--stream")
         lines = [json.loads(line) for line in done.out.splitlines()]
         assert [(line["index"], line["status"], line["output"]) for line in lines] == [
             (1, "skipped", None),
