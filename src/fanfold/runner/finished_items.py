@@ -75,7 +75,7 @@ class FinishedItems:
         """Only to compare them or to stream them are the items themselves needed, besides their results."""
         self.split = split
         self.recipe = ""
-        self.holders = array("L")
+        self.holders = array("I")
         """For each index, the key of the try whose journal holds the item's entries, or 0 if it is not finished."""
         self.rows: dict[tuple[int, int], tuple[int, int]] = {}
         """For each block and each holder, the first and the last row of the journal that has any of its entries."""
@@ -89,10 +89,10 @@ class FinishedItems:
         self._stem, self._last_step = f"{split.id}[", split.chain[-1].id
         self._spans: dict[int, range] = {}
         """For each row that holds nothing but entries of these items, their indexes."""
-        self._indexes: dict[str, array[int]] = defaultdict(lambda: array("l"))
+        self._indexes: dict[str, array[int]] = defaultdict(lambda: array("i"))
         """The index of the item at each place, by what stands before the place's number. Empty for a first try."""
-        self._origins = array("Q")
-        """Those of the successes that are copies, in order."""
+        self._origins: dict[int, array[int]] = defaultdict(lambda: array("Q"))
+        """Those of the successes that are copies, in order. They are by block, since sorting takes much memory."""
         self._unfit: set[int] = set()
         """The indexes of the items with a large value, or with a result that no longer loads."""
         self._filling: dict[int, Block] = defaultdict(Block)
@@ -110,12 +110,13 @@ class FinishedItems:
             rows_by_holder[holder] += reference.first_row, reference.last_row
             for span in spans_of(reference.indexes):
                 _make_room(self.holders, span[-1], 0)
-                self.holders[span.start : span.stop] = array("L", [holder]) * len(span)
+                self.holders[span.start : span.stop] = array("I", [holder]) * len(span)
         for holder, rows in rows_by_holder.items():
             self._read_rows(store, holder, min(rows), max(rows))
         for index in self._unfit:
             self.release(index)
-        self._origins = array("Q", sorted(self._origins))
+        for origins in self._origins.values():
+            origins[:] = array("Q", sorted(origins))
 
     def _read_rows(self, store: Queries, try_key: int, first_row: int, last_row: int | None) -> None:
         """With `last_row` they are rows that references point to, where only the items that those name count."""
@@ -149,7 +150,7 @@ class FinishedItems:
     def _read_success(self, entry: Entry, index: int, holder: int) -> None:
         block, result = self._filling[index // BLOCK_ITEMS], bytes(entry.output)
         if entry.origin:
-            self._origins.append(entry.origin)
+            self._origins[index // BLOCK_ITEMS].append(entry.origin)
         elif self._is_streamed:
             block.own[index] = None
         if len(result) + len(entry.input) + (pickled := len(entry.pickles)) >= LARGE_BYTES:
@@ -211,8 +212,9 @@ class FinishedItems:
 
     def has_success(self, index: int, origin: int) -> bool:
         """Whether the success with this origin is one that a finished item has, itself or as a copy."""
-        at = bisect_left(self._origins, origin)
-        return self.holder_of(index) == try_of(origin) or origin in self._origins[at : at + 1]
+        origins = self._origins[index // BLOCK_ITEMS]
+        at = bisect_left(origins, origin)
+        return self.holder_of(index) == try_of(origin) or origin in origins[at : at + 1]
 
     def release_from(self, index: int) -> None:
         del self.holders[index:]

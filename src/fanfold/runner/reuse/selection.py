@@ -52,4 +52,4 @@ class Selection:
     def finish(self) -> None:
         """All the journals have been read."""
         for takeover in self._takeovers.values():
-            takeover.left_out, takeover.is_waiting = array("L", takeover.finished.holders), False
+            takeover.left_out, takeover.is_waiting = array("I", takeover.finished.holders), False

@@ -70,7 +70,7 @@ def _release_scattered(holders: "array[int]") -> None:
     counts = Counter(filter(None, holders))
     enough = max(_LEAST_HELD, counts.total() // _MOST_HOLDERS)
     if small := {holder for holder, count in counts.most_common()[1:] if count < enough}:
-        holders[:] = array("L", (0 if holder in small else holder for holder in holders))
+        holders[:] = array("I", (0 if holder in small else holder for holder in holders))
 
 
 def _references(store: Queries, try_key: int, split: PlanNode) -> list[Reference]:
@@ -86,7 +86,7 @@ class Takeover:
         """Those of the rows that are taken over, which count when the others are compared."""
         self.count = 0
         """How many items have been taken over so far."""
-        self.left_out = array("L", finished.holders)
+        self.left_out = array("I", finished.holders)
         """The holders as they were when the index last read the journals, and left their items out."""
         self.is_waiting = False
         """Its list cannot go on until the index has read them again."""
