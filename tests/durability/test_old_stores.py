@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 STORES = Path(__file__).with_name("stores")
-RELEASED_FORMATS = [1]
+RELEASED_FORMATS = [1, 2]
 
 
 def result(answer):
@@ -17,7 +17,8 @@ def result(answer):
 def test_its_runs_can_be_read_and_continued(folder, version):
     folder.env["FANFOLD_STORE"] = str(shutil.copy(STORES / f"format-{version}.db", folder.path))
     statuses = {run["id"]: run["status"] for run in folder.fanfold("runs", "--json").json}
-    assert statuses == {"finished": "succeeded", "failed": "failed", "interrupted": "interrupted"}
+    since_2 = {"exact": "succeeded", "rows": "interrupted", "retried": "interrupted"} if version >= 2 else {}
+    assert statuses == {"finished": "succeeded", "failed": "failed", "interrupted": "interrupted"} | since_2
 
     assert folder.fanfold("resume", "finished").json == result("yes")
     assert folder.fanfold("show", "finished", "each[1]/root", "--json").json["output"] == 3
@@ -29,3 +30,15 @@ def test_its_runs_can_be_read_and_continued(folder, version):
 
     assert folder.fanfold("signal", "interrupted", "ask", "--data", '"later"').json == result("later")
     assert len(folder.fanfold("show", "interrupted", "each[0]/root", "--json").json["attempts"]) == 1
+
+
+@pytest.mark.parametrize("version", RELEASED_FORMATS[1:])
+def test_its_compressed_rows_references_and_pickles_are_whole(folder, version):
+    folder.env["FANFOLD_STORE"] = str(shutil.copy(STORES / f"format-{version}.db", folder.path))
+    assert folder.fanfold("resume", "exact").json == "1." + "0" * 10_000
+    for run, is_reused in (("rows", False), ("retried", True)):
+        before = folder.fanfold("show", run, "each[1400]/root", "--json").json
+        assert (before["output"], before["is_reused"]) == (1400, is_reused)
+        assert folder.fanfold("resume", run).json == sum(range(1500)) - 700
+        assert folder.fanfold("show", run, "each[1400]/root", "--json").json == before
+        assert "reuse 1,499 steps and run 1 step" in folder.fanfold("retry", run, "--dry-run").err

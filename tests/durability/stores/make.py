@@ -43,7 +43,31 @@ FLOW = {
 }
 
 
+# A straight split, whose finished items are taken over. One item keeps failing, and waits between its attempts.
+ROWS = {
+    "name": "rows",
+    "nodes": {
+        "each": {"type": "for_each", "range": 1500},
+        "shifted": {"type": "transform", "value": "{{ $item == 700 ? -1 : $item * $item }}"},
+        "root": {"type": "python", "call": "math:sqrt", "retries": 1, "retry_delay": "2s"},
+        "sum": {"type": "reduce", "initial": 0, "step": "$acc + $input", "tolerate": 1},
+    },
+    "edges": ["each -> shifted -> root -> sum"],
+}
+EXACT = {"name": "exact", "nodes": {"make": {"type": "python", "call": "decimal:Decimal"}}}
+
+
+async def until_one_is_left(run):
+    while not any(node.node == "root" and node.done == 1499 for node in run.progress.nodes):
+        await asyncio.sleep(0.01)
+
+
 async def write(store):
+    async with fanfold.Engine(store) as engine:
+        await engine.run(EXACT, "1." + "0" * 10_000, run_id="exact")
+        await engine.run(ROWS, run_id="retried")
+        await until_one_is_left(await engine.retry("retried", wait=False))
+        await until_one_is_left(await engine.start(ROWS, run_id="rows"))
     async with fanfold.Engine(store) as engine:
         with contextlib.suppress(fanfold.RunFailed):
             await engine.run(FLOW, [4, -1, 9], run_id="failed")
