@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import json
 import os
 import random
 import resource
@@ -150,3 +151,12 @@ def test_processes_that_start_together_share_a_new_store(folder, store):
     processes = [folder.start("run", "flow.yaml", "--input", "[]") for _ in range(4)]
     assert [folder.finish(process).json for process in processes] == [[]] * 4
     assert len(folder.fanfold("runs", "--json").json) == 4
+
+
+def test_a_result_that_is_stored_in_parts_comes_back_whole(folder, store):
+    folder.write("steps.py", "def pad(n):\n    return f'{n:08}' * 875")
+    nodes = {"each": {"type": "for_each", "range": 10_000}, "pad": {"type": "python", "call": "steps:pad"}}
+    flow = {"nodes": nodes | {"all": {"type": "collect"}}, "edges": ["each -> pad -> all"]}
+    folder.write("flow.json", json.dumps(flow))
+    assert folder.fanfold("run", "flow.json", "--run-id", "vast").code == 0
+    assert folder.fanfold("resume", "vast").json == [f"{n:08}" * 875 for n in range(10_000)]

@@ -23,6 +23,7 @@ def main() -> None:
 
     built = app.build_app(*sys.argv[1:2])
     gc.freeze()
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    if sys.argv[1:2] != ["serve"]:  # Each run that a server leaves is garbage, of which it would hold 25 MB more.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     gc.enable()
     app.main(built)

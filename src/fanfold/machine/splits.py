@@ -158,7 +158,8 @@ class Split(Work):
     def _can_open(self) -> bool:
         if self._is_exhausted or self._awaits_chunk or len(self.open) >= self._most_open:
             return False
-        return self._join is None or self._join.room_from(self.opened, self._most_open) > 0
+        join = self._join
+        return join is None or not join.may_back_up or join.room_from(self.opened, self._most_open) > 0
 
     def _queue_opening(self, is_urgent: bool = False) -> None:
         if self._is_queued or not self._can_open():

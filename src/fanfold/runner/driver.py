@@ -168,6 +168,8 @@ class Driver:
                 if (answer := take_news(self._position)) is not None:
                     request, entry, error = answer
                     self._give(request, entry, decode_exactly(entry.output, entry.pickles, self._pickler), error)
+                if self._large_bytes:  # Large outputs go on one by one, since each look at them makes a copy.
+                    break
         self._take_effects()
         self._has_more_to_reuse = False
         if reuse is None or self._world.is_stopping:

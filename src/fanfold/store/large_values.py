@@ -24,7 +24,7 @@ _MARK = re.compile(rb"\x01(\w{32})\x01")
 _decode_members = msgspec.json.Decoder(list[Raw] | dict[str, Raw]).decode
 
 
-def compress(encoded: bytes | Raw) -> memoryview:
+def compress(encoded: bytes | Raw | memoryview) -> memoryview:
     """The fastest level shrinks a journal about fivefold, in less time than it would take to write the rest."""
     return memoryview(zstandard.compress(memoryview(encoded), 1))
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import zstandard
 from msgspec import Raw
 
 from fanfold.base.exact import Encoded
@@ -218,9 +219,10 @@ class Queries:
     def encoded_output(self, try_key: int, most_bytes: int | None = None, of_pickles: bool = False) -> bytes:
         """The JSON form of a try's result, or at least the first `most_bytes` of it, or else its pickles."""
         parts = self._select(
-            "part FROM outputs", try_key, 0, {"is_pickles = ?": int(of_pickles)}, 1 if most_bytes else 2**31
+            "part, is_packed FROM outputs", try_key, 0, {"is_pickles = ?": int(of_pickles)}, 1 if most_bytes else 2**31
         )
-        return bring_back(self.database, try_key, b"".join(part for (part,) in parts), most_bytes) or b"null"
+        stored = b"".join(zstandard.decompress(part) if is_packed else part for part, is_packed in parts)
+        return bring_back(self.database, try_key, stored, most_bytes) or b"null"
 
     def item_files(self, try_key: int) -> list[ItemFile]:
         columns = "path, sha256, is_read_through, written_sha256, left_sha256"

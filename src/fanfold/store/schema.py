@@ -81,6 +81,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "ALTER TABLE tries ADD COLUMN input_pickles TEXT NOT NULL DEFAULT 'null'",
         "ALTER TABLE tries ADD COLUMN is_superseded INTEGER NOT NULL DEFAULT 0",
         "ALTER TABLE outputs ADD COLUMN is_pickles INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE outputs ADD COLUMN is_packed INTEGER NOT NULL DEFAULT 0",
         "ALTER TABLE item_files ADD COLUMN written_sha256 TEXT",
         "ALTER TABLE item_files ADD COLUMN left_sha256 TEXT",
         """CREATE TABLE large_values (

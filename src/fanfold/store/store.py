@@ -20,7 +20,7 @@ from fanfold.store.cache import CachedResult
 from fanfold.store.connection import NoSuchRow
 from fanfold.store.database import Database
 from fanfold.store.journal import LARGEST_PAGE, pages
-from fanfold.store.large_values import move_members_out, move_out
+from fanfold.store.large_values import compress, move_members_out, move_out
 from fanfold.store.location import Location
 from fanfold.store.queries import OUTSIDE_ITEMS, Queries, RunRecord, outermost_index
 from fanfold.store.records import (
@@ -403,7 +403,11 @@ class Store(Queries):
             stored = memoryview(move(self.database, claim.run, encoded))
             for start in range(0, len(stored), LARGEST_PAGE):
                 number += 1
-                self.database.insert("outputs", [(number, stored[start : start + LARGEST_PAGE], is_pickles)])
+                part = stored[start : start + LARGEST_PAGE]
+                is_packed = len(stored) > LARGEST_PAGE
+                self.database.insert(
+                    "outputs", [(number, compress(part) if is_packed else part, is_pickles, int(is_packed))]
+                )
 
     def finish_calls(self, claim: Claim, lock: int, calls: list[FinishingCall], entries: list[Entry]) -> None:
         """Take calls off the list, and add the entries of those that succeeded to the try of this former claim.
