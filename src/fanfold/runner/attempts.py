@@ -37,7 +37,7 @@ from fanfold.runner.threads import Threads
 from fanfold.runner.tickets import Ticket
 from fanfold.steps.current import StepInfo, running_step
 from fanfold.steps.logs import Log
-from fanfold.steps.python.function import end_fork, final_error, step_error
+from fanfold.steps.python.function import NotBegun, end_fork, final_error, step_error
 from fanfold.steps.python.interrupts import call_unless_interrupted
 from fanfold.steps.secrets import Kept, Secrets, without_url_passwords
 from fanfold.steps.tracing import Span, run_span
@@ -104,6 +104,8 @@ class Attempt(Struct, eq=False):
     retry_at: float | None = None
     """When the next attempt is due, by the wall clock, if there is to be one."""
     has_begun: bool = False
+    is_recalled: bool = False
+    """Its run has halted, so it is not to begin if it has not yet."""
     was_made: bool = False
     """It got as far as its call."""
     is_running: bool = False
@@ -135,6 +137,8 @@ class Attempt(Struct, eq=False):
         try:
             if self.is_given_up:
                 raise asyncio.CancelledError
+            if self.is_recalled:
+                raise NotBegun
             invoke, argument = self._own_argument()
         except (asyncio.CancelledError, StepError) as error:
             self._end(None, error)

@@ -314,7 +314,9 @@ class Scheduler:
         self._listener.halt(reason)
 
     def _recall(self) -> None:
-        """A step that waits for a worker is not under way, unless its start has been recorded for an undo."""
+        """A step that waits for the store or for a worker is not under way, unless it has an undo."""
+        for request, attempt in self.attempts.items():
+            attempt.is_recalled = not (request.node.nested or request.node.serves)
         for node, step in self._job.steps.items():
             if step.recall is not None and UNDO not in node.nested:
                 step.recall()
