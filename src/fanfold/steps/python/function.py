@@ -122,7 +122,7 @@ class NotBegun(StepError):
     """Ends an attempt that was recalled before its call began. It is no failure, and is not recorded."""
 
     def __init__(self) -> None:
-        super().__init__("NotBegun", "the run stopped before the call began")
+        super().__init__("NotBegun", "")  # With no message there is nothing to mask, so it stays what it is.
 
 
 def step_error(exception: BaseException) -> StepError:
