@@ -7,6 +7,8 @@ import os
 import random
 import resource
 import sqlite3
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -158,5 +160,11 @@ def test_a_result_that_is_stored_in_parts_comes_back_whole(folder, store):
     nodes = {"each": {"type": "for_each", "range": 10_000}, "pad": {"type": "python", "call": "steps:pad"}}
     flow = {"nodes": nodes | {"all": {"type": "collect"}}, "edges": ["each -> pad -> all"]}
     folder.write("flow.json", json.dumps(flow))
-    assert folder.fanfold("run", "flow.json", "--run-id", "vast").code == 0
-    assert folder.fanfold("resume", "vast").json == [f"{n:08}" * 875 for n in range(10_000)]
+    # The result stays out of this process, since the children that other tests measure inherit its peak memory.
+    for command in (["run", "flow.json", "--run-id", "vast"], ["resume", "vast"]):
+        with open(folder.path / "result.json", "w") as result:
+            argv = [sys.executable, "-m", "fanfold", *command]
+            subprocess.run(argv, cwd=folder.path, env=folder.env, stdout=result, check=True)
+    with open(folder.path / "result.json") as result:
+        assert all(result.read(7003) == ("," if n else "[") + json.dumps(f"{n:08}" * 875) for n in range(10_000))
+        assert result.read() == "]\n"
