@@ -85,9 +85,12 @@ def test_running_an_interrupted_run_again_takes_the_place_that_is_given_now(tmp_
     nodes = {"first": {"type": "delay", "duration": 0}, "where": {"type": "python", "call": "os:getpid", "args": {}}}
     flow, store = {"nodes": nodes, "edges": ["first -> where"]}, tmp_path / "runs.db"
 
+    async def for_ever(_):
+        await asyncio.Event().wait()
+
     async def interrupt():
         async with fanfold.Engine(store) as engine:
-            await engine.start(flow, run_id="one", fakes={"first": lambda _: asyncio.Event().wait()})
+            await engine.start(flow, run_id="one", fakes={"first": for_ever})
 
     asyncio.run(interrupt())
     again = fanfold.run(flow, store=store, run_id="one", run_in="process")
