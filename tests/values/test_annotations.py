@@ -207,12 +207,3 @@ def test_a_cell_is_read_as_the_number_that_is_asked_for_or_fails(folder):
     assert doubled("a,5").output == [10]
     assert {doubled(cells).error.type for cells in ("a,five", "a,5.5", "a,")} == {"ValidationError"}
     assert fanfold.map(double, ["5", 6], store="none") == [10, 12]
-
-
-def test_the_pattern_of_paths_tells_whether_their_files_are_tables(folder):
-    folder.write("rows.csv", "id,count,note\n1,,\n")
-    folder.write("rows.jsonl", '{"id": 1, "count": "", "note": ""}')
-    for pattern, note in [("*.csv", None), ("*.jsonl", "")]:
-        rows = Flow.paths(folder.path / pattern).each(lambda path: Flow.rows(path, Row))
-        notes = Flow.paths(folder.path / pattern).each(lambda path: Flow.rows(path, Row).map(lambda row: row.note))
-        assert (run_timed(rows)[0].output, run_timed(notes)[0].output) == ([[Row(1, None, note)]], [[note]])

@@ -3,12 +3,11 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from fanfold.document.registries import format_by_extension
+from fanfold.document.registries import TABLE_FORMATS, format_by_extension
 from fanfold.expr import Read, compile_template
 from fanfold.plan.model import Plan, PlanNode
 from fanfold.steps.python.arguments import WHOLE, Passing
 
-_TABLE_FORMATS = ("csv", "tsv", "xlsx")
 _Origins = list[PlanNode | None]
 """The nodes whose outputs a value is made of. None stands for anything else, such as the run's input."""
 
@@ -33,7 +32,7 @@ def _passing(origins: dict[str, _Origins], plan: Plan, is_in_file: bool) -> Pass
     found = {name: list(_beginnings(nodes, plan)) for name, nodes in origins.items()}
     return Passing(
         is_in_file=is_in_file,
-        from_tables=tuple(name for name in found if all(_reads_table(node, plan, is_in_file) for node in found[name])),
+        from_tables=tuple(name for name in found if all(map(_reads_table, found[name]))),
         with_rows=tuple(name for name in found if any(map(_reads_file, found[name]))),
     )
 
@@ -42,15 +41,11 @@ def _reads_file(node: PlanNode | None) -> bool:
     return node is not None and node.source == "file"
 
 
-def _reads_table(node: PlanNode | None, plan: Plan, is_in_file: bool) -> bool:
+def _reads_table(node: PlanNode | None) -> bool:
+    """Where only the run will tell, it is left to the file's reader and its `optional_columns`."""
     if node is None or not _reads_file(node):
         return False
-    path = str(node.settings["file"])
-    if not is_in_file and "format" not in node.settings and path.startswith("{{ $"):
-        # The path comes from a flow. Unless a pattern tells its extension, it is taken for a table, as most are.
-        patterns = [each and each.settings.get("glob") for each in _beginnings(_read_by(node, plan, "file"), plan)]
-        return any(format_by_extension(pattern or "") in (None, *_TABLE_FORMATS) for pattern in patterns)
-    return (node.settings.get("format") or format_by_extension(Path(path))) in _TABLE_FORMATS
+    return (node.settings.get("format") or format_by_extension(Path(str(node.settings["file"])))) in TABLE_FORMATS
 
 
 def _beginnings(origins: _Origins, plan: Plan) -> Iterator[PlanNode | None]:
