@@ -1,6 +1,7 @@
 """Annotations convert only what does not fit them already."""
 
 import datetime
+import enum
 import typing
 import uuid
 from collections import OrderedDict
@@ -8,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy
 import pandas
@@ -60,6 +61,43 @@ class Row:
     note: str | None
 
 
+class Size(enum.Enum):
+    SMALL = 1
+
+
+class Rank(enum.IntEnum):
+    FIRST = 1
+
+
+class Colour(enum.StrEnum):
+    RED = "red"
+
+
+Level = Literal[1, 2]
+
+
+@dataclass
+class Ticket:
+    level: Level | None
+    size: Size
+    code: str
+
+
+class StrictTicket(pydantic.BaseModel, strict=True):
+    level: Level = pydantic.Field(alias="Level")
+    day: datetime.date
+    size: Size
+
+
+class Stars(pydantic.BaseModel):
+    level: Level
+
+    @pydantic.field_validator("level", mode="before")
+    @classmethod
+    def from_text(cls, text):
+        return int(text.strip("*"))
+
+
 def taking(hint):
     def take(value: hint):
         return repr(value)
@@ -88,6 +126,31 @@ SAME: Any = object()
         (bool, "false", False),
         (int | float | None, "1.5", 1.5),
         (float | int, "9007199254740993", 9007199254740993),
+        (Level, "2", 2),
+        (Level, 3, SAME),
+        (Literal[True], "true", True),
+        (Literal["1", 1], "1", SAME),
+        (Literal["a"], "b", SAME),
+        (Literal["auto"] | Level | None, "1", 1),
+        (Literal[1, None], "", None),
+        (Level | str, "1", SAME),
+        (Annotated[Level, "how urgent"], "1", 1),
+        (typing.NewType("Urgency", Level), "1", 1),
+        (Annotated[typing.NewType("Count", int), "of guests"], "1", 1),
+        (dict[Level, list[Level]], {"1": ["2", 1]}, {1: [2, 1]}),
+        (dict[Level, tuple[Level, datetime.date]], {"1": ["2", "2030-01-02"]}, {1: (2, DAY)}),
+        (Size, "1", Size.SMALL),
+        (Rank | None, "1", Rank.FIRST),
+        (Literal[Size.SMALL], 1, Size.SMALL),
+        (Literal[Rank.FIRST], "1", Rank.FIRST),
+        (Literal[Colour.RED], "red", Colour.RED),
+        (list[Ticket], [{"level": "1", "size": "1", "code": "1"}], [Ticket(1, Size.SMALL, "1")]),
+        (
+            StrictTicket,
+            {"Level": "1", "day": "2030-01-02", "size": "1"},
+            StrictTicket(Level=1, day=DAY, size=Size.SMALL),
+        ),
+        (Stars, {"level": "1"}, Stars(level="1*")),
         (int | str, "5", SAME),
         (int, None, SAME),
         (int, 1.5, SAME),
@@ -141,6 +204,14 @@ def test_what_a_function_gets(run, hint, given, expected):
 )
 def test_where_a_file_differs_from_a_flow(hint, given, from_file):
     assert (in_flow(hint, given).output, in_file(hint, given).output) == (repr(given), repr(from_file))
+
+
+@pytest.mark.parametrize(
+    ("hint", "given"),
+    [(Level, "3"), (Level, ""), (Size, "small"), (list[Level], ["1", "x"]), (dict[Level, Size], {"1": 1, "01": 1})],
+)
+def test_text_that_is_none_of_the_choices_fails(hint, given):
+    assert in_flow(hint, given).error.type == "ValidationError"
 
 
 def test_a_member_that_does_not_fit_is_named():

@@ -18,6 +18,7 @@ from fanfold.base.shape import NotJson
 from fanfold.base.text import start_of
 from fanfold.base.values import encode, preview
 from fanfold.errors import StepError
+from fanfold.steps.python.choices import with_choices_read
 from fanfold.steps.python.columns import match_columns
 from fanfold.steps.python.hints import Hint
 
@@ -163,6 +164,9 @@ class Parameter:
             message = f"argument '{self.name}' cannot be rebuilt as {self._shown}: {error.message}"
             raise StepError("TypeError", message, is_retryable=False) from None
         except pydantic.ValidationError as error:
+            # Only now, since a model's own validators expect its members as they were written.
+            if (read := with_choices_read(value, [hint])) is not value and read != value:
+                return self._validated(read, hint, where, _is_plain(read))
             problems = "; ".join(_describe(where, problem) for problem in error.errors()[:_PROBLEMS_SHOWN])
             message = start_of(f"argument '{self.name}' does not fit {self._shown}: {problems}", 2000)
             raise StepError("ValidationError", message, is_retryable=False, exception=error) from None

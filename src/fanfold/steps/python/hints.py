@@ -57,6 +57,18 @@ class Hint:
         return [each for part in self._arguments for each in self._part(part).options] if self.is_union else [self]
 
     @cached_property
+    def choices(self) -> tuple[Any, ...]:
+        """The values of a `Literal`, or the members of an enum."""
+        if self._is_literal:
+            return self._arguments
+        return tuple(self.kind) if isinstance(self.kind, enum.EnumType) else ()
+
+    @cached_property
+    def _kinds(self) -> set[type]:
+        """The types of which some values fit."""
+        return {kind for option in self.options for kind in (option.kind or object, *map(type, option.choices))}
+
+    @cached_property
     def parts(self) -> list["Hint"]:
         """The members of a union, the keys and values of a mapping, or the members of a series."""
         if self.is_mapping:
@@ -92,7 +104,7 @@ class Hint:
 
     @cached_property
     def is_beyond_json(self) -> bool:
-        return any(hint.is_record or issubclass(hint.kind or object, _NOT_JSON) for hint in self._within)
+        return any(hint.is_record or any(issubclass(kind, _NOT_JSON) for kind in hint._kinds) for hint in self._within)
 
     @cached_property
     def has_numbers(self) -> bool:
@@ -101,7 +113,7 @@ class Hint:
     @cached_property
     def takes_number(self) -> bool:
         """To Python, a `bool` is one too."""
-        return any(option.kind in (int, float, bool) for option in self.options)
+        return not self._kinds.isdisjoint((int, float, bool))
 
     @cached_property
     def fitting_scalars(self) -> set[type]:
@@ -127,7 +139,7 @@ class Hint:
 
     @cached_property
     def is_optional(self) -> bool:
-        return any(option.kind is types.NoneType for option in self.options)
+        return types.NoneType in self._kinds
 
     @cached_property
     def takes_none_for_empty_text(self) -> bool:
