@@ -8,6 +8,7 @@ import pytest
 import fanfold
 
 SOURCE = """
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypedDict
 
 if TYPE_CHECKING:
@@ -16,6 +17,23 @@ if TYPE_CHECKING:
 
 class Order(TypedDict):
     price: Decimal
+
+
+class Delivery(TypedDict):
+    boxes: int
+
+
+@dataclass
+class Offer:
+    price: Decimal
+
+
+def boxes_of(delivery: Delivery) -> Decimal:
+    return delivery["boxes"]
+
+
+def offer(price: int) -> list[Decimal]:
+    return Offer(double(price))
 
 
 def double(price: Decimal) -> Decimal:
@@ -45,3 +63,11 @@ def test_in_a_typed_dict(shop):
 def test_in_a_fake(shop):
     flow = fanfold.Flow.of(1).then(abs)
     assert fanfold.run(flow, store="none", fakes={"abs": shop["double"]}).output == 2
+
+
+def test_in_a_process(shop):
+    def call(name, item):
+        return fanfold.map(shop[name], [item], run_in="process", store="none")[0]
+
+    assert call("offer", "2") == shop["Offer"](4)
+    assert call("boxes_of", {"boxes": "2"}) == 2

@@ -6,13 +6,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from fanfold.base.annotations import written_annotations
 from fanfold.errors import FanfoldError, InputError, WorkflowError
 from fanfold.plan.addresses import node_at_path
 from fanfold.plan.model import PlanNode
 from fanfold.steps.batches import LINES_UP, with_results_counted
 from fanfold.steps.python.arguments import Passing
 from fanfold.steps.python.function import PythonFunction, signature_of, step_error
-from fanfold.steps.python.hints import written_annotations
 from fanfold.steps.python.setting_functions import bind_setting_functions
 from fanfold.steps.python_step import bound_function
 from fanfold.steps.types import BoundStep, StepType, Surroundings

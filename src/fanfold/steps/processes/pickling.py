@@ -26,6 +26,7 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any
 
+from fanfold.base.annotations import written_annotations
 from fanfold.base.code_copies import CodePickler
 from fanfold.base.importing import module_namespaces
 from fanfold.errors import StepError
@@ -115,10 +116,7 @@ def _globals_of(owner: Any) -> dict[str, Any]:
 def _annotation_globals(owner: Any) -> dict[str, Any]:
     if isinstance(owner, type) and owner.__module__ not in sys.modules:
         return {}
-    try:
-        hints = [hint for name, hint in getattr(owner, "__annotations__", {}).items() if name != "return"]
-    except NameError:  # From Python 3.14 on, reading annotations evaluates them.
-        return {}
+    hints = [hint for name, hint in written_annotations(owner).items() if name != "return"]
     namespace = _globals_of(owner)
     return {name: namespace[name] for hint in hints for name in _quoted_names(hint) if name in namespace}
 

@@ -1,4 +1,4 @@
-"""Finds the value of a `Literal` or an enum that was meant. pydantic reads "1" as an `int`, but not as a `Literal[1]`."""
+"""Finds which choice of a `Literal` or an enum is meant. pydantic reads "1" as an `int`, but not as `Literal[1]`."""
 
 from enum import Enum
 from functools import cache, lru_cache

@@ -3,7 +3,6 @@
 import dataclasses
 import datetime
 import enum
-import sys
 import types
 import typing
 import uuid
@@ -13,6 +12,8 @@ from decimal import Decimal
 from functools import cached_property
 from pathlib import PurePath
 from typing import Any
+
+from fanfold.base.annotations import written_annotations
 
 _NOT_JSON = (
     *(datetime.date, datetime.time, datetime.timedelta),
@@ -202,15 +203,6 @@ def _fields_of(kind: Any) -> dict[str, Any]:
         return typing.get_type_hints(kind, include_extras=True)
     except Exception:  # An annotation may be any text, or a name that only a type checker imports.
         return written_annotations(kind)
-
-
-def written_annotations(owner: Any) -> dict[str, Any]:
-    """Those of a function or a class. A name that is not defined raises nothing."""
-    if sys.version_info >= (3, 14):  # From here on, reading annotations evaluates them.
-        from annotationlib import Format, get_annotations
-
-        return get_annotations(owner, format=Format.FORWARDREF)
-    return dict(getattr(owner, "__annotations__", {}))
 
 
 ANY = Hint(Any)
