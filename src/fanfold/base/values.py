@@ -4,6 +4,7 @@ They are JSON, in which any part may be an `Exact`. A value is never changed in 
 """
 
 import re
+from collections.abc import Iterator
 from hashlib import blake2b
 from typing import Any, TypeAlias
 
@@ -84,27 +85,26 @@ def printable(text: str) -> str:
 def preview(value: Json, width: int = 80) -> str:
     """Return the start of a value's JSON, at a cost that does not depend on its size."""
     text = ""
-    stack: list[tuple[bool, Any]] = [(False, value)]
-    while stack and len(text) <= width:
-        is_punctuation, part = stack.pop()
-        if is_punctuation:
-            text += part
-        elif type(part) is dict or type(part) is list:
-            stack += reversed(_pieces(part, width))
-        elif type(part) is Exact and len(part.form) > _PREVIEWED_BYTES:
-            text += part.form[:_PREVIEWED_BYTES].decode(errors="ignore")
-        elif type(part) is Exact:
-            stack.append((False, decode(part.form)))
-        else:
-            text += encode(printable(part[:width]) if type(part) is str else part).decode()
-    return text if len(text) <= width else text[: width - 3] + "..."
+    for piece in _pieces(value, width):
+        if len(text := text + piece) > width:
+            return text[: width - 3] + "..."
+    return text
 
 
-def _pieces(container: Any, most: int) -> list[tuple[bool, Any]]:
-    is_object = type(container) is dict
-    parts: list[tuple[bool, Any]] = [(True, "{" if is_object else "[")]
-    for number, member in zip(range(most), container, strict=False):
-        parts += [(True, ", " if number else ""), (False, member)]
-        if is_object:
-            parts += [(True, ": "), (False, container[member])]
-    return [*parts, (True, "}" if is_object else "]")]
+def _pieces(value: Json, width: int) -> Iterator[str]:
+    if type(value) is dict or type(value) is list:
+        yield "{" if type(value) is dict else "["
+        for number, member in enumerate(value):
+            if number:
+                yield ", "
+            yield from _pieces(member, width)
+            if type(value) is dict:
+                yield ": "
+                yield from _pieces(value[member], width)
+        yield "}" if type(value) is dict else "]"
+    elif type(value) is not Exact:
+        yield encode(printable(value[:width]) if type(value) is str else value).decode()
+    elif len(value.form) > _PREVIEWED_BYTES:
+        yield value.form[:_PREVIEWED_BYTES].decode(errors="ignore")
+    else:
+        yield from _pieces(decode(value.form), width)

@@ -32,6 +32,7 @@ from fanfold.machine.steps import what_is_asked
 from fanfold.runner.credentials import Token
 from fanfold.runner.deadline import Deadline
 from fanfold.runner.pools import Hold
+from fanfold.runner.shared_task import SharedTask
 from fanfold.runner.shelf import unshelved
 from fanfold.runner.threads import Threads
 from fanfold.runner.tickets import Ticket
@@ -67,6 +68,7 @@ def _copy(value: Json) -> Any:
 class Host(Protocol):
     loop: asyncio.AbstractEventLoop
     threads: Threads
+    shared_task: SharedTask
     context: contextvars.Context
     """The caller's context variables. Each attempt gets a copy."""
     forks: int
@@ -151,6 +153,8 @@ class Attempt(Struct, eq=False):
         if step.needs_thread:
             self.is_in_thread = True
             host.threads.submit(partial(context.run, self._call_in_thread, invoke, argument), self._thread_returned)
+        elif step.never_waits:
+            host.shared_task.submit((context, self._call_in_shared_task, invoke, argument))
         else:
             self.task = asyncio.Task(self._call(invoke, argument), loop=host.loop, context=context)
         if (self.tuning or (self.hold and self.hold.tallies is None)) and not step.announces_start:
@@ -245,6 +249,15 @@ class Attempt(Struct, eq=False):
             self._end(None, error)
         else:
             self._end(encoded, None)
+
+    def _call_in_shared_task(self, task: asyncio.Task[None], invoke: Callable[..., Any], argument: Any) -> None:
+        if self.is_given_up:
+            self._end(None, asyncio.CancelledError())
+            return
+        self.task, call = task, self._call(invoke, argument)
+        for _ in call.__await__():
+            self._end(None, RuntimeError("the function was reloaded during the run, and awaits now; run it again"))
+            call.close()
 
     def _call_in_thread(self, invoke: Callable[..., Any], argument: Any) -> _Unawaited | None:
         try:

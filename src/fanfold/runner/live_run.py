@@ -234,8 +234,8 @@ class LiveRun(World):
     # What the driver calls
 
     @property
-    def has_backlog(self) -> bool:
-        return bool(self.news) and self._scheduler.has_backlog
+    def backlog(self) -> int:
+        return self._scheduler.backlog if self.news else 0
 
     def take_news(self, position: int) -> Answer | None:
         news, self._recorder.position = self.news.popleft(), position

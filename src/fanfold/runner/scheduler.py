@@ -36,6 +36,7 @@ from fanfold.runner.credentials import Credentials, can_stop_the_run, is_worth_r
 from fanfold.runner.job import Job
 from fanfold.runner.reuse.reuse import Reuse
 from fanfold.runner.services import Services
+from fanfold.runner.shared_task import SharedTask
 from fanfold.runner.shelf import unshelved
 from fanfold.runner.tickets import Line, Lines, Ticket
 from fanfold.steps.current import StepInfo
@@ -80,7 +81,7 @@ class Listener(Protocol):
 class Scheduler:
     def __init__(self, listener: Listener, job: Job, services: Services, store: AsyncStore, claim: Claim) -> None:
         self.loop = asyncio.get_running_loop()
-        self.threads = services.threads
+        self.threads, self.shared_task = services.threads, SharedTask()
         self.context = contextvars.copy_context()
         self.forks = len(forks)
         self.watched: dict[Request, bool] = {}
@@ -326,8 +327,9 @@ class Scheduler:
         return self._taken >= self._slots
 
     @property
-    def has_backlog(self) -> bool:
-        return any(len(line.tickets) >= 2 * self._slots for *_, line in self._lines.fronts[:1])
+    def backlog(self) -> int:
+        """How many steps stand in the line that is next."""
+        return len(self._lines.fronts[0][-1].tickets) if self._lines.fronts else 0
 
     @property
     def has_steps_under_way(self) -> bool:

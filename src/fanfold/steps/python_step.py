@@ -88,7 +88,12 @@ class PythonStep(StepType):
                 needs_thread=True,
                 function=function.function,
             )
-        return bound(function.caller, needs_thread=not function.is_async, function=function.function)
+        return bound(
+            function.caller,
+            needs_thread=not function.is_async,
+            never_waits=function.never_waits,
+            function=function.function,
+        )
 
     def _in_process(self, node: PlanNode, folder: Path) -> tuple[_Remote, Callable[[], None]]:
         """Return what makes an attempt, and what recalls those that have not begun."""
@@ -132,14 +137,15 @@ def bound_function(
     node: PlanNode, plan: Plan, workflow: Workflow, caller: Callable[[Passing], Callable[..., Any]], **rest: Any
 ) -> BoundStep:
     """Bind a step that takes and gives exact values. `caller` gives its `invoke` for one way of passing them."""
-    passing = passing_to(node, plan, workflow.is_file(plan))
-    if node.is_step and not passing.is_in_file:
+    pickler, is_in_file = workflow.pickler, workflow.is_file(plan)
+    passing = passing_to(node, plan, is_in_file)
+    if node.is_step and not is_in_file:
         rest["convert_old_output"] = OldResults(node.id, partial(_result_annotation, node, workflow.folders[plan]))
     return BoundStep(
         caller(passing),
         invoke_exactly=caller(passing._replace(is_json=False)),
-        encode_output=partial(encode_output, pickler=workflow.pickler, is_in_file=passing.is_in_file),
-        pickler=workflow.pickler,
+        encode_output=lambda output: encode_output(output, pickler, is_in_file),
+        pickler=pickler,
         **rest,
     )
 

@@ -45,6 +45,8 @@ class BoundStep:
     invoke: Callable[..., Any]
     """Takes a request's argument, and makes one attempt. Returns the output, or an awaitable of it."""
     needs_thread: bool = False
+    never_waits: bool = False
+    """It is an `async def` that runs to its end at once, and so needs no task of its own."""
     announces_start: bool = False
     """It may have to wait for a worker, so `invoke` also takes a function to call when the attempt really starts."""
     can_crash: bool = True

@@ -67,6 +67,8 @@ class SQLite(Connection):
         self._sqlite.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")
         if is_new:
             self._wait_for_other_writers()
+            # A full commit of small steps takes a little over 2 KB, which would waste half of a page of the usual size.
+            self._sqlite.execute("PRAGMA page_size = 2048")
             self._sqlite.executescript("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")
             self.unlock(_WRITING)
             self._version()  # The first read makes the log.

@@ -3,13 +3,14 @@
 import contextlib
 import functools
 import inspect
+import opcode
 import os
 import re
 import sys
 import typing
 from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
-from types import SimpleNamespace
+from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any, NoReturn
 
 from fanfold.base.fixed_data import name_of
@@ -48,6 +49,15 @@ class PythonFunction:
         self._named = {p.name: Parameter(p.name, p.annotation) for p in declared}
         self._in_order = [self._named[p.name] for p in declared if p.kind <= p.VAR_POSITIONAL]
         self._others = next((self._named[p.name] for p in declared if p.kind is p.VAR_KEYWORD), _UNANNOTATED)
+
+    @property
+    def never_waits(self) -> bool:
+        """Whether it is an `async def` with no `await`, `async with` or `async for`, each of which makes it yield."""
+        function = self.function.func if type(self.function) is functools.partial else self.function
+        function = function.__func__ if type(function) is MethodType else function
+        if type(function) is not FunctionType or not function.__code__.co_flags & inspect.CO_COROUTINE:
+            return False
+        return opcode.opmap["YIELD_VALUE"] not in function.__code__.co_code[::2]
 
     def parameter_at(self, position: int) -> Parameter:
         """The last one also stands for those after it, as `*values` does."""

@@ -1,0 +1,28 @@
+"""Runs the `async def` steps that have no `await` in them, many in one task.
+
+A task is what lets a step be cancelled while it waits. These never wait, and a task takes longer than most of them do.
+"""
+
+import asyncio
+from collections.abc import Callable
+from contextvars import Context
+from typing import Any
+
+_Call = tuple[Context, Callable[[asyncio.Task[None], Any, Any], None], Any, Any]
+
+
+class SharedTask:
+    def __init__(self) -> None:
+        self._calls: list[_Call] = []
+        self._task: asyncio.Task[None]
+
+    def submit(self, call: _Call) -> None:
+        """In the loop's next turn, have a function called in a context, with the task and two more arguments."""
+        if not self._calls:
+            self._task = asyncio.create_task(self._make_calls())
+        self._calls.append(call)
+
+    async def _make_calls(self) -> None:
+        task, calls, self._calls = self._task, self._calls, []
+        for context, function, invoke, argument in calls:
+            context.run(function, task, invoke, argument)
