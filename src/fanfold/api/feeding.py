@@ -113,7 +113,7 @@ class Feeder:
                 if not (count := count - 1):
                     return
             self._has_ended = True
-        elif self.in_caller is not None:
+        elif self.in_caller is not None and self._size is None:  # Only a range has a size, and any thread can read it.
             await self.in_caller(partial(self._pull, self._items, count))
         else:
             self._pull(self._items, count)

@@ -37,8 +37,6 @@ class Host(Protocol):
 
     def fill_slots(self) -> None: ...
 
-    def answer_from_cache(self, ticket: Ticket, output: Encoded) -> None: ...
-
     def start(self, attempt: Attempt) -> None: ...
 
     def take_back(self, attempt: Attempt) -> None: ...
@@ -54,12 +52,19 @@ class _Call(Struct, eq=False, gc=False):
 
 class Cache:
     def __init__(
-        self, host: Host, job: Job, store: AsyncStore, claim: Claim, on_error: Callable[[StoreError], None]
+        self,
+        host: Host,
+        job: Job,
+        store: AsyncStore,
+        claim: Claim,
+        on_hit: Callable[[Request, Encoded], None],
+        on_error: Callable[[StoreError], None],
     ) -> None:
         self.unsaved: list[CachedResult] = []
         """The run's next commit takes these."""
         self.hits: defaultdict[str, int] = defaultdict(int)
-        self._host, self._job, self._store, self._claim, self._on_error = host, job, store, claim, on_error
+        self._host, self._job, self._store, self._claim = host, job, store, claim
+        self._on_hit, self._on_error = on_hit, on_error
         self._started = clock.now()
         self._calls: dict[str, _Call] = {}
         self._callers: dict[Request, _Call] = {}
@@ -114,7 +119,7 @@ class Cache:
     def _hit(self, ticket: Ticket, output: Encoded) -> None:
         if ticket.request.is_open:
             self.hits[ticket.request.node_path] += 1
-            self._host.answer_from_cache(ticket, output)
+            self._on_hit(ticket.request, output)
 
     def _choose_caller(self, call: _Call) -> None:
         while call.waiting:
@@ -166,7 +171,7 @@ class Cache:
         if not calls:
             return
         database = self._store.blocking.database
-        found, reserved, left = await self._store.call(stored.look_up, database, calls, clock.now())
+        found, reserved, left = await self._store.call(stored.look_up, database, calls.keys(), clock.now())
         self._to_look_up |= {key: calls.pop(key) for key in left}
         now = clock.now()
         for result in found:

@@ -170,6 +170,9 @@ class LiveRun(World):
         self._slots_to_release += 1
         self._tell(partial(self._recorder.attempt_succeeded_late, attempt))
 
+    def answer_from_cache(self, request: Request, output: Encoded) -> None:
+        self._tell(partial(self._recorder.cache_hit, request, output))
+
     def unrecorded_attempt_gone(self) -> None:
         if self.claim.is_held:
             self._snapshot_later()

@@ -27,7 +27,7 @@ from fanfold.runner.shelf import unshelved
 from fanfold.runner.timings import Timings
 from fanfold.steps.secrets import without_url_passwords
 from fanfold.store.queries import OUTSIDE_ITEMS, Queries
-from fanfold.store.records import AT_ONCE, AT_REST, NULL, Abort, Entry, Event, ItemFile, Message
+from fanfold.store.records import AT_ONCE, AT_REST, FROM_CACHE, NULL, Abort, Entry, Event, ItemFile, Message
 from fanfold.store.store import Batch, Claim
 
 _logger = logging.getLogger("fanfold")
@@ -108,6 +108,11 @@ class Recorder:
 
     # Other answers
 
+    def cache_hit(self, request: Request, output: Encoded) -> Answer | None:
+        if not request.is_open:
+            return None
+        return request, self._add(Event.DONE, request, clock.now(), output, _shown_input(request), FROM_CACHE), None
+
     def answer(self, request: Request, started: float, news: Encoded | StepError) -> Answer:
         """Record the answer to an open request that is no step's."""
         if request.kind == Kind.WAIT:
@@ -115,13 +120,7 @@ class Recorder:
         if isinstance(news, StepError):
             return (
                 request,
-                self._add(
-                    Event.FAILED,
-                    request,
-                    started,
-                    _encode_failure(news),
-                    without_url_passwords(encode(unshelved(request)[0])),
-                ),
+                self._add(Event.FAILED, request, started, _encode_failure(news), _shown_input(request)),
                 news,
             )
         entry = self._add(Event.DONE, request, started, news, encode(request.argument))
@@ -260,6 +259,10 @@ class Recorder:
         if batch.entries:
             self.timings.add(batch.entries)
         return batch
+
+
+def _shown_input(request: Request) -> bytes:
+    return without_url_passwords(encode(unshelved(request)[0]))
 
 
 def _encode_failure(error: StepError) -> Encoded:

@@ -19,7 +19,7 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from fanfold.base.exact import Encoded, decode_exactly, encode_form
+from fanfold.base.exact import Encoded, decode_exactly
 from fanfold.document.model import CREDENTIALS, UNDO
 from fanfold.errors import StepError, StoreError
 from fanfold.expr import ExpressionError
@@ -41,9 +41,7 @@ from fanfold.runner.shelf import unshelved
 from fanfold.runner.tickets import Line, Lines, Ticket
 from fanfold.steps.current import StepInfo
 from fanfold.steps.python.function import NotBegun
-from fanfold.steps.secrets import without_url_passwords
 from fanfold.store.cache import salt_of
-from fanfold.store.records import FROM_CACHE
 from fanfold.store.store import Claim
 
 _logger = logging.getLogger("fanfold")
@@ -59,6 +57,8 @@ class Listener(Protocol):
 
     def attempt_succeeded_late(self, attempt: Attempt) -> None:
         """It had been given up. Call `release` once this is on disk."""
+
+    def answer_from_cache(self, request: Request, output: Encoded) -> None: ...
 
     def unrecorded_attempt_gone(self) -> None:
         """An attempt of which the journal hears nothing more has returned, or has been abandoned."""
@@ -111,7 +111,7 @@ class Scheduler:
         self._lines = Lines(self.fill_slots)
         self._credentials = Credentials(job.secrets, self.submit, self.queue, self._fail)
         self._cache_keys = CacheKeys(job, self._credentials.sources_of)
-        self.cache = Cache(self, job, store, claim, listener.break_off)
+        self.cache = Cache(self, job, store, claim, listener.answer_from_cache, listener.break_off)
         self.allowances = Allowances(job, services.pools, listener.break_off)
         self._simple = {
             node: draws
@@ -197,12 +197,6 @@ class Scheduler:
             attempt = self._new_attempt(ticket)
             attempt.fail(error)
             self._report_failure(attempt, holds_slot=False)
-
-    def answer_from_cache(self, ticket: Ticket, output: Encoded) -> None:
-        attempt = self._new_attempt(ticket)
-        attempt.info.attempt, attempt.output = FROM_CACHE, output
-        attempt.input = without_url_passwords(encode_form(unshelved(ticket.request)[0])[0])
-        self._listener.attempt_ended(attempt, holds_slot=False)
 
     # Starting
 

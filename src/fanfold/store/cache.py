@@ -6,7 +6,7 @@ holds nobody up.
 """
 
 import secrets
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence, Set
 from typing import Any
 
 from msgspec import Raw, Struct
@@ -42,13 +42,13 @@ def salt_of(database: Database) -> str:
     return str((database.query(sql) or database.write(make))[0][0])
 
 
-def look_up(database: Database, keys: Collection[str], now: float) -> tuple[list[CachedResult], set[str], list[str]]:
+def look_up(database: Database, keys: Set[str], now: float) -> tuple[list[CachedResult], set[str], list[str]]:
     """Return the results, the keys that are reserved, and those whose results are too much to load at once."""
-    # In this order, a result that is being committed is seen as one or the other. Few calls are under way at a time.
-    listed = [key for (key,) in database.query("SELECT key FROM cache_calls WHERE expires > ?", now) if key in keys]
-    reserved = _reserved(database, listed, now) if listed else set()
     columns = f"key, created, expires, {_IF_SMALL} output END, {_IF_SMALL} pickles END, {_SIZE}"
     rows = database.query(f"SELECT {columns} FROM cache WHERE expires > ? AND {_among(keys)}", now, *keys)
+    # A result that is committed between these two is seen by neither, and `reserve` then finds it.
+    missing = keys - {row[0] for row in rows}
+    reserved = _reserved(database, missing, now) if missing else set()
     wanted: list[str] = []
     left: list[str] = []
     size = 0
