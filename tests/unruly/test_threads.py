@@ -271,7 +271,7 @@ def test_a_suspended_process_does_not_hold_up_the_next_for_ever(folder, store):
 
 
 def test_losers_that_never_return_do_not_stall_their_run(quick_to_abandon, release, monkeypatch):
-    monkeypatch.setattr("fanfold.runner.scheduler._SECONDS_FOR_UNWANTED_CALLS", 0.05)
+    monkeypatch.setattr("fanfold.runner.given_up._SECONDS_FOR_UNWANTED_CALLS", 0.05)
     ways = (lambda item: item.then(lambda _: release.wait())), (lambda item: item.then(abs))
     flow = fanfold.Flow.input().each(lambda item: item.race(*ways))
 

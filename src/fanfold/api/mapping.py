@@ -12,17 +12,16 @@ from fanfold.api.flow.compiler import item_setting
 from fanfold.api.flow.functions import check_function, nested_step, step_name, with_functions_checked
 from fanfold.api.options import Batched, Batching, ItemOptions, NestedStep, Pool, UndoableOptions, settings_of
 from fanfold.api.outcomes import Lineup, Outcomes
+from fanfold.api.progress_bar import progress_bar
 from fanfold.document.model import ON_FAILURE
 from fanfold.engine.active_runs import logger
 from fanfold.engine.bridge import Bridge
 from fanfold.engine.engine import Engine
 from fanfold.engine.options import OnChange, RunOptions, StoreLocation
-from fanfold.engine.pace import progress_bar
 from fanfold.engine.runs import Run
 from fanfold.engine.streaming import Stream
 from fanfold.errors import Conflict, InputError, WorkflowError
 from fanfold.runner.job import ItemListener
-from fanfold.steps.batches import LINES_UP
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -205,7 +204,7 @@ class _Mapping:
                 f"{user}: " + "; ".join(filter(None, (error.problems[0].message, error.problems[0].fix)))
             ) from None
         if self.outcomes.is_batched and self.outcomes.is_flattened and self.outcomes.has_exceptions:
-            self._workflow.functions[LINES_UP] = next(node.id for node in self._workflow.plan.order if node.is_step)
+            self._workflow.lined_up_step = next(node.id for node in self._workflow.plan.order if node.is_step)
         self._workflow.feed = self._feeder = Feeder(items, user, self._workflow.pickler)
 
     async def results(self, bridge: Bridge | None) -> list[Any]:

@@ -34,6 +34,8 @@ _decode = msgspec.json.Decoder().decode
 _decode_pickles = msgspec.json.Decoder(list[tuple[_Path, bytes, str | None]]).decode
 _UNKNOWN: Any = object()
 _DEEPEST_SEARCH = 12
+_BEFORE_PICKLES = b"\t"
+"""Compact JSON never holds this byte."""
 
 
 class CannotCarry(NotJson):
@@ -215,6 +217,22 @@ def decode_exactly(form: bytes | Raw, pickles: Raw, pickler: Pickler) -> Any:
             holder = holder[key]
         holder[last] = Exact(pickled, _encode_plain(holder[last]), why_formless, pickler)
     return value
+
+
+def encode_as_line(value: Any) -> bytes:
+    """Return a value's JSON form, and after it any pickles."""
+    return as_line(*encode_exactly(value))
+
+
+def as_line(form: bytes, pickles: Raw) -> bytes:
+    return form + _BEFORE_PICKLES + bytes(pickles) if has_pickles(pickles) else form
+
+
+def decode_lines(lines: list[bytes], pickler: Pickler) -> list[Any]:
+    if _BEFORE_PICKLES not in (joined := b",".join(lines)):
+        return list(_decode(b"[%b]" % joined))
+    parts = (line.partition(_BEFORE_PICKLES) for line in lines)
+    return [decode_exactly(form, Raw(pickles), pickler) for form, _, pickles in parts]
 
 
 def _walk(value: Any, path: _Path) -> Iterator[tuple[_Path, Exact]]:

@@ -1,14 +1,11 @@
-"""Shows how fast a run's items go, and how long they have left: in words, or on a line that is redrawn."""
+"""Puts in words how fast a run's items go, and how long they have left."""
 
 import asyncio
 import contextlib
-import sys
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
-from typing import Any
 
-from fanfold.engine.runs import Run
 from fanfold.machine.snapshots import NodeProgress
 from fanfold.runner import clock
 from fanfold.store.records import Progress
@@ -94,29 +91,3 @@ def every(seconds: float, action: Callable[[], None]) -> Iterator[None]:
         yield
     finally:
         alarm.cancel()
-
-
-@contextlib.contextmanager
-def progress_bar(run: Run[Any], name: str) -> Iterator[None]:
-    """Keep one line on standard error up to date with the run's first node, which is a `for_each`."""
-    pace, width = Pace(), 0
-
-    def redraw(end: str = "") -> None:
-        nonlocal width
-        progress = run.progress
-        items = progress.nodes[0]
-        line = f"{name}: {pace.describe(items) or 'no items'}"
-        if items.failed:
-            line += f", {items.failed:,} failed"
-        if hits := sum(progress.cache_hits.values()):
-            line += f", {hits:,} from the cache"
-        if pauses := describe_pauses(progress):
-            line += f"; {pauses[0]}"
-        print(f"\r{line:<{width}}", end=end, file=sys.stderr, flush=True)
-        width = len(line)
-
-    try:
-        with every(REDRAW_SECONDS, redraw):
-            yield
-    finally:
-        redraw("\n")

@@ -15,7 +15,7 @@ from typing import Any, BinaryIO
 import msgspec
 
 from fanfold.base import limits
-from fanfold.base.exact import NO_PICKLES, decode_exactly, encode_exactly, load
+from fanfold.base.exact import decode_lines, encode_as_line, load
 from fanfold.base.pickling import Pickler
 from fanfold.base.values import Json, encode_into
 from fanfold.document.registries import FILE_FORMATS, check_results_path, format_by_extension
@@ -27,9 +27,7 @@ from fanfold.files.scratch import Extent, Scratch
 
 _BLOCK_BYTES = limits.MB // 16
 _GZIP_LEVEL = 6
-_BEFORE_PICKLES = b"\t"
-"""Compact JSON never holds this byte."""
-_decode_lines = msgspec.json.Decoder().decode_lines
+_decode_plain_lines = msgspec.json.Decoder().decode_lines
 
 
 class _LentFile(io.FileIO):
@@ -66,8 +64,7 @@ class Spool:
         latest, keeps_types = self._latest, self._format.keeps_types
         for row in rows:
             if keeps_types:
-                form, pickles = encode_exactly(row)
-                latest += form if pickles is NO_PICKLES else form + _BEFORE_PICKLES + bytes(pickles)
+                latest += encode_as_line(row)
             else:
                 encode_into(row, latest, -1)
             latest += b"\n"
@@ -140,11 +137,10 @@ class Spool:
 
     def batches(self) -> Iterator[list[Any]]:
         for block in self.blocks():
-            yield list(map(self._load, block.splitlines())) if _BEFORE_PICKLES in block else _decode_lines(block)
-
-    def _load(self, line: bytes) -> Any:
-        form, _, pickles = line.partition(_BEFORE_PICKLES)
-        return load(decode_exactly(form, msgspec.Raw(pickles), self._pickler))
+            if self._format.keeps_types:
+                yield load(decode_lines(block.splitlines(), self._pickler))
+            else:
+                yield _decode_plain_lines(block)
 
     def blocks(self) -> Iterator[bytes]:
         for extent in self._extents:

@@ -10,6 +10,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from fanfold.base.exact import as_container
 from fanfold.base.values import Json, flattened
@@ -55,6 +56,11 @@ class Fold:
         """`source` is the id of the node that gave the value."""
         self.gathered.append(value)
 
+    def add_all(self, first: int, source: str, values: list[Json]) -> None:
+        """Add the values of several branches in a row."""
+        for branch, value in enumerate(values, first):
+            self.add(branch, source, value)
+
     def output(self, firing: Firing) -> Json:
         return self.gathered
 
@@ -81,10 +87,10 @@ class _Merge(Fold):
 
 class _Collect(Fold):
     def add(self, branch: int, source: str, value: Json) -> None:
-        if self.node.settings.get("flatten"):
-            self.gathered += flattened(value)
-        else:
-            self.gathered.append(value)
+        self.add_all(branch, source, [value])
+
+    def add_all(self, first: int, source: str, values: list[Json]) -> None:
+        self.gathered += chain.from_iterable(map(flattened, values)) if self.node.settings.get("flatten") else values
 
 
 class _Reduce(Fold):

@@ -131,7 +131,7 @@ class Join(Work):
         # Work that grows keeps something of each item anyway, and one slow item must not hold it up.
         grows = node.split is not None and "more" in node.split.templates
         self._holds_results = self._folds_as_it_goes and (self._fold.keeps_memory_flat or "to" in node.templates)
-        self.may_back_up = self._holds_results and not state.is_dry_run and not grows
+        self._may_back_up = self._holds_results and not state.is_dry_run and not grows
         self._is_straight = node.split is not None and state.is_straight(node.split, frame)
         self._next_to_fold = 0
         self._waiting: dict[int, Results] = {}
@@ -216,8 +216,7 @@ class Join(Work):
             if self._files is not None and self._files.results is not None:
                 self._files.add_outputs(self._files.results, outputs)
             else:
-                for branch, output in enumerate(outputs, first):
-                    self._fold.add(branch, edge.source.id, output)
+                self._fold.add_all(first, edge.source.id, outputs)
         except ExpressionError as error:
             self._keep_own_error(error)
         self._fold_in_order(self._waiting.pop(self._next_to_fold, None))
@@ -227,7 +226,7 @@ class Join(Work):
 
         The items of a straight split may end in another order in a replay, so for those only their indexes count.
         """
-        if not self.may_back_up or self.is_decided:
+        if not self._may_back_up or self.is_decided:
             return window
         if self._is_straight:
             return self._next_to_fold + _MOST_WAITING + window - branch

@@ -23,12 +23,13 @@ from fanfold.expr import ExpressionError
 from fanfold.machine import edges
 from fanfold.machine.branch_inputs import BranchInputs
 from fanfold.machine.cancelling import cancel
+from fanfold.machine.chunks import Chunks
 from fanfold.machine.counts import Counts
-from fanfold.machine.effects import EndedItems, Item, Kind
 from fanfold.machine.failures import EXPRESSION_ERROR, PendingFailure
 from fanfold.machine.frame import Frame, Work
 from fanfold.machine.growing import Growing
 from fanfold.machine.item_places import ItemPlaces
+from fanfold.machine.item_reports import ItemReports
 from fanfold.machine.joins import Join
 from fanfold.machine.ledger import Then
 from fanfold.machine.pages import Pages
@@ -69,7 +70,8 @@ class Split(Work):
         self._counts = frame.counts[node.number]
         self._items = self._counts.items if self._has_items else Counts()
         self._stem = f"{frame.prefix}{node.id}["
-        self._streams_items = state.streams_items and node.policy.has_parallel_items and not is_nested
+        is_streamed = state.streams_items and node.policy.has_parallel_items and not is_nested
+        self._reports = ItemReports(state, self._counts, self._stem, is_streamed)
         self._shared_variables: Variables | None = None
         if node.policy.is_sequential:
             self._shared_variables = frame.variables
@@ -82,13 +84,16 @@ class Split(Work):
         self._most_open = self._window(concurrency)
         self._is_exhausted = self._is_queued = False
         self._opens_only_side_branches = False
-        self._stream = inputs.values if isinstance(inputs.values, ItemStream) else None
-        self._read: Work | None = None
         self._awaits_chunk = False
-        self._pages: Pages | None = None
+        self._chunks: Chunks | None = None
+        if isinstance(inputs.values, ItemStream):
+            pages = (
+                Pages(state, node, frame, frame.scope(node, value), tuning.get("limit"))
+                if node.source == PAGES
+                else None
+            )
+            self._chunks = Chunks(state, node, frame, inputs.values, pages, self._chunk_came)
         self._growing: Growing | None = None
-        if node.source == PAGES:
-            self._pages = Pages(state, node, frame, frame.scope(node, value), tuning.get("limit"))
         if "more" in node.templates:
             key_of = key_function(node, frame.scope(node, value))
             self._growing = Growing(node, inputs.values, self.open, key_of, tuning["most_items"])
@@ -117,7 +122,7 @@ class Split(Work):
         self._counts.open += 1
         self._counts.items_known += total or 0
         self._counts.knows_total = total is not None
-        self._counts.unread += self._stream is not None
+        self._counts.unread += self._chunks is not None
         edges.start_plain_joins(state, node.plain_joins, frame, value)
         if not self._has_items and not frame.in_item:
             output = self.variables_before if node.policy.gives_variables else value
@@ -158,8 +163,7 @@ class Split(Work):
     def _can_open(self) -> bool:
         if self._is_exhausted or self._awaits_chunk or len(self.open) >= self._most_open:
             return False
-        join = self._join
-        return join is None or not join.may_back_up or join.room_from(self.opened, self._most_open) > 0
+        return self._join is None or self._join.room_from(self.opened, self._most_open) > 0
 
     def _queue_opening(self, is_urgent: bool = False) -> None:
         if self._is_queued or not self._can_open():
@@ -182,7 +186,7 @@ class Split(Work):
 
     def _open(self, item: Json) -> None:
         if item is ABSENT:
-            self._counts.unread -= self._stream is not None
+            self._counts.unread -= self._chunks is not None
             self.open_no_more()
         elif item is NOT_YET:
             self._awaits_chunk = True
@@ -207,25 +211,13 @@ class Split(Work):
                 self.open_no_more()
 
     def _read_ahead(self) -> None:
-        if self._stream is not None and self._read is None and (wanted := self._stream.next_read()):
-            if self._pages is None:
-                self._read = self._state.ask(Kind.READ, self.node, self._frame, wanted, on_answer=self._chunk_came)
-            else:
-                self._read = self._pages.ask(wanted["cursor"], self._chunk_came)
+        if self._chunks is not None:
+            self._chunks.read_ahead()
 
-    def _chunk_came(self, chunk: Json, error: StepError | None) -> None:
-        stream, self._read, self._awaits_chunk = self._stream, None, False
-        assert stream is not None
-        if error is not None:
-            stream.fail(error)
-        else:
-            self._state.note(self._stem[:-1], chunk["notes"])
-            self._counts.estimate += stream.count_branches(chunk.get("estimate") or 0)
-            if self._has_default_window and "fitting" in chunk:
-                self._most_open = min(stream.branches_that_fit(chunk), self._state.settings.open_items)
-            if self.node.source not in (None, PAGES):
-                self._frame.call.note_columns(chunk["items"])
-            stream.add(chunk)
+    def _chunk_came(self, fitting: int | None) -> None:
+        self._awaits_chunk = False
+        if fitting is not None and self._has_default_window:
+            self._most_open = min(fitting, self._state.settings.open_items)
         self._queue_opening()
 
     def _new_frame(self, number: int, item: Json, item_place: str | None = None) -> Frame:
@@ -317,7 +309,7 @@ class Split(Work):
     def _close(self, frame: Frame, join: Join | None) -> None:
         self._release(frame)
         if self._has_items:
-            self._report_item(frame, is_joined=join is not None)
+            self._reports.ended(frame, is_joined=join is not None)
         if join is not None:
             if frame.failures:
                 join.take_failures_of(frame)
@@ -351,29 +343,6 @@ class Split(Work):
             regions = [*(each.region for each in self.open.values()), *self.node.branches[self.opened :]]
             if not any(region.reaches_join for region in regions):
                 self._undoing.joined_branches_ended()
-
-    def _report_item(self, frame: Frame, is_joined: bool) -> None:
-        if frame.failures:
-            self._items.failed += 1
-            status, name = "failed", frame.item_name()
-        elif frame.results or (not is_joined and frame.last_leaf is not ABSENT):
-            self._items.done += 1
-            status, name = "done", frame.label
-        else:
-            self._items.skipped += 1
-            status, name = "skipped", frame.item_name()
-        alike = self._ended_items(status)
-        alike.indexes.append(frame.number)
-        if name is not None:
-            alike.names.append(name)
-        if self._streams_items:
-            self._state.effects.streamed_items.append(_streamed(frame, is_joined))
-
-    def _ended_items(self, status: str) -> EndedItems:
-        ended = self._state.effects.ended_items
-        if (alike := ended.get((self._stem, status))) is None:
-            alike = ended[self._stem, status] = EndedItems(self._counts.path, status, self._stem)
-        return alike
 
     # What the join needs
 
@@ -432,9 +401,9 @@ class Split(Work):
         if not self._is_exhausted:
             self._is_exhausted = True
             self._items.cancelled += (self._inputs.total or self.opened) - self.opened
-            if self._read is not None:
-                self._read.drop()
-                self._read = None
+            if self._chunks is not None:
+                self._chunks.drop()
+                self._chunks = None  # It points back here, and would keep the items from being freed.
 
     def _end(self) -> None:
         frame = self._frame
@@ -481,7 +450,7 @@ class Split(Work):
     def _forget(self, frame: Frame) -> None:
         self._release(frame)
         if frame.failures and self._has_items:
-            self._report_item(frame, is_joined=True)
+            self._reports.ended(frame, is_joined=True)
         else:
             self._items.cancelled += 1
 
@@ -505,20 +474,6 @@ class Split(Work):
             self._forget(frame)
         if self._leave():
             self._counts.cancelled += 1
-
-
-def _streamed(frame: Frame, is_joined: bool) -> Item[Json]:
-    place = frame.number, frame.prefix[:-1], frame.item
-    if frame.failures:
-        root = frame.failures[0].root
-        error = {"type": root.error.type, "message": root.error.message, "address": root.address}
-        return Item(*place, "failed", None, error, bool(frame.is_reused), root.error.exception)
-    results = [value for _, value in frame.results]
-    if not is_joined and frame.last_leaf is not ABSENT:
-        results = [frame.last_leaf]
-    if not results:
-        return Item(*place, "skipped", None, None, bool(frame.is_reused))
-    return Item(*place, "succeeded", results[0] if len(results) == 1 else results, None, bool(frame.is_reused))
 
 
 def _skip_error_edges(state: State, node: PlanNode, frame: Frame, value: Json) -> None:

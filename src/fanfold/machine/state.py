@@ -58,6 +58,11 @@ class MachineSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def is_format_1(self) -> bool:
         return not self.salt and self.try_number <= 0
 
+    @property
+    def allows_straight_splits(self) -> bool:
+        """A run that store format 1 began goes on as it would have then, and a sample needs its item to run."""
+        return bool(self.salt) and not self.is_sampled
+
 
 class IdleTask(Protocol):
     """A split that can open an item, or a join that is to be judged once the skips under way have arrived."""
@@ -107,8 +112,8 @@ class State:
         return self.nested_items < max(10_000, self.settings.open_items)
 
     def is_straight(self, split: PlanNode, frame: Frame) -> bool:
-        """See `plan/straight.py`. A run that store format 1 began goes on as it would have then."""
-        return bool(split.chain and self.settings.salt and frame.call.caller is None)
+        """See `plan/straight.py`."""
+        return bool(split.chain and self.settings.allows_straight_splits and frame.call.caller is None)
 
     def schedule(self, action: Action, node: PlanNode, frame: Frame, value: Json = None) -> None:
         frame.queued += 1

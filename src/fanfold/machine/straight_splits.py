@@ -15,7 +15,7 @@ from fanfold.base.ranges import as_ranges, spans_of
 from fanfold.base.values import Json
 from fanfold.errors import StepError
 from fanfold.machine import fingerprints
-from fanfold.machine.effects import Item, Kind
+from fanfold.machine.effects import Kind
 from fanfold.machine.frame import Frame
 from fanfold.machine.places import Finished
 from fanfold.machine.splits import Split
@@ -34,9 +34,8 @@ class StraightSplit(Split):
         super().__init__(*arguments)
         node, state = self.node, self._state
         first, last = node.chain[0], node.chain[-1]
-        is_watched = state.settings.is_sampled or node.is_read or "label" in node.templates
-        self._asks_at_once = first.takes_input_as_it_is and not is_watched
-        self._closes_together = len(last.outputs) == 1 and not (state.settings.is_sampled or state.streams_items)
+        self._asks_at_once = first.takes_input_as_it_is and not (node.is_read or "label" in node.templates)
+        self._closes_together = len(last.outputs) == 1 and not state.streams_items
         # A replay comes sooner to the failure of a source, and must not cancel an item whose entry is yet to come.
         self._lets_items_finish = node.source is not None
         self._succeeded: dict[int, Json] = {}
@@ -72,8 +71,8 @@ class StraightSplit(Split):
         self._closed.clear()
         return self.opened - first
 
-    def _chunk_came(self, chunk: Json, error: StepError | None) -> None:
-        super()._chunk_came(chunk, error)
+    def _chunk_came(self, fitting: int | None) -> None:
+        super()._chunk_came(fitting)
         self._read_ahead()  # A replay may have opened its items already, and so have no other cause to ask.
 
     def _count_opened(self, count: int) -> None:
@@ -86,12 +85,7 @@ class StraightSplit(Split):
         first, count = self.opened, len(finished.results)
         self.opened += count
         self._count_nodes(count)
-        if self._streams_items:
-            items = enumerate(zip(finished.values, finished.results, finished.are_reused, strict=True), first)
-            self._state.effects.streamed_items += (
-                Item(index, f"{self._stem}{index}]", value, "succeeded", result, None, is_reused)
-                for index, (value, result, is_reused) in items
-            )
+        self._reports.stream(first, finished)
         self._report_succeeded(first, finished.results, finished.labels)
         self._count_opened(count)
 
@@ -132,8 +126,5 @@ class StraightSplit(Split):
     def _report_succeeded(self, first: int, results: list[Json], labels: list[str]) -> None:
         edge = main_edge(self.node.chain[-1])
         assert self._join is not None and edge is not None
-        self._items.done += len(results)
-        ended = self._ended_items("done")
-        ended.indexes += range(first, first + len(results))
-        ended.names += labels
+        self._reports.succeeded(range(first, first + len(results)), labels)
         self._join.count_succeeded(first, edge, results)

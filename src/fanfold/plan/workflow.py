@@ -81,6 +81,8 @@ class Workflow:
     """The Python functions that have been imported for its steps, and by node and name those given as settings."""
     feed: Callable[[int], Awaitable[Any]] | None = field(default=None, repr=False)
     """Gives the items of its first `for_each`, for `fanfold.map`."""
+    lined_up_step: str | None = field(default=None, repr=False)
+    """The id of the step of a `map` that owes one result for each item of its batch."""
     rebuild_output: Callable[[Any], Any] | None = field(default=None, repr=False)
     """Converts what the result holds of an input or of rows to the type that a `Flow` declared for them."""
 
@@ -158,7 +160,11 @@ def under_rules(workflow: Workflow, rules: int) -> Workflow:
     if rules == workflow.definition.rules:
         return workflow
     loaded = restore(replace(workflow.definition, mapping=workflow._mapping, rules=rules))
-    loaded.feed, loaded.rebuild_output = workflow.feed, workflow.rebuild_output
+    loaded.feed, loaded.lined_up_step, loaded.rebuild_output = (
+        workflow.feed,
+        workflow.lined_up_step,
+        workflow.rebuild_output,
+    )
     loaded.functions, loaded.pickler = dict(workflow.functions), workflow.pickler
     return loaded
 

@@ -53,14 +53,6 @@ forks: list[None] = []
 os.register_at_fork(after_in_child=partial(forks.append, None))
 
 
-def describe_abandoned(count: int, first_address: str) -> str:
-    others = f", like {count - 1:,} more of its node's attempts" if count > 1 else ""
-    return (
-        f"{first_address} would not stop and was abandoned{others}; "
-        "give the step `run_in: process`, where it can be killed"
-    )
-
-
 def _copy(value: Json) -> Any:
     return load(value) if has_exact_parts(value) else decode(encode(value))
 

@@ -20,7 +20,6 @@ from fanfold.runner.earlier_tries import read_earlier_tries
 from fanfold.runner.file_requests import Sources
 from fanfold.runner.job import ItemListener, Job
 from fanfold.runner.replay import Replay
-from fanfold.runner.resumed_items import ResumedItems
 from fanfold.runner.reuse.reuse import Reuse
 from fanfold.runner.shelf import Shelf
 from fanfold.store.records import Entry, Event
@@ -54,10 +53,8 @@ async def replay_items(job: Job, store: AsyncStore, run: int, try_key: int) -> N
     assert job.on_items is not None
     shelf, reuse = Shelf(job.settings), await read_earlier_tries(store, job, run, try_key)
     with contextlib.closing(reuse) if reuse else contextlib.nullcontext():
-        matcher = reuse.matcher if reuse else None
-        resumed = await store.call(ResumedItems.read, store.blocking, job, try_key, matcher)
-        driver = Driver(job, job.machine(shelf, resumed or matcher), _Streaming(job.hand_over), shelf)
-        await driver.drive(Replay(store, job, try_key, resumed), reuse)
+        replay = await Replay.read(store, job, try_key, reuse.matcher if reuse else None)
+        await Driver(job, job.machine(shelf, replay.matcher), _Streaming(job.hand_over), shelf).drive(replay, reuse)
 
 
 class _Counting(World):

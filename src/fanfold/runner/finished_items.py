@@ -15,9 +15,9 @@ from itertools import repeat
 import msgspec
 from msgspec import Raw, Struct
 
-from fanfold.base.exact import NO_PICKLES, Encoded, decode_exactly, encode_exactly, has_pickles, load
+from fanfold.base.exact import NO_PICKLES, as_line, decode_exactly, decode_lines, encode_as_line, has_pickles, load
 from fanfold.base.ranges import spans_of
-from fanfold.base.values import Json, decode
+from fanfold.base.values import Json
 from fanfold.errors import StepError
 from fanfold.machine.effects import Held
 from fanfold.machine.places import STILL_MATCHING, Finished
@@ -34,8 +34,6 @@ BLOCK_ITEMS = 1000
 
 _MOST_BLOCKS_LOADED = 2
 _NONE_PICKLED = len(NO_PICKLES)
-_BEFORE_PICKLES = b"\t"
-"""Compact JSON never holds this byte."""
 
 
 class _Opened(Struct):
@@ -56,11 +54,6 @@ class Block(Struct):
     labels: dict[int, str] = {}
     own: dict[int, None] = {}
     """The items of which some step ran in the try itself. They are noted only if items are streamed."""
-
-
-def as_bytes(encoded: Encoded) -> bytes:
-    form, pickles = encoded
-    return form if pickles is NO_PICKLES or not has_pickles(pickles) else form + _BEFORE_PICKLES + bytes(pickles)
 
 
 def splits_to_take_over(job: Job) -> list[PlanNode]:
@@ -156,7 +149,7 @@ class FinishedItems:
         if len(result) + len(entry.input) + (pickled := len(entry.pickles)) >= LARGE_BYTES:
             self._unfit.add(index)
         elif entry.node == self._last_step:
-            if pickled > _NONE_PICKLED and not self._loads(result := as_bytes((result, entry.pickles))):
+            if pickled > _NONE_PICKLED and not self._loads(result := as_line(result, entry.pickles)):
                 self._unfit.add(index)
             if entry.label is not None:
                 block.labels[index] = entry.label
@@ -170,7 +163,7 @@ class FinishedItems:
         values: Iterator[bytes] = map(bytes, opened.values)
         if has_pickles(entry.pickles):
             exact = decode_exactly(entry.output, entry.pickles, self._pickler)["values"]
-            values = (as_bytes(encode_exactly(value)) for value in exact)
+            values = map(encode_as_line, exact)
         for index, value, place in zip(opened.indexes, values, opened.places or repeat(""), strict=False):
             if only_of is not None and self.holder_of(index) != only_of:
                 continue
@@ -235,12 +228,7 @@ class FinishedItems:
         return self._loaded[number]
 
     def value_of(self, kept: bytes) -> Json:
-        form, _, pickles = kept.partition(_BEFORE_PICKLES)
-        return decode_exactly(form, Raw(pickles), self._pickler)
-
-    def _values_of(self, kept: list[bytes]) -> list[Json]:
-        joined = b",".join(kept)
-        return list(map(self.value_of, kept)) if _BEFORE_PICKLES in joined else list(decode(b"[%b]" % joined))
+        return decode_lines([kept], self._pickler)[0]
 
     # Taking over
 
@@ -253,9 +241,9 @@ class FinishedItems:
             if on_taking is not None:
                 on_taking(span)
             return Finished(
-                self._values_of([block.results[index] for index in span]),
+                decode_lines([block.results[index] for index in span], self._pickler),
                 [block.labels[index] for index in span] if block.labels else [],
-                self._values_of([block.values[index] for index in streamed]),
+                decode_lines([block.values[index] for index in streamed], self._pickler),
                 [on_taking is not None or index not in block.own for index in streamed],
             )
 

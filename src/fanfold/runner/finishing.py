@@ -24,7 +24,8 @@ from msgspec.structs import replace
 from fanfold.base.exact import Encoded
 from fanfold.errors import StoreError
 from fanfold.runner import clock
-from fanfold.runner.attempts import Attempt, describe_abandoned
+from fanfold.runner.attempts import Attempt
+from fanfold.runner.given_up import describe_abandoned
 from fanfold.store.records import Entry, FinishingCall
 from fanfold.store.store import FINISHING_SECONDS, Claim, Store
 

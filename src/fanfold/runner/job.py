@@ -69,9 +69,7 @@ class Job:
 
     @property
     def straight_splits(self) -> list[PlanNode]:
-        """Those whose finished items can be taken over. A sample is taken only of an item that runs."""
-        is_possible = self.settings.salt and not self.settings.is_sampled
-        return [node for node in self.plan.order if node.chain] if is_possible else []
+        return [node for node in self.plan.order if node.chain and self.settings.allows_straight_splits]
 
     @property
     def slots(self) -> int:

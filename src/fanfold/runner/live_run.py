@@ -33,7 +33,6 @@ from fanfold.runner.parts import Parts
 from fanfold.runner.progress import notes_for_caller, take_progress
 from fanfold.runner.recorder import Recorder
 from fanfold.runner.replay import Replay
-from fanfold.runner.resumed_items import ResumedItems
 from fanfold.runner.reuse.reuse import Reuse
 from fanfold.runner.scheduler import Scheduler
 from fanfold.runner.services import Services
@@ -62,7 +61,6 @@ class LiveRun(World):
         self._loop = asyncio.get_running_loop()
         self._shelf = Shelf(job.settings)
         self._reuse: Reuse | None = None
-        self._resumed: ResumedItems | None = None
         self._recorder = recorder = Recorder(claim, job.run_id)
         self._scheduler = scheduler = Scheduler(self, job, services, store, claim)
         self._waits = waits = Waits(lambda request, started, answer: self._report(request, started, lambda: answer))
@@ -266,13 +264,13 @@ class LiveRun(World):
         if replay.parked_at is not None:
             self._waits.driven_seconds += max(0.0, clock.now() - replay.parked_at)
             self._recorder.mark_time(Event.CLOCK, clock.now(), self._waits.driven_seconds)
-        for items in self._resumed.finished.values() if self._resumed else ():
+        for items in replay.resumed.finished.values() if replay.resumed else ():
             # These counts are of all the entries, and the replay has seen only some.
             self._scheduler.cache.hits |= items.cached
             if self._reuse is not None:
                 self._reuse.given |= items.reused
         self._recorder.timings = Timings(recorded)
-        self._scheduler.abandoned = dict(recorded.abandoned)
+        self._scheduler.given_up.abandoned = dict(recorded.abandoned)
         self._dispatcher.histories = replay.histories
         self._recorder.note_opened_items(replay.unrecorded_items)
         self._notices.go_on_from(replay.notices, replay.alert, recorded)
@@ -309,7 +307,7 @@ class LiveRun(World):
         for place in () if self._is_catching_up else effects.ended_listings:
             self._recorder.add_ended_listing(place)
         if effects.ended_items:
-            self._recorder.add_ended_items(effects.ended_items.values())
+            self._recorder.item_lists.add(effects.ended_items.values())
         self._streamed_items += effects.streamed_items
         if effects.failures:
             self._recorder.add_failures(effects.failures)
@@ -344,7 +342,7 @@ class LiveRun(World):
             slots, self._slots_to_release = self._slots_to_release, 0
             starts, self._starts = self._starts, []
         # A cancelled task is waited for, since it may yet succeed and since it has its clean-up to do.
-        ending = endings.due() if is_idle and not (scheduler.unwinding or self.news) else None
+        ending = endings.due() if is_idle and not (scheduler.given_up.unwinding or self.news) else None
         if ending is not None and (alert := endings.alert_before(ending)):
             ending, starts = None, [*starts, alert]
         batch = recorder.batch
@@ -364,7 +362,7 @@ class LiveRun(World):
         # Items that have been opened meanwhile can wait for the next turn, if no slot is free before then.
         may_rest = is_idle or (self.meanwhile is not None and scheduler.is_full)
         has_more_to_do = self.news or self._snapshot_is_due or endings.has_work
-        if may_rest and not has_more_to_do and (scheduler.unwinding or not endings.due()):
+        if may_rest and not has_more_to_do and (scheduler.given_up.unwinding or not endings.due()):
             self._wakeup = self._loop.create_future()
             await self._wakeup
         else:
@@ -417,7 +415,7 @@ class LiveRun(World):
     def _late_entries(self) -> list[tuple[Attempt, Entry]]:
         return [
             (attempt, self._recorder.late_entry(attempt))
-            for attempt in self._scheduler.finishing
+            for attempt in self._scheduler.given_up.finishing
             if not attempt.request.node.is_credential
         ]
 
@@ -455,11 +453,12 @@ class LiveRun(World):
         # This comes first, so that the result of a call that returns meanwhile is not missed by both.
         await self._earlier.look()
         self._reuse = self._scheduler.reuse = await read_earlier_tries(store, script, self.claim.run, try_key)
-        matcher = self._reuse.matcher if self._reuse else None
-        resumed = self._resumed = await store.call(ResumedItems.read, store.blocking, script, try_key, matcher)
-        self._parts.machine = script.machine(self._shelf, resumed or matcher)
-        await store.call(self._recorder.count_stored, store.blocking, bool(script.straight_splits), resumed is not None)
-        return Replay(store, script, try_key, resumed)
+        replay = await Replay.read(store, script, try_key, self._reuse.matcher if self._reuse else None)
+        self._parts.machine = script.machine(self._shelf, replay.matcher)
+        await store.call(self._recorder.item_lists.note_stored, store.blocking, try_key, bool(script.straight_splits))
+        if replay.resumed is None:  # Otherwise they may come in another order, and are all written again.
+            self._recorder.stored_failures = await store.call(store.blocking.count_failures, try_key)
+        return replay
 
     def _go_live(self) -> None:
         self._is_catching_up = False

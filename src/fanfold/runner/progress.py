@@ -7,7 +7,6 @@ from msgspec.structs import asdict
 
 from fanfold.machine.effects import Kind
 from fanfold.machine.snapshots import NodeProgress
-from fanfold.runner.attempts import describe_abandoned
 from fanfold.runner.parts import Parts
 from fanfold.runner.timings import span_until_now
 from fanfold.store.records import Event, Progress
@@ -24,7 +23,7 @@ def take_progress(parts: Parts, names_earlier_deeds: bool) -> Progress:
     _count_unanswered_steps(parts, snapshot.nodes)
     for wait in snapshot.waits:
         wait.id = parts.waits.askings.get(wait.address)
-    snapshot.notes += [describe_abandoned(*abandoned) for abandoned in scheduler.abandoned.values()]
+    snapshot.notes += scheduler.given_up.notes()
     snapshot.notes += [*parts.notices.earlier_notes.values(), *notes_for_caller(parts)]
     deeds = reuse.deeds if reuse and names_earlier_deeds else None
     if left := deeds and deeds.standing(Event.DONE):
@@ -39,8 +38,8 @@ def take_progress(parts: Parts, names_earlier_deeds: bool) -> Progress:
         idle=[span_until_now(*each) for each in islice(parts.waits.began.items(), _MOST_RUNNING_LISTED)],
         cut_off=timings.cut_off,
         unlisted_cut_off=timings.unlisted_cut_off,
-        abandoned=dict(scheduler.abandoned),
-        finishing=len(scheduler.finishing),
+        abandoned=dict(scheduler.given_up.abandoned),
+        finishing=len(scheduler.given_up.finishing),
         driven_seconds=parts.waits.driven_seconds,
         is_later_try=parts.job.settings.try_number > 0,
         reused=reuse.count_reused().total() if reuse else 0,

@@ -5,9 +5,6 @@ two cannot differ.
 """
 
 import logging
-from collections import Counter, defaultdict
-from collections.abc import Iterable
-from itertools import compress
 
 from msgspec import Raw
 from msgspec.structs import asdict
@@ -16,17 +13,18 @@ from fanfold.base.exact import Encoded, encode_exactly, has_pickles
 from fanfold.base.text import start_of_bytes
 from fanfold.base.values import Json, encode
 from fanfold.errors import StepError
-from fanfold.machine.effects import EndedItems, Kind, OpenedItems, Request
+from fanfold.machine.effects import Kind, OpenedItems, Request
 from fanfold.machine.failures import FailureRecord
 from fanfold.machine.replacing import read_by_undo
 from fanfold.runner import clock
 from fanfold.runner.attempts import Attempt
 from fanfold.runner.causes import Causes
 from fanfold.runner.driver import Answer
+from fanfold.runner.item_lists import ItemLists
 from fanfold.runner.shelf import unshelved
 from fanfold.runner.timings import Timings
 from fanfold.steps.secrets import without_url_passwords
-from fanfold.store.queries import OUTSIDE_ITEMS, Queries
+from fanfold.store.queries import OUTSIDE_ITEMS
 from fanfold.store.records import AT_ONCE, AT_REST, FROM_CACHE, NULL, Abort, Entry, Event, ItemFile, Message
 from fanfold.store.store import Batch, Claim
 
@@ -41,6 +39,7 @@ class Recorder:
     def __init__(self, claim: Claim, run_id: str) -> None:
         self.causes = Causes()
         self.timings = Timings()
+        self.item_lists = ItemLists()
         self.batch = Batch(claim, 0, [])
         self.position = AT_REST
         """Where the machine stands. Set this before anything is recorded."""
@@ -48,13 +47,9 @@ class Recorder:
         """A stop is on its way. Ctrl-C reaches a step's own children too, and their deaths are not its failure."""
         self.is_stopped = False
         """What the machine does from here on is not replayed, so only its steps are recorded."""
-        self._unlisted: list[EndedItems] = []
-        self._stored_items: Counter[tuple[str, str]] = Counter()
-        """By node and status: how many of the items that a replay has yet to end are in the store already."""
-        self._stored_indexes: dict[str, bytearray] = defaultdict(bytearray)
-        """If they may end in another order than they did: by node, a flag for each index."""
+        self.stored_failures = 0
+        """How many of those that a replay will give again are in the store already."""
         self._opened_items: dict[str, OpenedItems] = {}
-        self._stored_failures = 0
         self._orders: list[tuple[int, ...]] = []
         self._run_id = run_id
 
@@ -163,38 +158,10 @@ class Recorder:
 
     # The run as a whole
 
-    def count_stored(self, store: Queries, is_reordered: bool, rewrites_failures: bool) -> None:
-        """Call this before a replay, so that nothing is listed twice. It blocks. See `resumed_items.py`."""
-        try_key = self.batch.claim.try_key
-        self._stored_failures = 0 if rewrites_failures else store.count_failures(try_key)
-        for _, node, status, groups in store.item_groups(try_key, 0, None, None, None):
-            for _, indexes, _ in groups:
-                if not is_reordered:
-                    self._stored_items[node, status] += len(indexes)
-                    continue
-                flags = self._stored_indexes[node]
-                flags += bytes(max(0, max(indexes) + 1 - len(flags)))
-                for index in indexes:
-                    flags[index] = True
-
     def drop_stored_failures(self) -> None:
         """The latest are written again, as more may have become of them since the last commit."""
         older, latest = self.batch.failures[:-_LATEST_FAILURES], self.batch.failures[-_LATEST_FAILURES:]
-        self.batch.failures = [failure for failure in older if failure.number > self._stored_failures] + latest
-
-    def add_ended_items(self, ended: Iterable[EndedItems]) -> None:
-        for items in ended:
-            if stored := min(self._stored_items[items.node_path, items.status], len(items.indexes)):
-                self._stored_items[items.node_path, items.status] -= stored
-                del items.indexes[:stored], items.names[:stored]
-            if flags := self._stored_indexes.get(items.node_path):
-                are_new = [index >= len(flags) or not flags[index] for index in items.indexes]
-                items.indexes, items.names = (
-                    list(compress(items.indexes, are_new)),
-                    list(compress(items.names, are_new)),
-                )
-            if items.indexes:
-                self._unlisted.append(items)
+        self.batch.failures = [failure for failure in older if failure.number > self.stored_failures] + latest
 
     def note_opened_items(self, opened: dict[str, OpenedItems]) -> None:
         """They are gathered over a turn, since the machine opens one at a time."""
@@ -227,14 +194,8 @@ class Recorder:
             self.batch.entries.append(Entry(event, "", "", "", "", now, now, seconds, position=self.position))
 
     def list_items(self) -> None:
-        """Have the items that have ended written down. Not every commit need do so, as a replay makes up for it."""
-        ended, self._unlisted = self._unlisted, []
-        for items in () if self.is_stopped else ended:
-            groups = self.batch.items.setdefault((items.node_path, items.status), [])
-            if not groups or groups[-1][0] != items.stem:
-                groups.append((items.stem, [], []))
-            groups[-1][1].extend(items.indexes)
-            groups[-1][2].extend(items.names)
+        """Have the next commit write down the items that have ended."""
+        self.item_lists.move_to({} if self.is_stopped else self.batch.items)
 
     def mark_stop(self, driven_seconds: float) -> None:
         self.list_items()

@@ -16,6 +16,7 @@ from fanfold.errors import Conflict
 from fanfold.machine.effects import Effects, Kind, OpenedItems, Request
 from fanfold.machine.failures import UNKNOWN_OUTCOMES
 from fanfold.machine.fingerprints import FORMAT_1_LENGTH
+from fanfold.machine.places import Matcher
 from fanfold.runner.async_store import AsyncStore
 from fanfold.runner.job import Job
 from fanfold.runner.resumed_items import ResumedItems
@@ -63,7 +64,17 @@ class History:
 
 
 class Replay:
-    def __init__(self, store: AsyncStore, job: Job, try_key: int, resumed: ResumedItems | None = None) -> None:
+    def __init__(
+        self,
+        store: AsyncStore,
+        job: Job,
+        try_key: int,
+        resumed: ResumedItems | None = None,
+        earlier: Matcher | None = None,
+    ) -> None:
+        self.resumed = resumed
+        self.matcher = resumed or earlier
+        """What the machine that is replayed must know its items by."""
         self.entries: deque[Entry] = deque()
         """Those that have been read, and not yet given back."""
         self.open_requests: dict[str, Request] = {}
@@ -82,16 +93,21 @@ class Replay:
         self._store, self._run_id = store, job.run_id
         self._is_format_1 = job.settings.is_format_1
         """Such a try records no items, and only the start of some fingerprints."""
-        self._resumed = resumed
         self._pages = store.blocking.stored_pages(try_key, is_needless=resumed.covers_row if resumed else None)
         self._awaiting_start_time: list[Request] = []
+
+    @classmethod
+    async def read(cls, store: AsyncStore, job: Job, try_key: int, earlier: Matcher | None) -> "Replay":
+        """Begin one that passes over what can be taken over whole. `earlier` knows the items of earlier tries."""
+        resumed = await store.call(ResumedItems.read, store.blocking, job, try_key, earlier)
+        return cls(store, job, try_key, resumed, earlier)
 
     async def read_on(self) -> bool:
         """Return whether there are `entries` left."""
         while not self.entries and (rows := await self._store.call(next, self._pages, [])):
             entries = [entry for _, row in rows for entry in row if entry.event != Event.TAKEN]
-            if self._resumed is not None:
-                entries = self._resumed.to_replay(entries)
+            if self.resumed is not None:
+                entries = self.resumed.to_replay(entries)
             self.entries += (entry for entry in entries if not entry.is_cleanup)
             self.notices |= {each.address.rpartition(".")[0]: each for each in entries if each.kind == Kind.NOTICE}
             self.alert = next((entry for entry in reversed(entries) if entry.event == Event.DUE), self.alert)

@@ -12,8 +12,6 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
-import logging
-import math
 from itertools import islice
 from typing import Protocol
 
@@ -29,10 +27,11 @@ from fanfold.machine.fingerprints import FORMAT_1_LENGTH
 from fanfold.runner import clock, retries
 from fanfold.runner.allowances import Allowances
 from fanfold.runner.async_store import AsyncStore
-from fanfold.runner.attempts import Attempt, describe_abandoned, forks
+from fanfold.runner.attempts import Attempt, forks
 from fanfold.runner.cache import Cache
 from fanfold.runner.cache_keys import CacheKeys
 from fanfold.runner.credentials import Credentials, can_stop_the_run, is_worth_repeating, note_success
+from fanfold.runner.given_up import GivenUp
 from fanfold.runner.job import Job
 from fanfold.runner.reuse.reuse import Reuse
 from fanfold.runner.services import Services
@@ -44,10 +43,6 @@ from fanfold.steps.python.function import NotBegun
 from fanfold.store.cache import salt_of
 from fanfold.store.store import Claim
 
-_logger = logging.getLogger("fanfold")
-
-_SECONDS_TO_UNWIND = 5.0
-_SECONDS_FOR_UNWANTED_CALLS = 60.0
 _UNAUTHORIZED = 401
 
 
@@ -91,17 +86,12 @@ class Scheduler:
         self.reuse: Reuse | None = None
         self.held_by_earlier_calls = 0
         """The slots of calls that were still finishing when this run was last left."""
-        self.finishing: dict[Attempt, None] = {}
-        """The attempts that have been given up, and are still running in threads."""
-        self.unwinding: dict[Attempt, None] = {}
-        """The attempts that have been given up, and whose tasks have yet to end."""
-        self.abandoned: dict[str, tuple[int, str]] = {}
-        """For each node, how many of its attempts were abandoned, and the address of the first."""
+        self.given_up = GivenUp(job.run_id, services.abandon)
         self.is_halted = False
         """No further attempt is let through, except to undo."""
         self.undoable: dict[Request, bool] = {}
         """The steps with an `undo` that have been submitted, and whether each is possibly done."""
-        self._listener, self._job, self._services, self._store, self._claim = listener, job, services, store, claim
+        self._listener, self._job, self._store, self._claim = listener, job, store, claim
         self._salt = f"{job.run_id} {job.settings.salt}".strip()
         self._resources = job.attachments.get("resources")
         self._secrets = job.secrets if job.secrets.is_needed else None
@@ -222,8 +212,8 @@ class Scheduler:
             self._is_filling = False
             if self._taken > taken:
                 self._listener.slots_taken()
-        if self.finishing and self.is_full and self._lines:
-            self._lose_patience()
+        if self.given_up.finishing and self.is_full and self._lines:
+            self.given_up.lose_patience()
 
     def _serve(self, line: Line, free: int) -> bool:
         """Deal with the first step of a line. Return False if it has to run alone, and all must wait for that."""
@@ -329,12 +319,6 @@ class Scheduler:
     def has_steps_under_way(self) -> bool:
         return not all(attempt.is_given_up for attempt in self.attempts.values())
 
-    def _lose_patience(self) -> None:
-        """Calls that nobody wants, such as the losers of races, must not keep other steps from a slot for ever."""
-        for attempt in self.finishing:
-            if attempt.abandon_at == math.inf:
-                attempt.give_up(_SECONDS_FOR_UNWANTED_CALLS)
-
     # Hearing from attempts
 
     def attempt_returned(self, attempt: Attempt) -> None:
@@ -395,7 +379,8 @@ class Scheduler:
         self.fill_slots()
 
     def _given_up_attempt_returned(self, attempt: Attempt) -> None:
-        was_in_thread = self._lose_track_of(attempt)
+        was_in_thread = attempt in self.given_up.finishing
+        self._lose_track_of(attempt)
         # What a coroutine returns once it has timed out may be only a part. A thread never learns of its timeout.
         is_whole = not attempt.has_timed_out or (was_in_thread and attempt.follower is None)
         if attempt.output is not None and is_whole and not attempt.request.node.is_credential:
@@ -407,17 +392,11 @@ class Scheduler:
 
     def attempt_timed_out(self, attempt: Attempt, error: StepError) -> None:
         retries.judge(error, attempt.request.node.settings.get("no_retry", ()))
-        self._keep_track_of(attempt)
+        self.given_up.add(attempt)
         self._report_failure(attempt, holds_slot=False)
 
     def attempt_abandoned(self, attempt: Attempt) -> None:
-        request = attempt.request
-        count, first = self.abandoned.get(request.node_path, (0, request.address))
-        self.abandoned[request.node_path] = count + 1, first
-        if not count and not self._is_closed:
-            _logger.warning("run %s: %s", self._job.run_id, describe_abandoned(1, first))
-        if attempt.task is not None:
-            self._services.abandon(attempt.task)
+        self.given_up.abandon(attempt, is_worth_a_warning=not self._is_closed)
         self._lose_track_of(attempt)
         self._go_on_without(attempt)
 
@@ -465,22 +444,15 @@ class Scheduler:
             attempt.follower = None
             if not attempt.is_given_up:
                 attempt.give_up(request.cut_off_after)
-            self._keep_track_of(attempt)
+            self.given_up.add(attempt)
             attempt.start()  # If it had yet to begin, this ends it.
         else:
             self.cache.leave(request)
 
-    def _keep_track_of(self, given_up: Attempt) -> None:
-        if given_up.is_running:
-            (self.finishing if given_up.is_in_thread else self.unwinding)[given_up] = None
-
-    def _lose_track_of(self, given_up: Attempt) -> bool:
-        """Return whether it ran in a thread."""
+    def _lose_track_of(self, given_up: Attempt) -> None:
         if self.attempts.get(given_up.request) is given_up:
             del self.attempts[given_up.request]
-        was_in_thread = given_up in self.finishing
-        (self.finishing if was_in_thread else self.unwinding).pop(given_up, None)
-        return was_in_thread
+        self.given_up.remove(given_up)
 
     def _go_on_without(self, given_up: Attempt) -> None:
         if given_up.follower is not None:
@@ -495,10 +467,8 @@ class Scheduler:
             self.withdraw(request)
 
     async def close(self) -> None:
-        """Call this after `withdraw_all`. If a commit has failed, cancelled steps still need a moment to clean up."""
+        """Call this after `withdraw_all`."""
         self.cache.close()
         self._watched_attempts.pop(self, None)
-        if tasks := [attempt.task for attempt in self.unwinding if attempt.task]:
-            for task in (await asyncio.wait(tasks, timeout=_SECONDS_TO_UNWIND))[1]:
-                self._services.abandon(task)
+        await self.given_up.close()
         await self.allowances.pools.close()

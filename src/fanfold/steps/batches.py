@@ -12,9 +12,6 @@ from fanfold.base.shape import NotJson
 from fanfold.errors import StepError
 from fanfold.steps.types import BoundStep
 
-LINES_UP = "lines_up"
-"""The key in `Workflow.functions` of the id of the step that owes one result for each item."""
-
 
 def with_results_counted(step: BoundStep) -> BoundStep:
     """The attempt itself fails, so that nothing is recorded as a success and a later try calls the function again."""

@@ -10,7 +10,7 @@ from fanfold.base.annotations import written_annotations
 from fanfold.errors import FanfoldError, InputError, WorkflowError
 from fanfold.plan.addresses import node_at_path
 from fanfold.plan.model import PlanNode
-from fanfold.steps.batches import LINES_UP, with_results_counted
+from fanfold.steps.batches import with_results_counted
 from fanfold.steps.python.arguments import Passing
 from fanfold.steps.python.function import PythonFunction, signature_of, step_error
 from fanfold.steps.python.setting_functions import bind_setting_functions
@@ -36,7 +36,7 @@ def bind_steps(
                     bind_setting_functions(node, run.workflow)
                 if node.is_step and node not in steps:
                     steps[node] = step_type(node.type).bind(node, plan, run)
-                if run.workflow.functions.get(LINES_UP) == node.id:
+                if run.workflow.lined_up_step == node.id:
                     steps[node] = with_results_counted(steps[node])
             except FanfoldError:
                 raise

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 
 from msgspec import Raw
 
-from fanfold.base.exact import encode_exactly
+from fanfold.base.exact import encode_as_line
 from fanfold.base.ranges import as_ranges, spans_of
 from fanfold.base.values import Json, encode
 from fanfold.document.model import PAGES
@@ -26,7 +26,7 @@ from fanfold.machine.streams import NOT_YET, BadItem
 from fanfold.plan.model import PlanNode
 from fanfold.plan.straight import shape_of
 from fanfold.runner import clock
-from fanfold.runner.finished_items import BLOCK_ITEMS, FinishedItems, as_bytes, splits_to_take_over
+from fanfold.runner.finished_items import BLOCK_ITEMS, FinishedItems, splits_to_take_over
 from fanfold.runner.job import Job
 from fanfold.runner.reuse.comparing import Comparison
 from fanfold.runner.shelf import Shelf
@@ -132,7 +132,7 @@ class Takeover:
         block = self.finished.block(index // BLOCK_ITEMS)
         if type(value) is BadItem:
             return index not in block.values and not self.finished.holders[index]
-        if block.values.get(index) != as_bytes(encode_exactly(value)):
+        if block.values.get(index) != encode_as_line(value):
             return False
         if not self.finished.holders[index]:
             return True
@@ -144,7 +144,7 @@ class Takeover:
     def _is_edited_in_place(self, items: ItemList, index: int, value: Json) -> bool:
         """Whether this difference leaves all other items what they were. Equal items are told apart by their order."""
         before = self.finished.block(index // BLOCK_ITEMS).values.get(index)
-        now = None if type(value) is BadItem else as_bytes(encode_exactly(value))
+        now = None if type(value) is BadItem else encode_as_line(value)
         if items.key_of is not None:
             key = Comparison(items.key_of).digest
             return (
