@@ -18,7 +18,6 @@ goes on, and no answer has a position. While steps queue for their slots, new it
 import sys
 from collections import deque
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from fanfold.base import limits
@@ -37,8 +36,6 @@ Answer = tuple[Request, Entry, StepError | None]
 """A request, the entry that answers it, and the error if that is a failure."""
 
 _OPENING_A_TURN = 2000
-_LEAST_BACKLOG, _MOST_BACKLOG = 2, 4
-"""In steps for each slot. To open more items than that would start none of them sooner."""
 _MOST_WORK_A_TURN = 20_000
 _RECORDS_A_TURN = 500
 _RECORDED_BYTES_A_TURN = 8 * limits.MB
@@ -59,9 +56,9 @@ class World:
         """Work that the driver has put off, which the world is to call while it waits for a commit."""
 
     @property
-    def backlog(self) -> int:
-        """How many steps will be ready for the slots that this turn frees."""
-        return 0
+    def has_backlog(self) -> bool:
+        """Whether it has steps enough to fill its slots after this turn, and so needs no new items yet."""
+        return False
 
     def take_news(self, position: int) -> Answer | None:
         """Deal with the first of the `news`, and return any answer in it."""
@@ -94,7 +91,7 @@ class Driver:
     def __init__(self, job: Job, machine: Machine, world: World, shelf: Shelf, patience: int = _PATIENCE) -> None:
         self._job, self._pickler = job, job.workflow.pickler
         self._machine, self._world, self._shelf, self._patience = machine, world, shelf, patience
-        self._is_straight, self._slots = bool(job.straight_splits), job.slots
+        self._is_straight = bool(job.straight_splits)
         self._requests: list[Request] = []
         """New ones, which have been handed to nobody yet."""
         self._reuse: Reuse | None = None
@@ -112,8 +109,7 @@ class Driver:
                 await reuse.read_on()
             # A busy machine must not open items faster than their records are given back.
             may_open = not self._has_more_to_reuse or self._remaining == "nothing"
-            backlog = self._world.backlog if self._is_straight and replay is None and reuse is None else 0
-            opens_later = backlog >= _LEAST_BACKLOG * self._slots
+            opens_later = self._is_straight and replay is None and reuse is None and self._world.has_backlog
             may_open &= not opens_later
             self._open_until = self._machine.work_done + (_OPENING_A_TURN if may_open else 0)
             self._stop_at = self._machine.work_done + _MOST_WORK_A_TURN
@@ -123,14 +119,13 @@ class Driver:
                 replay = None
             requests = self._give_new_answers() if replay is None else self._give_own_records(replay)
             is_idle = replay is None and self._remaining == "nothing" and not self._has_more_to_reuse
-            can_open = opens_later and self._remaining == "opening"
-            self._world.meanwhile = partial(self._open_items, backlog) if can_open else None
+            self._world.meanwhile = self._open_items if opens_later and self._remaining == "opening" else None
             if await self._world.act(requests, self._position, is_idle):
                 return
 
-    def _open_items(self, backlog: int) -> None:
+    def _open_items(self) -> None:
         """Their requests are taken in the next turn."""
-        self._advance(self._machine.work_done + min(_MOST_BACKLOG * self._slots - backlog, _OPENING_A_TURN))
+        self._advance(self._machine.work_done + _OPENING_A_TURN)
 
     def _give_own_records(self, replay: Replay) -> list[Request]:
         for _ in range(_RECORDS_A_TURN):

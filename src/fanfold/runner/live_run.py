@@ -235,8 +235,8 @@ class LiveRun(World):
     # What the driver calls
 
     @property
-    def backlog(self) -> int:
-        return self._scheduler.backlog if self.news else 0
+    def has_backlog(self) -> bool:
+        return bool(self.news) and self._scheduler.has_backlog
 
     def take_news(self, position: int) -> Answer | None:
         news, self._recorder.position = self.news.popleft(), position
@@ -362,7 +362,9 @@ class LiveRun(World):
         # Items that have been opened meanwhile can wait for the next turn, if no slot is free before then.
         may_rest = is_idle or (self.meanwhile is not None and scheduler.is_full)
         has_more_to_do = self.news or self._snapshot_is_due or endings.has_work
-        if may_rest and not has_more_to_do and (scheduler.given_up.unwinding or not endings.due()):
+        if scheduler.shared_task.has_calls:  # They will have ended after one round of the loop.
+            await asyncio.sleep(0)
+        elif may_rest and not has_more_to_do and (scheduler.given_up.unwinding or not endings.due()):
             self._wakeup = self._loop.create_future()
             await self._wakeup
         else:

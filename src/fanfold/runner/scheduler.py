@@ -311,9 +311,8 @@ class Scheduler:
         return self._taken >= self._slots
 
     @property
-    def backlog(self) -> int:
-        """How many steps stand in the line that is next."""
-        return len(self._lines.fronts[0][-1].tickets) if self._lines.fronts else 0
+    def has_backlog(self) -> bool:
+        return bool(self._lines.fronts) and len(self._lines.fronts[0][-1].tickets) >= 2 * self._slots
 
     @property
     def has_steps_under_way(self) -> bool:

@@ -16,6 +16,10 @@ class SharedTask:
         self._calls: list[_Call] = []
         self._task: asyncio.Task[None]
 
+    @property
+    def has_calls(self) -> bool:
+        return bool(self._calls)
+
     def submit(self, call: _Call) -> None:
         """In the loop's next turn, have a function called in a context, with the task and two more arguments."""
         if not self._calls:

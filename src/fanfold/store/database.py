@@ -5,6 +5,7 @@ import sqlite3
 import threading
 from collections.abc import Callable, Sequence
 from itertools import chain
+from operator import length_hint
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -64,7 +65,7 @@ class Database:
     def execute(self, sql: str, *parameters: object) -> None:
         """Call this inside `write`, for a statement that gives no rows. Its error may come from a later call."""
         self._queued.append(("query", (sql, parameters)))
-        self._queued_bytes += sum(len(each) for each in parameters if isinstance(each, str | memoryview))
+        self._queued_bytes += sum(map(length_hint, parameters))
         if self._queued_bytes > (_MOST_BYTES_QUEUED if self._may_wait else PIPE_BYTES):
             self._send_queued()
 
