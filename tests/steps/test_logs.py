@@ -130,6 +130,44 @@ def test_a_log_is_kept_however_the_attempt_ends_and_when_it_is_reused(folder):
     assert (report["is_reused"], report["attempts"][0]["log"]) == (True, "err\n")
 
 
+PROGRAMS = """
+    import asyncio, os, subprocess, sys
+
+    SCRIPT = "echo out $TOKEN; printf 'err %s' $TOKEN >&2; exit 3"
+
+    def run(token):
+        return subprocess.run(["sh", "-c", SCRIPT]).returncode
+
+    def given(token):
+        return subprocess.Popen(["sh", "-c", SCRIPT], -1, None, None, sys.stdout, subprocess.STDOUT).wait()
+
+    def system(token):
+        return os.waitstatus_to_exitcode(os.system(SCRIPT))
+
+    async def awaited(token):
+        return await (await asyncio.create_subprocess_shell(SCRIPT)).wait()
+
+    def captured(token):
+        return subprocess.run(["sh", "-c", SCRIPT], stdout=subprocess.PIPE).stdout == f"out {token}\\n".encode()
+
+    def flood(token):
+        return subprocess.call(["seq", "50000"])
+"""
+
+
+def test_what_a_step_s_program_prints_is_masked_and_kept(folder):
+    names = ["run", "given", "system", "awaited", "captured", "flood"]
+    nodes = {name: python(name, args={"token": "{{ $secret.TOKEN }}"}) for name in names}
+    write(folder, nodes | {"all": {"type": "collect"}}, PROGRAMS, edges=[f"{', '.join(names)} -> all"])
+    folder.env["TOKEN"] = "open-sesame-0123456789"
+    ran = folder.fanfold("run", "flow.json", "--run-id", "r")
+    assert ran.json == [3, 3, 3, 3, True, 0]
+    assert "sesame" not in ran.err and (ran.err.count("out ***"), ran.err.count("err ***")) == (4, 5)
+    logs = logs_of(folder)
+    assert logs.pop("flood")[0].endswith("49999\n50000\n") and logs.pop("captured") == ["err ***"]
+    assert logs == {name: ["out ***\nerr ***"] for name in names[:4]}
+
+
 def test_the_level_decides_what_is_shown_and_the_default_keeps_only_one_s_own_info(folder):
     write(folder, {"here": python("levels"), "there": python("levels", run_in="process")})
     words = ("fine print", "chatter", "own news", "own warning")

@@ -8,6 +8,7 @@ import time
 from dataclasses import dataclass
 from typing import Any, Literal, TextIO
 
+from fanfold.cli.programs import capture_programs
 from fanfold.steps.current import running_step
 from fanfold.steps.log_records import Keeper, is_of_a_step, is_printed, line_of
 from fanfold.steps.logs import is_passing_on, pass_on
@@ -86,6 +87,7 @@ def capture_logs(level: LogLevel | None, is_server: bool = False) -> Capture:
     """Whatever is shown is kept. So are all warnings, and the `info` of code that is not an installed library's."""
     capture = Capture()
     sys.stdout = sys.stderr = io.TextIOWrapper(capture, "utf-8", "backslashreplace", write_through=True)
+    capture_programs()
     shown_level = logging.getLevelNamesMapping()[(level or "warning").upper()]
     handler = _Handler(shown_level, is_server)
     logging.root.addHandler(handler)

@@ -33,6 +33,9 @@ class Log:
 
     def __init__(self, secrets: Hider | None, is_withheld: bool = False) -> None:
         """With `is_withheld`, nothing is shown before `finish`, as the step's own result is to become a secret."""
+        self.before_finishing: set[Callable[[], None]] = set()
+        """Each writes to it what is still on its way."""
+        self.has_finished = False
         self._secrets, self._is_withheld = secrets, is_withheld
         self._lock = threading.RLock()
         self._kept = bytearray()
@@ -55,6 +58,9 @@ class Log:
 
     def finish(self) -> None:
         """Let go of what is held back."""
+        self.has_finished = True
+        for catch_up in list(self.before_finishing):
+            catch_up()
         with self._lock:
             rests, self._held = self._rests(), {}
             self._keep("".join(text for text, _ in rests))

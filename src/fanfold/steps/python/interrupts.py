@@ -23,7 +23,9 @@ _SENT_TO_GROUPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
 class _Canary:
     def __init__(self) -> None:
-        self._process = subprocess.Popen(["/bin/cat"], bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self._process = subprocess.Popen(
+            ["/bin/cat"], bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+        )
         self._asking = threading.Lock()
         atexit.register(self._close)
 

@@ -1,0 +1,84 @@
+"""Masks what the programs of Python steps print, which would go past `sys.stderr` and straight to the terminal.
+
+In a run that has secrets, such a program writes to a pipe that leads to its step's log. To put a pipe under the
+command's own descriptors instead would catch more, but C code that filled it while holding the GIL would hang the run.
+"""
+
+import codecs
+import contextlib
+import os
+import select
+import subprocess
+import sys
+import threading
+from functools import partial, wraps
+from typing import Any
+
+from fanfold.steps.current import running_step
+from fanfold.steps.logs import Log, pass_on
+from fanfold.steps.processes.child import CHUNK_BYTES
+
+_show = partial(pass_on, "stderr")
+
+
+def capture_programs() -> None:
+    start, system = subprocess.Popen.__init__, os.system
+
+    @wraps(start)
+    def start_captured(
+        self: Any, args: Any, bufsize: int = -1, executable: Any = None, stdin: Any = None,
+        stdout: Any = None, stderr: Any = None, *rest: Any, **options: Any,
+    ) -> None:  # fmt: skip
+        inherited = None, 1, 2, sys.stderr, sys.__stdout__, sys.__stderr__
+        with contextlib.ExitStack() as opened:
+            if (stdout in inherited or stderr in inherited) and (log := _log_to_mask_with()):
+                ours, theirs = os.pipe()
+                opened.callback(os.close, theirs)
+                _Pipe(ours, log).listen()
+                stdout, stderr = (theirs if stream in inherited else stream for stream in (stdout, stderr))
+            start(self, args, bufsize, executable, stdin, stdout, stderr, *rest, **options)
+
+    @wraps(system)
+    def system_captured(command: Any) -> int:
+        if _log_to_mask_with() is None:
+            return system(command)
+        code = subprocess.call(os.fspath(command), shell=True, close_fds=False)
+        return -code if code < 0 else code << 8
+
+    subprocess.Popen.__init__, os.system = start_captured, system_captured  # type: ignore[method-assign]
+
+
+def _log_to_mask_with() -> Log | None:
+    step = running_step.get(None)
+    return step.open_log() if step is not None and step.secrets is not None else None
+
+
+class _Pipe:
+    def __init__(self, descriptor: int, log: Log) -> None:
+        os.set_blocking(descriptor, False)
+        self._descriptor, self._log = descriptor, log
+        self._decode = codecs.getincrementaldecoder("utf-8")("backslashreplace").decode
+        self._reading = threading.Lock()
+        self._has_ended = False
+
+    def listen(self) -> None:
+        self._log.before_finishing.add(self._read)
+        threading.Thread(target=self._read_to_the_end, name="fanfold-program", daemon=True).start()
+
+    def _read(self) -> None:
+        with self._reading, contextlib.suppress(BlockingIOError):
+            if not self._has_ended:
+                chunk = os.read(self._descriptor, CHUNK_BYTES)
+                self._has_ended = not chunk
+                self._log.write(f"pipe {self._descriptor}", self._decode(chunk, self._has_ended), _show)
+
+    def _read_to_the_end(self) -> None:
+        poll = select.poll()
+        poll.register(self._descriptor, select.POLLIN)
+        while not self._has_ended:
+            poll.poll()
+            self._read()
+        os.close(self._descriptor)
+        self._log.before_finishing.discard(self._read)
+        if self._log.has_finished:  # The program has outlasted its step.
+            self._log.finish()
