@@ -1,6 +1,7 @@
 """Steps inside a run: slots, attempts, timeouts, isolation and secrets."""
 
 import asyncio
+import contextvars
 import sys
 import threading
 
@@ -44,6 +45,35 @@ def test_steps_in_flight(each, top_level, options, most):
     gauge = Gauge()
     run, _ = run_timed(mapped(python(gauge), each, **top_level), list(range(2000)), **options)
     assert (run.output, gauge.most) == (list(range(2000)), most)
+
+
+def test_steps_that_never_wait_share_a_task_and_nothing_else():
+    mine = contextvars.ContextVar("mine", default=None)
+
+    async def unruly(number):
+        seen = mine.get(), fanfold.current_step().address
+        mine.set(number)
+        asyncio.current_task().cancel()
+        if number == 1 and fanfold.current_step().attempt == 1:
+            raise ConnectionError
+        return list(seen)
+
+    run, _ = run_timed(mapped(python(unruly, retries=1)), [0, 1, 2])
+    assert [(seen, address.partition("/")[0]) for seen, address in run.output] == [
+        (None, f"each[{n}]") for n in range(3)
+    ]
+
+
+def test_a_function_that_is_reloaded_to_await_fails_and_does_not_hang():
+    async def step(number):
+        functions[0].__code__ = functions[1].__code__
+
+    async def reloaded(number):
+        await asyncio.sleep(0, functions)
+
+    functions = step, reloaded
+    run, _ = run_timed(mapped(python(step)), [0, 1])
+    assert (run.error.address.partition("/")[0], "was reloaded" in run.error.message) == ("each[1]", True)
 
 
 def test_earlier_items_go_first():

@@ -257,6 +257,8 @@ class Attempt(Struct, eq=False):
             if len(forks) != self.host.forks:
                 end_fork(None)
             if hasattr(output, "__await__"):
+                if self.is_given_up and type(output) is CoroutineType:  # The loop may be gone, and never take it.
+                    output.close()
                 return output, contextvars.copy_context()
             self.output = (
                 self.step.encode_output(output) if self.secrets is None else self._masked(output, self.secrets)

@@ -50,7 +50,8 @@ class Recorder:
         self.stored_failures = 0
         """How many of those that a replay will give again are in the store already."""
         self._opened_items: dict[str, OpenedItems] = {}
-        self._orders: list[tuple[int, ...]] = []
+        self._indexes: list[int] = []
+        """Of the outermost items that the batch is about."""
         self._run_id = run_id
 
     # Attempts
@@ -153,7 +154,7 @@ class Recorder:
             entry.place = request.place
         self.batch.entries.append(entry)
         if request.kind != Kind.READ:  # Chunks are large, and nobody looks one up by its item.
-            self._orders.append(request.order)
+            self._indexes.append(request.order[0] if request.order else OUTSIDE_ITEMS)
         return entry
 
     # The run as a whole
@@ -213,10 +214,8 @@ class Recorder:
     def take_batch(self) -> Batch:
         batch, self.batch = self.batch, Batch(self.batch.claim, 0, [])
         batch.time = clock.now()
-        if self._orders:
-            lowest, highest = min(self._orders), max(self._orders)
-            batch.indexes = lowest[0] if lowest else OUTSIDE_ITEMS, highest[0] if highest else OUTSIDE_ITEMS
-            self._orders.clear()
+        if self._indexes:
+            batch.indexes, self._indexes = (min(self._indexes), max(self._indexes)), []
         if batch.entries:
             self.timings.add(batch.entries)
         return batch
