@@ -2,10 +2,13 @@
 
 import contextlib
 import socket
+from pathlib import Path
 
 import pytest
 from support.command_line import Folder
 from support.serving import TOKENS, Server
+
+import fanfold
 
 
 @pytest.fixture(scope="module")
@@ -62,6 +65,13 @@ def test_foreign_hosts_and_origins_are_refused(server, headers, status):
         answer = server.ask("GET", path, headers=headers)
         assert (answer.status, answer.headers["Access-Control-Allow-Origin"]) == (status, None)
         assert "default-src 'none'; script-src 'self';" in answer.headers["Content-Security-Policy"]
+
+
+def test_a_browser_keeps_the_page_s_scripts_and_nothing_else(server):
+    script = next(path.name for path in (Path(fanfold.__file__).parent / "server/page/assets").glob("index-*.js"))
+    paths = [f"/assets/{script}", "/assets/index-00000000.js", "/assets/licenses.md", "/runs", "/api/runs"]
+    kept = [server.ask("HEAD" if "assets" in path else "GET", path).headers["Cache-Control"] for path in paths]
+    assert kept == ["max-age=31536000, immutable", *["no-store"] * 4]
 
 
 def test_it_listens_on_loopback_alone(server):

@@ -1,6 +1,7 @@
 """What every request passes before any route sees it: its host, its origin, its token and its size."""
 
 import ipaddress
+import re
 from collections.abc import Collection
 
 from starlette.datastructures import Headers, MutableHeaders
@@ -23,6 +24,9 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
+_BUILT_FILE = re.compile(r"/assets/\w+-[\w-]{8}\.\w+")
+"""Its name holds a hash of its content, so a browser need never fetch or compile it again."""
+_KEPT_FOR_GOOD = {"Cache-Control": "max-age=31536000, immutable"}
 _TOO_LARGE = f"a request's body can be up to {limits.REQUEST_BYTES // limits.MB} MB; put large data in an item file"
 _ANY_ADDRESS = {"0.0.0.0", "::"}
 
@@ -48,7 +52,8 @@ class Guard:
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_HEADERS)
+                is_kept = message["status"] == 200 and _BUILT_FILE.fullmatch(scope["path"])
+                MutableHeaders(scope=message).update(_HEADERS | _KEPT_FOR_GOOD if is_kept else _HEADERS)
             await send(message)
 
         return await (self._refusal(scope) or self._app)(scope, receive_within_limit, send_with_headers)
