@@ -19,7 +19,7 @@ _SECONDS_BETWEEN_LOOKS = 1.5
 _SECONDS_BETWEEN_WAKINGS = 0.25
 _SECONDS_AHEAD = 30.0
 """A parked run is woken early, so that its timer is on time although its replay, and those of others, take a while."""
-_MOST_WOKEN_AHEAD = 300
+_MOST_WOKEN_AHEAD = 100
 """Each takes memory until its time. Past this many, a run is woken only when it is due before the next look."""
 _MOST_WAKING = 32
 """Enough that their commits are grouped, and few enough that the store is soon free for those that are due."""
