@@ -84,7 +84,9 @@ def test_too_large():
         "Array.from({length: 1e9})",
         "JSON.parse('[' + '[],'.repeat(2e7) + '1]')",
     ]
-    done = subprocess.run([sys.executable, "-c", MEASURE, *sources], capture_output=True, text=True, check=True)
+    # A program starts with the peak of the process that it replaces, so a small one has to stand in between.
+    shell = ["sh", "-c", '"$@" || exit', "sh"]
+    done = subprocess.run([*shell, sys.executable, "-c", MEASURE, *sources], capture_output=True, text=True, check=True)
     *errors, peak_megabytes = done.stdout.splitlines()
     assert ["256 MB" in error for error in errors] == [True] * len(sources)
     assert int(peak_megabytes) < 256 + 100  # The interpreter needs some too.
