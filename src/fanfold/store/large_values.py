@@ -21,6 +21,8 @@ _SLOW_BYTES = 256 * 1024
 _DEEPEST_PART = 4
 """Each level is another pass over the text. This reaches a result inside a row inside a chunk."""
 _MARK = re.compile(rb"\x01(\w{32})\x01")
+_MAY_BE_LARGE = re.compile(rb'["[{]')
+"""Only text, a list and an object can be."""
 _decode_members = msgspec.json.Decoder(list[Raw] | dict[str, Raw]).decode
 
 
@@ -43,6 +45,8 @@ def move_out(database: Database, run: int, encoded: bytes | Raw, depth: int = 0)
 def move_members_out(database: Database, run: int, encoded: bytes | Raw, depth: int = 0) -> bytes | Raw:
     """A large member goes on its own, since the list or the object around it is seldom the same twice."""
     if len(encoded) < LARGE_BYTES or depth == _DEEPEST_PART or memoryview(encoded)[0] not in b"[{":
+        return encoded
+    if not _MAY_BE_LARGE.search(memoryview(encoded), 1):
         return encoded
     members: Any = _decode_members(encoded)
     if max(map(len, members.values() if isinstance(members, dict) else members), default=0) < LARGE_BYTES:
