@@ -118,6 +118,12 @@ _SERVED = {
 TARGETS = (
     Target("map-100k", "Map of 100,000: time ÷ the floor's", _against(FLOOR, "map", 100_000), 3, 2),
     _speed_up("map-100k", "Map of 100,000: speed-up over Dask", _against(DASK, "map", 100_000), 2),
+    Target(
+        "map-awaiting",
+        "The same map with a step that awaits once: time ÷ the floor's",
+        _against(FLOOR, "awaiting", 100_000),
+        None,
+    ),
     _speed_up("map-10k", "Map of 10,000: speed-up over LangGraph", _against(LANGGRAPH, *MAP), 55, 100),
     *_scaling("flat", "flat", "map"),
     *_scaling("nested", "nested", "nested"),

@@ -131,6 +131,7 @@ class Subject:
             request = {"type": "http", "url": url + "/double/{{ $item }}"}
             builders: harness.Builders = {
                 "map": partial(self._map, python(steps.double_async)),
+                "awaiting": partial(self._map, python(steps.yield_and_double_async)),
                 "pool_rate": partial(self._pooled, {"rate": "10000000/s"}),
                 "pool_places": partial(self._pooled, {"concurrency": 64}),
                 "waits": partial(self._map, python(steps.wait_and_double_async), concurrency=AT_ONCE),

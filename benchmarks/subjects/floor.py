@@ -66,6 +66,7 @@ if __name__ == "__main__":
     floor = Floor()
     builders: harness.Builders = {
         "map": lambda size: partial(floor.map, steps.double_async, size, _WORKERS),
+        "awaiting": lambda size: partial(floor.map, steps.yield_and_double_async, size, _WORKERS),
         "waits": lambda size: partial(floor.map, steps.wait_and_double_async, size, harness.AT_ONCE),
         "chain": lambda size: partial(floor.chain, size),
         "fork_join": lambda _: floor.fork_join,

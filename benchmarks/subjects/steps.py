@@ -51,6 +51,11 @@ async def double_async(x: int) -> int:
     return x * 2
 
 
+async def yield_and_double_async(x: int) -> int:
+    await asyncio.sleep(0)
+    return x * 2
+
+
 async def wait_and_double_async(x: int) -> int:
     await asyncio.sleep(WAIT_SECONDS)
     return x * 2
