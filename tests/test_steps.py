@@ -64,6 +64,18 @@ def test_steps_that_never_wait_share_a_task_and_nothing_else():
     ]
 
 
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="eager tasks came with Python 3.12")
+def test_steps_that_never_wait_run_on_a_loop_with_eager_tasks():
+    async def double(number):
+        return 2 * number
+
+    async def main():
+        asyncio.get_running_loop().set_task_factory(asyncio.eager_task_factory)
+        return await fanfold.amap(double, range(3))
+
+    assert asyncio.run(main()) == [0, 2, 4]
+
+
 def test_a_function_that_is_reloaded_to_await_fails_and_does_not_hang():
     async def step(number):
         functions[0].__code__ = functions[1].__code__

@@ -23,7 +23,8 @@ class SharedTask:
     def submit(self, call: _Call) -> None:
         """In the loop's next turn, have a function called in a context, with the task and two more arguments."""
         if not self._calls:
-            self._task = asyncio.create_task(self._make_calls())
+            # The loop's task factory may be eager, and would begin it before it has a call.
+            self._task = asyncio.Task(self._make_calls())
         self._calls.append(call)
 
     async def _make_calls(self) -> None:
