@@ -53,6 +53,19 @@ def test_runs_under_way_at_once_share_their_calls(store):
     assert sorted(calls) == list(range(20))
 
 
+def test_runs_share_the_call_that_replaces_a_result_that_is_too_old_for_them(store):
+    calls = []
+    step = partial(python, recording(calls))
+    run_virtually(fanfold.arun(chain(work=step(cache="10d")), 1, store=store), wall_clock=1e9)
+
+    async def two_engines():
+        await asyncio.gather(*(fanfold.arun(chain(work=step(cache="1d")), 1, store=store) for _ in range(2)))
+
+    # The virtual clock moves only while the second run really waits.
+    run_virtually(two_engines(), wall_clock=1e9 + 2 * DAY)
+    assert calls == [1, 1]
+
+
 def test_a_call_that_only_waits_for_its_turn_holds_up_no_other_run():
     calls = []
     work = python(recording(calls), cache="1d")

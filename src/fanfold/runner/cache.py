@@ -171,13 +171,15 @@ class Cache:
         if not calls:
             return
         database = self._store.blocking.database
-        found, reserved, left = await self._store.call(stored.look_up, database, calls.keys(), clock.now())
+        found, left = await self._store.call(stored.look_up, database, calls, clock.now())
         self._to_look_up |= {key: calls.pop(key) for key in left}
         now = clock.now()
         for result in found:
             self._use(call := calls[result.key], result, now)
             if not call.waiting:
                 del calls[call.key], self._calls[call.key]
+        # A result that has been committed since the look-up is seen by neither, and `reserve` then finds it.
+        reserved = await self._store.call(stored.reserved_keys, database, calls, now) if calls else set()
         for key, call in calls.items():
             if key in reserved and any(ticket.request.is_open for ticket in call.waiting):
                 self._to_poll[key] = call

@@ -6,7 +6,7 @@ holds nobody up.
 """
 
 import secrets
-from collections.abc import Collection, Iterable, Sequence, Set
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from msgspec import Raw, Struct
@@ -42,13 +42,10 @@ def salt_of(database: Database) -> str:
     return str((database.query(sql) or database.write(make))[0][0])
 
 
-def look_up(database: Database, keys: Set[str], now: float) -> tuple[list[CachedResult], set[str], list[str]]:
-    """Return the results, the keys that are reserved, and those whose results are too much to load at once."""
+def look_up(database: Database, keys: Collection[str], now: float) -> tuple[list[CachedResult], list[str]]:
+    """Return the results, and the keys of those that are too much to load at once."""
     columns = f"key, created, expires, {_IF_SMALL} output END, {_IF_SMALL} pickles END, {_SIZE}"
     rows = database.query(f"SELECT {columns} FROM cache WHERE expires > ? AND {_among(keys)}", now, *keys)
-    # A result that is committed between these two is seen by neither, and `reserve` then finds it.
-    missing = keys - {row[0] for row in rows}
-    reserved = _reserved(database, missing, now) if missing else set()
     wanted: list[str] = []
     left: list[str] = []
     size = 0
@@ -64,14 +61,14 @@ def look_up(database: Database, keys: Set[str], now: float) -> tuple[list[Cached
         for key, created, expires, form, pickles, _ in rows
         if form is not None
     ]
-    return results, reserved, left
+    return results, left
 
 
 def reserve(database: Database, run: int, epoch: int, wanted: dict[str, float], now: float) -> set[str]:
     """Reserve the keys that nobody else has, and that have no result from the given time or later. Return those."""
 
     def work() -> set[str]:
-        if not (free := sorted(wanted.keys() - _reserved(database, wanted, now, drops_void=True))):
+        if not (free := sorted(wanted.keys() - reserved_keys(database, wanted, now, drops_void=True))):
             return set()
         rows = ", ".join(["(?, ?, ?, ?)"] * len(free))
         values = (value for key in free for value in (key, run, epoch, now + RESERVED_SECONDS))
@@ -119,7 +116,7 @@ def drop_expired(database: Database, now: float, is_dry_run: bool) -> int:
     return database.write(work)
 
 
-def _reserved(database: Database, keys: Collection[str], now: float, drops_void: bool = False) -> set[str]:
+def reserved_keys(database: Database, keys: Collection[str], now: float, drops_void: bool = False) -> set[str]:
     rows = database.query(
         "SELECT key, run, calls.epoch, expires, runs.epoch FROM cache_calls AS calls "
         f"LEFT JOIN runs ON runs.number = calls.run WHERE {_among(keys)} ORDER BY key",
