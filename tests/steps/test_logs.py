@@ -141,6 +141,9 @@ PROGRAMS = """
     def given(token):
         return subprocess.Popen(["sh", "-c", SCRIPT], -1, None, None, sys.stdout, subprocess.STDOUT).wait()
 
+    def binary(token):
+        return subprocess.call(["sh", "-c", SCRIPT], stdout=sys.stdout.buffer, stderr=sys.stderr.buffer)
+
     def system(token):
         return os.waitstatus_to_exitcode(os.system(SCRIPT))
 
@@ -156,16 +159,16 @@ PROGRAMS = """
 
 
 def test_what_a_step_s_program_prints_is_masked_and_kept(folder):
-    names = ["run", "given", "system", "awaited", "captured", "flood"]
+    names = ["run", "given", "binary", "system", "awaited", "captured", "flood"]
     nodes = {name: python(name, args={"token": "{{ $secret.TOKEN }}"}) for name in names}
     write(folder, nodes | {"all": {"type": "collect"}}, PROGRAMS, edges=[f"{', '.join(names)} -> all"])
     folder.env["TOKEN"] = "open-sesame-0123456789"
     ran = folder.fanfold("run", "flow.json", "--run-id", "r")
-    assert ran.json == [3, 3, 3, 3, True, 0]
-    assert "sesame" not in ran.err and (ran.err.count("out ***"), ran.err.count("err ***")) == (4, 5)
+    assert ran.json == [3, 3, 3, 3, 3, True, 0]
+    assert "sesame" not in ran.err and (ran.err.count("out ***"), ran.err.count("err ***")) == (5, 6)
     logs = logs_of(folder)
     assert logs.pop("flood")[0].endswith("49999\n50000\n") and logs.pop("captured") == ["err ***"]
-    assert logs == {name: ["out ***\nerr ***"] for name in names[:4]}
+    assert logs == {name: ["out ***\nerr ***"] for name in names[:5]}
 
 
 def test_the_level_decides_what_is_shown_and_the_default_keeps_only_one_s_own_info(folder):

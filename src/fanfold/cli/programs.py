@@ -9,7 +9,6 @@ import contextlib
 import os
 import select
 import subprocess
-import sys
 import threading
 from functools import partial, wraps
 from typing import Any
@@ -29,13 +28,12 @@ def capture_programs() -> None:
         self: Any, args: Any, bufsize: int = -1, executable: Any = None, stdin: Any = None,
         stdout: Any = None, stderr: Any = None, *rest: Any, **options: Any,
     ) -> None:  # fmt: skip
-        inherited = None, 1, 2, sys.stderr, sys.__stdout__, sys.__stderr__
         with contextlib.ExitStack() as opened:
-            if (stdout in inherited or stderr in inherited) and (log := _log_to_mask_with()):
+            if (_is_shown(stdout) or _is_shown(stderr)) and (log := _log_to_mask_with()):
                 ours, theirs = os.pipe()
                 opened.callback(os.close, theirs)
                 _Pipe(ours, log).listen()
-                stdout, stderr = (theirs if stream in inherited else stream for stream in (stdout, stderr))
+                stdout, stderr = (theirs if _is_shown(stream) else stream for stream in (stdout, stderr))
             start(self, args, bufsize, executable, stdin, stdout, stderr, *rest, **options)
 
     @wraps(system)
@@ -46,6 +44,11 @@ def capture_programs() -> None:
         return -code if code < 0 else code << 8
 
     subprocess.Popen.__init__, os.system = start_captured, system_captured  # type: ignore[method-assign]
+
+
+def _is_shown(stream: Any) -> bool:
+    """Whether this `stdout` or `stderr` of a `Popen` leads to the command's own."""
+    return (stream.fileno() if hasattr(stream, "fileno") else stream) in (None, 1, 2)
 
 
 def _log_to_mask_with() -> Log | None:
