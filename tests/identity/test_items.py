@@ -444,3 +444,9 @@ def test_the_stream_function_says_which_items_are_reused(tries):
         return {item.item: item.is_reused for item in stream.items()}
 
     assert (reused(["a"]), reused(["b", "a"])) == ({"a": False}, {"a": True, "b": False})
+
+
+def test_a_split_that_takes_the_name_of_one_that_is_gone_keeps_its_own_items(tries):
+    items = fanfold.Flow.input(list[str])
+    paid = tries.run(items.map(str.strip).map(tries.step), ["a", "b"]).output
+    assert (tries.run(items.map(tries.step), ["a", "b"]).output, tries.calls) == (paid, [])

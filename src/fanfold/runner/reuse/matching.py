@@ -115,7 +115,8 @@ class _Matching:
 
     def _look_at_index(self) -> None:
         matcher, items = self._matcher, self._items
-        scopes = list(product(matcher.aliases.get(items.parent, [items.parent]), matcher.names_of(items)))
+        self._names = matcher.names_of(items)
+        scopes = list(product(matcher.aliases.get(items.parent, [items.parent]), self._names))
         self._in_scope = "(" + " OR ".join(["parent = ? AND node = ?"] * len(scopes)) + ")"
         self._scopes = [part for scope in scopes for part in scope]
         self.tries = {number for (number,) in self._of_scope("SELECT DISTINCT try FROM items WHERE {}")}
@@ -210,7 +211,9 @@ class _Matching:
         [(self._last_listed,)] = self._execute("SELECT coalesce(max(rowid), 0) FROM items")
         for done, (row, try_number, position, place, is_done, digest, *encoded) in enumerate(rows, 1):
             comparison = comparisons[try_number]
-            if comparison == BY_VALUE and self._by_key is None and not self._is_regrouped:
+            if len(self._names) > 1 and self._is_of_another_split(place):
+                digests = []
+            elif comparison == BY_VALUE and self._by_key is None and not self._is_regrouped:
                 digests = [self._noting(comparison, digest)]
             else:
                 value = self._index.value_of(*encoded)
@@ -221,6 +224,13 @@ class _Matching:
                 self._execute("INSERT INTO untaken VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", untaken)
             if done % _ITEMS_AT_A_TIME == 0:
                 yield STILL_MATCHING
+
+    def _is_of_another_split(self, place: str) -> bool:
+        """A name may have been another split's, as a `Flow` numbers them. Its items went through other steps."""
+        callers = self._items.node_path.removesuffix(self._items.node.id)
+        sql = "SELECT DISTINCT node FROM records WHERE place > ?1 || '/' AND place < ?1 || '0'"
+        reached = {path.removeprefix(callers).partition("/")[0] for (path,) in self._execute(sql, (place,))}
+        return bool(reached) and reached.isdisjoint(node.id for node in self._items.node.recorded_inside)
 
     def _comparison_with(self, try_number: int, columns: set[str] | None) -> Comparison:
         if columns:
