@@ -84,7 +84,7 @@ def test_a_function_that_is_reloaded_to_await_fails_and_does_not_hang():
         await asyncio.sleep(0, functions)
 
     functions = step, reloaded
-    run, _ = run_timed(mapped(python(step)), [0, 1])
+    run, _ = run_timed(mapped(python(step)), [0, 1, 2])
     assert (run.error.address.partition("/")[0], "was reloaded" in run.error.message) == ("each[1]", True)
 
 

@@ -250,6 +250,7 @@ class Attempt(Struct, eq=False):
         for _ in call.__await__():
             self._end(None, RuntimeError("the function was reloaded during the run, and awaits now; run it again"))
             call.close()
+            break
 
     def _call_in_thread(self, invoke: Callable[..., Any], argument: Any) -> _Unawaited | None:
         try:
