@@ -193,3 +193,14 @@ def test_a_resume_takes_nothing_over_from_the_work_that_followed_a_stop(tries):
     flow = {"nodes": nodes, "edges": ["each -> work -> all -> again -> more -> rest", "all.on_partial -> again"]}
     assert tries.run(flow, ["a", "b", "c", "d"], broken=["b"]).status == "cancelled"
     assert tries.resume().output == ["A", "B", "C", "D"]
+
+
+@pytest.mark.parametrize("repeats", [1, 3])
+def test_a_split_keeps_its_results_when_a_new_one_that_has_its_old_name_is_taken_over(tries, repeats):
+    items = fanfold.Flow.input(list[str])
+    b, a = tries.run(items.map(tries.step), ["b", "a"]).output
+    cleaned = items.map(str.strip)
+    for _ in range(repeats):
+        tries.run(cleaned.map(tries.step), ["b", "a"])
+    run = tries.run(cleaned.then(sorted).map(tries.step), ["b", "a"])
+    assert (run.output, tries.calls) == ([a, b], [])

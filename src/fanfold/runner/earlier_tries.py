@@ -24,7 +24,9 @@ from fanfold.runner.shelf import Shelf
 from fanfold.store.queries import TryRecord
 
 
-async def read_earlier_tries(store: AsyncStore, job: Job, run: int, own_key: int | None) -> Reuse | None:
+async def read_earlier_tries(
+    store: AsyncStore, job: Job, run: int, own_key: int | None, takes_over: bool = True
+) -> Reuse | None:
     """Return None for a first try. `own_key` is that of the job's own try, if that has been recorded."""
     blocking = store.blocking
     earlier = [record for record in await store.call(blocking.tries, run) if record.key != own_key]
@@ -35,7 +37,7 @@ async def read_earlier_tries(store: AsyncStore, job: Job, run: int, own_key: int
     numbered = list(enumerate(earlier, job.settings.try_number - len(earlier)))
     read = [(number, record) for number, record in numbered if not record.is_superseded]
     reruns = [*job.settings.rerun, *(name for record in earlier for name in record.settings.rerun)]
-    takeovers = await store.call(read_takeovers, blocking, job, earlier[-1], own_key)
+    takeovers = await store.call(read_takeovers, blocking, job, earlier[-1], own_key) if takes_over else {}
     index = Index(job.workflow.pickler, not job.settings.salt, reruns)
 
     async def finish(selection: Selection) -> None:
@@ -63,11 +65,14 @@ async def read_earlier_tries(store: AsyncStore, job: Job, run: int, own_key: int
         index.add_reruns(job.settings.try_number, job.settings)
         if own_key is not None:
             index.add_files(await store.call(blocking.item_files, own_key), has_died=True)
-        await finish(selection)
-        return await store.call(Reuse, index, job, takeovers, read_again)
+        if not selection.is_mistaken:
+            await finish(selection)
+            return await store.call(Reuse, index, job, takeovers, read_again)
     except BaseException:
         await store.call(index.close)
         raise
+    await store.call(index.close)
+    return await read_earlier_tries(store, job, run, own_key, takes_over=False)
 
 
 async def _replay_format_1(store: AsyncStore, job: Job, record: TryRecord, number: int, index: Index) -> dict[str, str]:

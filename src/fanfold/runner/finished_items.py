@@ -196,6 +196,11 @@ class FinishedItems:
             return number if head == self._stem else -1
         return indexes[number] if (indexes := self._indexes.get(head)) and number < len(indexes) else -1
 
+    @property
+    def has_places_of_another_name(self) -> bool:
+        """Whether some item was first seen by a split of another name. It must keep values."""
+        return not all(head.startswith(self._stem) for head in self._indexes)
+
     def holds_all(self, span: range, holder: int) -> bool:
         return self.holders[span.start : span.stop].count(holder) == len(span)
 

@@ -188,6 +188,7 @@ class Index:
                 fields = decode_exactly(entry.output, entry.pickles, self.pickler)
                 self.add_items(try_number, entry.address, OpenedItems(**fields), selection.wants)
             elif not selection.wants(place := entry.place or entry.address):
+                selection.note_left_out(place, entry.node)
                 if entry.event in _SUCCESSES and selection.hides(place, entry.origin or number):
                     self._partly_read.add(try_number)
             elif entry.event == Event.STOPPED:

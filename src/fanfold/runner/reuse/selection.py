@@ -14,6 +14,8 @@ from fanfold.store.schema import try_of
 class Selection:
     def __init__(self, takeovers: dict[str, Takeover], is_again: bool = False) -> None:
         self.is_again = is_again
+        self.is_mistaken = False
+        """It has left out what another split needs. Two share places if a step has moved, or a name has passed on."""
         self._takeovers = takeovers
 
     def skips_row(self, row_id: int) -> bool:
@@ -30,6 +32,10 @@ class Selection:
             return False
         was_left_out = takeover is not None and index < len(takeover.left_out) and takeover.left_out[index] != 0
         return was_left_out == self.is_again
+
+    def note_left_out(self, place: str, node_path: str) -> None:
+        if takeover := self._find(place)[0]:
+            self.is_mistaken |= node_path in takeover.steps_of_other_splits
 
     def hides(self, place: str, origin: int) -> bool:
         """Whether this success is left out, and its item is taken over with another. Its try is then still needed."""

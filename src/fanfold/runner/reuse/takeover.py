@@ -54,11 +54,15 @@ def read_takeovers(store: Queries, job: Job, last: TryRecord, own_key: int | Non
             if index not in finished.block(index // BLOCK_ITEMS).values:
                 return {}  # It is an older try's address, and its item may stand anywhere by now.
             finished.release(index)
+        others = {node.id for each in job.straight_splits if each is not split for node in each.recorded_inside}
+        if others and finished.has_places_of_another_name:  # The split that has that name now may have them too.
+            continue
         if finished.recipe.startswith(shape_of(split)) and any(finished.holders):
             final = {try_of(each.first_row) for each in references if each.is_final}
             recorded = _references(store, own_key, split) if own_key else []
             takeovers[split.id] = Takeover(
                 finished,
+                steps_of_other_splits=others,
                 final_holders=set(finished.holders) if last.status == "succeeded" else final,
                 recorded_until=max((spans_of(each.indexes)[-1].stop for each in recorded), default=0),
             )
@@ -79,9 +83,11 @@ def _references(store: Queries, try_key: int, split: PlanNode) -> list[Reference
 
 
 class Takeover:
-    def __init__(self, finished: FinishedItems, final_holders: set[int], recorded_until: int) -> None:
+    def __init__(
+        self, finished: FinishedItems, steps_of_other_splits: set[str], final_holders: set[int], recorded_until: int
+    ) -> None:
         """`recorded_until` is how far this try's own journal has its references already, if it is being resumed."""
-        self.finished = finished
+        self.finished, self.steps_of_other_splits = finished, steps_of_other_splits
         self.columns: set[str] = set()
         """Those of the rows that are taken over, which count when the others are compared."""
         self.count = 0
