@@ -153,6 +153,9 @@ PROGRAMS = """
     def captured(token):
         return subprocess.run(["sh", "-c", SCRIPT], stdout=subprocess.PIPE).stdout == f"out {token}\\n".encode()
 
+    async def in_own_thread(token):
+        return await asyncio.get_running_loop().run_in_executor(None, run, token)
+
     def flood(token):
         return subprocess.call(["seq", "50000"])
 """
@@ -169,6 +172,13 @@ def test_what_a_step_s_program_prints_is_masked_and_kept(folder):
     logs = logs_of(folder)
     assert logs.pop("flood")[0].endswith("49999\n50000\n") and logs.pop("captured") == ["err ***"]
     assert logs == {name: ["out ***\nerr ***"] for name in names[:5]}
+
+
+def test_a_program_is_masked_when_a_thread_of_the_step_s_own_starts_it(folder):
+    write(folder, {"work": python("in_own_thread", args={"token": "{{ $secret.TOKEN }}"})}, PROGRAMS)
+    folder.env["TOKEN"] = "open-sesame-0123456789"
+    ran = folder.fanfold("run", "flow.json")
+    assert (ran.json, "sesame" in ran.err, "out ***" in ran.err) == (3, False, True)
 
 
 def test_the_level_decides_what_is_shown_and_the_default_keeps_only_one_s_own_info(folder):

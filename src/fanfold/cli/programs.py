@@ -16,6 +16,7 @@ from typing import Any
 from fanfold.steps.current import running_step
 from fanfold.steps.logs import Log, pass_on
 from fanfold.steps.processes.child import CHUNK_BYTES
+from fanfold.steps.secrets import ALL_SECRETS
 
 _show = partial(pass_on, "stderr")
 
@@ -52,8 +53,14 @@ def _is_shown(stream: Any) -> bool:
 
 
 def _log_to_mask_with() -> Log | None:
-    step = running_step.get(None)
-    return step.open_log() if step is not None and step.secrets is not None else None
+    if step := running_step.get(None):
+        return None if step.secrets is None else step.open_log()
+    if not ALL_SECRETS.are_needed:
+        return None
+    # It may be started by a thread that a step has made, and there is no telling which step. So its log is not kept.
+    log = Log(ALL_SECRETS)
+    log.finish()
+    return log
 
 
 class _Pipe:

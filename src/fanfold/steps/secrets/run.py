@@ -201,6 +201,10 @@ class Secrets:
 class _AllSecrets:
     """Those of every run in this process, for text of which it is not known whose it is."""
 
+    @property
+    def are_needed(self) -> bool:
+        return bool(self._each())
+
     def mask_text(self, text: str) -> str:
         for secrets in self._each():
             text = secrets.mask_text(text)
