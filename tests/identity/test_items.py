@@ -450,3 +450,11 @@ def test_a_split_that_takes_the_name_of_one_that_is_gone_keeps_its_own_items(tri
     items = fanfold.Flow.input(list[str])
     paid = tries.run(items.map(str.strip).map(tries.step), ["a", "b"]).output
     assert (tries.run(items.map(tries.step), ["a", "b"]).output, tries.calls) == (paid, [])
+
+
+def test_a_split_that_is_put_back_finds_its_items_though_another_had_its_name(tries):
+    items = fanfold.Flow.input(list[str])
+    both = items.map(tries.step).then(lambda _: ["a", "b"], id="again").map(str.strip)
+    tries.run(both, ["a", "b"])
+    tries.run(items.map(str.strip), ["a", "b"])
+    assert (tries.run(both, ["a", "b"]).output, tries.calls) == (["a", "b"], [])

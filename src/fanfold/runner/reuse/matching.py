@@ -115,8 +115,7 @@ class _Matching:
 
     def _look_at_index(self) -> None:
         matcher, items = self._matcher, self._items
-        self._names = matcher.names_of(items)
-        scopes = list(product(matcher.aliases.get(items.parent, [items.parent]), self._names))
+        scopes = list(product(matcher.aliases.get(items.parent, [items.parent]), matcher.names_of(items)))
         self._in_scope = "(" + " OR ".join(["parent = ? AND node = ?"] * len(scopes)) + ")"
         self._scopes = [part for scope in scopes for part in scope]
         self.tries = {number for (number,) in self._of_scope("SELECT DISTINCT try FROM items WHERE {}")}
@@ -209,9 +208,11 @@ class _Matching:
             *(bool(self._items.batch_size), self._last_listed),
         )
         [(self._last_listed,)] = self._execute("SELECT coalesce(max(rowid), 0) FROM items")
+        in_items = (path for path, addresses in self._index.addresses.items() if any("[" in each for each in addresses))
+        has_other_steps = not all(map(self._is_inside, in_items))
         for done, (row, try_number, position, place, is_done, digest, *encoded) in enumerate(rows, 1):
             comparison = comparisons[try_number]
-            if len(self._names) > 1 and self._is_of_another_split(place):
+            if has_other_steps and self._is_of_another_split(place):
                 digests = []
             elif comparison == BY_VALUE and self._by_key is None and not self._is_regrouped:
                 digests = [self._noting(comparison, digest)]
@@ -227,10 +228,14 @@ class _Matching:
 
     def _is_of_another_split(self, place: str) -> bool:
         """A name may have been another split's, as a `Flow` numbers them. Its items went through other steps."""
-        callers = self._items.node_path.removesuffix(self._items.node.id)
         sql = "SELECT DISTINCT node FROM records WHERE place > ?1 || '/' AND place < ?1 || '0'"
-        reached = {path.removeprefix(callers).partition("/")[0] for (path,) in self._execute(sql, (place,))}
-        return bool(reached) and reached.isdisjoint(node.id for node in self._items.node.recorded_inside)
+        reached = [path for (path,) in self._execute(sql, (place,))]
+        return bool(reached) and not any(map(self._is_inside, reached))
+
+    def _is_inside(self, node_path: str) -> bool:
+        callers = self._items.node_path.removesuffix(self._items.node.id)
+        node_id = node_path.removeprefix(callers).partition("/")[0]
+        return any(node.id == node_id for node in self._items.node.recorded_inside)
 
     def _comparison_with(self, try_number: int, columns: set[str] | None) -> Comparison:
         if columns:
