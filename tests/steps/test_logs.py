@@ -141,6 +141,9 @@ PROGRAMS = """
     def given(token):
         return subprocess.Popen(["sh", "-c", SCRIPT], -1, None, None, sys.stdout, subprocess.STDOUT).wait()
 
+    def binary(token):
+        return subprocess.call(["sh", "-c", SCRIPT], stdout=sys.stdout.buffer, stderr=sys.stderr.buffer)
+
     def system(token):
         return os.waitstatus_to_exitcode(os.system(SCRIPT))
 
@@ -150,22 +153,32 @@ PROGRAMS = """
     def captured(token):
         return subprocess.run(["sh", "-c", SCRIPT], stdout=subprocess.PIPE).stdout == f"out {token}\\n".encode()
 
+    async def in_own_thread(token):
+        return await asyncio.get_running_loop().run_in_executor(None, run, token)
+
     def flood(token):
         return subprocess.call(["seq", "50000"])
 """
 
 
 def test_what_a_step_s_program_prints_is_masked_and_kept(folder):
-    names = ["run", "given", "system", "awaited", "captured", "flood"]
+    names = ["run", "given", "binary", "system", "awaited", "captured", "flood"]
     nodes = {name: python(name, args={"token": "{{ $secret.TOKEN }}"}) for name in names}
     write(folder, nodes | {"all": {"type": "collect"}}, PROGRAMS, edges=[f"{', '.join(names)} -> all"])
     folder.env["TOKEN"] = "open-sesame-0123456789"
     ran = folder.fanfold("run", "flow.json", "--run-id", "r")
-    assert ran.json == [3, 3, 3, 3, True, 0]
-    assert "sesame" not in ran.err and (ran.err.count("out ***"), ran.err.count("err ***")) == (4, 5)
+    assert ran.json == [3, 3, 3, 3, 3, True, 0]
+    assert "sesame" not in ran.err and (ran.err.count("out ***"), ran.err.count("err ***")) == (5, 6)
     logs = logs_of(folder)
     assert logs.pop("flood")[0].endswith("49999\n50000\n") and logs.pop("captured") == ["err ***"]
-    assert logs == {name: ["out ***\nerr ***"] for name in names[:4]}
+    assert logs == {name: ["out ***\nerr ***"] for name in names[:5]}
+
+
+def test_a_program_is_masked_when_a_thread_of_the_step_s_own_starts_it(folder):
+    write(folder, {"work": python("in_own_thread", args={"token": "{{ $secret.TOKEN }}"})}, PROGRAMS)
+    folder.env["TOKEN"] = "open-sesame-0123456789"
+    ran = folder.fanfold("run", "flow.json")
+    assert (ran.json, "sesame" in ran.err, "out ***" in ran.err) == (3, False, True)
 
 
 def test_the_level_decides_what_is_shown_and_the_default_keeps_only_one_s_own_info(folder):
