@@ -181,6 +181,26 @@ def test_a_program_is_masked_when_a_thread_of_the_step_s_own_starts_it(folder):
     assert (ran.json, "sesame" in ran.err, "out ***" in ran.err) == (3, False, True)
 
 
+def test_a_program_that_outlasts_its_step_shows_no_half_of_a_secret(folder):
+    steps = """
+        import subprocess
+
+        def begin(token):
+            global program
+            script = f"printf {token[:9]}; printf . >&2; read line; echo {token[9:]}"
+            program = subprocess.Popen(["sh", "-c", script], stdin=subprocess.PIPE, stderr=subprocess.PIPE)
+            program.stderr.read(1)
+
+        def end(_):
+            program.communicate(b"go on")
+    """
+    nodes = {"begin": python("begin", args={"token": "{{ $secret.TOKEN }}"}), "end": python("end")}
+    write(folder, nodes, steps, edges=["begin -> end"])
+    folder.env["TOKEN"] = "open-sesame-0123456789"
+    ran = folder.fanfold("run", "flow.json")
+    assert (ran.code, "open-" in ran.err, "0123456789" in ran.err) == (0, False, False)
+
+
 def test_the_level_decides_what_is_shown_and_the_default_keeps_only_one_s_own_info(folder):
     write(folder, {"here": python("levels"), "there": python("levels", run_in="process")})
     words = ("fine print", "chatter", "own news", "own warning")

@@ -22,7 +22,7 @@ _show = partial(pass_on, "stderr")
 
 
 def capture_programs() -> None:
-    start, system = subprocess.Popen.__init__, os.system
+    start, system, pid = subprocess.Popen.__init__, os.system, os.getpid()
 
     @wraps(start)
     def start_captured(
@@ -30,7 +30,7 @@ def capture_programs() -> None:
         stdout: Any = None, stderr: Any = None, *rest: Any, **options: Any,
     ) -> None:  # fmt: skip
         with contextlib.ExitStack() as opened:
-            if (_is_shown(stdout) or _is_shown(stderr)) and (log := _log_to_mask_with()):
+            if (_is_shown(stdout) or _is_shown(stderr)) and (log := _log_to_mask_with(pid)):
                 ours, theirs = os.pipe()
                 opened.callback(os.close, theirs)
                 _Pipe(ours, log).listen()
@@ -39,10 +39,10 @@ def capture_programs() -> None:
 
     @wraps(system)
     def system_captured(command: Any) -> int:
-        if _log_to_mask_with() is None:
+        if _log_to_mask_with(pid) is None:
             return system(command)
         code = subprocess.call(os.fspath(command), shell=True, close_fds=False)
-        return -code if code < 0 else code << 8
+        return -code if code < 0 else code << 8  # It gives a status as `os.wait` does.
 
     subprocess.Popen.__init__, os.system = start_captured, system_captured  # type: ignore[method-assign]
 
@@ -52,7 +52,9 @@ def _is_shown(stream: Any) -> bool:
     return (stream.fileno() if hasattr(stream, "fileno") else stream) in (None, 1, 2)
 
 
-def _log_to_mask_with() -> Log | None:
+def _log_to_mask_with(command_pid: int) -> Log | None:
+    if os.getpid() != command_pid:  # A fork may end before its program does, and leave nobody to read the pipe.
+        return None
     if step := running_step.get(None):
         return None if step.secrets is None else step.open_log()
     if not ALL_SECRETS.are_needed:
@@ -67,6 +69,9 @@ class _Pipe:
     def __init__(self, descriptor: int, log: Log) -> None:
         os.set_blocking(descriptor, False)
         self._descriptor, self._log = descriptor, log
+        self._pass_on = partial(log.write, f"pipe {descriptor}", show=_show)
+        self._own_log = Log(ALL_SECRETS)
+        """It holds an unfinished line back until the program ends, which may be after its step has."""
         self._decode = codecs.getincrementaldecoder("utf-8")("backslashreplace").decode
         self._reading = threading.Lock()
         self._has_ended = False
@@ -77,10 +82,13 @@ class _Pipe:
 
     def _read(self) -> None:
         with self._reading, contextlib.suppress(BlockingIOError):
-            if not self._has_ended:
+            for _ in range(0 if self._has_ended else 2):  # The first read empties the pipe, and the next finds its end.
                 chunk = os.read(self._descriptor, CHUNK_BYTES)
-                self._has_ended = not chunk
-                self._log.write(f"pipe {self._descriptor}", self._decode(chunk, self._has_ended), _show)
+                self._own_log.write("", self._decode(chunk, not chunk), self._pass_on)
+                if not chunk:
+                    self._own_log.finish()
+                    self._has_ended = True
+                    return
 
     def _read_to_the_end(self) -> None:
         poll = select.poll()

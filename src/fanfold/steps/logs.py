@@ -5,6 +5,7 @@
 """
 
 import contextlib
+import os
 import sys
 import threading
 from collections.abc import Callable
@@ -19,6 +20,10 @@ Show = Callable[[str], object]
 
 is_passing_on = ContextVar("fanfold_is_passing_on", default=False)
 """What is being written has been dealt with, so the command line's streams let it through."""
+
+_lock = threading.RLock()
+"""All logs share it, so that no fork copies one that another thread holds, and hangs at its first print."""
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 class Hider(Protocol):
@@ -37,13 +42,12 @@ class Log:
         """Each writes to it what is still on its way."""
         self.has_finished = False
         self._secrets, self._is_withheld = secrets, is_withheld
-        self._lock = threading.RLock()
         self._kept = bytearray()
         self._is_cut = False
         self._held: dict[tuple[str, Show | None], str] = {}
 
     def write(self, channel: str, text: str, show: Show | None = None, is_urgent: bool = False) -> None:
-        with self._lock:
+        with _lock:
             if self._secrets is not None:
                 text = self._held.get((channel, show), "") + text
                 if self._is_withheld:
@@ -61,7 +65,7 @@ class Log:
         self.has_finished = True
         for catch_up in list(self.before_finishing):
             catch_up()
-        with self._lock:
+        with _lock:
             rests, self._held = self._rests(), {}
             self._keep("".join(text for text, _ in rests))
         for text, show in rests:
@@ -69,7 +73,7 @@ class Log:
                 show(text)
 
     def text(self) -> str:
-        with self._lock:
+        with _lock:
             whole = self._kept + _encoded("".join(text for text, _ in self._rests()))
             mark = CUT if self._is_cut or len(whole) > KEPT_BYTES else ""
         return mark + whole[-KEPT_BYTES:].decode(errors="ignore")
