@@ -64,16 +64,30 @@ def test_steps_that_never_wait_share_a_task_and_nothing_else():
     ]
 
 
-@pytest.mark.skipif(sys.version_info < (3, 12), reason="eager tasks came with Python 3.12")
-def test_steps_that_never_wait_run_on_a_loop_with_eager_tasks():
-    async def double(number):
-        return 2 * number
+def test_no_step_is_started_by_the_loop_s_task_factory():
+    """From Python 3.12 on, one may be eager, and begin a task before it is known whose it is."""
+
+    async def is_in_own_kind_of_task(_):
+        return asyncio.current_task().get_name() == "own"
 
     async def main():
-        asyncio.get_running_loop().set_task_factory(asyncio.eager_task_factory)
-        return await fanfold.amap(double, range(3))
+        asyncio.get_running_loop().set_task_factory(
+            lambda loop, call, **more: asyncio.Task(call, **more | {"name": "own"})
+        )
+        return await fanfold.amap(is_in_own_kind_of_task, range(2))
 
-    assert asyncio.run(main()) == [0, 2, 4]
+    assert asyncio.run(main()) == [False, False]
+
+
+def test_a_step_that_raises_generator_exit_fails():
+    async def at_once(_):
+        raise GeneratorExit
+
+    async def later(_):
+        await asyncio.sleep(1)
+        raise GeneratorExit
+
+    assert {run_timed(mapped(python(step)), [0, 1])[0].error.type for step in (at_once, later)} == {"GeneratorExit"}
 
 
 def test_a_function_that_is_reloaded_to_await_fails_and_does_not_hang():

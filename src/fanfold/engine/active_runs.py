@@ -130,7 +130,8 @@ class ActiveRuns:
         if self._active.get(run_id) is active:
             del self._active[run_id]
         if task.cancelled() or task.exception():
-            logger.warning("run %s is interrupted: %r", run_id, task.cancelled() or task.exception())
+            reason = "its task was cancelled" if task.cancelled() else repr(task.exception())
+            logger.warning("run %s is interrupted: %s", run_id, reason)
             return
         status = task.result().status
         logger.info("run %s: %s", run_id, status)

@@ -235,10 +235,10 @@ class Attempt(Struct, eq=False):
             if type(output) is CoroutineType or isawaitable(output):
                 output = await output
             encoded = step.encode_output(output) if self.secrets is None else self._masked(output, self.secrets)
-        except GeneratorExit:
-            raise
         except BaseException as error:
-            self._end(None, error)
+            # Unless the step has raised it, this means that the coroutine is being thrown away.
+            if type(error) is not GeneratorExit or asyncio.current_task(self.host.loop) is self.task:
+                self._end(None, error)
         else:
             self._end(encoded, None)
 
@@ -247,7 +247,7 @@ class Attempt(Struct, eq=False):
             self._end(None, asyncio.CancelledError())
             return
         self.task, call = task, self._call(invoke, argument)
-        for _ in call.__await__():
+        for _ in call.__await__():  # This makes the call, and yields only if that waits after all.
             self._end(None, RuntimeError("the function was reloaded during the run, and awaits now; run it again"))
             call.close()
             break

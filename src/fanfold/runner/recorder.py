@@ -196,7 +196,8 @@ class Recorder:
 
     def list_items(self) -> None:
         """Have the next commit write down the items that have ended."""
-        self.item_lists.move_to({} if self.is_stopped else self.batch.items)
+        if not self.is_stopped:
+            self.item_lists.move_to(self.batch.items)
 
     def mark_stop(self, driven_seconds: float) -> None:
         self.list_items()

@@ -9,6 +9,7 @@ from contextvars import Context
 from typing import Any
 
 _Call = tuple[Context, Callable[[asyncio.Task[None], Any, Any], None], Any, Any]
+"""An attempt's context, the method that makes it, and what that is given after the task."""
 
 
 class SharedTask:
@@ -21,7 +22,7 @@ class SharedTask:
         return bool(self._calls)
 
     def submit(self, call: _Call) -> None:
-        """In the loop's next turn, have a function called in a context, with the task and two more arguments."""
+        """The call is made in the loop's next round."""
         if not self._calls:
             # The loop's task factory may be eager, and would begin it before it has a call.
             self._task = asyncio.Task(self._make_calls())
