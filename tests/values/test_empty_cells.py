@@ -8,7 +8,7 @@ import pytest
 from support.flows import mapped, python, run_timed
 
 import fanfold
-from fanfold import Flow, gather, join
+from fanfold import Flow, join
 
 
 @dataclass
@@ -47,10 +47,6 @@ def note_of_second(_, row: Row):
     return row.side_note
 
 
-def notes_of_first(pair: tuple[list[Row], int]):
-    return notes(pair[0])
-
-
 @pytest.mark.parametrize(
     "notes_in",
     [
@@ -62,16 +58,33 @@ def notes_of_first(pair: tuple[list[Row], int]):
         lambda path: Flow.rows(path).each(lambda row: join(note_of_second, Flow.of(0), row)),
         lambda path: Flow.rows(path).each(lambda row: row.branch(bool, lambda same: same.delay(1).then(note))),
         lambda path: Flow.rows(path).each(lambda row: row).then(notes),
-        lambda path: gather(Flow.rows(path), Flow.of(0)).then(notes_of_first),
     ],
 )
 def test_a_path_from_a_flow_is_read_by_its_format(notes_in):
     assert run_timed(Flow.paths("rows/*").each(notes_in))[0].output == [[each] for each in NOTES.values()]
 
 
-def test_in_a_result_that_holds_rows_of_several_formats():
-    files = run_timed(Flow.paths("rows/[abc].*").each(lambda path: Flow.rows(path, Row)))[0].output
-    assert files == [[Row("", None, None)], [Row("", None, "")], [Row("", None, "")]]
+@pytest.mark.parametrize(("pattern", "expected"), [("a.*", [None]), ("[bc].*", ["", ""]), ("[ab].*", ["", ""])])
+def test_in_a_value_that_holds_the_rows_of_several_files(pattern, expected):
+    def all_notes(files: list[list[Row]]):
+        return [row.side_note for [row] in files]
+
+    files = Flow.paths(f"rows/{pattern}").each(lambda path: Flow.rows(path, Row))
+    for _ in range(2):  # The second time, the result comes from the store.
+        assert all_notes(fanfold.run(files, run_id="r", store="runs.db").output) == expected
+    assert run_timed(files.then(all_notes))[0].output == expected
+
+
+def test_a_field_that_is_added_repeats_no_call():
+    @dataclass
+    class Before:
+        name: str
+
+    calls = []
+    for kind in (Before, Row):
+        flow = Flow.rows(Flow.input(str), kind).map(lambda row: calls.append(row))
+        fanfold.run(flow, "rows/a.csv", run_id="r", store="runs.db", retry=True)
+    assert len(calls) == 1
 
 
 def test_rows_of_no_type_are_left_as_they_are():
@@ -82,7 +95,7 @@ def test_rows_of_no_type_are_left_as_they_are():
 @pytest.mark.parametrize(("name", "expected"), NOTES.items())
 def test_in_a_workflow_file(name, expected):
     path = f"rows/{name}"
-    for each in [{"file": path}, {"file": "{{ $input }}", "optional_columns": ["side_note"]}]:
+    for each in [{"file": path}, {"file": "{{ $input }}"}]:
         assert run_timed(mapped(python(note), each), path)[0].output == [expected]
 
 

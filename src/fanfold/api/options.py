@@ -147,7 +147,6 @@ class FileOptions(TypedDict, total=False):
     header_line: int
     sheet: str
     columns: Sequence[str]
-    optional_columns: Sequence[str]
     quoted: bool
 
 

@@ -34,8 +34,6 @@ FILE_FORMATS = Registry(
     xlsx="fanfold.files.binary_formats:Xlsx",
     parquet="fanfold.files.binary_formats:Parquet",
 )
-TABLE_FORMATS = ("csv", "tsv", "xlsx")
-"""These have no way to write null but an empty cell."""
 
 
 def format_by_extension(path: str | PurePath) -> str | None:

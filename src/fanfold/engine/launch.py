@@ -395,7 +395,7 @@ class Launcher:
         store_file = location if isinstance(location, Path) else None
         run = Surroundings(workflow, writer, settings.run_in, settings.ray, store_file, self._services.threads.call)
         steps = bind_steps(run, self._services.step_type, attachments["fakes"] or {})
-        job = Job(run_id, workflow, value, settings, attachments, steps, writer)
+        job = Job(run_id, workflow, value, settings, attachments, steps, writer, run.other_files)
         if given.get("park"):
             if location is None and not self._wakes_runs:
                 raise InputError("a parked run is woken from its store, so `park` needs one other than `none`")

@@ -54,7 +54,7 @@ class Run(Generic[T]):
                 f"the recorded result of run {self.id} no longer loads ({type(exception).__name__}: {exception}); "
                 "put its class back, or retry the run with --rerun and the step that made it"
             ) from None
-        return workflow.rebuild_output(value) if workflow.rebuild_output else value
+        return workflow.rebuild_output(value, self.progress.other_files) if workflow.rebuild_output else value
 
     @property
     def progress(self) -> Progress:

@@ -6,9 +6,9 @@ import re
 import stat
 from pathlib import Path
 
-from fanfold.base.values import Json, loosely, printable
+from fanfold.base.values import Json, printable
 from fanfold.document import kinds
-from fanfold.document.registries import FILE_FORMATS, TABLE_FORMATS, format_by_extension
+from fanfold.document.registries import FILE_FORMATS, format_by_extension
 from fanfold.document.settings import Settings as SourceSettings
 from fanfold.document.settings import optional
 from fanfold.files.errors import Unusable, reporting
@@ -32,7 +32,6 @@ class FileSource(ItemSource):
         encoding: kinds.Encoding = optional("The file's text encoding.", "utf-8")
         header_line: kinds.LineNumber = optional("The line that names the file's columns; detected if absent.")
         columns: kinds.ColumnNames = optional("The names of the columns, for a file that has no header.")
-        optional_columns: kinds.ColumnNames = optional("The columns of a table in which an empty cell is null.")
         quoted: kinds.Flag = optional("Whether quotes enclose the file's fields. If false, they are only text.")
         sheet: kinds.Sheet = optional("The workbook's sheet to read, if it has several.")
 
@@ -60,8 +59,6 @@ class FileSource(ItemSource):
                 file_format.unpacked.forget(path)
             if _stamp(path) != stamp:
                 _check_unchanged(path, sha256)
-        if name in TABLE_FORMATS and (optional_columns := settings.get("optional_columns")):
-            _clear_empty_cells(chunk.items, optional_columns)
         if cursor is None or chunk.cursor is None:
             chunk.file = settings["file"], sha256
         chunk.cursor = chunk.cursor and chunk.cursor | {"format": name, "sha256": sha256, "stamp": stamp}
@@ -110,18 +107,9 @@ def _format_of(path: Path) -> str:
 
 
 def _check_settings(name: str, used: tuple[str, ...] | None, settings: dict[str, Json]) -> None:
-    if used is not None and (unused := sorted(settings.keys() - {"file", "format", "optional_columns", *used})):
+    if used is not None and (unused := sorted(settings.keys() - {"file", "format", *used})):
         fitting = "xlsx" if unused[0] == "sheet" else "csv"
         raise Unusable(f"is read as {name}, where `{unused[0]}` means nothing; set `format: {fitting}`, or remove it")
-
-
-def _clear_empty_cells(items: list[Json], optional_columns: list[str]) -> None:
-    rows = [item for item in items if type(item) is dict]  # A bad row is not one.
-    names = set(map(loosely, optional_columns))
-    for column in set().union(*rows):
-        for row in rows if loosely(column) in names else ():
-            if row.get(column) == "":
-                row[column] = None
 
 
 def _stamp(path: Path) -> str:

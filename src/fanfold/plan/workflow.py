@@ -83,8 +83,11 @@ class Workflow:
     """Gives the items of its first `for_each`, for `fanfold.map`."""
     lined_up_step: str | None = field(default=None, repr=False)
     """The id of the step of a `map` that owes one result for each item of its batch."""
-    rebuild_output: Callable[[Any], Any] | None = field(default=None, repr=False)
-    """Converts what the result holds of an input or of rows to the type that a `Flow` declared for them."""
+    rebuild_output: Callable[[Any, list[str]], Any] | None = field(default=None, repr=False)
+    """Converts what the result holds of an input or of rows to the type that a `Flow` declared for them.
+
+    It is also given `Progress.other_files`.
+    """
 
     @property
     def name(self) -> str:
@@ -160,11 +163,8 @@ def under_rules(workflow: Workflow, rules: int) -> Workflow:
     if rules == workflow.definition.rules:
         return workflow
     loaded = restore(replace(workflow.definition, mapping=workflow._mapping, rules=rules))
-    loaded.feed, loaded.lined_up_step, loaded.rebuild_output = (
-        workflow.feed,
-        workflow.lined_up_step,
-        workflow.rebuild_output,
-    )
+    loaded.feed, loaded.rebuild_output = workflow.feed, workflow.rebuild_output
+    loaded.lined_up_step = workflow.lined_up_step
     loaded.functions, loaded.pickler = dict(workflow.functions), workflow.pickler
     return loaded
 

@@ -207,7 +207,9 @@ class Driver:
                 reuse.refuse(request)
 
     def _give(self, request: Request, entry: Entry, value: Json, error: StepError | None) -> None:
-        if (size := len(entry.output) + len(entry.pickles)) > _LARGE_BYTES and request.kind != Kind.READ:
+        if request.kind == Kind.READ:
+            self._job.other_files.note(request.node, request.address, request.argument["settings"])
+        elif (size := len(entry.output) + len(entry.pickles)) > _LARGE_BYTES:
             self._large_bytes += size
         if self._reuse is not None:
             self._reuse.answered(request, entry)

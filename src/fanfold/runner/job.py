@@ -17,6 +17,7 @@ from fanfold.machine.places import Matcher
 from fanfold.plan.model import Plan, PlanNode
 from fanfold.plan.workflow import Workflow
 from fanfold.runner.shelf import Shelf
+from fanfold.steps.python.tables import OtherFiles
 from fanfold.steps.secrets import Secrets
 from fanfold.steps.types import BoundStep
 from fanfold.store.records import Entry, Event, RunSettings
@@ -50,6 +51,7 @@ class Job:
     attachments: Attachments
     steps: dict[PlanNode, BoundStep]
     writer: Writer
+    other_files: OtherFiles = field(default_factory=OtherFiles)
     parks_after: float | None = None
     """It is parked if its next timer is at least so many seconds off."""
     bound_input: Json = field(init=False)

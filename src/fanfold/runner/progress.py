@@ -45,6 +45,7 @@ def take_progress(parts: Parts, names_earlier_deeds: bool) -> Progress:
         reused=reuse.count_reused().total() if reuse else 0,
         cache_hits=dict(scheduler.cache.hits),
         spending=scheduler.allowances.report(),
+        other_files=[node.id for node in parts.job.plan.order if node in parts.job.other_files.readers],
         failed_undos=parts.undoing.failures,
         possibly_done=parts.undoing.possibly_done + (deeds.standing(Event.BEGUN) if deeds else []),
     )

@@ -61,7 +61,7 @@ def _bind_fake(node: PlanNode, fake: Any, run: Surroundings) -> BoundStep:
     caller, real = function.caller, node.settings.get("call")
     if callable(real) and inspect.isfunction(fake) and written_annotations(fake).keys() <= {"return"}:
         caller = partial(_caller_like, PythonFunction(real, run.writer.folder), function)
-    return bound_function(node, plan, run.workflow, caller, needs_thread=needs_thread)
+    return bound_function(node, plan, run, caller, needs_thread=needs_thread)
 
 
 def _caller_like(real: PythonFunction, fake: PythonFunction, passing: Passing) -> Callable[[Any], Any]:

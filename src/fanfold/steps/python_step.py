@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,13 +17,13 @@ from fanfold.document.node_types import StepSettings
 from fanfold.document.settings import optional, required
 from fanfold.errors import InputError
 from fanfold.plan.model import Plan, PlanNode
-from fanfold.plan.workflow import Workflow
+from fanfold.steps.current import current_step
 from fanfold.steps.log_records import current_levels
 from fanfold.steps.python.arguments import Passing
 from fanfold.steps.python.function import PythonFunction, find_function, returned_hint
 from fanfold.steps.python.outputs import encode_output
 from fanfold.steps.python.results import OldResults
-from fanfold.steps.python.tables import passing_to
+from fanfold.steps.python.tables import has_computed_format, passing_to
 from fanfold.steps.types import BoundStep, StepType, Surroundings
 
 if TYPE_CHECKING:  # Most runs need neither, and importing them takes time.
@@ -60,7 +60,7 @@ class PythonStep(StepType):
 
     def bind(self, node: PlanNode, plan: Plan, run: Surroundings) -> BoundStep:
         call, run_in = node.settings["call"], run.run_in or node.settings.get("run_in")
-        folder, bound = run.workflow.folders[plan], partial(bound_function, node, plan, run.workflow)
+        folder, bound = run.workflow.folders[plan], partial(bound_function, node, plan, run)
         if run_in == "ray":  # The function is not imported here, since only the cluster may have what it needs.
             on_ray, prepare = self._on_ray(node, folder, run)
             return bound(
@@ -134,16 +134,23 @@ class PythonStep(StepType):
 
 
 def bound_function(
-    node: PlanNode, plan: Plan, workflow: Workflow, caller: Callable[[Passing], Callable[..., Any]], **rest: Any
+    node: PlanNode, plan: Plan, run: Surroundings, caller: Callable[[Passing], Callable[..., Any]], **rest: Any
 ) -> BoundStep:
     """Bind a step that takes and gives exact values. `caller` gives its `invoke` for one way of passing them."""
-    pickler, is_in_file = workflow.pickler, workflow.is_file(plan)
+    pickler, is_in_file = run.workflow.pickler, run.workflow.is_file(plan)
     passing = passing_to(node, plan, is_in_file)
+
+    def invoker(is_json: bool) -> Callable[..., Any]:
+        if not (passing.from_tables and any(map(has_computed_format, plan.order))):
+            return caller(passing._replace(is_json=is_json))
+        given = cache(lambda others: caller(passing_to(node, plan, is_in_file, others)._replace(is_json=is_json)))
+        return lambda *arguments: given(run.other_files.readers_for(current_step().address))(*arguments)
+
     if node.is_step and not is_in_file:
-        rest["convert_old_output"] = OldResults(node.id, partial(_result_annotation, node, workflow.folders[plan]))
+        rest["convert_old_output"] = OldResults(node.id, partial(_result_annotation, node, run.workflow.folders[plan]))
     return BoundStep(
-        caller(passing),
-        invoke_exactly=caller(passing._replace(is_json=False)),
+        invoker(is_json=True),
+        invoke_exactly=invoker(is_json=False),
         encode_output=lambda output: encode_output(output, pickler, is_in_file),
         pickler=pickler,
         **rest,

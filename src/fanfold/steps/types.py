@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
@@ -16,6 +16,7 @@ from fanfold.files.writer import Writer
 from fanfold.plan.model import Plan, PlanNode
 from fanfold.plan.workflow import Workflow
 from fanfold.steps.python.outputs import encode_output
+from fanfold.steps.python.tables import OtherFiles
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +31,7 @@ class Surroundings:
     ray: str | None
     store_file: Path | None
     in_thread: Callable[[Callable[[], Any]], Awaitable[Any]]
+    other_files: OtherFiles = field(default_factory=OtherFiles)
 
 
 class Capacity(Hashable, Protocol):

@@ -263,6 +263,8 @@ class Progress(Snapshot, Struct):
     failed_undos: list[FailureRecord] = []
     possibly_done: list[str] = []
     """The addresses of steps with an `undo` that were cut off, so that nobody knows whether they had their effect."""
+    other_files: list[str] = []
+    """The nodes that have worked out a file's name, and found no table there. See `steps/python/tables.py`."""
     is_aborted: bool = False
     wake_at: float | None = None
     """If it is parked: when its next timer is due."""

@@ -12,7 +12,6 @@ from functools import partial
 from typing import Any
 
 from fanfold.api.building import FUNCTION_SETTINGS, Draft
-from fanfold.api.flow.empty_cells import with_optional_columns
 from fanfold.api.flow.folding import fold
 from fanfold.api.flow.functions import by_keyword
 from fanfold.api.flow.operations import Body, Operation, in_order
@@ -95,14 +94,13 @@ class _Compiler:
         """For each `recover`, the operations whose failures it handles."""
         self._repeats: dict[str, int] = {}
         self._given_ids: set[str] = set()
-        self._operations = list(in_order(result, lambda operation: True))
-        for operation in self._operations:
-            self._operations += [inner for body in operation.bodies for inner in body.operations]
-        self._reserve()
+        self._reserve(result)
 
-    def _reserve(self) -> None:
+    def _reserve(self, result: Operation) -> None:
         """Note the ids that the user gave, before any is made up, and where the run's input is read."""
-        for operation in self._operations:
+        operations = list(in_order(result, lambda operation: True))
+        for operation in operations:
+            operations += [inner for body in operation.bodies for inner in body.operations]
             if operation.kind == "input":
                 self._values[operation], self._ports[operation] = "$run.input", None
             if operation.id in self._given_ids:
@@ -239,8 +237,7 @@ class _Compiler:
         return {name: written(name, value) for name, value in settings.items()}
 
     def _add_items(self, operation: Operation, source: _Port) -> str:
-        settings = self._item_settings(with_optional_columns(operation.settings, operation, self._operations))
-        each = self._add("each", {"type": "for_each", **settings}, source)
+        each = self._add("each", {"type": "for_each", **self._item_settings(operation.settings)}, source)
         listed = self._add(operation.name, {"type": "collect"}, each)
         # The user wrote `rows`, `pages` or `paths`, after which the join is named, and no `each`.
         self.draft.builder_nodes.remove(listed)
@@ -249,8 +246,7 @@ class _Compiler:
 
     def _add_each(self, operation: Operation, source: _Port) -> str:
         settings = self._item_settings(operation.settings)
-        origin = with_optional_columns(operation.origin, operation.bodies[0].parameter, self._operations)
-        opening = self._item_settings(origin)
+        opening = self._item_settings(operation.origin)
         opening |= {name: settings.pop(name) for name in _OF_FOR_EACH if name in settings}
         if operation.inputs and self._ports.get(operation.inputs[0], "") != source:
             opening["items"] = self._values[operation.inputs[0]]

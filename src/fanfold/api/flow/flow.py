@@ -53,7 +53,6 @@ from fanfold.document.model import ON_FAILURE, REMIND, SCHEDULE
 from fanfold.errors import InputError, check_options
 from fanfold.plan.workflow import Workflow, WorkflowBuilder
 from fanfold.steps.python.results import result_converter
-from fanfold.steps.python.tables import passing_from
 
 T = TypeVar("T", covariant=True)
 U = TypeVar("U")
@@ -376,8 +375,7 @@ class Flow(WorkflowBuilder[T]):
     def workflow(self) -> Workflow:
         """The checked workflow that gives this value."""
         workflow = compile_flow(self._operation, self._top_level).load()
-        passing = passing_from(workflow.plan.order[-1], workflow.plan)
-        workflow.rebuild_output = result_converter(workflow.name, self._operation.hint, passing)
+        workflow.rebuild_output = result_converter(workflow.plan, self._operation.hint)
         return workflow
 
     def to_yaml(self) -> str:

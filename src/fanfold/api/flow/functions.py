@@ -75,11 +75,10 @@ def nested_step(given: Any, name: str) -> dict[str, Any]:
     return {"call": function, **settings}
 
 
-def parameter_hint(function: Any, position: int = 0) -> Any:
-    """The annotation of the parameter that takes the value at a position. A last `*values` takes all the rest."""
-    parameters = signature.parameters.values() if (signature := signature_of(function)) else ()
-    hints = [each.annotation for each in parameters if each.kind <= each.VAR_POSITIONAL]
-    return hints[min(position, len(hints) - 1)] if hints else Any
+def parameter_hint(function: Any) -> Any:
+    """The annotation of the first parameter."""
+    signature = signature_of(function)
+    return next((each.annotation for each in signature.parameters.values()), Any) if signature else Any
 
 
 def member_hint(hint: Any) -> Any:

@@ -99,11 +99,6 @@ class Hint:
         return found
 
     @cached_property
-    def fields_within(self) -> list[tuple[str, "Hint"]]:
-        """Its own fields, or those of the records that it holds."""
-        return [field for hint in self._within for field in hint.fields.items()]
-
-    @cached_property
     def is_beyond_json(self) -> bool:
         return any(hint.is_record or any(issubclass(kind, _NOT_JSON) for kind in hint._kinds) for hint in self._within)
 

@@ -8,16 +8,22 @@ from typing import Any
 from fanfold.base.forms import shown_form
 from fanfold.base.values import Json, decode, encode
 from fanfold.errors import StepError
+from fanfold.plan.model import Plan
 from fanfold.steps.python.arguments import Parameter, Passing
+from fanfold.steps.python.tables import passing_from
 
 _logger = logging.getLogger("fanfold")
 
 
-def result_converter(name: str, hint: Any, passing: Passing) -> Callable[[Any], Any] | None:
+def result_converter(plan: Plan, hint: Any) -> Callable[[Any, list[str]], Any] | None:
     """For a flow whose result holds its input, or the rows of a file, of a type that it has declared."""
     parameter = Parameter("result", hint)
 
-    def convert(value: Any) -> Any:
+    def convert(value: Any, other_files: list[str]) -> Any:
+        name, passing = (
+            plan.document.name,
+            passing_from(plan.order[-1], plan, [node for node in plan.order if node.id in other_files]),
+        )
         try:
             return parameter.convert(value, passing)
         except StepError as error:
