@@ -4,6 +4,7 @@
 - Each earlier item is taken once. Equal ones are taken in their order, those of the latest try first.
 - An item may have had several places, if it was edited and only then given a `key`. It keeps the latest, and the
   others are its *aliases*, under which its records are looked for too.
+- If steps have moved here from another split over the same items, an item's place in that split is an alias too.
 - A row that stands where a row that had not succeeded is gone, and agrees with it on half its columns, is that row.
 - An earlier batch stays as it was if all its members are still there. The other items make new batches.
 - Items that are taken over whole are passed on as `TAKEN_OVER`, and neither they nor their places take part.
@@ -20,8 +21,8 @@ from fanfold.document.model import PAGES
 from fanfold.errors import StepError
 from fanfold.machine.places import STILL_MATCHING, ItemList, Matched, first_seen, new_place
 from fanfold.machine.streams import NOT_YET, BadItem
-from fanfold.plan.addresses import items_around
 from fanfold.runner.reuse.comparing import BY_VALUE, Comparison, agreement
+from fanfold.runner.reuse.earlier_splits import EarlierSplits
 from fanfold.runner.reuse.edits import Edits
 from fanfold.runner.reuse.index import Index
 from fanfold.runner.reuse.takeover import TAKEN_OVER, Takeover
@@ -36,8 +37,9 @@ _MOST_NEIGHBOURS = 20
 _TABLES = """
 CREATE TABLE untaken (
     list INTEGER, digest TEXT, try INTEGER, position INTEGER, member INTEGER, size INTEGER, place TEXT,
-    is_done INTEGER, item INTEGER, PRIMARY KEY (list, digest, try DESC, position, member, place)
+    is_done INTEGER, item INTEGER, node TEXT, PRIMARY KEY (list, digest, try DESC, position, member, place)
 ) WITHOUT ROWID;
+CREATE INDEX by_split ON untaken (list, digest, node, try, position);
 CREATE TABLE listed (
     list INTEGER, position INTEGER, place TEXT, earlier_position INTEGER, is_edited INTEGER, value BLOB,
     PRIMARY KEY (list, position)
@@ -51,6 +53,7 @@ CREATE TABLE members (
     PRIMARY KEY (list, place, member)
 ) WITHOUT ROWID;
 """
+_UNTAKEN = "SELECT digest, try, position, member, size, place, is_done, node FROM untaken"
 
 
 class _Earlier(NamedTuple):
@@ -63,6 +66,7 @@ class _Earlier(NamedTuple):
     size: int
     place: str
     is_done: bool
+    node: str = ""
 
 
 class ItemMatcher:
@@ -90,16 +94,6 @@ class ItemMatcher:
         item = place[: place.rfind("]") + 1]
         return [alias + place[len(item) :] for alias in self.aliases[item]] if item in self.aliases else [place]
 
-    def names_of(self, items: ItemList) -> set[str]:
-        """A split that has been renamed is known by the steps in it."""
-        names, depth = {items.node_path}, items.address.count("[")
-        callers = items.node_path.removesuffix(items.node.id)
-        for node in items.node.recorded_inside:
-            for address in self.index.addresses.get(callers + node.id, ()):
-                if len(around := items_around(address)) > depth:
-                    names.add(callers + around[depth].rpartition("/")[2].partition("[")[0])
-        return names
-
 
 class _Matching:
     """The matching of one list."""
@@ -109,13 +103,16 @@ class _Matching:
         self._index, self._execute = matcher.index, matcher.index.database.execute
         self._by_key = Comparison(items.key_of) if items.key_of else None
         self._comparisons: list[Comparison] = [self._by_key] if self._by_key else []
+        self._earlier_lists: set[tuple[str, int]] = set()
+        """The split and the try in which each earlier item was last seen."""
         self._is_regrouped = False
         self._length = self._last_listed = 0
         self._look_at_index()
 
     def _look_at_index(self) -> None:
         matcher, items = self._matcher, self._items
-        scopes = list(product(matcher.aliases.get(items.parent, [items.parent]), matcher.names_of(items)))
+        self._splits = EarlierSplits(self._index, items)
+        scopes = list(product(matcher.aliases.get(items.parent, [items.parent]), self._splits.names))
         self._in_scope = "(" + " OR ".join(["parent = ? AND node = ?"] * len(scopes)) + ")"
         self._scopes = [part for scope in scopes for part in scope]
         self.tries = {number for (number,) in self._of_scope("SELECT DISTINCT try FROM items WHERE {}")}
@@ -203,16 +200,14 @@ class _Matching:
     def _list_earlier(self, columns: set[str] | None) -> Iterator[Json]:
         comparisons = {number: self._comparison_with(number, columns) for number in self.tries}
         rows = self._of_scope(
-            "SELECT rowid, max(try), position, place, is_done, digest, form, pickles FROM items "
+            "SELECT rowid, node, max(try), position, place, is_done, digest, form, pickles FROM items "
             "WHERE {} AND is_batch = ? AND rowid > ? GROUP BY place",
             *(bool(self._items.batch_size), self._last_listed),
         )
         [(self._last_listed,)] = self._execute("SELECT coalesce(max(rowid), 0) FROM items")
-        in_items = (path for path, addresses in self._index.addresses.items() if any("[" in each for each in addresses))
-        has_other_steps = not all(map(self._is_inside, in_items))
-        for done, (row, try_number, position, place, is_done, digest, *encoded) in enumerate(rows, 1):
+        for done, (row, node, try_number, position, place, is_done, digest, *encoded) in enumerate(rows, 1):
             comparison = comparisons[try_number]
-            if has_other_steps and self._is_of_another_split(place):
+            if self._splits.is_of_another_split(place):
                 digests = []
             elif comparison == BY_VALUE and self._by_key is None and not self._is_regrouped:
                 digests = [self._noting(comparison, digest)]
@@ -222,20 +217,10 @@ class _Matching:
                 digests = [self._digest_of_earlier(member, position, comparison) for member in members]
             for member, digest in enumerate(digests):
                 untaken = self._number, digest or place, try_number, position, member, len(digests), place, is_done, row
-                self._execute("INSERT INTO untaken VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", untaken)
+                self._execute("INSERT INTO untaken VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (*untaken, node))
+                self._earlier_lists.add((node, try_number))
             if done % _ITEMS_AT_A_TIME == 0:
                 yield STILL_MATCHING
-
-    def _is_of_another_split(self, place: str) -> bool:
-        """A name may have been another split's, as a `Flow` numbers them. Its items went through other steps."""
-        sql = "SELECT DISTINCT node FROM records WHERE place > ?1 || '/' AND place < ?1 || '0'"
-        reached = [path for (path,) in self._execute(sql, (place,))]
-        return bool(reached) and not any(map(self._is_inside, reached))
-
-    def _is_inside(self, node_path: str) -> bool:
-        callers = self._items.node_path.removesuffix(self._items.node.id)
-        node_id = node_path.removeprefix(callers).partition("/")[0]
-        return any(node.id == node_id for node in self._items.node.recorded_inside)
 
     def _comparison_with(self, try_number: int, columns: set[str] | None) -> Comparison:
         if columns:
@@ -271,13 +256,21 @@ class _Matching:
             self._remove(found)
             taken.append(found)
             before = first_seen(found.place)  # An equal item that was there at the same time is another one.
+        if taken and len(self._splits.names) > 1:
+            self._take_from_other_splits(digests, taken)
         return taken
 
+    def _take_from_other_splits(self, digests: list[str], taken: list[_Earlier]) -> None:
+        sql = f"{_UNTAKEN} INDEXED BY by_split WHERE (list, digest, node, try) = (?, ?, ?, ?) ORDER BY position LIMIT 1"
+        for earlier_list in sorted(self._earlier_lists - {(each.node, each.try_number) for each in taken}):
+            rows = [row for digest in digests for row in self._execute(sql, (self._number, digest, *earlier_list))]
+            for found in map(_Earlier._make, rows[:1]):
+                if all(self._splits.is_same_item(found.place, found.node, each.place) for each in taken):
+                    self._remove(found)
+                    taken.append(found)
+
     def _first_untaken(self, digests: list[str], before: int) -> _Earlier | None:
-        sql = (
-            "SELECT digest, try, position, member, size, place, is_done FROM untaken "
-            "WHERE list = ? AND digest = ? AND try < ? ORDER BY try DESC, position, member LIMIT 1"
-        )
+        sql = f"{_UNTAKEN} WHERE list = ? AND digest = ? AND try < ? ORDER BY try DESC, position, member LIMIT 1"
         found = [
             _Earlier._make(row) for digest in digests for row in self._execute(sql, (self._number, digest, before))
         ]
@@ -359,7 +352,7 @@ class _Matching:
             (self._number, start, _MOST_NEIGHBOURS),
         )
         in_a_row = [row for offset, row in enumerate(rows) if row[2] == start + offset]
-        return [(_Earlier._make(row[:-2]), self._index.value_of(*row[-2:])) for row in in_a_row]
+        return [(_Earlier(*row[:-2]), self._index.value_of(*row[-2:])) for row in in_a_row]
 
     def _pair_rows(self, run: list[tuple[int, Json]], gone: list[tuple[_Earlier, Json]]) -> None:
         """The closest pairs go first. Rows that succeeded take part too, so that their edits mend no other row."""
