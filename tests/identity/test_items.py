@@ -464,16 +464,17 @@ def test_a_split_that_is_put_back_finds_its_items_though_another_had_its_name(tr
     "layouts",
     [["a b", "ab", "a b"], ["ab c", "c", "a bc", "a bc"], ["a bc", "ab", "ab", "a bc"], ["a b c", "b", "abc"]],
 )
-def test_a_step_that_moves_between_splits_over_the_same_items_repeats_no_call(layouts):
+@pytest.mark.parametrize("settings", [{}, {"batch": 2}])
+def test_a_step_that_moves_between_splits_over_the_same_items_repeats_no_call(layouts, settings):
     calls = []
 
     async def note(item):
-        calls.append((fanfold.current_step().address[-1], item))
+        calls.extend((fanfold.current_step().address[-1], member) for member in item)
 
     for layout in layouts:
         nodes = {}
         for number, steps in enumerate(layout.split()):
-            nodes[f"each{number}"] = {"type": "for_each", "items": ["x", "y", "x"]}
+            nodes[f"each{number}"] = {"type": "for_each", "items": ["x", "y", "x"], **settings}
             nodes |= {step: {"type": "python", "call": note, "args": {"item": "{{ $item }}"}} for step in steps}
             nodes[f"all{number}"] = {"type": "collect"}
         fanfold.run({"nodes": nodes, "edges": [" -> ".join(nodes)]}, run_id="r", retry=True, store="runs.db")

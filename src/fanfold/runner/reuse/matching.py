@@ -381,9 +381,13 @@ class _Matching:
             (self._number, self._items.batch_size),
         )
         for (place,) in whole:
-            if not any(taken_by for _, taken_by, _ in self._members_of(place)):
-                for position, _, _ in self._members_of(place):
+            members = self._members_of(place)
+            kept = next((taken_by for _, taken_by, _ in members if taken_by), None)
+            if kept is None:
+                for position, _, _ in members:
                     self._set_place(position, place)
+            elif members == self._members_of(kept):  # Another split made the same batch.
+                self._matcher.aliases.setdefault(kept, [kept]).append(place)
 
     def _members_of(self, place: str) -> list[tuple[int, str | None, bytes]]:
         sql = (
