@@ -479,3 +479,29 @@ def test_a_step_that_moves_between_splits_over_the_same_items_repeats_no_call(la
             nodes[f"all{number}"] = {"type": "collect"}
         fanfold.run({"nodes": nodes, "edges": [" -> ".join(nodes)]}, run_id="r", retry=True, store="runs.db")
     assert sorted(calls) == [(step, item) for step in sorted(set(layouts[0]) - {" "}) for item in "xxy"]
+
+
+def calls_of_last_try(*tries, are_parallel=False):
+    """Each try gives the steps in each of its splits, and the items that they all go over."""
+    calls = []
+
+    async def note(item):
+        calls.append(fanfold.current_step().address[-1] + item)
+
+    for splits, items in tries:
+        calls.clear()
+        nodes, chains = {"start": {"type": "set", "values": {"a": 1}}}, []
+        for name, steps in splits.items():
+            nodes[name] = {"type": "for_each", "items": list(items)}
+            nodes |= {step: {"type": "python", "call": note, "args": {"item": "{{ $item }}"}} for step in steps}
+            nodes[f"all_{name}"] = {"type": "collect"}
+            chains.append(["start", name, *steps, f"all_{name}"])
+        edges = [" -> ".join(chain) for chain in (chains if are_parallel else [nodes])]
+        fanfold.run({"nodes": nodes, "edges": edges}, run_id="r", retry=True, store="runs.db")
+    return sorted(calls)
+
+
+@pytest.mark.parametrize("name", ["one", "three"])
+def test_an_equal_item_that_is_added_after_two_splits_became_one_gets_every_step(name):
+    tries = ({"one": "a", "two": "b"}, "x"), ({name: "ab"}, "x"), ({name: "ab"}, "xx")
+    assert calls_of_last_try(*tries) == ["ax", "bx"]

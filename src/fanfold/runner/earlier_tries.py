@@ -19,7 +19,7 @@ from fanfold.runner.replay import Replay
 from fanfold.runner.reuse.index import Index
 from fanfold.runner.reuse.reuse import Reuse
 from fanfold.runner.reuse.selection import Selection
-from fanfold.runner.reuse.takeover import read_takeovers
+from fanfold.runner.reuse.takeover import Takeover, read_takeovers
 from fanfold.runner.shelf import Shelf
 from fanfold.store.queries import TryRecord
 
@@ -65,7 +65,7 @@ async def read_earlier_tries(
         index.add_reruns(job.settings.try_number, job.settings)
         if own_key is not None:
             index.add_files(await store.call(blocking.item_files, own_key), has_died=True)
-        if not selection.is_mistaken:
+        if not selection.is_mistaken and not _may_have_aliases(index, job, takeovers):
             await finish(selection)
             return await store.call(Reuse, index, job, takeovers, read_again)
     except BaseException:
@@ -73,6 +73,17 @@ async def read_earlier_tries(
         raise
     await store.call(index.close)
     return await read_earlier_tries(store, job, run, own_key, takes_over=False)
+
+
+def _may_have_aliases(index: Index, job: Job, takeovers: dict[str, Takeover]) -> bool:
+    """Whether the index may hold another place of an item that is taken over. An equal item would be given that."""
+    return any(
+        takeovers[split.id].finished.has_places_of_another_name or not address.startswith(f"{split.id}[")
+        for split in job.straight_splits
+        if split.id in takeovers
+        for node in split.recorded_inside
+        for address in index.addresses.get(node.id, ())
+    )
 
 
 async def _replay_format_1(store: AsyncStore, job: Job, record: TryRecord, number: int, index: Index) -> dict[str, str]:
