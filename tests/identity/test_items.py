@@ -501,7 +501,12 @@ def calls_of_last_try(*tries, are_parallel=False):
     return sorted(calls)
 
 
-@pytest.mark.parametrize("name", ["one", "three"])
+@pytest.mark.parametrize("name", ["one", "two", "three"])
 def test_an_equal_item_that_is_added_after_two_splits_became_one_gets_every_step(name):
     tries = ({"one": "a", "two": "b"}, "x"), ({name: "ab"}, "x"), ({name: "ab"}, "xx")
     assert calls_of_last_try(*tries) == ["ax", "bx"]
+
+
+def test_a_step_is_not_repeated_when_its_split_takes_the_name_of_another():
+    layouts = {"two": "a", "three": "bc"}, {"one": "ab", "two": "c"}, {"one": "abc"}
+    assert calls_of_last_try(*((splits, "xy") for splits in layouts)) == []

@@ -28,10 +28,13 @@ class EarlierSplits:
         reached = self._reached(place) if self._has_other_steps else ()
         return bool(reached) and not any(map(self._is_own, reached))
 
-    def is_same_item(self, place: str, name: str, other_place: str) -> bool:
-        """Whether two equal items are one that two splits went over, and not two in one list. `name` had the first."""
-        sql = "SELECT 1 FROM items WHERE (parent, node, place) = (?, ?, ?)"
-        had_both = self._execute(sql, (self._parent, name, other_place)).fetchone()
+    def is_same_item(self, place: str, name: str, try_number: int, other_place: str) -> bool:
+        """Whether two equal items are one that two splits went over, and not two in one list.
+
+        `name` had the first in that try. It may have had the second in another, as the place of the same item.
+        """
+        sql = "SELECT 1 FROM items WHERE (parent, node, place) = (?, ?, ?) AND instr(seen_in || ' ', ?)"
+        had_both = self._execute(sql, (self._parent, name, other_place, f" {try_number} ")).fetchone()
         return not had_both or not any(map(self._is_own, self._reached(place) & self._reached(other_place)))
 
     def _reached(self, place: str) -> set[str]:

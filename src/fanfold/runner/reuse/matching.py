@@ -265,7 +265,7 @@ class _Matching:
         for earlier_list in sorted(self._earlier_lists - {(each.node, each.try_number) for each in taken}):
             rows = [row for digest in digests for row in self._execute(sql, (self._number, digest, *earlier_list))]
             for found in map(_Earlier._make, rows[:1]):
-                if all(self._splits.is_same_item(found.place, found.node, each.place) for each in taken):
+                if all(self._splits.is_same_item(found.place, *earlier_list, each.place) for each in taken):
                     self._remove(found)
                     taken.append(found)
 
