@@ -295,9 +295,9 @@ class _Matching:
         if place is not None and len(taken) > (own is None):
             # What a success rests on is preferred, and after that the oldest, which a later one may have repeated.
             succeeded = [each.place for each in taken if each.is_done]
-            self._matcher.aliases[place] = list(
-                dict.fromkeys([*succeeded, *(each.place for each in taken[::-1]), place])
-            )
+            places = [*succeeded, *(each.place for each in taken[::-1]), place]
+            # Another split that has this place too may still be looking for its own steps' records.
+            self._matcher.aliases[place] = list(dict.fromkeys(places + self._matcher.aliases.get(place, [])))
         return place
 
     def _set_place(self, position: int, place: str | None, earlier: int | None = None, is_edited: bool = False) -> None:
