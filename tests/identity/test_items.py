@@ -508,7 +508,7 @@ def test_an_equal_item_that_is_added_after_two_splits_became_one_gets_every_step
 
 
 def test_a_step_is_not_repeated_when_its_split_takes_the_name_of_another():
-    layouts = {"two": "a", "three": "bc"}, {"one": "ab", "two": "c"}, {"one": "abc"}
+    layouts = {"three": "a", "two": "bc"}, {"one": "ab", "three": "c"}, {"one": "abc"}
     assert calls_of_last_try(*((splits, "xy") for splits in layouts)) == []
 
 
