@@ -464,17 +464,54 @@ def test_a_split_that_is_put_back_finds_its_items_though_another_had_its_name(tr
     "layouts",
     [["a b", "ab", "a b"], ["ab c", "c", "a bc", "a bc"], ["a bc", "ab", "ab", "a bc"], ["a b c", "b", "abc"]],
 )
-def test_a_step_that_moves_between_splits_over_the_same_items_repeats_no_call(layouts):
+@pytest.mark.parametrize("settings", [{}, {"batch": 2}])
+def test_a_step_that_moves_between_splits_over_the_same_items_repeats_no_call(layouts, settings):
     calls = []
 
     async def note(item):
-        calls.append((fanfold.current_step().address[-1], item))
+        calls.extend((fanfold.current_step().address[-1], member) for member in item)
 
     for layout in layouts:
         nodes = {}
         for number, steps in enumerate(layout.split()):
-            nodes[f"each{number}"] = {"type": "for_each", "items": ["x", "y", "x"]}
+            nodes[f"each{number}"] = {"type": "for_each", "items": ["x", "y", "x"], **settings}
             nodes |= {step: {"type": "python", "call": note, "args": {"item": "{{ $item }}"}} for step in steps}
             nodes[f"all{number}"] = {"type": "collect"}
         fanfold.run({"nodes": nodes, "edges": [" -> ".join(nodes)]}, run_id="r", retry=True, store="runs.db")
     assert sorted(calls) == [(step, item) for step in sorted(set(layouts[0]) - {" "}) for item in "xxy"]
+
+
+def calls_of_last_try(*tries, are_parallel=False):
+    """Each try gives the steps in each of its splits, and the items that they all go over."""
+    calls = []
+
+    async def note(item):
+        calls.append(fanfold.current_step().address[-1] + item)
+
+    for splits, items in tries:
+        calls.clear()
+        nodes, chains = {"start": {"type": "set", "values": {"a": 1}}}, []
+        for name, steps in splits.items():
+            nodes[name] = {"type": "for_each", "items": list(items)}
+            nodes |= {step: {"type": "python", "call": note, "args": {"item": "{{ $item }}"}} for step in steps}
+            nodes[f"all_{name}"] = {"type": "collect"}
+            chains.append(["start", name, *steps, f"all_{name}"])
+        edges = [" -> ".join(chain) for chain in (chains if are_parallel else [nodes])]
+        fanfold.run({"nodes": nodes, "edges": edges}, run_id="r", retry=True, store="runs.db")
+    return sorted(calls)
+
+
+@pytest.mark.parametrize("name", ["one", "two", "three"])
+def test_an_equal_item_that_is_added_after_two_splits_became_one_gets_every_step(name):
+    tries = ({"one": "a", "two": "b"}, "x"), ({name: "ab"}, "x"), ({name: "ab"}, "xx")
+    assert calls_of_last_try(*tries) == ["ax", "bx"]
+
+
+def test_a_step_is_not_repeated_when_its_split_takes_the_name_of_another():
+    layouts = {"three": "a", "two": "bc"}, {"one": "ab", "three": "c"}, {"one": "abc"}
+    assert calls_of_last_try(*((splits, "xy") for splits in layouts)) == []
+
+
+def test_parallel_splits_that_share_a_place_each_find_their_own_steps():
+    layouts = {"two": "a", "one": "b", "three": "c"}, {"one": "ab", "two": "c"}, {"one": "a", "three": "bc"}
+    assert calls_of_last_try(*((splits, "xy") for splits in layouts), are_parallel=True) == []

@@ -265,7 +265,7 @@ class _Matching:
         for earlier_list in sorted(self._earlier_lists - {(each.node, each.try_number) for each in taken}):
             rows = [row for digest in digests for row in self._execute(sql, (self._number, digest, *earlier_list))]
             for found in map(_Earlier._make, rows[:1]):
-                if self._splits.is_same_item(found.place, found.node, taken[0].place):
+                if all(self._splits.is_same_item(found.place, *earlier_list, each.place) for each in taken):
                     self._remove(found)
                     taken.append(found)
 
@@ -295,9 +295,9 @@ class _Matching:
         if place is not None and len(taken) > (own is None):
             # What a success rests on is preferred, and after that the oldest, which a later one may have repeated.
             succeeded = [each.place for each in taken if each.is_done]
-            self._matcher.aliases[place] = list(
-                dict.fromkeys([*succeeded, *(each.place for each in taken[::-1]), place])
-            )
+            places = [*succeeded, *(each.place for each in taken[::-1]), place]
+            # Another split that has this place too may still be looking for its own steps' records.
+            self._matcher.aliases[place] = list(dict.fromkeys(places + self._matcher.aliases.get(place, [])))
         return place
 
     def _set_place(self, position: int, place: str | None, earlier: int | None = None, is_edited: bool = False) -> None:
@@ -381,9 +381,13 @@ class _Matching:
             (self._number, self._items.batch_size),
         )
         for (place,) in whole:
-            if not any(taken_by for _, taken_by, _ in self._members_of(place)):
-                for position, _, _ in self._members_of(place):
+            members = self._members_of(place)
+            kept = next((taken_by for _, taken_by, _ in members if taken_by), None)
+            if kept is None:
+                for position, _, _ in members:
                     self._set_place(position, place)
+            elif members == self._members_of(kept):  # Another split made the same batch.
+                self._matcher.aliases.setdefault(kept, [kept]).append(place)
 
     def _members_of(self, place: str) -> list[tuple[int, str | None, bytes]]:
         sql = (
