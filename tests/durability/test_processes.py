@@ -183,6 +183,24 @@ def test_a_second_ctrl_c_leaves_at_once(folder, gated):
     assert_it_resumes(folder)
 
 
+def test_ctrl_c_in_a_first_step_that_blocks_the_loop_loses_no_result(folder):
+    steps = """
+        import signal
+
+        async def pay(item):
+            with open("paid.log", "a") as log:
+                print(item, file=log)
+            if item == 1:
+                signal.raise_signal(signal.SIGINT)
+
+        total = len
+    """
+    folder.write("steps.py", steps)
+    folder.write("flow.yaml", mapping("pay", 3))
+    folder.fanfold("run", "flow.yaml", "--run-id", "r")
+    assert (folder.fanfold("resume", "r").code, folder.lines("paid.log")) == (0, ["0", "1", "2"])
+
+
 def test_show_answers_from_another_process_mid_run(folder, gated):
     report = wait_until(lambda: (shown := folder.fanfold("show", "last", "--json").json)["running"] and shown)
     work = next(node for node in report["nodes"] if node["node"] == "work")
