@@ -116,3 +116,9 @@ def test_a_resume_and_a_retry_agree_with_the_run(name, expected):
         fanfold.run(flow, f"rows/{name}", run_id="r", store="runs.db")
     assert fanfold.run(flow, f"rows/{name}", run_id="r", store="runs.db", retry=True).output == [expected]
     assert seen == [expected] * 3
+
+
+def test_the_cache_tells_an_empty_cell_from_empty_text(folder):
+    folder.write("rows/e.jsonl", '{"Name": "", "Count": "", "Side Note": "", "id": "1"}')
+    flow = Flow.rows(Flow.input(str)).map(note, cache="1d")
+    assert [fanfold.run(flow, path).output for path in ("rows/a.csv", "rows/e.jsonl")] == [[None], [""]]

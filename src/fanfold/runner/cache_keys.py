@@ -3,6 +3,7 @@
 - the workflow's folder, and for a step that may read files by relative paths of its own, the folder that it runs in;
 - what is called: the type of step, and a function's name, fixed data and both fingerprints;
 - the arguments, or else the value of `cache_key` with the settings as they are written and what may choose a secret;
+- for arguments with empty text in them, whether they are a table's, since the function may then get None;
 - the environment variables and secrets that it reads, in its settings or by name in its function;
 - all of the above for each credential that it needs.
 """
@@ -12,7 +13,7 @@ from collections.abc import Callable
 from hashlib import blake2b
 
 from fanfold.base.function_fingerprints import environment_of, fingerprints_of
-from fanfold.base.values import Json, fingerprint
+from fanfold.base.values import Json, encode, fingerprint
 from fanfold.document.registries import STEP_TYPES
 from fanfold.expr import ExpressionError
 from fanfold.machine.effects import Request
@@ -21,6 +22,7 @@ from fanfold.runner.credentials import Source
 from fanfold.runner.job import Job
 from fanfold.runner.shelf import unshelved
 from fanfold.runner.tickets import Ticket
+from fanfold.steps.python.tables import passing_to
 
 _NO_ARGUMENTS = (("idempotency_key",), ("attempt",))
 """These members of `$step` differ between equal calls, and do not change what is asked."""
@@ -35,6 +37,12 @@ class CacheKeys:
         # A fake's results must not pass for real ones, nor real ones for its own.
         self.cached = {node for _, node in nodes if "cache" in node.tuning and not job.steps[node].is_fake}
         wanted = [(plan, node) for plan, node in nodes if node in self.cached or (self.cached and node.is_credential)]
+        self._plans = {
+            node: plan
+            for plan, node in wanted
+            if node.type == "python" and any(each.source == "file" for each in plan.order)
+        }
+        """Of the functions that may be given rows."""
         self._callees = {node: self._callee(plan, node) for plan, node in wanted}
 
     def key_of(self, ticket: Ticket) -> str:
@@ -53,6 +61,9 @@ class CacheKeys:
                 parts.append(self._job.settings.environment.get(read.path[0]))
             elif read.root == "step" and read.path[:1] not in _NO_ARGUMENTS:
                 parts += self._job.run_id, request.address
+        if (plan := self._plans.get(request.node)) and b'""' in encode(unshelved(request)[0]):
+            others = self._job.other_files.readers_for(request.address)
+            parts += passing_to(request.node, plan, self._job.workflow.is_file(plan), others).from_tables
         for source in self._sources_of(request).values():
             parts.append(self._parts(source.request, source.request.fingerprint))
         return parts
