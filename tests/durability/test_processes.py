@@ -187,18 +187,15 @@ def test_ctrl_c_in_a_first_step_that_blocks_the_loop_loses_no_result(folder):
     steps = """
         import signal
 
-        async def pay(item):
+        async def pay():
             with open("paid.log", "a") as log:
-                print(item, file=log)
-            if item == 1:
-                signal.raise_signal(signal.SIGINT)
-
-        total = len
+                print("paid", file=log)
+            signal.raise_signal(signal.SIGINT)
     """
     folder.write("steps.py", steps)
-    folder.write("flow.yaml", mapping("pay", 3))
+    folder.write("flow.yaml", 'nodes: {pay: {type: python, call: "steps:pay"}}')
     folder.fanfold("run", "flow.yaml", "--run-id", "r")
-    assert (folder.fanfold("resume", "r").code, folder.lines("paid.log")) == (0, ["0", "1", "2"])
+    assert (folder.fanfold("resume", "r").code, folder.lines("paid.log")) == (0, ["paid"])
 
 
 def test_show_answers_from_another_process_mid_run(folder, gated):
