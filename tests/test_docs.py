@@ -209,7 +209,7 @@ PYTHON_CLASSES = {
 PYTHON_TABLES = {
     **{name: members_of(kind) for name, kind in PYTHON_CLASSES.items()},
     "Workflow": members_of(fanfold.Workflow)
-    - {"plan", "definition", "folders", "functions", "feed", "rebuild_output", "recorded"}
+    - {"plan", "definition", "folders", "functions", "feed", "lined_up_step", "rebuild_output", "recorded"}
     - {"pickler", "is_file", "python_value"},
     "Map options": members_of(MapOptions),
     "Run options": members_of(RunOptions) - members_of(Attachments),

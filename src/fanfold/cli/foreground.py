@@ -121,4 +121,4 @@ class Foreground:
                 self.engine.stop("cancelled" if number == signal.SIGINT else "interrupted")
 
         self.advise("resume", run.id)
-        self._supervisor.stop_with(stop)
+        self._supervisor.on_signal = stop

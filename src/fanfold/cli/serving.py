@@ -36,7 +36,7 @@ def serve(
     with Supervisor() as supervisor:
 
         def when_signalled(stop: Callable[[], None]) -> None:
-            supervisor.stop_with(lambda number: stop())
+            supervisor.on_signal = lambda number: stop()
 
         run_and_close(serve_folder(folder, host, port, allow_host or (), store, ray, run_in, say, when_signalled))
         raise typer.Exit(128 + supervisor.signal if supervisor.signal else 1)

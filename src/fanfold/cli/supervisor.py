@@ -13,7 +13,6 @@ import typer
 
 from fanfold.cli.orphans import adopt_orphans
 from fanfold.runner import finishing
-from fanfold.steps.current import running_step
 from fanfold.steps.processes.reaper import Reaper
 
 _STANDARD_ERROR = 2
@@ -29,7 +28,8 @@ class Supervisor:
     def __init__(self) -> None:
         self.signal: int | None = None
         """The first that has come."""
-        self._stop: Callable[[int], None] | None = None
+        self.on_signal: Callable[[int], None] | None = None
+        """Begins an orderly stop. While there is none, the first signal ends the process."""
         self.last_words = ""
         """How to go on with the run. It is said if the process is ended at once, or after a wait for steps."""
         self._status: int | None = None
@@ -58,7 +58,7 @@ class Supervisor:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
-        self._stop = None
+        self.on_signal = None
         self._status = status = error.exit_code if isinstance(error, typer.Exit) else 2 if error else 0
         if finishing.wait_before_exit():
             self._say_last_words()
@@ -68,19 +68,10 @@ class Supervisor:
         timer.daemon = True
         timer.start()
 
-    def stop_with(self, stop: Callable[[int], None]) -> None:
-        """Have the first signal begin an orderly stop, even if it has come already. Until then it ends the process."""
-        self._stop = stop
-        if self.signal is not None:
-            stop(self.signal)
-
     def _hear(self, number: int, frame: FrameType | None) -> None:
-        # A run's first steps may block the loop before `stop_with` is called, and their results must not be lost.
-        can_stop = self._stop is not None or running_step.get(None) is not None
-        if self.signal is None and can_stop and number != signal.SIGQUIT:
+        if self.signal is None and self.on_signal is not None and number != signal.SIGQUIT:
             self.signal = number
-            if self._stop is not None:
-                self._stop(number)
+            self.on_signal(number)
         elif self.signal is None or number != signal.SIGHUP:  # A terminal that closes may send several.
             self._leave_at_once(128 + number if self._status is None else self._status)
 

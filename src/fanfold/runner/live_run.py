@@ -97,6 +97,8 @@ class LiveRun(World):
         store, claim, script, replay = self._store, self.claim, self._script, None
         span = Span.of_run(self.job.run_id, self.job.workflow.name, self._scheduler.context)
         try:
+            # Whoever started the run must have it, and so be able to stop it, before a step can block the loop.
+            await asyncio.sleep(0)
             await self._scheduler.open()
             if claim.is_new_run:
                 self._go_live()
