@@ -87,11 +87,9 @@ class Split(Work):
         self._awaits_chunk = False
         self._chunks: Chunks | None = None
         if isinstance(inputs.values, ItemStream):
-            pages = (
-                Pages(state, node, frame, frame.scope(node, value), tuning.get("limit"))
-                if node.source == PAGES
-                else None
-            )
+            pages = None
+            if node.source == PAGES:
+                pages = Pages(state, node, frame, frame.scope(node, value), tuning.get("limit"))
             self._chunks = Chunks(state, node, frame, inputs.values, pages, self._chunk_came)
         self._growing: Growing | None = None
         if "more" in node.templates:

@@ -20,14 +20,12 @@ def result_converter(plan: Plan, hint: Any) -> Callable[[Any, list[str]], Any] |
     parameter = Parameter("result", hint)
 
     def convert(value: Any, other_files: list[str]) -> Any:
-        name, passing = (
-            plan.document.name,
-            passing_from(plan.order[-1], plan, [node for node in plan.order if node.id in other_files]),
-        )
+        passing = passing_from(plan.order[-1], plan, [node for node in plan.order if node.id in other_files])
         try:
             return parameter.convert(value, passing)
         except StepError as error:
-            _logger.warning("%s: the result is left as it is: %s", name, error.message.removeprefix("argument "))
+            reason = error.message.removeprefix("argument ")
+            _logger.warning("%s: the result is left as it is: %s", plan.document.name, reason)
             return value
 
     return convert if parameter.hint.may_change_json else None
