@@ -3,7 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
-from itertools import islice
+from itertools import filterfalse, groupby, islice
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -147,11 +148,16 @@ def _path_of_split(item: Frame) -> str | None:
 
 
 def _open_items(frames: list[Frame], asking: set[Frame]) -> list[OpenItem]:
+    """It goes split by split, since ten thousand may be open, and few of them are listed."""
     items, listed = [], Counter[tuple[str, bool]]()
-    for frame in frames:
-        if (path := _path_of_split(frame)) and listed[kind := (path, frame in asking)] < _MOST_ITEMS_OF_A_NODE:
-            listed[kind] += 1
-            items.append(OpenItem(path, frame.prefix[:-1], frame.item_name(), frame in asking))
+    for _, group in groupby(frames, attrgetter("owner")):
+        siblings = list(group)
+        if path := _path_of_split(siblings[0]):
+            others = islice(filterfalse(asking.__contains__, siblings), _MOST_ITEMS_OF_A_NODE - listed[path, False])
+            for frame in sorted([*asking.intersection(siblings), *others], key=attrgetter("number")):
+                if listed[kind := (path, frame in asking)] < _MOST_ITEMS_OF_A_NODE:
+                    listed[kind] += 1
+                    items.append(OpenItem(path, frame.prefix[:-1], frame.item_name(), frame in asking))
     return items
 
 
