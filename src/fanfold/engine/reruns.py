@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fanfold.errors import InputError, NotFound
-from fanfold.plan.addresses import node_at, node_at_path
+from fanfold.plan.addresses import node_at, node_at_path, split_of
 from fanfold.plan.model import Plan
 from fanfold.store.queries import JournalFilter, Queries, TryRecord, outermost_index
 
@@ -22,7 +22,7 @@ def checked_rerun(store: Queries, earlier: list[TryRecord], plan: Plan, given: S
 
 
 def _check_address(store: Queries, earlier: list[TryRecord], plan: Plan, address: str) -> None:
-    node_at(plan, address.rpartition("[")[0] if address.endswith("]") else address, {})
+    node_at(plan, split_of(address) if address.endswith("]") else address, {})
     wanted = JournalFilter(mention=f'"{address}', index=outermost_index(address))
     entries = (
         entry for record in reversed(earlier) for _, row in store.journal_rows(record.key, 0, wanted) for entry in row

@@ -51,6 +51,11 @@ def items_around(address: str) -> list[str]:
     return [address[: found.start() + 1] for found in re.finditer(r"\]/", address)]
 
 
+def split_of(item: str) -> str:
+    """Return the address of the split that has the item at this address."""
+    return item.rpartition("[")[0]
+
+
 def are_in_different_passes(plan: Plan, one: str, other: str) -> bool:
     """Whether two addresses part at a `loop`, so that the one's work is over before the other's begins."""
     for mine, theirs in zip(one.split("/"), other.split("/"), strict=False):

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from fanfold.base.exact import decode_exactly
 from fanfold.base.values import Json
 from fanfold.machine.effects import Kind, Request
-from fanfold.plan.addresses import items_around
+from fanfold.plan.addresses import items_around, split_of
 from fanfold.runner.reuse.index import Index, Record
 from fanfold.store.records import Entry, Event
 
@@ -57,7 +57,7 @@ class EarlierDeeds:
         ranges, around = [("", _LAST_PLACE)], items_around(record.place)
         splits = [region.split for region in request.node.region.outwards() if region.split and region.is_item]
         if around and len(splits) == len(around) and splits[-1].policy.has_parallel_items:
-            stem = around[0].rpartition("[")[0]
+            stem = split_of(around[0])
             ranges = [("", f"{stem}["), (f"{around[0]}/", f"{around[0]}0"), (f"{stem}[{_LAST_PLACE}", _LAST_PLACE)]
         sql = f"SELECT 1 {_STANDING} AND deeds.place >= ? AND deeds.place < ? AND origin > ?"
         return any(self._execute(sql, (*bounds, record.origin)).fetchone() for bounds in ranges)

@@ -13,7 +13,7 @@ from fanfold.errors import Conflict
 from fanfold.machine.effects import Kind, Request
 from fanfold.machine.fingerprints import FORMAT_1_LENGTH
 from fanfold.machine.places import ItemList
-from fanfold.plan.addresses import items_around
+from fanfold.plan.addresses import items_around, split_of
 from fanfold.plan.model import PlanNode
 from fanfold.runner.reuse.index import Index
 from fanfold.runner.shelf import unshelved
@@ -59,13 +59,13 @@ class Edits:
                 "FROM present, gone_calls JOIN items ON items.rowid = item "
                 "WHERE present.address = ? AND split = ? AND gone_calls.node = ? "
                 f"AND substr(fingerprint, 1, {FORMAT_1_LENGTH}) = ?",
-                (address, address.rpartition("[")[0], request.node_path, request.fingerprint[:FORMAT_1_LENGTH]),
+                (address, split_of(address), request.node_path, request.fingerprint[:FORMAT_1_LENGTH]),
             )
             # Two items that were there at the same time are not one.
             suspects = (rest for one, other, *rest in alike if set(one.split()).isdisjoint(other.split()))
             for shown, gone_address, form in islice(suspects, _MOST_COMPARED):
                 if _takes_from(request, gone := decode(form), is_innermost=address == around[-1]):
-                    split = address.rpartition("[")[0].rpartition("/")[2]
+                    split = split_of(address).rpartition("/")[2]
                     raise Conflict(
                         f"{request.address} would repeat a call that has succeeded for an item that is gone, "
                         "and the two may be one item that was edited:\n"

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator
 from fanfold.base.values import Json
 from fanfold.document.registries import format_by_extension
 from fanfold.expr import Read, compile_template
-from fanfold.plan.addresses import items_around
+from fanfold.plan.addresses import items_around, split_of
 from fanfold.plan.model import Plan, PlanNode
 from fanfold.steps.python.arguments import WHOLE, Passing
 
@@ -28,19 +28,15 @@ class OtherFiles:
     def note(self, node: PlanNode, address: str, settings: dict[str, Json]) -> None:
         if has_computed_format(node) and _format_of(settings) not in _TABLE_FORMATS:
             items = items_around(address)
-            self.readers.setdefault(node, set()).update(items, map(_split_of, items))
+            self.readers.setdefault(node, set()).update(items, map(split_of, items))
 
     def readers_for(self, address: str) -> tuple[PlanNode, ...]:
         """Return those whose rows can reach a step. They cannot from another item of a split that it is in."""
         return tuple(
             node
             for node, around in list(self.readers.items())
-            if all(item in around or _split_of(item) not in around for item in items_around(address))
+            if all(item in around or split_of(item) not in around for item in items_around(address))
         )
-
-
-def _split_of(item: str) -> str:
-    return item.rpartition("[")[0]
 
 
 def passing_to(node: PlanNode, plan: Plan, is_in_file: bool, others: Collection[PlanNode] = ()) -> Passing:
