@@ -11,9 +11,9 @@ from fanfold.runner.reuse.index import Index
 
 class EarlierSplits:
     def __init__(self, index: Index, items: ItemList) -> None:
-        self._execute, self._parent = index.database.execute, items.parent
+        self._execute = index.database.execute
         self._callers = items.node_path.removesuffix(items.node.id)
-        self._steps = {node.id for node in items.node.recorded_inside}
+        self._steps = {node.id: node for node in items.node.recorded_inside}
         self.names = {items.node_path}
         """Its own, and those of all the splits that any of its steps has been in."""
         depth = items.address.count("[")
@@ -25,21 +25,19 @@ class EarlierSplits:
 
     def is_of_another_split(self, place: str) -> bool:
         """Whether an earlier item went only through steps that are not this split's."""
-        reached = self._reached(place) if self._has_other_steps else ()
+        sql = "SELECT node FROM records WHERE place > ?1 || '/' AND place < ?1 || '0'"
+        reached = [path for (path,) in self._execute(sql, (place,))] if self._has_other_steps else []
         return bool(reached) and not any(map(self._is_own, reached))
 
-    def is_same_item(self, place: str, name: str, try_number: int, other_place: str) -> bool:
-        """Whether two equal items are one that two splits went over, and not two in one list.
-
-        `name` had the first in that try. It may have had the second in another, as the place of the same item.
-        """
-        sql = "SELECT 1 FROM items WHERE (parent, node, place) = (?, ?, ?) AND instr(seen_in || ' ', ?)"
-        had_both = self._execute(sql, (self._parent, name, other_place, f" {try_number} ")).fetchone()
-        return not had_both or not any(map(self._is_own, self._reached(place) & self._reached(other_place)))
-
-    def _reached(self, place: str) -> set[str]:
-        sql = "SELECT node FROM records WHERE place > ?1 || '/' AND place < ?1 || '0'"
-        return {path for (path,) in self._execute(sql, (place,))}
+    def has_every_step(self, place: str, try_number: int) -> bool:
+        """Whether an earlier item has usable records, from that try, of all of this split's steps."""
+        sql = "SELECT node, is_usable FROM records WHERE place > ?1 || '/' AND place < ?1 || '0' AND try = ?2"
+        records = self._execute(sql, (place, try_number)).fetchall()
+        wanted = {node.id for node in self._steps.values() if node.policy.is_recorded or node.subplan}
+        return {self._step_of(path) for path, _ in records} >= wanted and all(is_usable for _, is_usable in records)
 
     def _is_own(self, node_path: str) -> bool:
-        return node_path.removeprefix(self._callers).partition("/")[0] in self._steps
+        return self._step_of(node_path) in self._steps
+
+    def _step_of(self, node_path: str) -> str:
+        return node_path.removeprefix(self._callers).partition("/")[0]

@@ -43,7 +43,8 @@ CREATE TABLE records (
 );
 CREATE TABLE items (
     parent TEXT, node TEXT, place TEXT, try INTEGER, position INTEGER, stem TEXT, is_batch INTEGER,
-    is_done INTEGER, digest TEXT, form BLOB, pickles BLOB, seen_in TEXT, UNIQUE (parent, node, place)
+    is_done INTEGER, digest TEXT, form BLOB, pickles BLOB, seen_in TEXT, execution INTEGER, executions TEXT,
+    UNIQUE (parent, node, place)
 );
 CREATE INDEX items_by_address ON items (try, stem, position);
 CREATE TABLE columns (parent TEXT, node TEXT, try INTEGER, name TEXT, PRIMARY KEY (parent, node, try, name));
@@ -67,11 +68,12 @@ INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO U
 
 # `seen_in` lists tries in which the item was there as it is now. Its place tells the first, which may not be read.
 _ADD_ITEM = """
-INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ? || ' ' || ?4) ON CONFLICT DO UPDATE SET
+INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ? || ' ' || ?4, ?, ?12) ON CONFLICT DO UPDATE SET
     try = excluded.try, position = excluded.position, stem = excluded.stem, is_batch = excluded.is_batch,
     is_done = 0, digest = excluded.digest, form = excluded.form, pickles = excluded.pickles,
     seen_in = CASE WHEN digest != excluded.digest AND is_edited(form, excluded.form) THEN '' ELSE seen_in END
-        || ' ' || excluded.try
+        || ' ' || excluded.try,
+    execution = excluded.execution, executions = executions || ' ' || excluded.execution
 """
 
 
@@ -118,6 +120,7 @@ class Index:
         self._named: dict[str, tuple[str, int] | None] = dict.fromkeys(items)
         """For each item's address that a `rerun` has named: the latest place that it has had, and in which try."""
         self._named_tries: set[int] = set()
+        self._split_numbers: dict[str, int] = {}
         self._partly_read: set[int] = set()
         """The tries of which a success has been left out that no later try has."""
 
@@ -126,6 +129,10 @@ class Index:
 
     def is_format_1(self, try_number: int) -> bool:
         return self._began_in_format_1 and try_number <= 0
+
+    def execution_of(self, split_path: str, try_number: int) -> int:
+        """Return the number of one split's execution in one try. Those of a later try are higher."""
+        return (try_number << 32) + self._split_numbers.setdefault(split_path, len(self._split_numbers))
 
     # Filling it
 
@@ -141,6 +148,7 @@ class Index:
     ) -> None:
         """`address` is their split's."""
         scope, stem = (opened.parent, opened.node_path), f"{address}["
+        execution = self.execution_of(opened.node_path, try_number)
         members: list[Json] = []
         places = opened.places or [new_place(opened.stem, 0, index) for index in opened.indexes]
         for place, index, value in zip(places, opened.indexes, opened.values, strict=True):
@@ -150,7 +158,7 @@ class Index:
                 form, pickles = encode_exactly(value)
                 where = *scope, place, try_number, index, stem
                 row = *where, opened.are_batches, fingerprint(value), form, bytes(pickles), first_seen(place)
-                self.database.execute(_ADD_ITEM, row)
+                self.database.execute(_ADD_ITEM, (*row, execution))
             members += value if opened.are_batches else [value]
         names = {name for member in members if type(member) is dict for name in member}
         self.database.executemany("REPLACE INTO columns VALUES (?, ?, ?, ?)", ((*scope, try_number, n) for n in names))
