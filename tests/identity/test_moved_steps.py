@@ -4,7 +4,7 @@ import contextlib
 import random
 
 import pytest
-from support.flows import python
+from support.flows import chain, python
 from support.virtual import run_virtually
 
 import fanfold
@@ -65,6 +65,24 @@ def test_a_step_is_not_repeated_when_its_split_takes_the_name_of_another():
 def test_parallel_splits_that_share_a_place_each_find_their_own_steps():
     layouts = {"two": "a", "one": "b", "three": "c"}, {"one": "ab", "two": "c"}, {"one": "a", "three": "bc"}
     assert calls_of_last_try(*((splits, "xy") for splits in layouts), are_parallel=True) == []
+
+
+def test_a_call_that_fails_in_one_split_after_another_keeps_its_key():
+    keys = set()
+
+    async def refuse(batch):
+        keys.add(fanfold.current_step().idempotency_key)
+        raise ValueError
+
+    each, collect = {"type": "for_each", "items": ["x"], "batch": 2}, {"type": "collect"}
+    steps = {"a": python(len), "b": python(refuse, args={"batch": "{{ $item }}"})}
+    apart = {"one": each, "a": steps["a"], "all": collect, "two": each, "b": steps["b"], "rest": collect}
+    together = {"one": each, **steps, "all": collect}
+    renamed = {name.replace("two", "three"): node for name, node in apart.items()}
+    for nodes in (apart, together, renamed, apart, together, apart, renamed, together):
+        with pytest.raises(fanfold.RunFailed):
+            fanfold.run(chain(**nodes), run_id="r", retry=True, store="runs.db")
+    assert len(keys) == 1
 
 
 class History:

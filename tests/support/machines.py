@@ -12,6 +12,7 @@ import fanfold
 from fanfold.errors import StepError
 from fanfold.machine.effects import Held
 from fanfold.machine.machine import Machine
+from fanfold.machine.other_files import OtherFiles
 from fanfold.machine.state import MachineSettings
 
 STEP = {"type": "python", "call": "nowhere:nothing"}
@@ -28,7 +29,7 @@ class InMemory(Held):
 
 def new_machine(workflow, value=None, *, open_items=1000, is_fed=False):
     settings = MachineSettings(cpus=2, open_items=open_items, is_fed=is_fed)
-    return Machine(fanfold.load(workflow).plan, "run", value, settings, InMemory, streams_items=True)
+    return Machine(fanfold.load(workflow).plan, "run", value, settings, InMemory, OtherFiles(), streams_items=True)
 
 
 class Transcript:

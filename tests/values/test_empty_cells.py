@@ -122,3 +122,16 @@ def test_the_cache_tells_an_empty_cell_from_empty_text(folder):
     folder.write("rows/e.jsonl", '{"Name": "", "Count": "", "Side Note": "", "id": "1"}')
     flow = Flow.rows(Flow.input(str)).map(note, cache="1d")
     assert [fanfold.run(flow, path).output for path in ("rows/a.csv", "rows/e.jsonl")] == [[None], [""]]
+
+
+@pytest.mark.parametrize("name", NOTES)
+def test_a_key_and_a_label_see_what_the_step_sees(name):
+    seen = []
+
+    def name_of(row: Row):
+        seen.append(row.side_note)
+        return "one"
+
+    flow = Flow.rows(Flow.input(str)).map(note, key=name_of, label=name_of)
+    assert fanfold.run(flow, f"rows/{name}").output == [NOTES[name]]
+    assert set(seen) == {NOTES[name]}

@@ -20,6 +20,7 @@ from fanfold.document.model import FIRST_RULES
 from fanfold.machine.counts import NodeCounts, PlanCounts
 from fanfold.machine.failures import PendingFailure
 from fanfold.machine.ledger import Ledger
+from fanfold.machine.other_files import OtherFiles
 from fanfold.machine.scope import NodeScope
 from fanfold.machine.variables import ABSENT, Variables
 from fanfold.plan.model import PlanEdge, PlanNode, Region
@@ -82,6 +83,7 @@ class WorkflowCall:
     columns: dict[str, str]
     """All the calls of a run share these. See `expr.Scope.columns`."""
     environment: dict[str, str]
+    other_files: OtherFiles
     caller: Frame | None = None
     called_by: PlanNode | None = None
     output: Json = None
@@ -191,8 +193,9 @@ class Frame(Struct, eq=False):
         item, call = self.item_frame(), self.call
         upstream = {key: self._look_up(node, key) for key in node.upstream_reads} if node.upstream_reads else _NOTHING
         return NodeScope(
-            value, self.variables.values, item.item, item.number, call.run, upstream, call.columns, call.environment
-        )
+            value, self.variables.values, item.item, item.number, call.run, upstream,
+            call.columns, call.environment, call.other_files, self.prefix,
+        )  # fmt: skip
 
     def _look_up(self, reader: PlanNode, key: tuple[str, str]) -> Json:
         frame, node_id = self, key[1]

@@ -18,6 +18,7 @@ from fanfold.machine import edges, undoing
 from fanfold.machine.effects import Effects, Held, Kind, Request
 from fanfold.machine.joins import Join
 from fanfold.machine.nodes import run_node
+from fanfold.machine.other_files import OtherFiles
 from fanfold.machine.places import Matcher
 from fanfold.machine.plain_joins import PlainBranches
 from fanfold.machine.replacing import replace_earlier_call
@@ -39,6 +40,7 @@ class Machine:
         value: Json,
         settings: MachineSettings,
         hold: Callable[[Json], Held],
+        other_files: OtherFiles,
         *,
         matcher: Matcher | None = None,
         streams_items: bool = False,
@@ -47,7 +49,7 @@ class Machine:
         """`hold` keeps a result that waits behind a slow item. In a dry run, splits open all the items they can."""
         self._state = State(run_id, settings, hold, matcher, streams_items, is_dry_run, run_node, PlainBranches)
         self._state.undoes = plan.has_undo
-        self._outermost = self._state.outermost = MainWorkflow(self._state, plan, value).frame
+        self._outermost = self._state.outermost = MainWorkflow(self._state, plan, value, other_files).frame
         self.work_done = 0
         """How many tasks have been done. It lets a driver share its time out."""
 

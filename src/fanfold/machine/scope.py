@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from fanfold.base.values import Json
 from fanfold.expr import ExpressionError, Read
+from fanfold.machine.other_files import OtherFiles
 
 
 class NodeScope(Struct):
@@ -20,6 +21,9 @@ class NodeScope(Struct):
     """Those outputs and tallies that the node reads, under keys such as `("output", "fetch")`."""
     columns: Mapping[str, str]
     environment: Mapping[str, str]
+    other_files: OtherFiles
+    prefix: str = ""
+    """What stands before the node's id in its address."""
     acc: Json = None
     page: Json = None
     cursor: Json = None

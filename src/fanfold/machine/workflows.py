@@ -18,6 +18,7 @@ from fanfold.machine.effects import Kind, Outcome
 from fanfold.machine.failures import EXPRESSION_ERROR, TIMEOUT, PendingFailure
 from fanfold.machine.frame import Frame, Owner, Work, WorkflowCall
 from fanfold.machine.ledger import Then
+from fanfold.machine.other_files import OtherFiles
 from fanfold.machine.state import State
 from fanfold.machine.undoing import Awaiting, fails_by_items, throw_away_frames
 from fanfold.machine.variables import Variables, check_value
@@ -25,9 +26,10 @@ from fanfold.plan.model import Plan, PlanNode
 
 
 class MainWorkflow:
-    def __init__(self, state: State, plan: Plan, value: Json) -> None:
+    def __init__(self, state: State, plan: Plan, value: Json, other_files: OtherFiles) -> None:
         self._state = state
-        call = WorkflowCall(PlanCounts(plan), {"id": state.run_id, "input": value}, {}, state.settings.environment)
+        run = {"id": state.run_id, "input": value}
+        call = WorkflowCall(PlanCounts(plan), run, {}, state.settings.environment, other_files)
         self.frame = _new_frame(self, call, "", "")
         _begin(state, self.frame)
 
@@ -60,9 +62,9 @@ class SubWorkflow(Work):
         self.node = node
         self._state, self._caller = state, caller
         self._address = caller.prefix + node.id
-        run = {"id": state.run_id, "input": value}
+        run, outer = {"id": state.run_id, "input": value}, caller.call
         call = WorkflowCall(
-            caller.call.counts.called_by(node), run, caller.call.columns, caller.call.environment, caller, node
+            outer.counts.called_by(node), run, outer.columns, outer.environment, outer.other_files, caller, node
         )
         self._frame = _new_frame(self, call, f"{self._address}/", f"{caller.place}{node.id}/")
         caller.counts[node.number].open += 1

@@ -13,11 +13,11 @@ from fanfold.errors import Conflict
 from fanfold.files.writer import Writer
 from fanfold.machine.effects import Item, Kind, Request
 from fanfold.machine.machine import Machine
+from fanfold.machine.other_files import OtherFiles
 from fanfold.machine.places import Matcher
 from fanfold.plan.model import Plan, PlanNode
 from fanfold.plan.workflow import Workflow
 from fanfold.runner.shelf import Shelf
-from fanfold.steps.python.tables import OtherFiles
 from fanfold.steps.secrets import Secrets
 from fanfold.steps.types import BoundStep
 from fanfold.store.records import Entry, Event, RunSettings
@@ -112,10 +112,8 @@ class Job:
         await self.on_items([replace(item, item=copy(item.item), output=copy(item.output)) for item in items])
 
     def machine(self, shelf: Shelf, matcher: Matcher | None, is_dry_run: bool = False) -> Machine:
-        run = self.plan, self.run_id, self.bound_input, self.settings
-        return Machine(
-            *run, shelf.hold, matcher=matcher, streams_items=self.on_items is not None, is_dry_run=is_dry_run
-        )
+        run = self.plan, self.run_id, self.bound_input, self.settings, shelf.hold, self.other_files
+        return Machine(*run, matcher=matcher, streams_items=self.on_items is not None, is_dry_run=is_dry_run)
 
 
 def concurrency_of(plan: Plan, given: int | None) -> int:

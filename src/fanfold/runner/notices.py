@@ -140,7 +140,7 @@ class Notices:
         assert job.plan.on_failure is not None
         variables = members if type(members := as_container(job.bound_input)) is dict else {}
         run = {"id": job.run_id, "input": job.bound_input}
-        scope = NodeScope(report, variables, None, 0, run, {}, {}, job.settings.environment)
+        scope = NodeScope(report, variables, None, 0, run, {}, {}, job.settings.environment, job.other_files)
         self.alert = Request(
             Kind.NOTICE, address, address, report, str(job.settings.try_number), job.plan.on_failure, ON_FAILURE, (),
             None, next(self._numbers), scope, True,

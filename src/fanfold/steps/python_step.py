@@ -16,6 +16,7 @@ from fanfold.document.callables import call_name, fixed_arguments
 from fanfold.document.node_types import StepSettings
 from fanfold.document.settings import optional, required
 from fanfold.errors import InputError
+from fanfold.machine.other_files import has_computed_format
 from fanfold.plan.model import Plan, PlanNode
 from fanfold.steps.current import current_step
 from fanfold.steps.log_records import current_levels
@@ -23,7 +24,7 @@ from fanfold.steps.python.arguments import Passing
 from fanfold.steps.python.function import PythonFunction, find_function, returned_hint
 from fanfold.steps.python.outputs import encode_output
 from fanfold.steps.python.results import OldResults
-from fanfold.steps.python.tables import has_computed_format, passing_to
+from fanfold.steps.python.tables import passing_to
 from fanfold.steps.types import BoundStep, StepType, Surroundings
 
 if TYPE_CHECKING:  # Most runs need neither, and importing them takes time.

@@ -13,10 +13,10 @@ from fanfold.base.values import Json
 from fanfold.document.node_types import StepSettings
 from fanfold.document.settings import check_declared, setting_names
 from fanfold.files.writer import Writer
+from fanfold.machine.other_files import OtherFiles
 from fanfold.plan.model import Plan, PlanNode
 from fanfold.plan.workflow import Workflow
 from fanfold.steps.python.outputs import encode_output
-from fanfold.steps.python.tables import OtherFiles
 
 
 @dataclass(frozen=True, slots=True)

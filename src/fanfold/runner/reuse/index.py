@@ -39,7 +39,8 @@ _TABLES = """
 PRAGMA journal_mode = OFF;
 CREATE TABLE records (
     place TEXT, fingerprint TEXT, try INTEGER, origin INTEGER, position INTEGER, node TEXT, kind TEXT, event TEXT,
-    is_usable INTEGER, success INTEGER, success_try INTEGER, body BLOB, UNIQUE (place, fingerprint)
+    is_usable INTEGER, success INTEGER, success_try INTEGER, body BLOB, first_try INTEGER,
+    UNIQUE (place, fingerprint)
 );
 CREATE TABLE items (
     parent TEXT, node TEXT, place TEXT, try INTEGER, position INTEGER, stem TEXT, is_batch INTEGER,
@@ -60,7 +61,7 @@ CREATE TABLE contents (path TEXT, place TEXT, sha256 TEXT, PRIMARY KEY (path, pl
 """
 
 _ADD_RECORD = """
-INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?3) ON CONFLICT DO UPDATE SET
     try = excluded.try, origin = excluded.origin, position = excluded.position, event = excluded.event,
     is_usable = excluded.is_usable, body = excluded.body,
     success = coalesce(excluded.success, success), success_try = coalesce(excluded.success_try, success_try)
@@ -74,6 +75,13 @@ INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ? || ' ' || ?4, ?, ?1
     seen_in = CASE WHEN digest != excluded.digest AND is_edited(form, excluded.form) THEN '' ELSE seen_in END
         || ' ' || excluded.try,
     execution = excluded.execution, executions = executions || ' ' || excluded.execution
+"""
+
+# A call that has failed at several places keeps the key of the first, so it must stay known which that was.
+_FIRST_TRIES_OF_MOVED_CALLS = """
+SELECT first_try FROM records WHERE success IS NULL AND (node, fingerprint) IN (
+    SELECT node, fingerprint FROM records WHERE success IS NULL GROUP BY node, fingerprint HAVING count(*) > 1
+)
 """
 
 
@@ -93,6 +101,7 @@ class Record(NamedTuple):
     success: int | None
     """The origin of its latest success, even if it has failed since."""
     success_try: int | None
+    first_try: int
 
 
 class Index:
@@ -327,14 +336,15 @@ class Index:
             ("try", "deeds"),
         )
         sql = " UNION ".join(f"SELECT DISTINCT {column} FROM {table}" for column, table in columns)
-        return self._named_tries | self._partly_read | {number for (number,) in self.database.execute(sql)}
+        found = self.database.execute(f"{sql} UNION {_FIRST_TRIES_OF_MOVED_CALLS}")
+        return self._named_tries | self._partly_read | {number for (number,) in found}
 
     # Asking it
 
     def find(self, place: str, asked: str) -> Record | None:
         sql = (
-            "SELECT rowid, place, fingerprint, try, origin, position, event, is_usable, success, success_try "
-            "FROM records WHERE place = ? AND fingerprint = ?"
+            "SELECT rowid, place, fingerprint, try, origin, position, event, is_usable, success, success_try, "
+            "first_try FROM records WHERE place = ? AND fingerprint = ?"
         )
         row = self.database.execute(sql, (place, asked)).fetchone()
         if row is None and self._began_in_format_1 and len(asked) > FORMAT_1_LENGTH:

@@ -140,14 +140,18 @@ class Reuse:
         return forced_in == self._settings.try_number
 
     def key_parts(self, request: Request) -> tuple[str, str]:
-        """Return the place on which a step's idempotency key rests, and what tells it from a success before."""
-        undone = f"undo {origin}" if (origin := self._latest_undo(request)) else ""
+        """Return the place on which a step's idempotency key rests, and what tells it from a success before.
+
+        That is the number of an entry, which also tells the item. So then its place, which may change, is left out.
+        """
         records = [] if self._settings.is_format_1 else self._records(request)
         for record in records:
             if record.success_try is not None and self._is_forced_after(record.success_try, request):
-                return request.place, str(record.success)
+                return request.node_path, str(record.success)
+        if origin := self._latest_undo(request):
+            return request.node_path, f"undo {origin}"
         # A call that failed may yet have had its effect, so it keeps the key of the place that it had then.
-        return records[0].place if records else request.place, undone
+        return min(records, key=lambda record: record.first_try).place if records else request.place, ""
 
     def is_possibly_done(self, request: Request) -> bool:
         return any(record.event == Event.BEGUN for record in self._records(request))

@@ -5,6 +5,7 @@ That is done when a run's steps are bound, so whoever only looks at a run import
 
 from collections.abc import Callable
 from datetime import timedelta
+from functools import cache
 from typing import Any
 
 from fanfold.base.exact import carry, load
@@ -16,7 +17,7 @@ from fanfold.expr import ExpressionError
 from fanfold.plan.built import computed
 from fanfold.plan.model import Plan, PlanNode
 from fanfold.plan.workflow import Workflow
-from fanfold.steps.python.arguments import WHOLE
+from fanfold.steps.python.arguments import WHOLE, Passing
 from fanfold.steps.python.function import PythonFunction, step_error
 from fanfold.steps.python.listings import bind_pages, items_in
 from fanfold.steps.python.tables import passing_from, passing_to
@@ -44,17 +45,19 @@ def _short_name(call: Any) -> str:
 def _calling(
     function: PythonFunction, name: str, setting: str, node: PlanNode, plan: Plan, pickler: Pickler
 ) -> Callable[..., Json]:
-    if node.is_split:  # `more` is given an item's result, which is what reaches the join.
-        passing = passing_from(node.join if setting == "more" else node, plan)
-    else:
-        passing = passing_to(node, plan, is_in_file=False)._replace(is_json=False)
+    @cache
+    def passing(others: tuple[PlanNode, ...]) -> Passing:
+        if node.is_split:  # `more` is given an item's result, which is what reaches the join.
+            return passing_from(node.join if setting == "more" else node, plan, others)
+        return passing_to(node, plan, False, others)._replace(is_json=False)
+
     args, is_of_cursor = node.templates.get("args"), is_page_step(node.id)
 
     def evaluate(scope: Any) -> Json:
         """For a `join`, the function is given all the values that its step is."""
         values = args.evaluate(scope) if args else {WHOLE: scope.cursor if is_of_cursor else scope.input}
         try:
-            result = function.call_in_order(load(values), passing)
+            result = function.call_in_order(load(values), passing(scope.other_files.readers_for(scope.prefix)))
             if setting == "more":
                 return [carry(item, pickler) for item in _further_items(result)]
             is_duration = isinstance(result, timedelta) and not node.is_split

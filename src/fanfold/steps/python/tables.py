@@ -1,42 +1,17 @@
 """Tells which values come from an item file, with no step in between, and whether that file is a table.
 
-The plan says so, unless the file's name is worked out in the run. Such a file is taken for a table, until the run has
-read one there that is not. Rows are never changed as they are read, since a retry knows them by their cells.
+Rows are never changed as they are read, since a retry knows them by their cells.
 """
 
 from collections.abc import Collection, Iterable, Iterator
 
-from fanfold.base.values import Json
-from fanfold.document.registries import format_by_extension
 from fanfold.expr import Read, compile_template
-from fanfold.plan.addresses import items_around, split_of
+from fanfold.machine.other_files import reads_table
 from fanfold.plan.model import Plan, PlanNode
 from fanfold.steps.python.arguments import WHOLE, Passing
 
-_TABLE_FORMATS = ("csv", "tsv", "xlsx")
 _Origins = list[PlanNode | None]
 """The nodes whose outputs a value is made of. None stands for anything else, such as the run's input."""
-
-
-class OtherFiles:
-    """Where one run has found that such a file is no table."""
-
-    def __init__(self) -> None:
-        self.readers: dict[PlanNode, set[str]] = {}
-        """For each `for_each` that has: the addresses of the items that it was in, and of their splits."""
-
-    def note(self, node: PlanNode, address: str, settings: dict[str, Json]) -> None:
-        if has_computed_format(node) and _format_of(settings) not in _TABLE_FORMATS:
-            items = items_around(address)
-            self.readers.setdefault(node, set()).update(items, map(split_of, items))
-
-    def readers_for(self, address: str) -> tuple[PlanNode, ...]:
-        """Return those whose rows can reach a step. They cannot from another item of a split that it is in."""
-        return tuple(
-            node
-            for node, around in list(self.readers.items())
-            if all(item in around or split_of(item) not in around for item in items_around(address))
-        )
 
 
 def passing_to(node: PlanNode, plan: Plan, is_in_file: bool, others: Collection[PlanNode] = ()) -> Passing:
@@ -62,27 +37,13 @@ def _passing(origins: dict[str, _Origins], plan: Plan, is_in_file: bool, others:
     found = {name: list(_beginnings(nodes, plan)) for name, nodes in origins.items()}
     return Passing(
         is_in_file=is_in_file,
-        from_tables=tuple(name for name in found if all(_reads_table(node, others) for node in found[name])),
+        from_tables=tuple(name for name in found if all(node and reads_table(node, others) for node in found[name])),
         with_rows=tuple(name for name in found if any(map(_reads_file, found[name]))),
     )
 
 
 def _reads_file(node: PlanNode | None) -> bool:
     return node is not None and node.source == "file"
-
-
-def _reads_table(node: PlanNode | None, others: Collection[PlanNode]) -> bool:
-    if node is None or not _reads_file(node):
-        return False
-    return node not in others if has_computed_format(node) else _format_of(node.settings) in _TABLE_FORMATS
-
-
-def has_computed_format(node: PlanNode) -> bool:
-    return _reads_file(node) and _format_of(node.settings) is None
-
-
-def _format_of(settings: dict[str, Json]) -> str | None:
-    return settings.get("format") or format_by_extension(str(settings["file"]))
 
 
 def _beginnings(origins: _Origins, plan: Plan) -> Iterator[PlanNode | None]:
