@@ -8,7 +8,7 @@ import time
 from collections import defaultdict
 
 from benchmarks import processes, report
-from benchmarks.cases import COMPARED, COMPARISONS, MAP, WAITS, Case, Result, Results
+from benchmarks.cases import COMPARED, COMPARISONS, FILE_TO_FILE, MAP, WAITS, Case, Result, Results
 from benchmarks.targets import TARGETS
 
 _ROWS = [*dict.fromkeys(target.row for target in TARGETS), "peers"]
@@ -56,7 +56,8 @@ def measure_all(cases: list[Case], options: argparse.Namespace) -> tuple[Results
             print(f"{sized}: {figures} (took {took:.0f} s)", file=sys.stderr)
             samples[case].append(result)
             most_seconds = _QUICK_FOR_A_TARGET if case in _TIMED_FOR_A_TARGET else _QUICK
-            if took < most_seconds and not result.is_capped:
+            # File to file is slow, but several targets rest on it, and the machine's pace drifts while it runs.
+            if (took < most_seconds or case == FILE_TO_FILE) and not result.is_capped:
                 quick.append(case)
         cases = quick
     return {case: median(results) for case, results in samples.items()}, failed

@@ -70,6 +70,7 @@ SUMMARY = (
     ),
     Line("Finish that run after a crash near its end", Figure(FILE_TO_FILE, "resume_seconds"), {}),
     Line("Retry it when there is nothing to do", Figure(FILE_TO_FILE, "retry_seconds"), {}),
+    Line("Retry it after deleting its first row", Figure(FILE_TO_FILE, "shifted_seconds"), {}),
     Line(
         "Disk space for its record",
         Figure(FILE_TO_FILE, "stored"),

@@ -71,7 +71,7 @@ def _map_against(other: Subject, work: str, size: int) -> tuple[Case, Case]:
     return Case(FANFOLD_MAP, work, size), Case(other, work, size)
 
 
-def _file_to_file(title: str, figure: str, divisor: str, must: float, aim: float) -> Target:
+def _file_to_file(title: str, figure: str, divisor: str, must: float | None, aim: float | None) -> Target:
     return Target("file-to-file", title, (FILE_TO_FILE, FILE_TO_FILE), must, aim, figure, divisor=divisor)
 
 
@@ -152,6 +152,7 @@ TARGETS = (
     ),
     _file_to_file("300,000 CSV rows, file to file: time ÷ a plain `csv` loop's", "seconds", "loop_seconds", 7, 4),
     _file_to_file("Its retry with nothing to do ÷ that loop", "retry_seconds", "loop_seconds", 4, 2.5),
+    _file_to_file("Its retry once the first row is deleted ÷ that loop", "shifted_seconds", "loop_seconds", None, None),
     _file_to_file("Its resume at 99.5% ÷ that loop", "resume_seconds", "loop_seconds", 2, 1.4),
     _file_to_file("Its store ÷ the input and output files", "stored", "files_stored", 1.5, 1),
     _file_to_file("The store after that retry ÷ before", "retry_stored", "stored", 1.1, 1.01),

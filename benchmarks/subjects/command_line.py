@@ -42,22 +42,22 @@ def with_peak(*arguments: str) -> Figures:
     return {"seconds": time.perf_counter() - started, "peak": harness.in_bytes(ended[2].ru_maxrss) + helpers}
 
 
-def orders(size: int) -> Iterator[dict[str, str]]:
-    for n in range(size):
+def orders(size: int, first: int = 0) -> Iterator[dict[str, str]]:
+    for n in range(first, size):
         email = f"Buyer{n}@Shop{n % 97}.example"
         yield {"id": str(n), "email": email, "quantity": str(n % 9 + 1), "price": f"{n % 5000 / 100:.2f}"}
 
 
-def write_orders(size: int) -> None:
+def write_orders(size: int, first: int = 0) -> None:
     with open("orders.csv", "w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, list(next(orders(1))))
         writer.writeheader()
-        writer.writerows(orders(size))
+        writer.writerows(orders(size, first))
 
 
-def check_results(size: int) -> None:
+def check_results(size: int, first: int = 0) -> None:
     with open("enriched.csv", newline="", encoding="utf-8-sig") as file:
-        for row, order in zip(csv.DictReader(file), orders(size), strict=True):
+        for row, order in zip(csv.DictReader(file), orders(size, first), strict=True):
             if row != {name: str(value) for name, value in steps.enrich(order).items()}:
                 raise AssertionError(f"wrong row: {row}")
 
@@ -96,10 +96,11 @@ def _time_resume(size: int) -> float:
     return seconds
 
 
-def _time_retry(size: int) -> float:
+def _time_retry(size: int, first: int = 0) -> float:
+    write_orders(size, first)
     _, seconds = fanfold("retry", "rows")
-    check_results(size)
-    for index in (0, size // 2, size - 1):
+    check_results(size, first)
+    for index in (0, size // 2, size - first - 1):
         step, _ = fanfold("show", "rows", f"each[{index}]/enrich", "--json")
         check(step["is_reused"], f"the retry did not reuse a step: {step}")
     return seconds
@@ -119,7 +120,7 @@ def _store_bytes() -> int:
 
 
 def file_to_file(size: int) -> Figures:
-    """A run, its retry and a resume. The plain loop is timed before, between and after, as a machine's pace drifts."""
+    """A run, two retries and a resume. The plain loop is timed before, between and after, as a machine's pace drifts."""
     write_orders(size)
     loops = [_time_plain_loop(size)]
 
@@ -128,8 +129,10 @@ def file_to_file(size: int) -> Figures:
     figures["files_stored"] = os.path.getsize("orders.csv") + os.path.getsize("enriched.csv")
     figures["retry_seconds"] = _time_retry(size)
     figures["retry_stored"] = _store_bytes()
+    figures["shifted_seconds"] = _time_retry(size, first=1)
     shutil.rmtree(_STORE)
     os.remove("enriched.csv")
+    write_orders(size)
     loops.append(_time_plain_loop(size))
 
     figures["resume_seconds"] = _time_resume(size)

@@ -71,10 +71,11 @@ def test_a_renamed_split_repeats_nothing(tries):
 
 
 @pytest.mark.parametrize("is_after", [False, True])
-def test_a_crash_in_the_middle_of_a_retry_and_a_resume(stored_tries, is_after):
+@pytest.mark.parametrize("address", ["each[0]/work", "each[2]/work", "each[3]/work"])
+def test_a_crash_in_the_middle_of_a_retry_and_a_resume(stored_tries, address, is_after):
     tries, flow = stored_tries, stored_tries.flow("constant", concurrency=1)
     a, b = tries.run(flow, ["a", "b"]).output
-    with crashing(records("each[1]/work"), after=is_after) as crashed:
+    with crashing(records(address), after=is_after) as crashed:
         tries.run(flow, ["new", "b", "newer", "a"])
     assert crashed
     new, same_b, newer, same_a = tries.resume().output

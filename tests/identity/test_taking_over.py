@@ -25,6 +25,7 @@ from fanfold.store.store import Store
 
 SEEDS = range(*map(int, os.environ.get("SEEDS", "0:12").split(":")))
 TRIES = 5
+FLAGS = ("is_exact", "has_two_steps", "has_handler", "is_streamed", "reads_index")
 
 
 async def step(row, note=None):
@@ -55,7 +56,7 @@ class Twin:
         nodes = {"each": each, "first": python(step, args={"row": "{{ $item }}", "note": "{{ $var.note }}"})}
         edges = ["each -> first"]
         if shape["has_two_steps"]:
-            nodes["between"] = {"type": "transform", "value": ["{{ $input }}", "{{ $index }}"]}
+            nodes["between"] = {"type": "transform", "value": ["{{ $input }}", "{{ $index }}" * shape["reads_index"]]}
             nodes["second"] = python(step, args={"row": "{{ $item }}", "note": "{{ $input }}"})
             edges.append("first -> between -> second")
         edges.append({"from": list(nodes)[-1], "to": "all"} | ({} if self.is_straight else {"when": "$index >= 0"}))
@@ -121,7 +122,7 @@ class Twin:
 def random_shape(chance):
     source = chance.choice([{"file": "rows.csv"}, {"file": "rows.csv"}, {"items": "$var.rows"}])
     joins = [{}, {"tolerate": "all"}, {"tolerate": "all", "to": "out.jsonl", "errors_to": "errors.jsonl"}]
-    flags = {name: chance.random() < 0.4 for name in ("is_exact", "has_two_steps", "has_handler", "is_streamed")}
+    flags = {name: chance.random() < 0.4 for name in FLAGS}
     return flags | {"each": source | chance.choice([{}, {}, {"key": "$item.name"}]), "all": chance.choice(joins)}
 
 
@@ -189,3 +190,26 @@ def test_a_retry_stores_only_what_is_new(tries):
     assert (run.status, tries.calls, run.progress.reused) == ("succeeded", [{"name": "row 1700", "size": "0"}], 2999)
     assert [step.is_reused for step in run.steps.values()].count(True) == 2999
     assert journal_bytes(tries.store) < before * 1.1
+
+
+@pytest.mark.parametrize("source", ["file", "key", "map"])
+def test_rows_that_only_shift_are_not_stored_again(tries, source):
+    rows = [{"name": f"row {number}"} for number in range(2500)]
+
+    def go():
+        if source == "map":
+            return tries.map(rows)
+        Path("rows.csv").write_text("\n".join(["name", *(row["name"] for row in rows)]))
+        return tries.run(tries.flow(file="rows.csv", **({"key": "$item.name"} if source == "key" else {}))).output
+
+    first, deleted = go(), rows[3]
+    results, before = dict(zip((row["name"] for row in rows), first, strict=True)), journal_bytes(tries.store)
+    for at in (3, 1200, 2000):
+        del rows[at]
+        rows[at // 2 : at // 2] = new = [{"name": f"new {at} {number}"} for number in range(2)]
+        for row, result in zip(rows, go(), strict=True):
+            assert results.setdefault(row["name"], result) == result
+        assert sorted(tries.calls, key=str) == new
+    assert journal_bytes(tries.store) < before * 1.3
+    rows.append(deleted)
+    assert (go()[-1], tries.calls) == (first[3], [])

@@ -204,3 +204,24 @@ def test_a_split_keeps_its_results_when_a_new_one_that_has_its_old_name_is_taken
         tries.run(cleaned.map(tries.step), ["b", "a"])
     run = tries.run(cleaned.then(sorted).map(tries.step), ["b", "a"])
     assert (run.output, tries.calls) == ([a, b], [])
+
+
+@pytest.mark.parametrize("argument", ["{{ $index }}", "{{ $step.address }}"])
+def test_an_item_that_has_shifted_is_run_again_if_its_step_reads_where_it_stands(tries, argument):
+    flow = tries.flow(argument, key="$item")
+    tries.run(flow, ["a", "b", "c", "d"])
+    assert tries.run(flow, ["a", "c", "d"]).output == ["#1", "#5", "#6"]
+
+
+def test_a_shifted_item_is_found_and_run_again_at_its_new_address(stored_tries):
+    flow = stored_tries.flow()
+    stored_tries.run(flow, ["a", "b", "c", "d"])
+    stored_tries.run(flow, ["b", "c", "d"])
+    stored_tries.run(flow, ["new", "newer", "b", "d"])
+    with contextlib.closing(Store(resolve_location(stored_tries.store))) as store:
+        run = store.get("r")
+        [step] = listings.list_steps(store, run, flow.plan, None, None, "each[3]", 10, None)["steps"]
+        [entry] = store.all_entries(run.try_key, "each[2]/work")
+    assert (step["address"], entry.value()) == ("each[3]/work", "#2")
+    stored_tries.run(flow, ["b", "d"], rerun=["each[3]"])
+    assert stored_tries.calls == ["d"]

@@ -236,6 +236,11 @@ class PlanNode:
     def waits_for_a_number(self) -> bool:
         return self.policy.can_fire_early and (self.settings.get("mode") == "any" or "expected_count" in self.tuning)
 
+    @property
+    def reads_address(self) -> bool:
+        """Such a step is asked something else at another index, which its fingerprint does not show."""
+        return any(read.root == "step" and read.path[:1] in ((), ("address",)) for _, read in self.reads)
+
     def has_edge_on(self, port: str) -> bool:
         return any(edge.port == port for edge in self.outputs)
 

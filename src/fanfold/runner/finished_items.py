@@ -9,7 +9,7 @@ Values and results are kept as they were recorded, in blocks of neighbouring ite
 from array import array
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import repeat
 
 import msgspec
@@ -31,6 +31,8 @@ from fanfold.store.records import FROM_CACHE, Entry, Event, Reference
 from fanfold.store.schema import try_of
 
 BLOCK_ITEMS = 1000
+NOWHERE = -1
+"""Stands for the index of an item that is not in a list."""
 
 _MOST_BLOCKS_LOADED = 2
 _NONE_PICKLED = len(NO_PICKLES)
@@ -70,6 +72,8 @@ class FinishedItems:
         self.recipe = ""
         self.holders = array("I")
         """For each index, the key of the try whose journal holds the item's entries, or 0 if it is not finished."""
+        self.index_in_holder = array("i")
+        """For each index, the one that the item has in that try."""
         self.rows: dict[tuple[int, int], tuple[int, int]] = {}
         """For each block and each holder, the first and the last row of the journal that has any of its entries."""
         self.last_to_finish: int | None = None
@@ -81,7 +85,9 @@ class FinishedItems:
         self._is_streamed = job.on_items is not None
         self._stem, self._last_step = f"{split.id}[", split.chain[-1].id
         self._spans: dict[int, range] = {}
-        """For each row that holds nothing but entries of these items, their indexes."""
+        """For each row that holds nothing but entries of these items, the indexes that they have there."""
+        self._moves: dict[int, array[int]] = defaultdict(lambda: array("i"))
+        """For each try that is referred to, the index that each of its items has here, or `NOWHERE`."""
         self._indexes: dict[str, array[int]] = defaultdict(lambda: array("i"))
         """The index of the item at each place, by what stands before the place's number. Empty for a first try."""
         self._origins: dict[int, array[int]] = defaultdict(lambda: array("Q"))
@@ -97,13 +103,15 @@ class FinishedItems:
     def read(self, store: Queries, try_key: int, references: list[Reference]) -> None:
         """Take in what a try has finished, by itself or by these references. This blocks."""
         self._read_rows(store, try_key, 0, None)
+        _make_room(self.holders, max((spans_of(each.indexes)[-1][-1] for each in references), default=-1), 0)
+        self.index_in_holder = array("i", range(len(self.holders)))
         rows_by_holder: dict[int, list[int]] = defaultdict(list)
         for reference in references:
             holder, self.recipe = try_of(reference.first_row), reference.recipe
             rows_by_holder[holder] += reference.first_row, reference.last_row
-            for span in spans_of(reference.indexes):
-                _make_room(self.holders, span[-1], 0)
-                self.holders[span.start : span.stop] = array("I", [holder]) * len(span)
+            _make_room(moves := self._moves[holder], spans_of(reference.recorded_indexes)[-1][-1], NOWHERE)
+            for recorded, index in reference.moves().items():
+                self.holders[index], self.index_in_holder[index], moves[recorded] = holder, recorded, index
         for holder, rows in rows_by_holder.items():
             self._read_rows(store, holder, min(rows), max(rows))
         for index in self._unfit:
@@ -113,32 +121,37 @@ class FinishedItems:
 
     def _read_rows(self, store: Queries, try_key: int, first_row: int, last_row: int | None) -> None:
         """With `last_row` they are rows that references point to, where only the items that those name count."""
-        is_referred_to = last_row is not None
         for page in store.stored_pages(try_key, first_row, JournalFilter(last_row=last_row)):
             for row_id, entries in page:
-                self._read_row(row_id, entries, is_referred_to)
+                self._read_row(row_id, entries)
             for number, block in self._filling.items():
                 self._shelved[number].append(self._shelf.hold(msgspec.structs.astuple(block)))
             self._filling.clear()
 
-    def _read_row(self, row_id: int, entries: list[Entry], is_referred_to: bool) -> None:
+    def _read_row(self, row_id: int, entries: list[Entry]) -> None:
         holder, stem = try_of(row_id), self._stem
         steps = [entry for entry in entries if entry.address.startswith(stem)]
         others = [entry for entry in entries if not entry.address.startswith(stem)]
-        indexes = [int(entry.address[len(stem) :].partition("]")[0]) for entry in steps]
+        recorded = [int(entry.address[len(stem) :].partition("]")[0]) for entry in steps]
+        indexes = self._indexes_here(recorded, holder)
         _make_room(self.holders, max(indexes, default=0), 0)
         for index, entry in zip(indexes, steps, strict=True):
             if entry.origin or entry.attempt == FROM_CACHE:
                 (self.reused if entry.origin else self.cached)[entry.node] += 1
-            if entry.event == Event.DONE and (not is_referred_to or self.holders[index] == holder):
+            if entry.event == Event.DONE and index != NOWHERE:
                 self._read_success(entry, index, holder)
         opened = [entry for entry in others if entry.event == Event.OPENED and entry.address == self.split.id]
         for entry in opened:
-            indexes += self._read_opened(entry, holder if is_referred_to else None)
-        if indexes and len(opened) == len(others):
-            self._spans[row_id] = range(min(indexes), max(indexes) + 1)
-        for block in {index // BLOCK_ITEMS for index in indexes}:
+            recorded += self._read_opened(entry, holder)
+        if recorded and len(opened) == len(others):
+            self._spans[row_id] = range(min(recorded), max(recorded) + 1)
+        for block in {index // BLOCK_ITEMS for index in self._indexes_here(recorded, holder)}:
             self.rows[block, holder] = self.rows.get((block, holder), (row_id,))[0], row_id
+
+    def _indexes_here(self, recorded: list[int], holder: int) -> list[int]:
+        if (moves := self._moves.get(holder)) is None:
+            return recorded
+        return [moves[index] if index < len(moves) else NOWHERE for index in recorded]
 
     def _read_success(self, entry: Entry, index: int, holder: int) -> None:
         block, result = self._filling[index // BLOCK_ITEMS], bytes(entry.output)
@@ -155,25 +168,27 @@ class FinishedItems:
                 block.labels[index] = entry.label
             block.results[index], self.holders[index], self.last_to_finish = result, holder, index
 
-    def _read_opened(self, entry: Entry, only_of: int | None) -> list[int]:
-        opened = _decode_opened(entry.output)
-        self.recipe = opened.recipe if only_of is None else self.recipe
+    def _read_opened(self, entry: Entry, holder: int) -> list[int]:
+        """Return the indexes that the items have in the entry."""
+        opened, is_referred_to = _decode_opened(entry.output), holder in self._moves
+        self.recipe = self.recipe if is_referred_to else opened.recipe
         if not self._keeps_values:
             return opened.indexes
         values: Iterator[bytes] = map(bytes, opened.values)
         if has_pickles(entry.pickles):
             exact = decode_exactly(entry.output, entry.pickles, self._pickler)["values"]
             values = map(encode_as_line, exact)
-        for index, value, place in zip(opened.indexes, values, opened.places or repeat(""), strict=False):
-            if only_of is not None and self.holder_of(index) != only_of:
+        indexes, places = self._indexes_here(opened.indexes, holder), opened.places or repeat("")
+        for recorded, index, value, place in zip(opened.indexes, indexes, values, places, strict=False):
+            if index == NOWHERE:
                 continue
             if len(value) < LARGE_BYTES:
                 self._filling[index // BLOCK_ITEMS].values[index] = value
             else:
                 self._unfit.add(index)
-            if place or only_of is not None:
-                head, number = _parts_of(place) if place else (self._stem, index)
-                _make_room(self._indexes[head], number, -1)
+            if place or is_referred_to:
+                head, number = _parts_of(place) if place else (self._stem, recorded)
+                _make_room(self._indexes[head], number, NOWHERE)
                 self._indexes[head][number] = index
         return opened.indexes
 
@@ -190,11 +205,11 @@ class FinishedItems:
         return self.holders[index] if 0 <= index < len(self.holders) else 0
 
     def index_at(self, place: str) -> int:
-        """Return the index that the try gave to the item at a place, or else -1. It must keep values."""
+        """Return the index that the try gave to the item at a place, or `NOWHERE`. It must keep values."""
         head, number = _parts_of(place)
         if not self._indexes:
-            return number if head == self._stem else -1
-        return indexes[number] if (indexes := self._indexes.get(head)) and number < len(indexes) else -1
+            return number if head == self._stem else NOWHERE
+        return indexes[number] if (indexes := self._indexes.get(head)) and number < len(indexes) else NOWHERE
 
     @property
     def has_places_of_another_name(self) -> bool:
@@ -202,7 +217,10 @@ class FinishedItems:
         return not all(head.startswith(self._stem) for head in self._indexes)
 
     def holds_all(self, span: range, holder: int) -> bool:
-        return self.holders[span.start : span.stop].count(holder) == len(span)
+        """Whether all the items that have these indexes in a try are finished, and held by that try."""
+        first, last = self._indexes_here([span[0], span[-1]], holder)
+        # Items keep their order, so between these two there can be no others of that try.
+        return first != NOWHERE and self.holders[first : last + 1].count(holder) == len(span)
 
     def covers(self, row_id: int) -> bool:
         """Whether a row of the journal is only about finished items."""
@@ -237,36 +255,40 @@ class FinishedItems:
 
     # Taking over
 
-    def take_over(self, values: Iterator[Json], on_taking: Callable[[range], None] | None = None) -> Iterator[Json]:
-        """Put a `Finished` in the place of each stretch of finished items. With `on_taking`, they count as reused."""
+    def take_over(
+        self, values: Iterator[Json], sources: Sequence[int], on_taking: Callable[[range], None] | None = None
+    ) -> Iterator[Json]:
+        """Put a `Finished` in the place of each stretch of finished items. With `on_taking`, they count as reused.
+
+        `sources` has, for each index in the list, that of the finished item that stands there, or `NOWHERE`.
+        """
 
         def stretch() -> Finished:
             span, block = range(start, end), self.block(start // BLOCK_ITEMS)
             streamed = span if self._is_streamed else ()
             if on_taking is not None:
-                on_taking(span)
+                on_taking(range(index - len(span), index))
             return Finished(
-                decode_lines([block.results[index] for index in span], self._pickler),
-                [block.labels[index] for index in span] if block.labels else [],
-                decode_lines([block.values[index] for index in streamed], self._pickler),
-                [on_taking is not None or index not in block.own for index in streamed],
+                decode_lines([block.results[source] for source in span], self._pickler),
+                [block.labels[source] for source in span] if block.labels else [],
+                decode_lines([block.values[source] for source in streamed], self._pickler),
+                [on_taking is not None or source not in block.own for source in streamed],
             )
 
-        holders, start, end = self.holders, 0, 0
+        index = start = end = 0
         for value in values:
             is_item = value is not NOT_YET and value is not STILL_MATCHING and type(value) not in (StepError, Finished)
-            if is_item and end < len(holders) and holders[end]:
-                if (end := end + 1) % BLOCK_ITEMS == 0:
-                    yield stretch()
-                    start = end
-                continue
-            if start < end:
+            source = sources[index] if is_item and index < len(sources) else NOWHERE
+            if start < end and (source != end or end % BLOCK_ITEMS == 0):
                 yield stretch()
                 start = end
                 if value is NOT_YET:  # The chunk may have come meanwhile.
                     continue
-            yield value
-            start = end = end + (len(value.results) if type(value) is Finished else is_item)
+            if source == NOWHERE:
+                yield value
+                index += len(value.results) if type(value) is Finished else is_item
+            else:
+                start, end, index = start if start < end else source, source + 1, index + 1
         if start < end:
             yield stretch()
 

@@ -7,11 +7,12 @@ They end as soon as they are opened, which is sooner than they did. Three things
 - Failures may come in another order, so they are all written again.
 """
 
+from array import array
 from collections.abc import Iterator
 
 from fanfold.base.values import Json
 from fanfold.machine.places import ItemList, Matcher
-from fanfold.runner.finished_items import FinishedItems, splits_to_take_over
+from fanfold.runner.finished_items import NOWHERE, FinishedItems, splits_to_take_over
 from fanfold.runner.job import Job
 from fanfold.runner.shelf import Shelf
 from fanfold.store.queries import Queries, outermost_index
@@ -40,7 +41,10 @@ class ResumedItems:
 
     def match(self, items: ItemList, values: Iterator[Json]) -> Iterator[Json]:
         values = self._matcher.match(items, values) if self._matcher else values
-        return self.finished[items.address].take_over(values) if items.address in self.finished else values
+        if (finished := self.finished.get(items.address)) is None:
+            return values
+        sources = array("i", (index if holder else NOWHERE for index, holder in enumerate(finished.holders)))
+        return finished.take_over(values, sources)
 
     def covers_row(self, row_id: int) -> bool:
         return any(items.covers(row_id) for items in self.finished.values())

@@ -17,9 +17,9 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from fanfold.base.exact import decode_exactly, encode_exactly
-from fanfold.base.ranges import from_ranges
 from fanfold.base.values import encode
 from fanfold.machine.effects import Kind
+from fanfold.machine.places import new_place
 from fanfold.store.database import Database
 from fanfold.store.large_values import LARGE_BYTES, bring_back, compress, move_out
 from fanfold.store.records import AT_REST, Entry, Event, LoggedEntry, Reference
@@ -80,23 +80,29 @@ def numbered(entries: list[Entry], row_id: int) -> Iterator[tuple[int, Entry]]:
 def as_reused(taken: Entry, rows: Iterator[tuple[int, list[Entry]]]) -> Iterator[Entry]:
     """Return the entries that a reference stands for, given the rows that it points to."""
     reference = Reference.of(taken)
-    indexes = set(from_ranges(reference.indexes))
-    items = {f"{taken.address}[{index}]" for index in indexes}
+    moves = reference.moves()
+    items = {f"{taken.address}[{recorded}]": f"{taken.address}[{index}]" for recorded, index in moves.items()}
     for row_id, entries in rows:
         for number, entry in numbered(entries, row_id):
+            item, _, step = entry.address.partition("/")
             if entry.event == Event.OPENED and entry.address == taken.address:
-                yield _opening_only(indexes, entry)
-            elif entry.event == Event.DONE and entry.kind == Kind.STEP and entry.address.partition("/")[0] in items:
+                yield _opening_only(moves, entry)
+            elif entry.event == Event.DONE and entry.kind == Kind.STEP and item in items:
                 entry.origin, entry.position = entry.origin or number, AT_REST
                 entry.started = entry.ended = taken.ended
                 entry.is_final |= reference.is_final
+                if items[item] != item:
+                    entry.address, entry.place = f"{items[item]}/{step}", entry.place or entry.address
                 yield entry
 
 
-def _opening_only(indexes: set[int], entry: Entry) -> Entry:
+def _opening_only(moves: dict[int, int], entry: Entry) -> Entry:
     opened = decode_exactly(entry.output, entry.pickles, _NEVER_LOADS)
-    are_kept = [index in indexes for index in opened["indexes"]]
-    for name in ("indexes", "values", "places"):
-        opened[name] = list(itertools.compress(opened[name], are_kept))
+    indexes = opened["indexes"]
+    places = opened["places"] or [new_place(opened["stem"], 0, index) for index in indexes]
+    are_kept = [index in moves for index in indexes]
+    opened["indexes"] = [moves[index] for index in indexes if index in moves]
+    opened["values"] = list(itertools.compress(opened["values"], are_kept))
+    opened["places"] = list(itertools.compress(places, are_kept))
     form, pickles = encode_exactly(opened)
     return replace(entry, output=Raw(form), pickles=pickles)

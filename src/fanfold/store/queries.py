@@ -289,6 +289,9 @@ class Queries:
     def referred_to(self, taken: Entry, wanted: JournalFilter = _EVERYTHING) -> list[Entry]:
         reference = Reference.of(taken)
         wanted = dataclasses.replace(wanted, last_row=reference.last_row)
+        if reference.moved_from:  # Those rows know the items by other addresses.
+            recorded = next((then for then, now in reference.moves().items() if now == wanted.index), None)
+            wanted = dataclasses.replace(wanted, mention="", index=recorded)
         return list(as_reused(taken, self.stored_rows(try_of(reference.first_row), reference.first_row, wanted)))
 
     def all_entries(self, try_key: int, address: str | None = None) -> Iterator[Entry]:

@@ -8,7 +8,7 @@ from msgspec import Raw, Struct
 
 from fanfold.base.exact import NO_PICKLES
 from fanfold.base.function_fingerprints import Fingerprints
-from fanfold.base.ranges import Ranges
+from fanfold.base.ranges import Ranges, from_ranges
 from fanfold.base.values import Json, decode
 from fanfold.errors import StepError
 from fanfold.machine.failures import FailureRecord
@@ -161,8 +161,8 @@ class LoggedEntry(Entry):
     log: str = ""
 
 
-class Reference(Struct, frozen=True):
-    """Stands in a journal for copies of what an earlier try recorded of some items, which have kept their indexes."""
+class Reference(Struct, frozen=True, omit_defaults=True):
+    """Stands in a journal for copies of what an earlier try recorded of some items."""
 
     indexes: Ranges
     steps: list[str]
@@ -172,6 +172,16 @@ class Reference(Struct, frozen=True):
     last_row: int
     """Their entries lie in these rows of the journal and between them, and are no references themselves."""
     is_final: bool
+    moved_from: Ranges | None = None
+    """The indexes that the items have in those rows, unless they have kept them. They have kept their order."""
+
+    @property
+    def recorded_indexes(self) -> Ranges:
+        return self.moved_from or self.indexes
+
+    def moves(self) -> dict[int, int]:
+        """Each item's index here, by the one that it has in those rows."""
+        return dict(zip(from_ranges(self.recorded_indexes), from_ranges(self.indexes), strict=True))
 
     @staticmethod
     def of(entry: Entry) -> "Reference":

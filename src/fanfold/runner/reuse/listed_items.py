@@ -37,7 +37,7 @@ class ListedItems:
         for value in values:
             if type(value) is StepError:
                 return value
-            if value is NOT_YET:
+            if value is NOT_YET or value is STILL_MATCHING:
                 yield value
             elif value is TAKEN_OVER:
                 self.length += 1

@@ -82,7 +82,7 @@ class ItemMatcher:
     ) -> Iterator[Json]:
         error = yield from listed.read(values, are_batches=bool(items.batch_size))
         if takeover := self._takeovers.get(items.address):
-            yield from takeover.wait_for_index(until=listed.length)
+            yield from takeover.wait_for_index()
             earlier.look_at_index()
         is_table = items.node.source not in (None, PAGES)
         yield from earlier.list_new(listed.columns if is_table else None)
@@ -102,7 +102,7 @@ class ItemMatcher:
             for kept, alias in batches.keep_whole_ones():
                 self._aliases.setdefault(kept, [kept]).append(alias)
         elif is_table and items.key_of is None:
-            yield from MendedRows(self._index, listed, earlier).find()
+            yield from MendedRows(self._index, listed, earlier, takeover.sources if takeover else ()).find()
 
         has_gone_calls = self.edits.note_gone(items, earlier.gone() if items.key_of is None else [])
         for index, (branch, is_edited) in enumerate((batches or listed).branches()):

@@ -3,7 +3,7 @@
 A new row that stands where a row that had not succeeded is gone, and agrees with it on half its columns, is that row.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from fanfold.base.values import Json
@@ -28,7 +28,9 @@ CREATE TABLE gone (
 
 
 class MendedRows:
-    def __init__(self, index: Index, listed: ListedItems, earlier: EarlierItems) -> None:
+    def __init__(self, index: Index, listed: ListedItems, earlier: EarlierItems, sources: Sequence[int]) -> None:
+        """`sources` are the earlier positions of the rows that are taken over."""
+        self._sources = sources
         self._index, self._execute = index, index.database.execute
         self._listed, self._earlier, self._number = listed, earlier, listed.number
 
@@ -56,9 +58,9 @@ class MendedRows:
         new: list[tuple[int, Json]] = []
         sql = "SELECT position, place, earlier_position, value FROM listed WHERE list = ? ORDER BY position"
         for position, place, earlier, packed in chain(self._execute(sql, (self._number,)), [(-1, "", 0, b"")]):
-            if position > following:  # The rows in a gap have been taken over, and stand where they stood.
+            if position > following:  # The rows in a gap have been taken over.
                 self._pair(new, expected)
-                expected, new = position, []
+                expected, new = self._sources[position - 1] + 1, []
             following = position + 1
             if place is None:
                 new.append((position, unpack(packed)[0]))

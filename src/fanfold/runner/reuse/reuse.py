@@ -221,7 +221,11 @@ class Reuse:
         if record.event == Event.ASKED:
             self._askings[request] = self._index.entry_of(record).value()
             return False
-        if request.node.is_late and _reads_address(request) and self._index.entry_of(record).address != request.address:
+        if (
+            request.node.is_late
+            and request.node.reads_address
+            and self._index.entry_of(record).address != request.address
+        ):
             return False
         if record.event == Event.DONE and request.kind != Kind.TIMEOUT:
             return True
@@ -233,8 +237,3 @@ class Reuse:
         """The cursors of a listing that did not end may have expired, and its pages may have shifted since."""
         is_in_turn = request.address.endswith(FIRST_PAGE) or request.address.rpartition(".")[0] in self._recorded_reads
         return is_in_turn and self._index.is_of_ended_listing(record)
-
-
-def _reads_address(request: Request) -> bool:
-    """Such a step is asked something else at another index, which its fingerprint does not show."""
-    return any(read.root == "step" and read.path[:1] in ((), ("address",)) for _, read in request.node.reads)

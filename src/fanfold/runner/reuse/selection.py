@@ -23,7 +23,7 @@ class Selection:
 
     def skips_reference(self, entry: Entry) -> bool:
         takeover, reference = self._takeovers.get(entry.address), Reference.of(entry)
-        spans, holder = spans_of(reference.indexes), try_of(reference.first_row)
+        spans, holder = spans_of(reference.recorded_indexes), try_of(reference.first_row)
         return takeover is not None and all(takeover.finished.holds_all(span, holder) for span in spans)
 
     def wants(self, place: str) -> bool:

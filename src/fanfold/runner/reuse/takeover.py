@@ -1,34 +1,29 @@
 """For a retry: takes over the items that the last try finished, and refers to their records instead of copying them.
 
-- An item is taken over if it is the same as the last try had at its index, under the same recipe. Each of its steps
-  would then be asked what it was, and be given its record.
+- An item is taken over if the last try had the same, under the same recipe. Each of its steps would then be asked what
+  it was, and be given its record. `alignment.py` says which earlier item each is.
 - The index leaves out all that any try holds about such items, so its size follows the work that is missing.
-- Once an item differs, the rest of its list may have moved. So none of the rest is taken over, the index reads what it
-  had left out of them, and `matching.py` takes them from there.
-- In a list that is read whole, a row that has been edited where it stands does not hold up those after it.
+- An item may turn out not to be taken over, and is then *released*. The index reads what it had left out of those, and
+  `matching.py` takes them from there.
 """
 
-import sqlite3
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from msgspec import Raw
 
-from fanfold.base.exact import encode_as_line
 from fanfold.base.ranges import as_ranges, spans_of
 from fanfold.base.values import Json, encode
-from fanfold.document.model import PAGES
 from fanfold.errors import StepError
-from fanfold.expr import ExpressionError
 from fanfold.machine.places import STILL_MATCHING, ItemList
-from fanfold.machine.streams import NOT_YET, BadItem
+from fanfold.machine.streams import NOT_YET
 from fanfold.plan.model import PlanNode
 from fanfold.plan.straight import shape_of
 from fanfold.runner import clock
-from fanfold.runner.finished_items import BLOCK_ITEMS, FinishedItems, splits_to_take_over
+from fanfold.runner.finished_items import BLOCK_ITEMS, NOWHERE, FinishedItems, splits_to_take_over
 from fanfold.runner.job import Job
-from fanfold.runner.reuse.comparing import Comparison
+from fanfold.runner.reuse.alignment import Alignment
 from fanfold.runner.shelf import Shelf
 from fanfold.store.queries import JournalFilter, Queries, TryRecord, outermost_index
 from fanfold.store.records import Entry, Event, Reference
@@ -90,6 +85,8 @@ class Takeover:
         self.finished, self.steps_of_other_splits = finished, steps_of_other_splits
         self.columns: set[str] = set()
         """Those of the rows that are taken over, which count when the others are compared."""
+        self.sources = array("i")
+        """For each item so far, the index that it had in the last try, or `NOWHERE` if it is not taken over."""
         self.count = 0
         """How many items have been taken over so far."""
         self.left_out = array("I", finished.holders)
@@ -99,94 +96,60 @@ class Takeover:
         self._final_holders, self._recorded_until = final_holders, recorded_until
         self._unrecorded: dict[tuple[int, int], list[int]] = defaultdict(list)
         """By block and holder."""
-        self._hashes: sqlite3.Connection | None = None
+        self._alignment: Alignment | None = None
 
     # Going through the list
 
     def marked(self, items: ItemList, values: Iterator[Json], is_read_whole: bool) -> Iterator[Json]:
         """Put `TAKEN_OVER` in the place of each such item."""
-        finished, holders, index = self.finished, self.finished.holders, 0
-        if items.recipe != finished.recipe:
-            finished.release_from(0)
+        holders, sources = self.finished.holders, self.sources
+        self._alignment = alignment = Alignment(self.finished, items, is_read_whole)
+        if items.recipe != self.finished.recipe:
+            self.finished.release_from(0)
         for value in values:
             if value is NOT_YET or type(value) is StepError:
                 yield value
                 continue
-            if index < len(holders) and not self._is_same(items, index, value):
-                if is_read_whole and self._is_edited_in_place(items, index, value):
-                    finished.release(index)
-                else:
-                    finished.release_from(index)
-            if index < len(holders) and holders[index]:
+            source = alignment.expected
+            if source >= len(holders):
+                source = NOWHERE
+            elif not alignment.is_expected(value, len(sources)):
+                source = yield from alignment.look_for(value, len(sources))
+            if 0 <= source < len(holders) and holders[source]:
+                sources.append(source)
                 self.columns.update(value if type(value) is dict else ())
                 yield TAKEN_OVER
             else:
-                if index == len(holders) and not is_read_whole:
-                    yield from self.wait_for_index(until=index)
+                sources.append(NOWHERE)
+                if alignment.expected >= len(holders) and not is_read_whole:
+                    yield from self.wait_for_index()
                 yield value
-            index += 1
 
-    def wait_for_index(self, until: int) -> Iterator[Json]:
-        """No item from the index `until` on is taken over."""
-        self.finished.release_from(until)
-        holders = self.finished.holders
-        self.is_waiting = len(holders) - holders.count(0) < len(self.left_out) - self.left_out.count(0)
+    def wait_for_index(self) -> Iterator[Json]:
+        """No further item is taken over. Only the first call of this counts."""
+        if (alignment := self._alignment) is not None:
+            self.close()
+            self.finished.release_from(alignment.expected)
+            holders = self.finished.holders
+            self.is_waiting = len(holders) - holders.count(0) < len(self.left_out) - self.left_out.count(0)
         while self.is_waiting:
             yield STILL_MATCHING
 
-    def _is_same(self, items: ItemList, index: int, value: Json) -> bool:
-        block = self.finished.block(index // BLOCK_ITEMS)
-        if type(value) is BadItem:
-            return index not in block.values and not self.finished.holders[index]
-        if block.values.get(index) != encode_as_line(value):
-            return False
-        if not self.finished.holders[index]:
-            return True
-        try:
-            return block.labels.get(index) == (items.label_of and items.label_of(value, index))
-        except ExpressionError:
-            return False
-
-    def _is_edited_in_place(self, items: ItemList, index: int, value: Json) -> bool:
-        """Whether this difference leaves all other items what they were. Equal items are told apart by their order."""
-        before = self.finished.block(index // BLOCK_ITEMS).values.get(index)
-        now = None if type(value) is BadItem else encode_as_line(value)
-        if items.key_of is not None:
-            key = Comparison(items.key_of).digest
-            return (
-                before is not None
-                and now is not None
-                and key(self.finished.value_of(before), index) == key(value, index)
-            )
-        is_table = items.node.source not in (None, PAGES)
-        return is_table and not any(self._stands_elsewhere(row, index) for row in (before, now) if row is not None)
-
-    def _stands_elsewhere(self, row: bytes, index: int) -> bool:
-        if self._hashes is None:
-            self._hashes = sqlite3.connect("", check_same_thread=False)
-            self._hashes.execute("CREATE TABLE rows (hash INTEGER, position INTEGER)")
-            for number in range(len(self.left_out) // BLOCK_ITEMS + 1):
-                rows = self.finished.block(number).values
-                self._hashes.executemany(
-                    "INSERT INTO rows VALUES (?, ?)", zip(map(hash, rows.values()), rows, strict=True)
-                )
-            self._hashes.execute("CREATE INDEX rows_by_hash ON rows (hash)")
-        sql = "SELECT 1 FROM rows WHERE hash = ? AND position != ?"
-        return self._hashes.execute(sql, (hash(row), index)).fetchone() is not None
-
     def close(self) -> None:
-        if self._hashes is not None:
-            self._hashes.close()
+        alignment, self._alignment = self._alignment, None
+        if alignment is not None:
+            alignment.close()
 
     # Recording it
 
     def gathered(self, branches: Iterator[Json]) -> Iterator[Json]:
-        return self.finished.take_over(branches, self._note_taken)
+        return self.finished.take_over(branches, self.sources, self._note_taken)
 
     def _note_taken(self, span: range) -> None:
         self.count += len(span)
+        block, holders = self.sources[span.start] // BLOCK_ITEMS, self.finished.holders
         for index in range(max(span.start, self._recorded_until), span.stop):
-            self._unrecorded[span.start // BLOCK_ITEMS, self.finished.holders[index]].append(index)
+            self._unrecorded[block, holders[self.sources[index]]].append(index)
 
     def take_references(self) -> list[Entry]:
         """Return the entries that stand for all that has been taken over since the last call."""
@@ -194,7 +157,9 @@ class Takeover:
         steps = [node.id for node in finished.split.chain if node.is_step]
         for (block, holder), indexes in self._unrecorded.items():
             rows, is_final = finished.rows[block, holder], holder in self._final_holders
-            reference = Reference(as_ranges(indexes), steps, finished.recipe, *rows, is_final)
+            recorded = [finished.index_in_holder[self.sources[index]] for index in indexes]
+            moved_from = None if recorded == indexes else as_ranges(recorded)
+            reference = Reference(as_ranges(indexes), steps, finished.recipe, *rows, is_final, moved_from)
             entries.append(Entry(Event.TAKEN, "", "", finished.split.id, "", now, now, Raw(encode(reference))))
         self._unrecorded.clear()
         return entries
