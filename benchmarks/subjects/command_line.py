@@ -120,7 +120,7 @@ def _store_bytes() -> int:
 
 
 def file_to_file(size: int) -> Figures:
-    """A run, two retries and a resume. The plain loop is timed before, between and after, as a machine's pace drifts."""
+    """A run, two retries and a resume. The plain loop is timed before, between and after, as the pace drifts."""
     write_orders(size)
     loops = [_time_plain_loop(size)]
 

@@ -62,14 +62,17 @@ class Feeder:
             for coroutine in filter(inspect.iscoroutine, items):
                 coroutine.close()
             raise InputError(f"{user} makes the calls itself; give it the function and its arguments: (fetch, urls)")
+        self._keep_all(items)
+        if bad := next((item for item in self._taken if type(item) is _Bad), None):
+            raise InputError(bad.reason)
+
+    def _keep_all(self, items: list[Any]) -> None:
         try:
             self._taken += plain_copy(items)  # This is faster than one at a time.
-            self._count_taken = len(items)
+            self._count_taken += len(items)
         except NotJson:
             for item in items:
                 self._keep(item)
-                if type(bad := self._taken[-1]) is _Bad:
-                    raise InputError(bad.reason) from None
 
     def _keep(self, item: Any) -> None:
         """Copy it now: an iterator may go on to change what it has yielded."""
@@ -113,7 +116,10 @@ class Feeder:
                 if not (count := count - 1):
                     return
             self._has_ended = True
-        elif self.in_caller is not None and self._size is None:  # Only a range has a size, and any thread can read it.
+        elif self._size is not None:  # Only a range has a size here, and any thread can read it.
+            self._keep_all(numbers := list(islice(self._items, count)))
+            self._has_ended = len(numbers) < count
+        elif self.in_caller is not None:
             await self.in_caller(partial(self._pull, self._items, count))
         else:
             self._pull(self._items, count)

@@ -7,6 +7,7 @@ from fanfold.base import limits
 TOO_DEEP = f"is nested more than {limits.VALUE_DEPTH} deep, which is the limit"
 
 _WORTH_REMEMBERING = 100
+_SIZED = frozenset({str, dict, list, tuple})
 
 
 class NotJson(ValueError):
@@ -43,6 +44,8 @@ def _measure(value: Any, room: int, sizes: dict[int, int], repeated: list[int]) 
     if not room:
         raise NotJson(TOO_DEEP)
     size = len(value)
+    if size > _WORTH_REMEMBERING and type(value) is list and _SIZED.isdisjoint(map(type, value)):
+        return size
     for member in value.values() if type(value) is dict else value:
         kind = type(member)
         if kind is str:

@@ -36,11 +36,12 @@ class Dispatcher:
     def dispatch(self, requests: list[Request], now: float, driven: float) -> None:
         parts, scheduler = self._parts, self._parts.scheduler
         is_fresh = not (self.histories or self._suspects_a_crash or self._earlier.has_news or scheduler.reuse)
+        new = []
         for request in requests:
             if not request.is_open:
                 continue
             if is_fresh and request.kind == Kind.STEP and not request.node.nested:
-                scheduler.submit(request)
+                new.append(request)
                 continue
             history = self.histories.pop(request.address, None) or History()
             if request.kind in (Kind.READ, Kind.WRITE):
@@ -52,6 +53,7 @@ class Dispatcher:
                 parts.waits.start(request, since, since_driven, now, driven)
                 if request.kind == Kind.WAIT and request.address in parts.waits.open:
                     parts.notices.wait_began(request, since)
+        scheduler.submit_new(new)
         self._suspects_a_crash = self._suspects_a_crash and not scheduler.watched
         scheduler.fill_slots()
 

@@ -12,7 +12,8 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
-from itertools import islice
+from itertools import groupby, islice
+from operator import attrgetter
 from typing import Protocol
 
 from msgspec.structs import replace
@@ -154,6 +155,16 @@ class Scheduler:
             self._lines.add(ticket)
         else:
             self.cache.submit(ticket, key)
+
+    def submit_new(self, requests: list[Request]) -> None:
+        """`submit` the first attempts of steps that have no nested ones."""
+        for node, alike in groupby(requests, attrgetter("node")):
+            if (draws := self._simple.get(node)) is None:
+                for request in alike:
+                    self.submit(request)
+            else:
+                tuning = node.tuning.fixed
+                self._lines.add(*[Ticket(each.order, each.number, each, 1, tuning, draws, True) for each in alike])
 
     def queue(self, ticket: Ticket) -> None:
         self._lines.add(ticket)

@@ -54,27 +54,21 @@ class Lines:
         self._lines: dict[Hashable, Line] = {}
         self.fronts: list[tuple[tuple[int, ...], int, int, Line]] = []
         """A heap of the lines by their first tickets. An entry is void once that ticket is no longer first."""
-        self._last_draws: tuple[Draw, ...] = ()
-        self._last_line: Line | None = None
-        """Most tickets have the very draws of the one before, so their line is known."""
 
     def __bool__(self) -> bool:
         return bool(self._lines)
 
-    def add(self, ticket: Ticket) -> None:
-        if ticket.draws is not self._last_draws or not ticket.is_simple:
-            self._last_draws = ticket.draws
-            self._last_line = None
-        if (line := self._last_line) is None or not line.tickets:
-            name = ticket.request.node.serves, *((draw.pool, draw.key) for draw in ticket.draws)
-            line = self._lines.get(name) or self._lines.setdefault(name, Line(self, name))
-            self._last_line = line if ticket.is_simple else None
-        tickets = line.tickets
-        if not tickets or tickets[-1] < ticket:
-            tickets.append(ticket)
-        else:
-            bisect.insort(tickets, ticket)
-        if tickets[0] is ticket:
+    def add(self, *new: Ticket) -> None:
+        """They must all be of one node, and have the same draws."""
+        name = new[0].request.node.serves, *((draw.pool, draw.key) for draw in new[0].draws)
+        line = self._lines.get(name) or self._lines.setdefault(name, Line(self, name))
+        tickets, first = line.tickets, line.tickets[0] if line.tickets else None
+        for ticket in new:
+            if not tickets or tickets[-1] < ticket:
+                tickets.append(ticket)
+            else:
+                bisect.insort(tickets, ticket)
+        if tickets[0] is not first:
             line.is_set_aside = False  # This one may cost less.
             self.put_forward(line)
 

@@ -53,7 +53,8 @@ class Secrets:
         """Whether the run can have any. If not, nothing else need be called."""
         if self.is_needed:
             _of_all_runs.add(weakref.ref(self, _of_all_runs.discard))
-        self._keep(inherited, "PGPASSWORD")
+        if inherited:
+            self._keep(inherited, "PGPASSWORD")
         for name in names_read(plan, "secret"):
             if name in os.environ:
                 self.read(name)
