@@ -149,15 +149,18 @@ def _path_of_split(item: Frame) -> str | None:
 
 def _open_items(frames: list[Frame], asking: set[Frame]) -> list[OpenItem]:
     """It goes split by split, since ten thousand may be open, and few of them are listed."""
-    items, listed = [], Counter[tuple[str, bool]]()
+    items: list[OpenItem] = []
+    listed: Counter[tuple[str, bool]] = Counter()
     for _, group in groupby(frames, attrgetter("owner")):
         siblings = list(group)
         if path := _path_of_split(siblings[0]):
-            others = islice(filterfalse(asking.__contains__, siblings), _MOST_ITEMS_OF_A_NODE - listed[path, False])
-            for frame in sorted([*asking.intersection(siblings), *others], key=attrgetter("number")):
-                if listed[kind := (path, frame in asking)] < _MOST_ITEMS_OF_A_NODE:
-                    listed[kind] += 1
-                    items.append(OpenItem(path, frame.prefix[:-1], frame.item_name(), frame in asking))
+            chosen: list[Frame] = []
+            for is_asking, choose in ((True, filter), (False, filterfalse)):
+                room = _MOST_ITEMS_OF_A_NODE - listed[path, is_asking]
+                chosen += (some := list(islice(choose(asking.__contains__, siblings), room)))
+                listed[path, is_asking] += len(some)
+            chosen.sort(key=attrgetter("number"))
+            items += (OpenItem(path, frame.prefix[:-1], frame.item_name(), frame in asking) for frame in chosen)
     return items
 
 

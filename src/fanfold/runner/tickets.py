@@ -41,6 +41,19 @@ class Line:
         self.is_set_aside = False
         self._lines = lines
 
+    def insert(self, new: list[Ticket]) -> bool:
+        """Take some that are in order. Return whether one of them is now first."""
+        tickets, first = self.tickets, new[0]
+        while new and tickets and new[0] < tickets[-1]:  # Those that belong between the same two go in together.
+            at = bisect.bisect(tickets, new[0])
+            count = bisect.bisect(new, tickets[at])
+            tickets.rotate(-at)
+            tickets.extend(new[:count])
+            tickets.rotate(at + count)
+            del new[:count]
+        tickets.extend(new)
+        return tickets[0] is first
+
     def wake(self) -> None:
         if self.is_set_aside:
             self.is_set_aside = False
@@ -62,13 +75,7 @@ class Lines:
         """They must all be of one node, and have the same draws."""
         name = new[0].request.node.serves, *((draw.pool, draw.key) for draw in new[0].draws)
         line = self._lines.get(name) or self._lines.setdefault(name, Line(self, name))
-        tickets, first = line.tickets, line.tickets[0] if line.tickets else None
-        for ticket in new:
-            if not tickets or tickets[-1] < ticket:
-                tickets.append(ticket)
-            else:
-                bisect.insort(tickets, ticket)
-        if tickets[0] is not first:
+        if line.insert(sorted(new)):
             line.is_set_aside = False  # This one may cost less.
             self.put_forward(line)
 
