@@ -17,8 +17,10 @@ def result(answer):
 def test_its_runs_can_be_read_and_continued(folder, version):
     folder.env["FANFOLD_STORE"] = str(shutil.copy(STORES / f"format-{version}.db", folder.path))
     statuses = {run["id"]: run["status"] for run in folder.fanfold("runs", "--json").json}
-    since_2 = {"exact": "succeeded", "rows": "interrupted", "retried": "interrupted"} if version >= 2 else {}
-    assert statuses == {"finished": "succeeded", "failed": "failed", "interrupted": "interrupted"} | since_2
+    expected = {"finished": "succeeded", "failed": "failed", "interrupted": "interrupted"}
+    if version >= 2:
+        expected |= {"exact": "succeeded", "shifted": "succeeded", "rows": "interrupted", "retried": "interrupted"}
+    assert statuses == expected
 
     assert folder.fanfold("resume", "finished").json == result("yes")
     assert folder.fanfold("show", "finished", "each[1]/root", "--json").json["output"] == 3
@@ -36,6 +38,8 @@ def test_its_runs_can_be_read_and_continued(folder, version):
 def test_its_compressed_rows_references_and_pickles_are_whole(folder, version):
     folder.env["FANFOLD_STORE"] = str(shutil.copy(STORES / f"format-{version}.db", folder.path))
     assert folder.fanfold("resume", "exact").json == "1." + "0" * 10_000
+    assert folder.fanfold("show", "shifted", "each[0]/size", "--json").json["output"] == 2
+    assert "reuse 2 steps and run 0 steps" in folder.fanfold("retry", "shifted", "--dry-run").err
     for run, is_reused in (("rows", False), ("retried", True)):
         before = folder.fanfold("show", run, "each[1400]/root", "--json").json
         assert (before["output"], before["is_reused"]) == (1400, is_reused)

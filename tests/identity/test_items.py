@@ -439,6 +439,15 @@ def test_an_item_that_was_edited_twice_before_its_key_gives_nothing_to_a_new_twi
         assert len(set(tries.run(flow, [EDITED_ANN, ANN]).output)) == 2
 
 
+def test_an_item_that_was_edited_before_its_key_gives_nothing_to_a_twin_that_comes_later(tries):
+    flow = tries.flow("constant", key="$item.id")
+    tries.run(tries.flow("constant"), [ANN])
+    tries.run(tries.flow("constant"), [EDITED_ANN])
+    tries.run(flow, [EDITED_ANN])
+    tries.run(flow, [EDITED_ANN, ANN])
+    assert tries.calls == ["constant"]
+
+
 def test_the_stream_function_says_which_items_are_reused(tries):
     def reused(items):
         stream = fanfold.stream(tries.step, items, run_id="r", store=tries.store, resources=tries)

@@ -85,6 +85,29 @@ def test_a_call_that_fails_in_one_split_after_another_keeps_its_key():
     assert len(keys) == 1
 
 
+@pytest.mark.parametrize("layouts", [["one:b", "two:b"], ["one:b", "one:a two:b"], ["one:a two:b", "one:b"]])
+def test_a_call_that_left_no_record_keeps_its_key_when_its_split_is_renamed(layouts):
+    keys = []
+
+    async def stop(item):
+        keys.append(fanfold.current_step().idempotency_key)
+        raise fanfold.Stop("not now")
+
+    for layout in layouts:
+        nodes = {}
+        for name, step in (split.split(":") for split in layout.split()):
+            nodes[name] = {"type": "for_each", "items": ["x"]}
+            nodes |= {step: python(stop if step == "b" else len), f"all_{name}": {"type": "collect"}}
+        with pytest.raises(fanfold.Stopped):
+            fanfold.run(chain(**nodes), run_id="r", retry=True, store="runs.db")
+    assert keys == [keys[0]] * 2
+
+
+def test_an_equal_item_that_is_added_after_a_step_came_back_gets_every_step():
+    tries = [({"one": steps}, "x") for steps in ("a", "b", "ab", "ab")]
+    assert calls_of_last_try(*tries, ({"one": "ab"}, "xx")) == ["ax", "bx"]
+
+
 class History:
     """Tries of one run, between which steps move, splits trade names, and equal items come and go.
 

@@ -27,6 +27,7 @@ from fanfold.errors import Conflict, InputError, StepError, WorkflowError
 from fanfold.files.items import digest
 from fanfold.files.writer import Writer
 from fanfold.plan.addresses import are_in_different_passes
+from fanfold.plan.upstream import steps_by_split
 from fanfold.plan.workflow import Definition, Workflow, restore, under_rules
 from fanfold.runner import clock
 from fanfold.runner.async_store import AsyncStore
@@ -83,7 +84,7 @@ def _carried_input(value: object, workflow: Workflow) -> Json:
 
 
 def _new_try(job: Job) -> NewTry:
-    settings = replace(job.settings, environment=as_recorded(job.settings.environment))
+    settings = replace(job.settings, environment=as_recorded(job.settings.environment), splits=steps_by_split(job.plan))
     return NewTry(job.workflow.name, job.workflow.recorded, settings, encode_exactly(job.input))
 
 

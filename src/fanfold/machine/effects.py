@@ -110,11 +110,14 @@ class OpenedItems(Struct):
     values: list[Json] = []
     places: list[str] = []
     """Empty in a first try."""
+    with_aliases: list[int] = []
+    """The indexes of those that have had other places too. Unless they claim them in each try, an equal item could."""
 
     def extend(self, later: "OpenedItems") -> None:
         self.indexes += later.indexes
         self.values += later.values
         self.places += later.places
+        self.with_aliases += later.with_aliases
 
 
 @dataclass(frozen=True, slots=True)

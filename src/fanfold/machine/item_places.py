@@ -56,11 +56,11 @@ class ItemPlaces:
 
     def open(self, number: int, value: Json) -> tuple[Json, str | None, StepError | None]:
         """Return an item, its place unless that is its address, and the error that it fails with at once, if any."""
-        items, place = self._list, None
+        items, place, has_aliases = self._list, None, False
         if type(value) is Matched:
             if self.regrouping is not None:
                 self.regrouping.positions[number] = value.positions
-            value, place = value.value, value.place
+            value, place, has_aliases = value.value, value.place, value.has_aliases
         if place is None and not self._has_own_addresses:
             place = new_place(items.stem, self._state.settings.try_number if self._is_reported else 0, number)
         try:
@@ -76,6 +76,7 @@ class ItemPlaces:
             opened.values.append(value)
             if place is not None:
                 opened.places.append(place)
+                opened.with_aliases += [number] * has_aliases
         return value, place, None
 
     def _check_keys(self, number: int, value: Json) -> None:

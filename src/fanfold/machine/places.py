@@ -53,6 +53,7 @@ class Matched(Struct, frozen=True):
     """None if it is new."""
     positions: Sequence[int] = ()
     """If the list has been regrouped into batches, where the members of this one stand among all the items."""
+    has_aliases: bool = False
 
 
 class Finished(Struct, frozen=True):

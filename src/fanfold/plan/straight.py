@@ -24,6 +24,7 @@ def note_straight_splits(plan: Plan) -> None:
 def shape_of(split: PlanNode) -> str:
     """Stands for what a straight split does with an item, as far as the workflow says that."""
     parts = [repr([split.settings.get(name) for name in ("as", "key")])]
+    parts += [node.id for node in split.recorded_inside]
     for node in split.chain:
         asked = [node.settings.get(name) for name in node.templates] if node.is_step else node.settings
         parts.append(repr([node.id, node.identity, node.fixed_data, list(node.templates), asked, node.save]))

@@ -1,4 +1,4 @@
-"""Finds the steps that come before a node, into and out of sub-workflows."""
+"""Finds the steps that come before a node or lie inside it, into and out of sub-workflows."""
 
 from collections.abc import Callable, Iterator
 
@@ -22,6 +22,14 @@ def nodes_at_any_depth(
             is_wanted(each) for inner in node.subplan.with_subplans() for each in inner.with_nested_steps()
         ):
             yield from nodes_at_any_depth(node.subplan, is_wanted, (*callers, node))
+
+
+def steps_by_split(plan: Plan) -> dict[str, list[str]]:
+    """Return the paths of all that is recorded inside each `for_each` and `loop`, by its own path."""
+    splits = nodes_at_any_depth(plan, lambda node: node.policy.has_items and bool(node.recorded_inside))
+    return {
+        path_of(callers, split): [path_of(callers, node) for node in split.recorded_inside] for callers, split in splits
+    }
 
 
 def steps_before(callers: Callers, node: PlanNode) -> list[tuple[str, int]]:

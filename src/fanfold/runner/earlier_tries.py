@@ -11,22 +11,22 @@ from fanfold.base.exact import decode_exactly
 from fanfold.errors import FanfoldError
 from fanfold.files.writer import Writer
 from fanfold.machine.effects import Effects, Kind, Request
+from fanfold.plan.upstream import steps_by_split
 from fanfold.plan.workflow import restore
 from fanfold.runner.async_store import AsyncStore
 from fanfold.runner.driver import Driver, World
 from fanfold.runner.job import Job
 from fanfold.runner.replay import Replay
+from fanfold.runner.reuse.earlier_splits import EarlierSplits
 from fanfold.runner.reuse.index import Index
 from fanfold.runner.reuse.reuse import Reuse
 from fanfold.runner.reuse.selection import Selection
-from fanfold.runner.reuse.takeover import Takeover, read_takeovers
+from fanfold.runner.reuse.takeover import read_takeovers
 from fanfold.runner.shelf import Shelf
 from fanfold.store.queries import TryRecord
 
 
-async def read_earlier_tries(
-    store: AsyncStore, job: Job, run: int, own_key: int | None, takes_over: bool = True
-) -> Reuse | None:
+async def read_earlier_tries(store: AsyncStore, job: Job, run: int, own_key: int | None) -> Reuse | None:
     """Return None for a first try. `own_key` is that of the job's own try, if that has been recorded."""
     blocking = store.blocking
     earlier = [record for record in await store.call(blocking.tries, run) if record.key != own_key]
@@ -37,8 +37,11 @@ async def read_earlier_tries(
     numbered = list(enumerate(earlier, job.settings.try_number - len(earlier)))
     read = [(number, record) for number, record in numbered if not record.is_superseded]
     reruns = [*job.settings.rerun, *(name for record in earlier for name in record.settings.rerun)]
-    takeovers = await store.call(read_takeovers, blocking, job, earlier[-1], own_key) if takes_over else {}
-    index = Index(job.workflow.pickler, not job.settings.salt, reruns)
+    splits = EarlierSplits(job.plan)
+    for number, record in read:
+        splits.add(number, record.settings.splits)
+    takeovers = await store.call(read_takeovers, blocking, job, earlier[-1], own_key, splits)
+    index = Index(job.workflow.pickler, splits, not job.settings.salt, reruns)
 
     async def finish(selection: Selection) -> None:
         if own_key is not None:
@@ -50,13 +53,13 @@ async def read_earlier_tries(
         selection.finish()
 
     async def read_again() -> None:
-        selection = Selection(takeovers, is_again=True)
+        selection = Selection(takeovers, job.straight_splits, is_again=True)
         for number, record in read:
             await store.call(index.add_entries, blocking, record, number, selection, {})
         await finish(selection)
 
     try:
-        selection = Selection(takeovers)
+        selection = Selection(takeovers, job.straight_splits)
         for number, record in numbered:
             index.add_reruns(number, record.settings)
             if not record.is_superseded:
@@ -65,25 +68,11 @@ async def read_earlier_tries(
         index.add_reruns(job.settings.try_number, job.settings)
         if own_key is not None:
             index.add_files(await store.call(blocking.item_files, own_key), has_died=True)
-        if not selection.is_mistaken and not _may_have_aliases(index, job, takeovers):
-            await finish(selection)
-            return await store.call(Reuse, index, job, takeovers, read_again)
+        await finish(selection)
+        return await store.call(Reuse, index, job, takeovers, read_again)
     except BaseException:
         await store.call(index.close)
         raise
-    await store.call(index.close)
-    return await read_earlier_tries(store, job, run, own_key, takes_over=False)
-
-
-def _may_have_aliases(index: Index, job: Job, takeovers: dict[str, Takeover]) -> bool:
-    """Whether the index may hold another place of an item that is taken over. An equal item would be given that."""
-    return any(
-        takeovers[split.id].finished.has_places_of_another_name or not address.startswith(f"{split.id}[")
-        for split in job.straight_splits
-        if split.id in takeovers
-        for node in split.recorded_inside
-        for address in index.addresses.get(node.id, ())
-    )
 
 
 async def _replay_format_1(store: AsyncStore, job: Job, record: TryRecord, number: int, index: Index) -> dict[str, str]:
@@ -92,6 +81,7 @@ async def _replay_format_1(store: AsyncStore, job: Job, record: TryRecord, numbe
     with contextlib.suppress(FanfoldError):  # What cannot be replayed has items that are unknown, and so run again.
         definition, settings = await store.call(store.blocking.started_with, record)
         workflow = restore(definition)
+        index.splits.add(number, steps_by_split(workflow.plan))
         value = decode_exactly(*await store.call(store.blocking.input, record.key), workflow.pickler)
         writer = Writer(Path(settings.folder), lambda *_: True)
         old = Job(job.run_id, workflow, value, replace(settings, try_number=number), {}, {}, writer)

@@ -1,7 +1,7 @@
 """The items of a straight split that one try has finished, read from its journal for a resume or a retry to take over.
 
-An item is finished if its last step has succeeded (see `plan/straight.py`). Left out are those with a large value or
-with a result that no longer loads, which go through their nodes like any other.
+An item is finished if its last step has succeeded (see `plan/straight.py`). Left out are those with a large value,
+with aliases or with a result that no longer loads, which go through their nodes like any other.
 
 Values and results are kept as they were recorded, in blocks of neighbouring items that wait on a shelf.
 """
@@ -43,6 +43,7 @@ class _Opened(Struct):
     indexes: list[int]
     values: list[Raw]
     places: list[str]
+    with_aliases: list[int]
 
 
 _decode_opened = msgspec.json.Decoder(_Opened).decode
@@ -93,7 +94,7 @@ class FinishedItems:
         self._origins: dict[int, array[int]] = defaultdict(lambda: array("Q"))
         """Those of the successes that are copies, in order. They are by block, since sorting takes much memory."""
         self._unfit: set[int] = set()
-        """The indexes of the items with a large value, or with a result that no longer loads."""
+        """The indexes of the items that are left out."""
         self._filling: dict[int, Block] = defaultdict(Block)
         self._shelved: dict[int, list[Held]] = defaultdict(list)
         self._loaded: dict[int, Block] = {}
@@ -174,6 +175,7 @@ class FinishedItems:
         self.recipe = self.recipe if is_referred_to else opened.recipe
         if not self._keeps_values:
             return opened.indexes
+        self._unfit.update(self._indexes_here(opened.with_aliases, holder))
         values: Iterator[bytes] = map(bytes, opened.values)
         if has_pickles(entry.pickles):
             exact = decode_exactly(entry.output, entry.pickles, self._pickler)["values"]
@@ -210,11 +212,6 @@ class FinishedItems:
         if not self._indexes:
             return number if head == self._stem else NOWHERE
         return indexes[number] if (indexes := self._indexes.get(head)) and number < len(indexes) else NOWHERE
-
-    @property
-    def has_places_of_another_name(self) -> bool:
-        """Whether some item was first seen by a split of another name. It must keep values."""
-        return not all(head.startswith(self._stem) for head in self._indexes)
 
     def holds_all(self, span: range, holder: int) -> bool:
         """Whether all the items that have these indexes in a try are finished, and held by that try."""

@@ -55,6 +55,8 @@ class RunSettings(MachineSettings, frozen=True, kw_only=True, omit_defaults=True
     rerun_handled: bool = False
     functions: dict[str, RecordedFunction] = msgspec.field(default_factory=dict)
     """By the path of their node."""
+    splits: dict[str, list[str]] = msgspec.field(default_factory=dict)
+    """The steps inside each split that has items. A later try knows a split by these, and not by its name."""
     kept_changes: dict[str, str] = msgspec.field(default_factory=dict)
     """For each node whose earlier results are kept although its function has changed, what differs."""
     changed_budgets: dict[str, tuple[float | None, float | None]] = msgspec.field(default_factory=dict)

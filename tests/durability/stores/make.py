@@ -55,6 +55,15 @@ ROWS = {
     "edges": ["each -> shifted -> root -> sum"],
 }
 EXACT = {"name": "exact", "nodes": {"make": {"type": "python", "call": "decimal:Decimal"}}}
+SIZES = {
+    "name": "sizes",
+    "nodes": {
+        "each": {"type": "for_each"},
+        "size": {"type": "python", "call": "builtins:len"},
+        "all": {"type": "collect"},
+    },
+    "edges": ["each -> size -> all"],
+}
 
 
 async def until_one_is_left(run):
@@ -65,6 +74,8 @@ async def until_one_is_left(run):
 async def write(store):
     async with fanfold.Engine(store) as engine:
         await engine.run(EXACT, "1." + "0" * 10_000, run_id="exact")
+        await engine.run(SIZES, ["a", "bb", "ccc"], run_id="shifted")
+        await engine.retry("shifted", input=["bb", "ccc"])
         await engine.run(ROWS, run_id="retried")
         await until_one_is_left(await engine.retry("retried", wait=False))
         await until_one_is_left(await engine.start(ROWS, run_id="rows"))

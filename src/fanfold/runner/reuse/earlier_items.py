@@ -2,7 +2,8 @@
 
 - Each earlier item is taken once. Equal ones are taken in their order, those of the latest try first.
 - One item may have had several places: if it was edited and only then given a `key`, or if steps have moved here from
-  another split over the same items. So it takes one equal item from each *execution*, which is one split in one try.
+  another split over the same items. So it takes one equal item from each execution.
+  `earlier_splits.py` says which of those count.
 - Two equal items that were ever in one execution are two items.
 """
 
@@ -13,7 +14,6 @@ from typing import Any, NamedTuple
 from fanfold.base.values import Json
 from fanfold.machine.places import STILL_MATCHING, ItemList
 from fanfold.runner.reuse.comparing import BY_VALUE, Comparison
-from fanfold.runner.reuse.earlier_splits import EarlierSplits
 from fanfold.runner.reuse.index import Index
 from fanfold.runner.reuse.listed_items import ITEMS_AT_A_TIME
 from fanfold.runner.reuse.takeover import Takeover
@@ -21,7 +21,7 @@ from fanfold.runner.reuse.takeover import Takeover
 TABLE = """
 CREATE TABLE untaken (
     list INTEGER, digest TEXT, execution INTEGER, position INTEGER, member INTEGER, place TEXT, try INTEGER,
-    size INTEGER, is_done INTEGER, executions TEXT, is_own INTEGER, item INTEGER,
+    size INTEGER, is_done INTEGER, executions TEXT, item INTEGER,
     PRIMARY KEY (list, digest, execution DESC, position, member, place)
 ) WITHOUT ROWID;
 """
@@ -40,8 +40,6 @@ class Earlier(NamedTuple):
     is_done: bool
     executions: str
     """The numbers of all that it was in."""
-    is_own: bool
-    """If not, it went only through another split's steps, and does no more than keep equal items in their order."""
     item: int
     """Its row in the index."""
 
@@ -52,7 +50,12 @@ class EarlierItems:
     ) -> None:
         """`number` tells the list from others that are being matched. `parents` are its outer item's places."""
         self._index, self._execute = index, index.database.execute
-        self._number, self._items, self._parents = number, items, parents
+        self._number, self.items = number, items
+        before = index.splits.before(items.node_path)
+        self._related = [str(execution.number) for execution in before]
+        scopes = list(product(parents, {items.node_path, *(execution.path for execution in before)}))
+        self._in_scope = "(" + " OR ".join(["parent = ? AND node = ?"] * len(scopes)) + ")"
+        self._scopes = [part for scope in scopes for part in scope]
         self._try_number, self._takeover = try_number, takeover
         self._by_key = Comparison(items.key_of) if items.key_of else None
         self._comparisons: list[Comparison] = [self._by_key] if self._by_key else []
@@ -62,10 +65,6 @@ class EarlierItems:
 
     def look_at_index(self) -> None:
         """Call this again when the index has read on."""
-        self.splits = EarlierSplits(self._index, self._items)
-        scopes = list(product(self._parents, self.splits.names))
-        self._in_scope = "(" + " OR ".join(["parent = ? AND node = ?"] * len(scopes)) + ")"
-        self._scopes = [part for scope in scopes for part in scope]
         self.tries = {number for (number,) in self._of_scope("SELECT DISTINCT try FROM items WHERE {}")}
         if self._takeover is not None:  # The index may have left out all of the last try's items.
             self.tries.add(self._try_number - 1)
@@ -78,15 +77,17 @@ class EarlierItems:
         rows = self._of_scope(
             "SELECT max(execution), position, place, try, is_done, group_concat(executions, ' '), rowid, "
             "digest, form, pickles FROM items WHERE {} AND is_batch = ? AND rowid > ? GROUP BY place",
-            *(bool(self._items.batch_size), self._last_listed),
+            *(bool(self.items.batch_size), self._last_listed),
         )
         [(self._last_listed,)] = self._execute("SELECT coalesce(max(rowid), 0) FROM items")
+        related = set(self._related)
         for count, (execution, position, place, try_number, is_done, executions, row, *stored) in enumerate(rows, 1):
-            digests = self._digests_of(comparisons[try_number], position, *stored)
-            rest = place, try_number, len(digests), is_done, executions, not self.splits.is_of_another_split(place), row
+            is_related = not related.isdisjoint(executions.split())
+            digests = self._digests_of(comparisons[try_number], position, *stored) if is_related else []
+            rest = place, try_number, len(digests), is_done, executions, row
             for member, digest in enumerate(digests):
                 untaken = self._number, digest or place, execution, position, member, *rest
-                self._execute("INSERT INTO untaken VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", untaken)
+                self._execute("INSERT INTO untaken VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", untaken)
             self._executions.add(execution)
             if count % ITEMS_AT_A_TIME == 0:
                 yield STILL_MATCHING
@@ -105,13 +106,13 @@ class EarlierItems:
         self, comparison: Comparison, position: int, digest: str, form: bytes, pickles: bytes
     ) -> list[str | None]:
         """Return one for each member of a batch, or else the item's."""
-        if comparison == BY_VALUE and self._by_key is None and not self._items.batch_size:
+        if comparison == BY_VALUE and self._by_key is None and not self.items.batch_size:
             return [self._noting(comparison, digest)]
         value = self._index.value_of(form, pickles)
         return [
             (self._by_key and self._by_key.digest(member, position))
             or self._noting(comparison, comparison.digest(member, position))
-            for member in (value if self._items.batch_size else [value])
+            for member in (value if self.items.batch_size else [value])
         ]
 
     def _noting(self, comparison: Comparison, digest: str | None) -> str | None:
@@ -130,16 +131,15 @@ class EarlierItems:
             if seen_in.isdisjoint(executions := found.executions.split()):
                 self.remove(found)
                 seen_in.update(executions)
-                taken += [found] if found.is_own else []
-        if len(taken) > 1:  # A call that a crash has left unrecorded must keep its key, and so its split's own place.
-            own = str(self._index.execution_of(self._items.node_path, taken[0].try_number))
-            taken.sort(key=lambda earlier: own not in earlier.executions.split())
+                taken.append(found)
+        if len(taken) > 1:  # A call that a crash has left unrecorded must keep its key, and so its place.
+            taken.sort(key=lambda earlier: self._related[-1] not in earlier.executions.split())
         return taken
 
     def _first_of_each_execution(self, digests: list[str]) -> Iterator[Earlier]:
         """The latest execution comes first."""
         sql = (
-            "SELECT digest, execution, position, member, place, try, size, is_done, executions, is_own, item "
+            "SELECT digest, execution, position, member, place, try, size, is_done, executions, item "
             "FROM untaken WHERE list = ? AND digest = ? AND execution < ? "
             "ORDER BY execution DESC, position, member LIMIT 1"
         )
@@ -160,7 +160,7 @@ class EarlierItems:
 
     def gone(self) -> Iterable[tuple[str, int]]:
         """Return the place and the row of each that nothing has taken."""
-        return self._execute("SELECT DISTINCT place, item FROM untaken WHERE list = ? AND is_own", (self._number,))
+        return self._execute("SELECT DISTINCT place, item FROM untaken WHERE list = ?", (self._number,))
 
     def seen_in(self, place: str) -> str:
         return " ".join(tries for (tries,) in self._of_scope("SELECT seen_in FROM items WHERE {} AND place = ?", place))

@@ -4,40 +4,46 @@ A name is not enough. A split may have been renamed, its name may have passed to
 a step may have moved from one split to another over the same items. So a split is known by the steps in it.
 """
 
-from fanfold.machine.places import ItemList
-from fanfold.plan.addresses import items_around
-from fanfold.runner.reuse.index import Index
+from typing import NamedTuple
+
+from fanfold.plan.model import Plan
+from fanfold.plan.upstream import steps_by_split
+
+_MOST_SPLITS = 2**32
+
+
+class Execution(NamedTuple):
+    """One split in one try."""
+
+    number: int
+    """Those of a later try are higher."""
+    try_number: int
+    path: str
+    steps: frozenset[str]
 
 
 class EarlierSplits:
-    def __init__(self, index: Index, items: ItemList) -> None:
-        self._execute = index.database.execute
-        self._callers = items.node_path.removesuffix(items.node.id)
-        self._steps = {node.id: node for node in items.node.recorded_inside}
-        self.names = {items.node_path}
-        """Its own, and those of all the splits that any of its steps has been in."""
-        depth = items.address.count("[")
-        for address in (address for step in self._steps for address in index.addresses.get(self._callers + step, ())):
-            if len(around := items_around(address)) > depth:
-                self.names.add(self._callers + around[depth].rpartition("/")[2].partition("[")[0])
-        in_items = (path for path, addresses in index.addresses.items() if any("[" in each for each in addresses))
-        self._has_other_steps = not all(map(self._is_own, in_items))
+    def __init__(self, plan: Plan) -> None:
+        self._steps_now = steps_by_split(plan)
+        self._executions: dict[tuple[int, str], Execution] = {}
+        self._related: dict[str, list[Execution]] = {path: [] for path in self._steps_now}
 
-    def is_of_another_split(self, place: str) -> bool:
-        """Whether an earlier item went only through steps that are not this split's."""
-        sql = "SELECT node FROM records WHERE place > ?1 || '/' AND place < ?1 || '0'"
-        reached = [path for (path,) in self._execute(sql, (place,))] if self._has_other_steps else []
-        return bool(reached) and not any(map(self._is_own, reached))
+    def add(self, try_number: int, splits: dict[str, list[str]]) -> None:
+        """`splits` are that try's, as `steps_by_split` gives them."""
+        for count, (path, steps) in enumerate(splits.items()):
+            execution = Execution(try_number * _MOST_SPLITS + count, try_number, path, frozenset(steps))
+            self._executions[try_number, path] = execution
+            for heir in self.heirs_of(execution):
+                self._related[heir].append(execution)
 
-    def has_every_step(self, place: str, try_number: int) -> bool:
-        """Whether an earlier item has usable records, from that try, of all of this split's steps."""
-        sql = "SELECT node, is_usable FROM records WHERE place > ?1 || '/' AND place < ?1 || '0' AND try = ?2"
-        records = self._execute(sql, (place, try_number)).fetchall()
-        wanted = {node.id for node in self._steps.values() if node.policy.is_recorded or node.subplan}
-        return {self._step_of(path) for path, _ in records} >= wanted and all(is_usable for _, is_usable in records)
+    def execution(self, try_number: int, path: str) -> Execution:
+        return self._executions[try_number, path]
 
-    def _is_own(self, node_path: str) -> bool:
-        return self._step_of(node_path) in self._steps
+    def heirs_of(self, execution: Execution) -> list[str]:
+        """Return the paths of today's splits that have any of its steps."""
+        return [path for path, steps in self._steps_now.items() if not execution.steps.isdisjoint(steps)]
 
-    def _step_of(self, node_path: str) -> str:
-        return node_path.removeprefix(self._callers).partition("/")[0]
+    def before(self, path: str) -> list[Execution]:
+        """Return those that had any step of one of today's splits. The latest, and then the most alike, comes last."""
+        steps = self._steps_now[path]
+        return sorted(self._related[path], key=lambda each: (each.try_number, len(each.steps.intersection(steps))))

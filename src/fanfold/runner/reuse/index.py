@@ -8,7 +8,6 @@
 """
 
 import sqlite3
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -25,6 +24,7 @@ from fanfold.machine.failures import FailureRecord
 from fanfold.machine.fingerprints import FORMAT_1_LENGTH
 from fanfold.machine.places import first_seen, new_place
 from fanfold.plan.addresses import items_around
+from fanfold.runner.reuse.earlier_splits import EarlierSplits
 from fanfold.runner.reuse.selection import Selection
 from fanfold.store.journal import numbered
 from fanfold.store.queries import Queries, TryRecord
@@ -105,14 +105,13 @@ class Record(NamedTuple):
 
 
 class Index:
-    def __init__(self, pickler: Pickler, began_in_format_1: bool, reruns: Iterable[str]) -> None:
+    def __init__(self, pickler: Pickler, splits: EarlierSplits, began_in_format_1: bool, reruns: Iterable[str]) -> None:
         """`reruns` are all that any try has been told to run again."""
         self.database = sqlite3.connect("", check_same_thread=False)
         self.database.executescript(_TABLES)
         self.database.create_function("is_edited", 2, _is_edited)
         self.pickler = pickler
-        self.addresses: dict[str, set[str]] = defaultdict(set)
-        """For each node's path, an address of it from each try. They show which splits it used to lie in."""
+        self.splits = splits
         self.files: dict[str, tuple[ItemFile, bool]] = {}
         """What is last known of each item file, and whether the process died then."""
         self.has_died = False
@@ -121,7 +120,7 @@ class Index:
         self.crashed_tries: set[int] = set()
         self.tries_taken_over: set[int] = set()
         """Those that have items which the last try has as they are, and which have been passed over unread."""
-        self._began_in_format_1 = began_in_format_1
+        self.began_in_format_1 = began_in_format_1
         self._forced: list[tuple[int, str, bool]] = []
         """For each thing that a `rerun` has named: the try, the path or the place, and whether it is a place."""
         self._handled_rerun_in: int | None = None
@@ -129,7 +128,6 @@ class Index:
         self._named: dict[str, tuple[str, int] | None] = dict.fromkeys(items)
         """For each item's address that a `rerun` has named: the latest place that it has had, and in which try."""
         self._named_tries: set[int] = set()
-        self._split_numbers: dict[str, int] = {}
         self._partly_read: set[int] = set()
         """The tries of which a success has been left out that no later try has."""
 
@@ -137,11 +135,7 @@ class Index:
         self.database.close()
 
     def is_format_1(self, try_number: int) -> bool:
-        return self._began_in_format_1 and try_number <= 0
-
-    def execution_of(self, split_path: str, try_number: int) -> int:
-        """Return the number of one split's execution in one try. Those of a later try are higher."""
-        return (try_number << 32) + self._split_numbers.setdefault(split_path, len(self._split_numbers))
+        return self.began_in_format_1 and try_number <= 0
 
     # Filling it
 
@@ -157,7 +151,7 @@ class Index:
     ) -> None:
         """`address` is their split's."""
         scope, stem = (opened.parent, opened.node_path), f"{address}["
-        execution = self.execution_of(opened.node_path, try_number)
+        execution = self.splits.execution(try_number, opened.node_path).number
         members: list[Json] = []
         places = opened.places or [new_place(opened.stem, 0, index) for index in opened.indexes]
         for place, index, value in zip(places, opened.indexes, opened.values, strict=True):
@@ -197,16 +191,16 @@ class Index:
         selection: Selection,
         wait_fingerprints: dict[str, str],
     ) -> None:
-        is_handled, position, seen_nodes = _fates(store, record), AT_REST, set()
+        is_handled, position = _fates(store, record), AT_REST
         self._partly_read.discard(try_number)
         for number, entry in self._entries(store, record.key, try_number, selection):
             position = position if entry.position == AT_ONCE else entry.position
             if entry.event == Event.OPENED:
                 fields = decode_exactly(entry.output, entry.pickles, self.pickler)
-                self.add_items(try_number, entry.address, OpenedItems(**fields), selection.wants)
-            elif not selection.wants(place := entry.place or entry.address):
-                selection.note_left_out(place, entry.node)
-                if entry.event in _SUCCESSES and selection.hides(place, entry.origin or number):
+                is_wanted = selection.wanted_items(self.splits.execution(try_number, fields["node_path"]).steps)
+                self.add_items(try_number, entry.address, OpenedItems(**fields), is_wanted)
+            elif not selection.wants(entry):
+                if entry.event in _SUCCESSES and selection.hides(entry, entry.origin or number):
                     self._partly_read.add(try_number)
             elif entry.event == Event.STOPPED:
                 self.has_died = False
@@ -220,9 +214,6 @@ class Index:
                     entry.place = self._place_in(try_number, entry.address)
                     entry.fingerprint = wait_fingerprints.get(entry.address, entry.fingerprint)
                 entry.is_final |= record.status == "succeeded"
-                if entry.node not in seen_nodes:
-                    seen_nodes.add(entry.node)
-                    self.addresses[entry.node].add(entry.address)
                 self._add_entry(entry, try_number, entry.origin or number, position, is_handled.get(entry.address))
         if self.database.execute("SELECT 1 FROM items WHERE try = ?", (try_number,)).fetchone():
             self._note_done_items(store, record.key, try_number)
@@ -287,7 +278,7 @@ class Index:
             key = place, chunk_fingerprint(decode(entry.input))
         elif entry.kind == Kind.WRITE or (event == Event.LATE and is_handled):  # A timeout that was handled stands.
             return
-        if self._began_in_format_1 and len(key[1]) > FORMAT_1_LENGTH and entry.kind == Kind.STEP:
+        if self.began_in_format_1 and len(key[1]) > FORMAT_1_LENGTH and entry.kind == Kind.STEP:
             execute(
                 "DELETE FROM records WHERE place = ? AND fingerprint = ? AND try <= 0",
                 (place, key[1][:FORMAT_1_LENGTH]),
@@ -347,7 +338,7 @@ class Index:
             "first_try FROM records WHERE place = ? AND fingerprint = ?"
         )
         row = self.database.execute(sql, (place, asked)).fetchone()
-        if row is None and self._began_in_format_1 and len(asked) > FORMAT_1_LENGTH:
+        if row is None and self.began_in_format_1 and len(asked) > FORMAT_1_LENGTH:
             row = self.database.execute(f"{sql} AND try <= 0", (place, asked[:-FORMAT_1_LENGTH])).fetchone()
         return row and Record._make(row)
 

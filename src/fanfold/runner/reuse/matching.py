@@ -11,6 +11,8 @@ The generators here yield `STILL_MATCHING` every few items, so that a long list 
 from collections.abc import Iterator
 from itertools import count
 
+from msgspec.structs import replace
+
 from fanfold.base.values import Json
 from fanfold.document.model import PAGES
 from fanfold.errors import StepError
@@ -58,7 +60,8 @@ class ItemMatcher:
 
     def _as_they_come(self, items: ItemList, values: Iterator[Json], earlier: EarlierItems) -> Iterator[Json]:
         yield from earlier.list_new(columns=None)
-        is_placed_by_index = not earlier.tries or self._try_number == 0
+        # Format 1 may have records of items that are not known, which only their addresses can find.
+        is_placed_by_index = self._try_number == 0 or (self._index.began_in_format_1 and not earlier.tries)
         index, has_waited = 0, False
         for value in values:
             if value is STILL_MATCHING:
@@ -73,7 +76,7 @@ class ItemMatcher:
             else:
                 taken = earlier.take(value, index) if earlier.tries else []
                 own = new_place(items.stem, 0, index) if is_placed_by_index else None
-                yield Matched(value, self._place_of(taken, own))
+                yield Matched(value, self._place_of(taken, own), has_aliases=len(taken) > 1)
             index += not is_marker
         earlier.forget()
 
@@ -106,6 +109,8 @@ class ItemMatcher:
 
         has_gone_calls = self.edits.note_gone(items, earlier.gone() if items.key_of is None else [])
         for index, (branch, is_edited) in enumerate((batches or listed).branches()):
+            if type(branch) is Matched and branch.place in self._aliases:
+                branch = replace(branch, has_aliases=True)
             if has_gone_calls and type(branch) is Matched:
                 seen_in = "" if branch.place is None or is_edited else earlier.seen_in(branch.place)
                 self.edits.note_present(f"{items.address}[{index}]", seen_in, branch.value)

@@ -21,7 +21,7 @@ _MOST_NEIGHBOURS = 20
 TABLE = """
 CREATE TABLE gone (
     list INTEGER, digest TEXT, execution INTEGER, position INTEGER, member INTEGER, place TEXT, try INTEGER,
-    size INTEGER, is_done INTEGER, executions TEXT, is_own INTEGER, item INTEGER, PRIMARY KEY (list, position, place)
+    size INTEGER, is_done INTEGER, executions TEXT, item INTEGER, PRIMARY KEY (list, position, place)
 ) WITHOUT ROWID;
 """
 """The rows of `untaken` that the last try had, by their positions."""
@@ -30,14 +30,14 @@ CREATE TABLE gone (
 class MendedRows:
     def __init__(self, index: Index, listed: ListedItems, earlier: EarlierItems, sources: Sequence[int]) -> None:
         """`sources` are the earlier positions of the rows that are taken over."""
-        self._sources = sources
+        self._items, self._sources = earlier.items, sources
         self._index, self._execute = index, index.database.execute
         self._listed, self._earlier, self._number = listed, earlier, listed.number
 
     def find(self) -> Iterator[Json]:
         """Give each its place. Call this once the items that are equal to earlier ones have theirs."""
         last = max(self._earlier.tries)
-        sql = "INSERT INTO gone SELECT * FROM untaken WHERE list = ? AND try = ? AND is_own"
+        sql = "INSERT INTO gone SELECT * FROM untaken WHERE list = ? AND try = ?"
         self._execute(sql, (self._number, last))
         if last in self._index.crashed_tries:
             self._note_unlisted_successes(last)
@@ -47,9 +47,14 @@ class MendedRows:
 
     def _note_unlisted_successes(self, try_number: int) -> None:
         """A crash loses the list of the last rows to end. Those whose every step had succeeded count as done."""
+        callers = self._items.node_path.removesuffix(self._items.node.id)
+        wanted = {node.id for node in self._items.node.recorded_inside if node.policy.is_recorded or node.subplan}
+        sql = "SELECT node, is_usable FROM records WHERE place > ?1 || '/' AND place < ?1 || '0' AND try = ?2"
         unlisted = self._execute("SELECT position, place FROM gone WHERE list = ? AND NOT is_done", (self._number,))
         for position, place in unlisted.fetchall():
-            if self._earlier.splits.has_every_step(place, try_number):
+            records = self._execute(sql, (place, try_number)).fetchall()
+            reached = {path.removeprefix(callers).partition("/")[0] for path, _ in records}
+            if reached >= wanted and all(is_usable for _, is_usable in records):
                 self._execute("UPDATE gone SET is_done = 1 WHERE list = ? AND position = ?", (self._number, position))
 
     def _pair_stretches(self) -> Iterator[Json]:

@@ -24,6 +24,7 @@ from fanfold.runner import clock
 from fanfold.runner.finished_items import BLOCK_ITEMS, NOWHERE, FinishedItems, splits_to_take_over
 from fanfold.runner.job import Job
 from fanfold.runner.reuse.alignment import Alignment
+from fanfold.runner.reuse.earlier_splits import EarlierSplits
 from fanfold.runner.shelf import Shelf
 from fanfold.store.queries import JournalFilter, Queries, TryRecord, outermost_index
 from fanfold.store.records import Entry, Event, Reference
@@ -36,11 +37,15 @@ _LEAST_HELD = 100
 _MOST_HOLDERS = 32
 
 
-def read_takeovers(store: Queries, job: Job, last: TryRecord, own_key: int | None) -> dict[str, "Takeover"]:
+def read_takeovers(
+    store: Queries, job: Job, last: TryRecord, own_key: int | None, splits: EarlierSplits
+) -> dict[str, "Takeover"]:
     """Return one for each split that has anything to take over, by its id. This blocks."""
     takeovers, shelf = {}, Shelf(job.settings)
     for split in splits_to_take_over(job):
-        if any(node.id in job.settings.rerun for node in split.chain):
+        # If an earlier split's steps are now in two, each needs all its items, so none can be left out of the index.
+        has_shared = any(len(splits.heirs_of(execution)) > 1 for execution in splits.before(split.id))
+        if has_shared or any(node.id in job.settings.rerun for node in split.chain):
             continue
         finished, references = FinishedItems(split, job, shelf, True), _references(store, last.key, split)
         finished.read(store, last.key, references)
@@ -49,15 +54,11 @@ def read_takeovers(store: Queries, job: Job, last: TryRecord, own_key: int | Non
             if index not in finished.block(index // BLOCK_ITEMS).values:
                 return {}  # It is an older try's address, and its item may stand anywhere by now.
             finished.release(index)
-        others = {node.id for each in job.straight_splits if each is not split for node in each.recorded_inside}
-        if others and finished.has_places_of_another_name:  # The split that has that name now may have them too.
-            continue
         if finished.recipe.startswith(shape_of(split)) and any(finished.holders):
             final = {try_of(each.first_row) for each in references if each.is_final}
             recorded = _references(store, own_key, split) if own_key else []
             takeovers[split.id] = Takeover(
                 finished,
-                steps_of_other_splits=others,
                 final_holders=set(finished.holders) if last.status == "succeeded" else final,
                 recorded_until=max((spans_of(each.indexes)[-1].stop for each in recorded), default=0),
             )
@@ -78,11 +79,9 @@ def _references(store: Queries, try_key: int, split: PlanNode) -> list[Reference
 
 
 class Takeover:
-    def __init__(
-        self, finished: FinishedItems, steps_of_other_splits: set[str], final_holders: set[int], recorded_until: int
-    ) -> None:
+    def __init__(self, finished: FinishedItems, final_holders: set[int], recorded_until: int) -> None:
         """`recorded_until` is how far this try's own journal has its references already, if it is being resumed."""
-        self.finished, self.steps_of_other_splits = finished, steps_of_other_splits
+        self.finished = finished
         self.columns: set[str] = set()
         """Those of the rows that are taken over, which count when the others are compared."""
         self.sources = array("i")
