@@ -92,3 +92,17 @@ def test_a_file_is_read_afresh_once_the_step_before_it_has_run_anew(tries):
     ROWS.write_text('"old"\n"by hand"\n')
     tries.run(flow)
     assert tries.calls == ["by hand"]
+
+
+@pytest.mark.parametrize("has_step_before", [False, True])
+def test_an_edit_is_seen_though_another_split_has_read_the_file_since(tries, has_step_before):
+    def items_of(split, text):
+        ROWS.write_text(text)
+        before = {"first": python(len)} if has_step_before else {}
+        each = {split: {"type": "for_each", "file": str(ROWS)}}
+        return tries.run(chain(**before, **each, work=python(abs), all=COLLECT)).output
+
+    assert items_of("each", "1\n2\n") == [1, 2]
+    assert items_of("rows", "3\n4\n") == [3, 4]
+    assert items_of("each", "3\n4\n") == [3, 4]
+    assert items_of("each", "5\n") == [5]

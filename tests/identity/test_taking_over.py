@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pytest
 from support.crashes import crashing
-from support.flows import outcome, python
+from support.flows import chain, outcome, python
 from support.virtual import run_virtually
 
 import fanfold
@@ -25,6 +25,7 @@ from fanfold.store.store import Store
 
 SEEDS = range(*map(int, os.environ.get("SEEDS", "0:12").split(":")))
 TRIES = 5
+TOLERANT = {"type": "collect", "tolerate": "all"}
 FLAGS = ("is_exact", "has_two_steps", "has_handler", "is_streamed", "reads_index")
 
 
@@ -213,3 +214,28 @@ def test_rows_that_only_shift_are_not_stored_again(tries, source):
     assert journal_bytes(tries.store) < before * 1.3
     rows.append(deleted)
     assert (go()[-1], tries.calls) == (first[3], [])
+
+
+@pytest.mark.parametrize("key", [{}, {"key": "$item.name"}])
+@pytest.mark.parametrize("change", ["mend a bad line", "delete one of two equal rows", "move a row up", "delete many"])
+def test_one_change_does_not_have_the_rows_after_it_stored_again(tries, change, key):
+    rows = [f"row {number},{number}" for number in range(2500)]
+    rows[3], rows[5] = "row 3,has,too many fields", rows[2000]
+    flow = chain(each={"type": "for_each", "file": "rows.csv", **key}, work=tries.node(), all=TOLERANT)
+    Path("rows.csv").write_text("\n".join(["name,size", *rows]))
+    first, before = tries.run(flow).output, journal_bytes(tries.store)
+    match change:
+        case "mend a bad line":
+            rows[3], expected = "row 3,3", [*first[:3], "#2500", *first[3:]]
+        case "delete one of two equal rows":
+            del rows[5]
+            expected = [*first[:4], *first[5:1999], first[4], *first[2000:]]
+        case "move a row up":
+            rows.insert(0, rows.pop())
+            expected = [first[-1], *first[:-1]]
+        case "delete many":
+            del rows[10:400]
+            expected = [*first[:9], *first[399:]]
+    Path("rows.csv").write_text("\n".join(["name,size", *rows]))
+    assert tries.run(flow).output == expected
+    assert journal_bytes(tries.store) < before * 1.3

@@ -67,7 +67,7 @@ async def read_earlier_tries(store: AsyncStore, job: Job, run: int, own_key: int
                 await store.call(index.add_try, blocking, record, number, selection, waits)
         index.add_reruns(job.settings.try_number, job.settings)
         if own_key is not None:
-            index.add_files(await store.call(blocking.item_files, own_key), has_died=True)
+            index.add_files(job.settings.try_number, await store.call(blocking.item_files, own_key))
         await finish(selection)
         return await store.call(Reuse, index, job, takeovers, read_again)
     except BaseException:

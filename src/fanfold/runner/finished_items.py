@@ -3,6 +3,9 @@
 An item is finished if its last step has succeeded (see `plan/straight.py`). Left out are those with a large value,
 with aliases or with a result that no longer loads, which go through their nodes like any other.
 
+An item's *index* is the one that it had in this try. Its entries may lie in an earlier one, its *holder*, where it has
+its *recorded* index.
+
 Values and results are kept as they were recorded, in blocks of neighbouring items that wait on a shelf.
 """
 
@@ -73,10 +76,11 @@ class FinishedItems:
         self.recipe = ""
         self.holders = array("I")
         """For each index, the key of the try whose journal holds the item's entries, or 0 if it is not finished."""
-        self.index_in_holder = array("i")
-        """For each index, the one that the item has in that try."""
+        self.recorded_indexes = array("i")
         self.rows: dict[tuple[int, int], tuple[int, int]] = {}
         """For each block and each holder, the first and the last row of the journal that has any of its entries."""
+        self.too_large: set[int] = set()
+        """The indexes of the items that are too large to be kept."""
         self.last_to_finish: int | None = None
         self.cached: Counter[str] = Counter()
         self.reused: Counter[str] = Counter()
@@ -87,7 +91,7 @@ class FinishedItems:
         self._stem, self._last_step = f"{split.id}[", split.chain[-1].id
         self._spans: dict[int, range] = {}
         """For each row that holds nothing but entries of these items, the indexes that they have there."""
-        self._moves: dict[int, array[int]] = defaultdict(lambda: array("i"))
+        self._moves: dict[int, array[int]] = {}
         """For each try that is referred to, the index that each of its items has here, or `NOWHERE`."""
         self._indexes: dict[str, array[int]] = defaultdict(lambda: array("i"))
         """The index of the item at each place, by what stands before the place's number. Empty for a first try."""
@@ -105,23 +109,23 @@ class FinishedItems:
         """Take in what a try has finished, by itself or by these references. This blocks."""
         self._read_rows(store, try_key, 0, None)
         _make_room(self.holders, max((spans_of(each.indexes)[-1][-1] for each in references), default=-1), 0)
-        self.index_in_holder = array("i", range(len(self.holders)))
+        self.recorded_indexes = array("i", range(len(self.holders)))
         rows_by_holder: dict[int, list[int]] = defaultdict(list)
         for reference in references:
             holder, self.recipe = try_of(reference.first_row), reference.recipe
             rows_by_holder[holder] += reference.first_row, reference.last_row
-            _make_room(moves := self._moves[holder], spans_of(reference.recorded_indexes)[-1][-1], NOWHERE)
+            moves = self._moves.setdefault(holder, array("i"))
+            _make_room(moves, spans_of(reference.recorded_indexes)[-1][-1], NOWHERE)
             for recorded, index in reference.moves().items():
-                self.holders[index], self.index_in_holder[index], moves[recorded] = holder, recorded, index
+                self.holders[index], self.recorded_indexes[index], moves[recorded] = holder, recorded, index
         for holder, rows in rows_by_holder.items():
             self._read_rows(store, holder, min(rows), max(rows))
-        for index in self._unfit:
+        for index in self._unfit | self.too_large:
             self.release(index)
         for origins in self._origins.values():
             origins[:] = array("Q", sorted(origins))
 
     def _read_rows(self, store: Queries, try_key: int, first_row: int, last_row: int | None) -> None:
-        """With `last_row` they are rows that references point to, where only the items that those name count."""
         for page in store.stored_pages(try_key, first_row, JournalFilter(last_row=last_row)):
             for row_id, entries in page:
                 self._read_row(row_id, entries)
@@ -187,7 +191,7 @@ class FinishedItems:
             if len(value) < LARGE_BYTES:
                 self._filling[index // BLOCK_ITEMS].values[index] = value
             else:
-                self._unfit.add(index)
+                self.too_large.add(index)
             if place or is_referred_to:
                 head, number = _parts_of(place) if place else (self._stem, recorded)
                 _make_room(self._indexes[head], number, NOWHERE)
@@ -253,11 +257,11 @@ class FinishedItems:
     # Taking over
 
     def take_over(
-        self, values: Iterator[Json], sources: Sequence[int], on_taking: Callable[[range], None] | None = None
+        self, values: Iterator[Json], earlier_indexes: Sequence[int], on_taking: Callable[[range], None] | None = None
     ) -> Iterator[Json]:
         """Put a `Finished` in the place of each stretch of finished items. With `on_taking`, they count as reused.
 
-        `sources` has, for each index in the list, that of the finished item that stands there, or `NOWHERE`.
+        `earlier_indexes` has, for each index in the list, that of the finished item that stands there, or `NOWHERE`.
         """
 
         def stretch() -> Finished:
@@ -266,26 +270,26 @@ class FinishedItems:
             if on_taking is not None:
                 on_taking(range(index - len(span), index))
             return Finished(
-                decode_lines([block.results[source] for source in span], self._pickler),
-                [block.labels[source] for source in span] if block.labels else [],
-                decode_lines([block.values[source] for source in streamed], self._pickler),
-                [on_taking is not None or source not in block.own for source in streamed],
+                decode_lines([block.results[earlier] for earlier in span], self._pickler),
+                [block.labels[earlier] for earlier in span] if block.labels else [],
+                decode_lines([block.values[earlier] for earlier in streamed], self._pickler),
+                [on_taking is not None or earlier not in block.own for earlier in streamed],
             )
 
         index = start = end = 0
         for value in values:
             is_item = value is not NOT_YET and value is not STILL_MATCHING and type(value) not in (StepError, Finished)
-            source = sources[index] if is_item and index < len(sources) else NOWHERE
-            if start < end and (source != end or end % BLOCK_ITEMS == 0):
+            earlier = earlier_indexes[index] if is_item and index < len(earlier_indexes) else NOWHERE
+            if start < end and (earlier != end or end % BLOCK_ITEMS == 0):
                 yield stretch()
                 start = end
                 if value is NOT_YET:  # The chunk may have come meanwhile.
                     continue
-            if source == NOWHERE:
+            if earlier == NOWHERE:
                 yield value
                 index += len(value.results) if type(value) is Finished else is_item
             else:
-                start, end, index = start if start < end else source, source + 1, index + 1
+                start, end, index = start if start < end else earlier, earlier + 1, index + 1
         if start < end:
             yield stretch()
 

@@ -43,8 +43,8 @@ class ResumedItems:
         values = self._matcher.match(items, values) if self._matcher else values
         if (finished := self.finished.get(items.address)) is None:
             return values
-        sources = array("i", (index if holder else NOWHERE for index, holder in enumerate(finished.holders)))
-        return finished.take_over(values, sources)
+        earlier_indexes = array("i", (index if holder else NOWHERE for index, holder in enumerate(finished.holders)))
+        return finished.take_over(values, earlier_indexes)
 
     def covers_row(self, row_id: int) -> bool:
         return any(items.covers(row_id) for items in self.finished.values())

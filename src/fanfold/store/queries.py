@@ -290,8 +290,11 @@ class Queries:
         reference = Reference.of(taken)
         wanted = dataclasses.replace(wanted, last_row=reference.last_row)
         if reference.moved_from:  # Those rows know the items by other addresses.
-            recorded = next((then for then, now in reference.moves().items() if now == wanted.index), None)
-            wanted = dataclasses.replace(wanted, mention="", index=recorded)
+            recorded = {index: recorded for recorded, index in reference.moves().items()}
+            if wanted.index is not None and wanted.index not in recorded:
+                return []
+            index = None if wanted.index is None else recorded[wanted.index]
+            wanted = dataclasses.replace(wanted, mention="", index=index)
         return list(as_reused(taken, self.stored_rows(try_of(reference.first_row), reference.first_row, wanted)))
 
     def all_entries(self, try_key: int, address: str | None = None) -> Iterator[Entry]:

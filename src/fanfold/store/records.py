@@ -175,7 +175,7 @@ class Reference(Struct, frozen=True, omit_defaults=True):
     """Their entries lie in these rows of the journal and between them, and are no references themselves."""
     is_final: bool
     moved_from: Ranges | None = None
-    """The indexes that the items have in those rows, unless they have kept them. They have kept their order."""
+    """The items' indexes in those rows, in the same order, if these differ from `indexes`."""
 
     @property
     def recorded_indexes(self) -> Ranges:

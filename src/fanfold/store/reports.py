@@ -13,9 +13,10 @@ from fanfold.machine.effects import Kind
 from fanfold.machine.failures import FailureRecord
 from fanfold.plan.addresses import node_at
 from fanfold.plan.workflow import restore
+from fanfold.store.history import history_of
 from fanfold.store.queries import Queries, RunRecord
 from fanfold.store.records import FINAL, Event, Progress
-from fanfold.store.steps import Step, gather_steps
+from fanfold.store.steps import Step
 
 _LISTED_APART = (
     "open_items",
@@ -78,10 +79,8 @@ def progress_report(progress: Progress) -> Json:
 
 def step_report(store: Queries, record: RunRecord, address: str) -> Json:
     """One step's input, attempts, error and output, and how it fared in earlier tries."""
-    *earlier, latest = (
-        gather_steps(store.all_entries(each.key, address)).get(address) for each in store.tries(record.number)
-    )
-    step = latest or _unrecorded_step(store, record, address, is_known=any(earlier))
+    earlier, latest = history_of(store, store.tries(record.number), address)
+    step = latest or _unrecorded_step(store, record, address, is_known=bool(earlier))
     undos = store.all_entries(record.try_key, f"{address}/{UNDO}")
     step.is_undone = any(entry.kind == Kind.UNDO and entry.event == Event.DONE for entry in undos)
     report = {"id": record.id, **_step(step)}
@@ -93,7 +92,7 @@ def step_report(store: Queries, record: RunRecord, address: str) -> Json:
     for wait in progress.waits:
         if step.status == "unfinished" and wait.address == address:
             report |= {"status": "waiting", "message": wait.message, "label": wait.item, "wait_id": wait.id}
-    return report | {"earlier_tries": [_step(each) for each in earlier if each]}
+    return report | {"earlier_tries": [_step(each) for each in earlier]}
 
 
 def _was_cut_off(progress: Progress, address: str) -> bool:

@@ -3,8 +3,9 @@
 The two are walked side by side. An item that is not the expected one is looked for further on. If it is there, the
 earlier items on the way are *released*, and so left to `matching.py`. If it is not, it is left to that itself.
 
-The outcome must be what `matching.py` would have found, which takes equal items in their order. Where that is in
-doubt, all the remaining items are released.
+Equal items are told apart by their order, so once one is released, all that are equal to it must be too. A list that is
+not read whole cannot wait again and again for the index to read released items. So as soon as it needs one of them, all
+the rest are released.
 """
 
 import sqlite3
@@ -20,6 +21,7 @@ from fanfold.runner.finished_items import BLOCK_ITEMS, NOWHERE, FinishedItems
 from fanfold.runner.reuse.comparing import Comparison
 
 _LISTED_AT_A_TIME = 50
+_FAR = 100
 
 
 class Alignment:
@@ -32,39 +34,44 @@ class Alignment:
             node.reads_address or any(read.root == "index" for _, read in node.reads)
             for node in (items.node, *items.node.chain)
         )
+        self._after_stray = NOWHERE
+        """The earlier index after that of the latest item which was found far ahead."""
         self._digests: sqlite3.Connection | None = None
         """Of the earlier items, once any has had to be looked for."""
 
-    def is_expected(self, value: Json, index: int) -> bool:
-        """If it is, go on to the next."""
-        is_same = (self._may_move or index == self.expected) and self._is_same(self.expected, value, index)
-        self.expected += is_same
-        return is_same
+    def take_if_expected(self, value: Json, index: int) -> bool:
+        is_expected = (self._may_move or index == self.expected) and self._is_same(self.expected, value, index)
+        if is_expected:
+            self.expected += 1
+        return is_expected
 
     def look_for(self, value: Json, index: int) -> Generator[Json, None, int]:
-        """Return the earlier index of an item that was not expected, or `NOWHERE`."""
+        """Return the earlier index of an item that was not expected, or `NOWHERE` if it is not as it was then."""
         if type(value) is BadItem:
             return NOWHERE
         if self._digests is None:
             yield from self._list_digests()
         finished, digest = self._finished, self._digest_of(value, index)
         if (found := self._next_with(digest, self.expected)) is None:
-            is_in_doubt = not self._is_read_whole and self._next_with(digest, 0) is not None
-            return self._give_up() if is_in_doubt else NOWHERE
+            needs_index = not self._is_read_whole and self._next_with(digest, 0) is not None
+            return self._give_up() if needs_index else NOWHERE
+        if self._is_read_whole and found > self.expected + _FAR and found != self._after_stray:
+            # Either it has moved up, or many are gone. The next item will tell.
+            self._after_stray = found + 1
+            self._release_all_with(digest)
+            return NOWHERE
         is_same = self._is_same(found, value, index)
-        # A list that is not read whole cannot wait for the index to read one released item after another.
-        needs_index = not is_same and not self._is_read_whole and finished.holder_of(found)
+        needs_index = not is_same and not self._is_read_whole and finished.holder_of(found) != 0
         if needs_index or (found != index and not self._may_move):
             return self._give_up()
-        for passed in range(self.expected, found):
-            if self._may_come_again(passed, found):
+        while self.expected < found:
+            if not self._pass_over():
                 return self._give_up()
-            finished.release(passed)
             yield STILL_MATCHING
+        self.expected += 1
         if not is_same:  # It has been edited, and has kept its key.
             finished.release(found)
-        self.expected = found + 1
-        return found
+        return found if is_same else NOWHERE
 
     def close(self) -> None:
         if self._digests is not None:
@@ -86,11 +93,26 @@ class Alignment:
         except ExpressionError:
             return False
 
-    def _may_come_again(self, earlier: int, start: int) -> bool:
-        """Whether an equal item may follow from `start` on, which would have to take this one's place."""
-        if (kept := self._finished.block(earlier // BLOCK_ITEMS).values.get(earlier)) is None:
-            return self._by_key is not None  # It was bad or large, so only its key could be another's.
-        return self._next_with(self._digest_of(self._finished.value_of(kept), earlier), start) is not None
+    def _pass_over(self) -> bool:
+        """Release the expected item, and those that are equal to it. Return False if that cannot be done."""
+        finished, passed = self._finished, self.expected
+        if (kept := finished.block(passed // BLOCK_ITEMS).values.get(passed)) is not None:
+            digest = self._digest_of(finished.value_of(kept), passed)
+            if self._next_with(digest, passed + 1) is not None:
+                if not self._is_read_whole:
+                    return False
+                self._release_all_with(digest)
+        elif self._by_key is not None and passed in finished.too_large:  # Its key is not known.
+            return False
+        finished.release(passed)
+        self.expected += 1
+        return True
+
+    def _release_all_with(self, digest: str) -> None:
+        assert self._digests is not None
+        sql = "DELETE FROM items WHERE digest = ? AND position >= ? RETURNING position"
+        for (position,) in self._digests.execute(sql, (digest, self.expected)).fetchall():
+            self._finished.release(position)
 
     def _digest_of(self, value: Json, index: int) -> str:
         return (self._by_key and self._by_key.digest(value, index)) or fingerprint(value)

@@ -18,12 +18,14 @@ from fanfold.runner.reuse.index import Index
 from fanfold.runner.reuse.listed_items import ITEMS_AT_A_TIME
 from fanfold.runner.reuse.takeover import Takeover
 
-TABLE = """
-CREATE TABLE untaken (
+COLUMNS = """
     list INTEGER, digest TEXT, execution INTEGER, position INTEGER, member INTEGER, place TEXT, try INTEGER,
-    size INTEGER, is_done INTEGER, executions TEXT, item INTEGER,
-    PRIMARY KEY (list, digest, execution DESC, position, member, place)
-) WITHOUT ROWID;
+    size INTEGER, is_done INTEGER, executions TEXT, item INTEGER
+"""
+"""After the number of the list, they are the fields of an `Earlier`."""
+
+TABLE = f"""
+CREATE TABLE untaken ({COLUMNS}, PRIMARY KEY (list, digest, execution DESC, position, member, place)) WITHOUT ROWID;
 """
 
 
@@ -139,13 +141,12 @@ class EarlierItems:
     def _first_of_each_execution(self, digests: list[str]) -> Iterator[Earlier]:
         """The latest execution comes first."""
         sql = (
-            "SELECT digest, execution, position, member, place, try, size, is_done, executions, item "
-            "FROM untaken WHERE list = ? AND digest = ? AND execution < ? "
+            "SELECT * FROM untaken WHERE list = ? AND digest = ? AND execution < ? "
             "ORDER BY execution DESC, position, member LIMIT 1"
         )
         before, oldest = max(self._executions, default=0) + 1, min(self._executions, default=1)
         while before > oldest:
-            rows = [row for digest in digests for row in self._execute(sql, (self._number, digest, before))]
+            rows = [row[1:] for digest in digests for row in self._execute(sql, (self._number, digest, before))]
             if not rows:
                 return
             found = min(map(Earlier._make, rows), key=lambda earlier: (-earlier.execution, earlier.position))
@@ -154,7 +155,9 @@ class EarlierItems:
 
     def remove(self, earlier: Earlier) -> None:
         sql = "DELETE FROM untaken WHERE (list, digest, execution, position, member, place) = (?, ?, ?, ?, ?, ?)"
-        self._execute(sql, (self._number, *earlier[:5]))
+        self._execute(
+            sql, (self._number, earlier.digest, earlier.execution, earlier.position, earlier.member, earlier.place)
+        )
 
     # What is left
 

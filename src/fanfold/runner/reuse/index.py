@@ -8,6 +8,7 @@
 """
 
 import sqlite3
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -57,7 +58,7 @@ CREATE TABLE deeds (
     place TEXT, fingerprint TEXT, try INTEGER, form BLOB, pickles BLOB, PRIMARY KEY (place, fingerprint)
 );
 CREATE TABLE listings (place TEXT PRIMARY KEY, try INTEGER);
-CREATE TABLE contents (path TEXT, place TEXT, sha256 TEXT, PRIMARY KEY (path, place));
+CREATE TABLE contents (path TEXT, try INTEGER, sha256 TEXT, PRIMARY KEY (path, try, sha256));
 """
 
 _ADD_RECORD = """
@@ -112,8 +113,8 @@ class Index:
         self.database.create_function("is_edited", 2, _is_edited)
         self.pickler = pickler
         self.splits = splits
-        self.files: dict[str, tuple[ItemFile, bool]] = {}
-        """What is last known of each item file, and whether the process died then."""
+        self.files: dict[str, dict[int, ItemFile]] = defaultdict(dict)
+        """What each try knew of each item file, by its path."""
         self.has_died = False
         """The latest of the tries was left by a crash."""
         self.has_undone = self._has_deeds = False
@@ -181,7 +182,7 @@ class Index:
             self.crashed_tries.add(try_number)
         else:
             self.database.execute("DELETE FROM starts")
-        self.add_files(store.item_files(record.key), self.has_died)
+        self.add_files(try_number, store.item_files(record.key))
 
     def add_entries(
         self,
@@ -245,8 +246,9 @@ class Index:
                 elif not skips(selection.skips_reference(entries[0])):
                     yield from ((number, entry) for entry in store.referred_to(entries[0]))
 
-    def add_files(self, files: Iterable[ItemFile], has_died: bool) -> None:
-        self.files |= {file.path: (file, has_died) for file in files}
+    def add_files(self, try_number: int, files: Iterable[ItemFile]) -> None:
+        for file in files:
+            self.files[file.path][try_number] = file
 
     def _add_undo(self, entry: Entry, try_number: int, origin: int) -> None:
         step = (entry.place or entry.address).rpartition("/")[0], entry.fingerprint
@@ -273,7 +275,7 @@ class Index:
         if is_page_step(entry.node) and not entry.origin:  # The listing is under way again.
             execute("DELETE FROM listings WHERE place = ?", (place.rpartition(".")[0],))
         if entry.kind == Kind.READ:
-            if event != Event.DONE or not self._note_chunk(place, entry):
+            if event != Event.DONE or not self._note_chunk(place, entry, try_number):
                 return
             key = place, chunk_fingerprint(decode(entry.input))
         elif entry.kind == Kind.WRITE or (event == Event.LATE and is_handled):  # A timeout that was handled stands.
@@ -290,14 +292,14 @@ class Index:
         row = *key, try_number, origin, position, entry.node, entry.kind, event, is_usable, *success, encode(entry)
         execute(_ADD_RECORD, row)
 
-    def _note_chunk(self, place: str, entry: Entry) -> bool:
+    def _note_chunk(self, place: str, entry: Entry, try_number: int) -> bool:
         """Return whether it is a file's. Any other source is read afresh."""
         asked = decode(entry.input)
         if type(asked) is not dict or asked.get("source") != "file":
             return False
         if asked["cursor"] is None and (file := ItemFile.of_chunk(bytes(entry.output))):
             self.database.execute("DELETE FROM records WHERE place = ? AND kind = ?", (place, Kind.READ))
-            self.database.execute("REPLACE INTO contents VALUES (?, ?, ?)", (file.path, place, file.sha256))
+            self.database.execute("REPLACE INTO contents VALUES (?, ?, ?)", (file.path, try_number, file.sha256))
         return True
 
     def _place_named(self, address: str) -> str:

@@ -15,24 +15,23 @@ from fanfold.store.records import ItemFile
 
 
 class RecordedFiles:
-    def __init__(self, index: Index, folder: Path) -> None:
+    def __init__(self, index: Index, folder: Path, try_number: int) -> None:
         """This reads the files, so call it off the event loop, and before any step can overwrite one."""
         self.notes: dict[str, str] = {}
         """By path."""
-        self._index = index
+        self._index, self._cut_short = index, {*index.crashed_tries, try_number}
         self._now = {path: digest_or_nothing(folder / path) for path in index.files}
 
-    def are_taken(self, request: Request, then: ItemFile, has_steps_before: bool) -> bool:
-        """`then` is the file as this split read it. No step before the split may have run anew."""
+    def are_taken(self, request: Request, then: ItemFile, try_number: int, has_steps_before: bool) -> bool:
+        """`then` is the file as this split had it in that try. No step before the split may have run anew."""
         if then.path not in self._now:
             return False
-        now, (last, has_died) = self._now[then.path], self._index.files[then.path]
-        is_as_left = now in (last.sha256, last.written_sha256, last.left_sha256)
+        now, (last_try, last) = self._now[then.path], max(self._index.files[then.path].items())
         # After a crash, nothing says how the try left it.
-        is_overwritten = has_steps_before and (self._is_scratch(then.path) or (has_died and bool(request.order)))
-        if is_overwritten or (has_steps_before and now in ("", then.sha256)):
+        may_be_overwritten = self._is_scratch(then.path) or (last_try in self._cut_short and bool(request.order))
+        if has_steps_before and (may_be_overwritten or now in ("", then.sha256)):
             return True
-        if now == then.sha256 or not is_as_left or not last.is_read_through:
+        if now == then.sha256 or now not in self._as_left_since(try_number, then.path) or not last.is_read_through:
             return False
         if now and now != last.written_sha256:
             self.notes[then.path] = (
@@ -43,12 +42,22 @@ class RecordedFiles:
 
     def as_taken(self, then: ItemFile) -> ItemFile:
         """Return what this try is to record of a file whose recorded items it takes."""
-        last = self._index.files[then.path][0]
+        _, last = max(self._index.files[then.path].items())
         return ItemFile(then.path, then.sha256, then.is_read_through, last.written_sha256, self._now[then.path])
 
+    def _as_left_since(self, try_number: int, path: str) -> tuple[str | None, ...]:
+        """Return the digests that a file may have if only the run has changed it since that try read it."""
+        digests: tuple[str | None, ...] = ()
+        for number, file in self._index.files[path].items():
+            if number >= try_number:
+                is_unedited = number == try_number or file.sha256 in digests
+                digests = (file.sha256, file.written_sha256, file.left_sha256) if is_unedited else ()
+        return digests
+
     def _is_scratch(self, path: str) -> bool:
-        sql = "SELECT min(sha256) != max(sha256) FROM contents WHERE path = ?"
-        return bool(self._index.database.execute(sql, (path,)).fetchone()[0])
+        """Whether one try has found several contents in it."""
+        sql = "SELECT 1 FROM contents WHERE path = ? GROUP BY try HAVING count(*) > 1"
+        return self._index.database.execute(sql, (path,)).fetchone() is not None
 
 
 def digest_or_nothing(path: Path) -> str:

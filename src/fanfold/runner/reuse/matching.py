@@ -62,9 +62,9 @@ class ItemMatcher:
         yield from earlier.list_new(columns=None)
         # Format 1 may have records of items that are not known, which only their addresses can find.
         is_placed_by_index = self._try_number == 0 or (self._index.began_in_format_1 and not earlier.tries)
-        index, has_waited = 0, False
+        index, has_waited, takeover = 0, False, self._takeovers.get(items.address)
         for value in values:
-            if value is STILL_MATCHING:
+            if takeover and takeover.is_waiting:
                 has_waited = True
             elif has_waited:  # The index has read on.
                 has_waited = False
@@ -105,7 +105,7 @@ class ItemMatcher:
             for kept, alias in batches.keep_whole_ones():
                 self._aliases.setdefault(kept, [kept]).append(alias)
         elif is_table and items.key_of is None:
-            yield from MendedRows(self._index, listed, earlier, takeover.sources if takeover else ()).find()
+            yield from MendedRows(self._index, listed, earlier, takeover.earlier_indexes if takeover else ()).find()
 
         has_gone_calls = self.edits.note_gone(items, earlier.gone() if items.key_of is None else [])
         for index, (branch, is_edited) in enumerate((batches or listed).branches()):

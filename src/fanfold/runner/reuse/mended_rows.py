@@ -9,7 +9,7 @@ from itertools import chain
 from fanfold.base.values import Json
 from fanfold.machine.places import STILL_MATCHING
 from fanfold.runner.reuse.comparing import agreement
-from fanfold.runner.reuse.earlier_items import Earlier, EarlierItems
+from fanfold.runner.reuse.earlier_items import COLUMNS, Earlier, EarlierItems
 from fanfold.runner.reuse.index import Index
 from fanfold.runner.reuse.listed_items import ListedItems
 from fanfold.runner.shelf import unpack
@@ -18,19 +18,16 @@ _LEAST_AGREEMENT = 0.5
 _MOST_NEIGHBOURS = 20
 """A row is compared with so many of those that are gone, however many have changed at once."""
 
-TABLE = """
-CREATE TABLE gone (
-    list INTEGER, digest TEXT, execution INTEGER, position INTEGER, member INTEGER, place TEXT, try INTEGER,
-    size INTEGER, is_done INTEGER, executions TEXT, item INTEGER, PRIMARY KEY (list, position, place)
-) WITHOUT ROWID;
-"""
+TABLE = f"CREATE TABLE gone ({COLUMNS}, PRIMARY KEY (list, position, place)) WITHOUT ROWID;"
 """The rows of `untaken` that the last try had, by their positions."""
 
 
 class MendedRows:
-    def __init__(self, index: Index, listed: ListedItems, earlier: EarlierItems, sources: Sequence[int]) -> None:
-        """`sources` are the earlier positions of the rows that are taken over."""
-        self._items, self._sources = earlier.items, sources
+    def __init__(
+        self, index: Index, listed: ListedItems, earlier: EarlierItems, earlier_indexes: Sequence[int]
+    ) -> None:
+        """`earlier_indexes` are the earlier positions of the rows that are taken over."""
+        self._items, self._earlier_indexes = earlier.items, earlier_indexes
         self._index, self._execute = index, index.database.execute
         self._listed, self._earlier, self._number = listed, earlier, listed.number
 
@@ -62,10 +59,11 @@ class MendedRows:
         expected, following = 0, 0
         new: list[tuple[int, Json]] = []
         sql = "SELECT position, place, earlier_position, value FROM listed WHERE list = ? ORDER BY position"
-        for position, place, earlier, packed in chain(self._execute(sql, (self._number,)), [(-1, "", 0, b"")]):
+        end = -1, "", 0, b""  # It passes for a matched row, which closes the last stretch.
+        for position, place, earlier, packed in chain(self._execute(sql, (self._number,)), [end]):
             if position > following:  # The rows in a gap have been taken over.
                 self._pair(new, expected)
-                expected, new = self._sources[position - 1] + 1, []
+                expected, new = self._earlier_indexes[position - 1] + 1, []
             following = position + 1
             if place is None:
                 new.append((position, unpack(packed)[0]))
@@ -78,7 +76,7 @@ class MendedRows:
 
     def _pair(self, new: list[tuple[int, Json]], expected: int) -> None:
         """The closest pairs go first. Rows that succeeded take part too, so that their edits mend no other row."""
-        gone = self._gone_from(expected) or self._gone_from(new[0][0]) if new else []
+        gone = (self._gone_from(expected) or self._gone_from(new[0][0])) if new else []
         if all(earlier.is_done for earlier, _ in gone):
             return
         pairs = [

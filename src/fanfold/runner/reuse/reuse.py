@@ -35,7 +35,7 @@ class Reuse:
         """This blocks. `read_again` has the index read what it had left out for items that are not taken over."""
         self.matcher = ItemMatcher(index, job.settings.try_number, takeovers)
         self._takeovers, self._read_again = list(takeovers.values()), read_again
-        self.files = RecordedFiles(index, job.writer.folder)
+        self.files = RecordedFiles(index, job.writer.folder, job.settings.try_number)
         self._index, self._settings = index, job.settings
         self._lineage = Lineage(index, job.plan)
         self._matched: list[tuple[int, int, Record, Request]] = []
@@ -140,9 +140,10 @@ class Reuse:
         return forced_in == self._settings.try_number
 
     def key_parts(self, request: Request) -> tuple[str, str]:
-        """Return the place on which a step's idempotency key rests, and what tells it from a success before.
+        """Return the place on which a step's idempotency key rests, and what tells it from an earlier call.
 
-        That is the number of an entry, which also tells the item. So then its place, which may change, is left out.
+        A step that is forced or was undone needs a new key, which rests on the entry of that success or undo. No other
+        item has that entry, so the node's path can then stand in for the place, which may change.
         """
         records = [] if self._settings.is_format_1 else self._records(request)
         for record in records:
@@ -217,7 +218,7 @@ class Reuse:
         if request.kind == Kind.READ:
             file = ItemFile.of_chunk(bytes(self._index.entry_of(record).output))
             has_steps_before = bool(self._lineage.steps_before.get(request.node_path))
-            return file is not None and self.files.are_taken(request, file, has_steps_before)
+            return file is not None and self.files.are_taken(request, file, record.try_number, has_steps_before)
         if record.event == Event.ASKED:
             self._askings[request] = self._index.entry_of(record).value()
             return False

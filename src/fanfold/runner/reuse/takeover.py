@@ -84,7 +84,7 @@ class Takeover:
         self.finished = finished
         self.columns: set[str] = set()
         """Those of the rows that are taken over, which count when the others are compared."""
-        self.sources = array("i")
+        self.earlier_indexes = array("i")
         """For each item so far, the index that it had in the last try, or `NOWHERE` if it is not taken over."""
         self.count = 0
         """How many items have been taken over so far."""
@@ -101,7 +101,7 @@ class Takeover:
 
     def marked(self, items: ItemList, values: Iterator[Json], is_read_whole: bool) -> Iterator[Json]:
         """Put `TAKEN_OVER` in the place of each such item."""
-        holders, sources = self.finished.holders, self.sources
+        holders, earlier_indexes = self.finished.holders, self.earlier_indexes
         self._alignment = alignment = Alignment(self.finished, items, is_read_whole)
         if items.recipe != self.finished.recipe:
             self.finished.release_from(0)
@@ -109,17 +109,17 @@ class Takeover:
             if value is NOT_YET or type(value) is StepError:
                 yield value
                 continue
-            source = alignment.expected
-            if source >= len(holders):
-                source = NOWHERE
-            elif not alignment.is_expected(value, len(sources)):
-                source = yield from alignment.look_for(value, len(sources))
-            if 0 <= source < len(holders) and holders[source]:
-                sources.append(source)
+            earlier = alignment.expected
+            if earlier >= len(holders):
+                earlier = NOWHERE
+            elif not alignment.take_if_expected(value, len(earlier_indexes)):
+                earlier = yield from alignment.look_for(value, len(earlier_indexes))
+            if 0 <= earlier < len(holders) and holders[earlier]:
+                earlier_indexes.append(earlier)
                 self.columns.update(value if type(value) is dict else ())
                 yield TAKEN_OVER
             else:
-                sources.append(NOWHERE)
+                earlier_indexes.append(NOWHERE)
                 if alignment.expected >= len(holders) and not is_read_whole:
                     yield from self.wait_for_index()
                 yield value
@@ -142,13 +142,13 @@ class Takeover:
     # Recording it
 
     def gathered(self, branches: Iterator[Json]) -> Iterator[Json]:
-        return self.finished.take_over(branches, self.sources, self._note_taken)
+        return self.finished.take_over(branches, self.earlier_indexes, self._note_taken)
 
     def _note_taken(self, span: range) -> None:
         self.count += len(span)
-        block, holders = self.sources[span.start] // BLOCK_ITEMS, self.finished.holders
+        block, holders = self.earlier_indexes[span.start] // BLOCK_ITEMS, self.finished.holders
         for index in range(max(span.start, self._recorded_until), span.stop):
-            self._unrecorded[block, holders[self.sources[index]]].append(index)
+            self._unrecorded[block, holders[self.earlier_indexes[index]]].append(index)
 
     def take_references(self) -> list[Entry]:
         """Return the entries that stand for all that has been taken over since the last call."""
@@ -156,7 +156,7 @@ class Takeover:
         steps = [node.id for node in finished.split.chain if node.is_step]
         for (block, holder), indexes in self._unrecorded.items():
             rows, is_final = finished.rows[block, holder], holder in self._final_holders
-            recorded = [finished.index_in_holder[self.sources[index]] for index in indexes]
+            recorded = [finished.recorded_indexes[self.earlier_indexes[index]] for index in indexes]
             moved_from = None if recorded == indexes else as_ranges(recorded)
             reference = Reference(as_ranges(indexes), steps, finished.recipe, *rows, is_final, moved_from)
             entries.append(Entry(Event.TAKEN, "", "", finished.split.id, "", now, now, Raw(encode(reference))))
