@@ -106,3 +106,32 @@ def test_an_edit_is_seen_though_another_split_has_read_the_file_since(tries, has
     assert items_of("rows", "3\n4\n") == [3, 4]
     assert items_of("each", "3\n4\n") == [3, 4]
     assert items_of("each", "5\n") == [5]
+
+
+def for_each_region(tries, is_step_in_item):
+    """Each of two regions reads the same file, and a step comes before that."""
+    regions, log_in = {"regions": {"type": "loop", "items": ["north", "south"]}}, {"log_in": tries.node("log in")}
+    rows = {"each": {"type": "for_each", "file": str(ROWS)}, "work": python(abs), "inner": COLLECT}
+    return chain(**(regions | log_in if is_step_in_item else log_in | regions), **rows, outer=COLLECT)
+
+
+@pytest.mark.parametrize("is_resumed", [True, False])
+@pytest.mark.parametrize("is_step_in_item", [True, False])
+def test_an_edit_reaches_all_the_items_that_read_the_file_though_the_retry_crashes(tries, is_step_in_item, is_resumed):
+    flow = for_each_region(tries, is_step_in_item)
+    ROWS.write_text("1\n")
+    tries.run(flow)
+    ROWS.write_text("2\n")
+    with crashing(records("regions[0]/each[0]/work")) as crashed:
+        tries.run(flow)
+    assert crashed
+    assert (tries.resume() if is_resumed else tries.run(flow)).output == [[2], [2]]
+
+
+def test_an_edit_after_a_crash_is_seen_if_no_other_item_can_have_made_it(tries):
+    flow = for_each_region(tries, is_step_in_item=False)
+    ROWS.write_text("1\n")
+    with crashing(records("regions[1]/each[0]/work")):
+        tries.run(flow)
+    ROWS.write_text("2\n")
+    assert tries.run(flow).output == [[2], [2]]

@@ -331,6 +331,7 @@ class LiveRun(World):
         recorder.add_opened_items()
         if self._reuse is not None:
             recorder.batch.references += self._reuse.take_references()
+            recorder.batch.item_files = self._reuse.files.with_edits_noted(recorder.batch.item_files)
         if endings.move_on(is_quiet=is_idle and not self.news and not requests):
             self.is_stopping = True
             return False

@@ -225,9 +225,12 @@ class Queries:
         return bring_back(self.database, try_key, stored, most_bytes) or b"null"
 
     def item_files(self, try_key: int) -> list[ItemFile]:
-        columns = "path, sha256, is_read_through, written_sha256, left_sha256"
+        columns = "path, sha256, is_read_through, written_sha256, left_sha256, was_edited"
         rows = self.database.query(f"SELECT {columns} FROM item_files WHERE try_key = ?", try_key)
-        return [ItemFile(path, sha256, bool(is_read_through), *rest) for path, sha256, is_read_through, *rest in rows]
+        return [
+            ItemFile(path, sha256, bool(is_read_through), written, left, bool(was_edited))
+            for path, sha256, is_read_through, written, left, was_edited in rows
+        ]
 
     def progress(self, try_key: int) -> Progress:
         rows = self.database.query("SELECT body FROM progress WHERE try_key = ?", try_key)

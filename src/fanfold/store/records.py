@@ -306,6 +306,8 @@ class ItemFile(Struct, frozen=True):
     """What the try has been about to put in its place."""
     left_sha256: str | None = None
     """How the try left it, if that is known and may differ. It is empty if the file was gone."""
+    was_edited: bool = False
+    """The try has found that somebody had changed it, so no earlier try's items from it are of any use."""
 
     @staticmethod
     def of_chunk(encoded: bytes) -> "ItemFile | None":

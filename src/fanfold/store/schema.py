@@ -84,6 +84,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "ALTER TABLE outputs ADD COLUMN is_packed INTEGER NOT NULL DEFAULT 0",
         "ALTER TABLE item_files ADD COLUMN written_sha256 TEXT",
         "ALTER TABLE item_files ADD COLUMN left_sha256 TEXT",
+        "ALTER TABLE item_files ADD COLUMN was_edited INTEGER NOT NULL DEFAULT 0",
         """CREATE TABLE large_values (
             run INTEGER NOT NULL,
             digest TEXT NOT NULL,

@@ -386,9 +386,9 @@ class Store(Queries):
     def _write_files(self, batch: Batch) -> None:
         try_key = batch.claim.try_key
         for file in batch.item_files:
-            columns = "sha256", "is_read_through", "written_sha256", "left_sha256"
+            columns = "sha256", "is_read_through", "written_sha256", "left_sha256", "was_edited"
             changes = ", ".join(f"{column} = excluded.{column}" for column in columns)
-            row = try_key, file.path, file.sha256, int(file.is_read_through), file.written_sha256, file.left_sha256
+            row = try_key, *(int(field) if type(field) is bool else field for field in astuple(file))
             self.database.insert("item_files", [row], f"ON CONFLICT (try_key, path) DO UPDATE SET {changes}")
         for column, files in (("written_sha256", batch.written_files), ("left_sha256", batch.left_files)):
             for path, sha256 in files:

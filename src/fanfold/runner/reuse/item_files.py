@@ -7,6 +7,8 @@ items are taken.
 
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from fanfold.errors import StepError
 from fanfold.files.items import digest
 from fanfold.machine.effects import Request
@@ -20,25 +22,39 @@ class RecordedFiles:
         self.notes: dict[str, str] = {}
         """By path."""
         self._index, self._cut_short = index, {*index.crashed_tries, try_number}
+        self._edited = {
+            path for path, files in index.files.items() if try_number in files and files[try_number].was_edited
+        }
         self._now = {path: digest_or_nothing(folder / path) for path in index.files}
 
-    def are_taken(self, request: Request, then: ItemFile, try_number: int, has_steps_before: bool) -> bool:
-        """`then` is the file as this split had it in that try. No step before the split may have run anew."""
+    def are_taken(self, request: Request, then: ItemFile, try_number: int, steps_before: list[tuple[str, int]]) -> bool:
+        """`then` is the file as this split had it in that try. None of the steps before it may have run anew."""
         if then.path not in self._now:
             return False
-        now, (last_try, last) = self._now[then.path], max(self._index.files[then.path].items())
-        # After a crash, nothing says how the try left it.
-        may_be_overwritten = self._is_scratch(then.path) or (last_try in self._cut_short and bool(request.order))
-        if has_steps_before and (may_be_overwritten or now in ("", then.sha256)):
+        now, files = self._now[then.path], self._index.files[then.path]
+        if now == then.sha256:
+            return bool(steps_before)
+        if any(file.was_edited for number, file in files.items() if number > try_number):
+            self._edited.add(then.path)
+            return False
+        if steps_before and (not now or self._is_scratch(then.path)):
             return True
-        if now == then.sha256 or now not in self._as_left_since(try_number, then.path) or not last.is_read_through:
+        last_try, last = max(files.items())
+        # After a crash, nothing says whether another item's step had overwritten it.
+        may_be_overwritten = last_try in self._cut_short and any(levels for _, levels in steps_before)
+        if not may_be_overwritten and not (last.is_read_through and now in self._as_left_since(try_number, then.path)):
+            self._edited.add(then.path)
             return False
         if now and now != last.written_sha256:
             self.notes[then.path] = (
-                f"{then.path} changed during the last try, so its items are taken as they were before that; "
-                f"to read it afresh, retry with --rerun {request.node_path}"
+                f"{then.path} seems to have changed during the last try, so its items are taken as they were before "
+                f"that; to read it afresh, retry with --rerun {request.node_path}"
             )
         return True
+
+    def with_edits_noted(self, files: list[ItemFile]) -> list[ItemFile]:
+        """Other items may read the same file later, perhaps after a crash, and must then read it afresh too."""
+        return [replace(file, was_edited=True) if file.path in self._edited else file for file in files]
 
     def as_taken(self, then: ItemFile) -> ItemFile:
         """Return what this try is to record of a file whose recorded items it takes."""

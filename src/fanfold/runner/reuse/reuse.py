@@ -217,8 +217,8 @@ class Reuse:
             return False
         if request.kind == Kind.READ:
             file = ItemFile.of_chunk(bytes(self._index.entry_of(record).output))
-            has_steps_before = bool(self._lineage.steps_before.get(request.node_path))
-            return file is not None and self.files.are_taken(request, file, record.try_number, has_steps_before)
+            steps_before = self._lineage.steps_before.get(request.node_path, [])
+            return file is not None and self.files.are_taken(request, file, record.try_number, steps_before)
         if record.event == Event.ASKED:
             self._askings[request] = self._index.entry_of(record).value()
             return False
