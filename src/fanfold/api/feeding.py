@@ -29,7 +29,7 @@ class _Bad(NamedTuple):
 
 class Feeder:
     def __init__(self, items: Iterable[Any] | AsyncIterable[Any], user: str, pickler: Pickler) -> None:
-        self._pickler = pickler
+        self._user, self._pickler = user, pickler
         self.on_chunk: Callable[[list[Json]], None] | None = None
         self.in_caller: Callable[[Callable[[], None]], Awaitable[None]] | None = None
         self._taken: deque[Any] = deque()
@@ -46,33 +46,32 @@ class Feeder:
         except NotJson as error:
             raise InputError(error.describe("the table of items")) from None
         if isinstance(items, Collection) and not isinstance(items, range):
-            self._keep_checked(list(items), user)
+            self._keep_checked(list(items))
             self._size, self._has_ended = len(self._taken), True
         elif isinstance(items, Iterable):
             self._size = len(items) if isinstance(items, range) else None
             self._items = iter(items)
-            self._keep_checked(list(islice(self._items, 1)), user)
+            self._keep_checked(list(islice(self._items, 1)))
         elif isinstance(items, AsyncIterable):
             self._items = aiter(items)
         else:
             raise InputError(f"{user} needs items to go through, such as a list, but got a {type(items).__name__}")
 
-    def _keep_checked(self, items: list[Any], user: str) -> None:
+    def _keep_checked(self, items: list[Any]) -> None:
         if items and inspect.isawaitable(items[0]):
             for coroutine in filter(inspect.iscoroutine, items):
                 coroutine.close()
-            raise InputError(f"{user} makes the calls itself; give it the function and its arguments: (fetch, urls)")
-        self._keep_all(items)
-        if bad := next((item for item in self._taken if type(item) is _Bad), None):
-            raise InputError(bad.reason)
-
-    def _keep_all(self, items: list[Any]) -> None:
+            raise InputError(
+                f"{self._user} makes the calls itself; give it the function and its arguments: (fetch, urls)"
+            )
         try:
             self._taken += plain_copy(items)  # This is faster than one at a time.
             self._count_taken += len(items)
         except NotJson:
             for item in items:
                 self._keep(item)
+                if type(bad := self._taken[-1]) is _Bad:
+                    raise InputError(bad.reason) from None
 
     def _keep(self, item: Any) -> None:
         """Copy it now: an iterator may go on to change what it has yielded."""
@@ -117,7 +116,7 @@ class Feeder:
                     return
             self._has_ended = True
         elif self._size is not None:  # Only a range has a size here, and any thread can read it.
-            self._keep_all(numbers := list(islice(self._items, count)))
+            self._keep_checked(numbers := list(islice(self._items, count)))
             self._has_ended = len(numbers) < count
         elif self.in_caller is not None:
             await self.in_caller(partial(self._pull, self._items, count))

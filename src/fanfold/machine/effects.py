@@ -111,7 +111,7 @@ class OpenedItems(Struct):
     places: list[str] = []
     """Empty in a first try."""
     with_aliases: list[int] = []
-    """The indexes of those that have had other places too. Unless they claim them in each try, an equal item could."""
+    """The indexes of those that have aliases. The next try must match them, or an equal item could take an alias."""
 
     def extend(self, later: "OpenedItems") -> None:
         self.indexes += later.indexes

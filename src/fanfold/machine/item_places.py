@@ -76,7 +76,8 @@ class ItemPlaces:
             opened.values.append(value)
             if place is not None:
                 opened.places.append(place)
-                opened.with_aliases += [number] * has_aliases
+                if has_aliases:
+                    opened.with_aliases.append(number)
         return value, place, None
 
     def _check_keys(self, number: int, value: Json) -> None:

@@ -19,7 +19,7 @@ class OtherFiles:
 
     def __init__(self) -> None:
         self.readers: dict[PlanNode, set[str]] = {}
-        """For each `for_each` that has: the addresses of the items that it was in, and of their splits."""
+        """By the `for_each` that read the file: the addresses of the items that it was in, and of their splits."""
 
     def note(self, node: PlanNode, address: str, settings: dict[str, Json]) -> None:
         if has_computed_format(node) and _format_of(settings) not in _TABLE_FORMATS:

@@ -22,6 +22,7 @@ from fanfold.runner.reuse.comparing import Comparison
 
 _LISTED_AT_A_TIME = 50
 _FAR = 100
+"""One item alone is no reason to release more than so many."""
 
 
 class Alignment:
