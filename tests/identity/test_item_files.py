@@ -135,3 +135,60 @@ def test_an_edit_after_a_crash_is_seen_if_no_other_item_can_have_made_it(tries):
         tries.run(flow)
     ROWS.write_text("2\n")
     assert tries.run(flow).output == [[2], [2]]
+
+
+async def download(page):
+    ROWS.write_text(f"{page}1\n{page}2\n")
+    return page
+
+
+def downloading(tries, split="each"):
+    rows = {split: {"type": "for_each", "file": str(ROWS)}, "work": python(abs), "inner": COLLECT}
+    passes = {"pages": {"type": "loop", "fail_fast": False}, "download": python(download), "check": tries.node()}
+    return chain(**passes, **rows, outer=COLLECT)
+
+
+def test_a_pass_that_had_not_read_its_download_is_not_given_another_pass_s(tries):
+    flow = downloading(tries)
+    tries.run(flow, [1, 2, 3], broken=[2])
+    refusal = tries.run(flow, [1, 2, 3]).error
+    assert (refusal.type, "--rerun download" in refusal.message) == ("Conflict", True)
+    assert tries.run(flow, [1, 2, 3], rerun=["download"]).output == [[11, 12], [21, 22], [31, 32]]
+
+
+def test_the_last_pass_reads_the_download_that_it_left(tries):
+    flow = downloading(tries)
+    tries.run(flow, [1, 2, 3], broken=[3])
+    assert tries.run(flow, [1, 2, 3]).output == [[11, 12], [21, 22], [31, 32]]
+
+
+def test_a_scratch_file_is_not_read_afresh_for_every_pass_on_request(tries):
+    tries.run(downloading(tries), [1, 2])
+    assert tries.run(downloading(tries), [1, 2], rerun=["each"]).error.type == "Conflict"
+
+
+def test_a_renamed_split_keeps_the_items_that_it_has_read(tries):
+    tries.run(downloading(tries), [1, 2])
+    assert tries.run(downloading(tries, "rows"), [1, 2]).output == [[11, 12], [21, 22]]
+
+
+def test_results_are_not_taken_for_items_by_a_split_that_has_no_record_of_them(tries):
+    tries.run(in_place(tries))
+    flow = mapped(python(tries.step), {"file": str(ROWS), "encoding": "latin-1"}, {"to": str(ROWS)})
+    assert "holds this run's own results" in tries.run(flow).error.message
+
+
+def test_an_edit_is_seen_in_a_file_that_the_run_rewrites_and_reads_again(tries):
+    each = {"type": "for_each", "file": str(ROWS)}
+    first = {"each": each, "work": python(abs), "all": COLLECT | {"to": str(ROWS)}}
+    flow = chain(log_in=python(len), **first, again=each, more=python(str), rest=COLLECT)
+    for text, expected in (("-1\n", ["1"]), ("-2\n", ["2"])):
+        ROWS.write_text(text)
+        assert tries.run(flow).output == expected
+
+
+def test_a_file_that_the_user_has_moved_away_since(tries):
+    ROWS.write_text("1\n2\n")
+    first = tries.run(tries.flow(file=str(ROWS))).output
+    ROWS.unlink()
+    assert (tries.run(tries.flow(file=str(ROWS))).output, tries.calls) == (first, [])

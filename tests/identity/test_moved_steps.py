@@ -108,6 +108,44 @@ def test_an_equal_item_that_is_added_after_a_step_came_back_gets_every_step():
     assert calls_of_last_try(*tries, ({"one": "ab"}, "xx")) == ["ax", "bx"]
 
 
+def in_splits(**splits):
+    """Each split goes over the same items, and has the nodes that are given for it."""
+    nodes = {}
+    for name, inside in splits.items():
+        nodes |= {name: {"type": "for_each", "items": ["x", "y"]}, **inside, f"all_{name}": {"type": "collect"}}
+    return chain(**nodes)
+
+
+@pytest.mark.parametrize("order", [["one", "two"], ["two", "one"]])
+def test_the_steps_in_a_while_loop_keep_their_results_when_it_moves(tries, order):
+    loop = {"loop": {"type": "loop", "while": "$index < 2"}, "a": tries.node("a"), "passes": {"type": "collect"}}
+    insides = {"one": loop, "two": {"b": tries.node(), "c": tries.node(), "d": tries.node()}}
+    tries.run(in_splits(**{name: insides[name] for name in order}))
+    assert (tries.run(in_splits(two=insides["two"] | loop)).status, tries.calls) == ("succeeded", [])
+
+
+def test_a_rerun_of_an_item_leaves_out_the_steps_that_have_moved_to_another_split(tries):
+    a, b = {"a": tries.node("a")}, {"b": tries.node("b")}
+    tries.run(in_splits(one=a | b))
+    tries.run(in_splits(one=a, two=b))
+    tries.run(in_splits(one=a, two=b), rerun=["one[0]"])
+    assert tries.calls == ["a"]
+
+
+def test_a_corrected_call_is_undone_first_though_its_split_was_renamed(tries):
+    def flow(name):
+        pay = tries.node("{{ $item.sum }}", undo=tries.node("undo"))
+        return chain(**{name: {"type": "for_each", "key": "$item.id"}}, pay=pay, all={"type": "collect"})
+
+    def rows(*sums):
+        return [{"id": number, "sum": each} for number, each in enumerate(sums)]
+
+    tries.run(flow("each"), rows(1, 2), broken=[2])
+    tries.run(flow("rows"), rows(1, 2, 3), broken=[2])
+    tries.run(flow("rows"), rows(10, 2, 30))
+    assert tries.calls.count("undo") == 2
+
+
 class History:
     """Tries of one run, between which steps move, splits trade names, and equal items come and go.
 

@@ -8,6 +8,7 @@ An item's index changes when its list is edited, so each item also has a *place*
 - So in a first try, places are addresses. In a later one, a `Matcher` says which items have been seen before.
 """
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
@@ -78,6 +79,11 @@ class Matcher(Protocol):
 
 def new_place(stem: str, try_number: int, index: int) -> str:
     return f"{stem}{try_number}.{index}]" if try_number else f"{stem}{index}]"
+
+
+def first_address(place: str) -> str:
+    """Return the address that a place stood for when it was given, if the items around it had not moved by then."""
+    return re.sub(r"\[\d+\.", "[", place)
 
 
 def first_seen(place: str) -> int:

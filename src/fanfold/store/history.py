@@ -1,11 +1,9 @@
 """Finds how one step has fared in each try of its run, wherever its item stood then."""
 
-import re
-
 import msgspec
 
 from fanfold.base.values import encode
-from fanfold.machine.places import first_seen
+from fanfold.machine.places import first_address, first_seen
 from fanfold.plan.addresses import items_around, split_of
 from fanfold.store.queries import JournalFilter, Queries, TryRecord
 from fanfold.store.records import Entry, Event
@@ -21,11 +19,12 @@ def history_of(store: Queries, tries: list[TryRecord], address: str) -> tuple[li
     """Return what the earlier tries have of the step that the latest has at this address, and what that has."""
     *earlier, latest = tries
     entries = list(store.all_entries(latest.key, address))
+    step = gather_steps(entries).get(address)
     if not earlier:
-        return [], gather_steps(entries).get(address)
+        return [], step
     place = _place_of(entries[0]) if entries else _unrecorded_place(store, latest, address)
-    steps = [step for each in earlier for step in gather_steps(_entries_at(store, each, place, address)).values()]
-    return steps, gather_steps(entries).get(address)
+    found = (gather_steps(_entries_at(store, record, place, address)) for record in earlier)
+    return [each for steps in found for each in steps.values()], step
 
 
 def _place_of(entry: Entry) -> str:
@@ -33,8 +32,8 @@ def _place_of(entry: Entry) -> str:
 
 
 def _unrecorded_place(store: Queries, record: TryRecord, address: str) -> str:
-    """The entry that opened its item says. If none has, the address will have to do."""
-    for item in items_around(address)[-1:]:
+    """It follows from the innermost item around it that has been opened."""
+    for item in reversed(items_around(address)):
         split, index = split_of(item), int(item.rpartition("[")[2][:-1])
         wanted = JournalFilter(topic=f'["{Event.OPENED}",', mention=encode(split).decode())
         for _, entries in store.stored_rows(record.key, 0, wanted):
@@ -48,7 +47,7 @@ def _unrecorded_place(store: Queries, record: TryRecord, address: str) -> str:
 
 def _entries_at(store: Queries, record: TryRecord, place: str, address: str) -> list[Entry]:
     """To look at an address is quick, so the item's latest and its first are tried before the journal is searched."""
-    for guess in dict.fromkeys([address, re.sub(r"\[\d+\.", "[", place)]):
+    for guess in dict.fromkeys([address, first_address(place)]):
         if entries := [entry for entry in store.all_entries(record.key, guess) if _place_of(entry) == place]:
             return entries
     if "[" not in place or record.settings.try_number < max(first_seen(place), 1):

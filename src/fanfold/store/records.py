@@ -297,7 +297,7 @@ class Ending(Struct, frozen=True):
 
 
 class ItemFile(Struct, frozen=True):
-    """A file that a try takes items from."""
+    """A file that a try takes items from. The fields are the columns of the table `item_files`, in their order."""
 
     path: str
     sha256: str
@@ -307,7 +307,12 @@ class ItemFile(Struct, frozen=True):
     left_sha256: str | None = None
     """How the try left it, if that is known and may differ. It is empty if the file was gone."""
     was_edited: bool = False
-    """The try has found that somebody had changed it, so no earlier try's items from it are of any use."""
+    """When the try began, it was not as the one before had left it."""
+
+    @property
+    def digests(self) -> tuple[str | None, ...]:
+        """All that the try may have left it with."""
+        return self.sha256, self.written_sha256, self.left_sha256
 
     @staticmethod
     def of_chunk(encoded: bytes) -> "ItemFile | None":

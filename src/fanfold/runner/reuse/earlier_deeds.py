@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from fanfold.base.exact import decode_exactly
 from fanfold.base.values import Json
 from fanfold.machine.effects import Kind, Request
-from fanfold.plan.addresses import items_around, split_of
+from fanfold.plan.addresses import items_around
 from fanfold.runner.reuse.index import Index, Record
 from fanfold.store.records import Entry, Event
 
@@ -27,6 +27,7 @@ class EarlierDeeds:
         self, index: Index, places_of: Callable[[str], list[str]], records: Callable[[Request], list[Record]]
     ) -> None:
         self._index, self._execute, self._places_of, self._records = index, index.database.execute, places_of, records
+        self._stems: dict[str, list[str]] = {}
 
     def to_replace(self, request: Request) -> Json:
         """Return what the machine needs to undo one, or None."""
@@ -57,7 +58,16 @@ class EarlierDeeds:
         ranges, around = [("", _LAST_PLACE)], items_around(record.place)
         splits = [region.split for region in request.node.region.outwards() if region.split and region.is_item]
         if around and len(splits) == len(around) and splits[-1].policy.has_parallel_items:
-            stem = split_of(around[0])
-            ranges = [("", f"{stem}["), (f"{around[0]}/", f"{around[0]}0"), (f"{stem}[{_LAST_PLACE}", _LAST_PLACE)]
+            stems = self._stems_of(request.node_path.removesuffix(request.node.id) + splits[-1].id)
+            between = zip(["", *(stem + _LAST_PLACE for stem in stems)], [*stems, _LAST_PLACE], strict=True)
+            ranges = [*between, (f"{around[0]}/", f"{around[0]}0")]
         sql = f"SELECT 1 {_STANDING} AND deeds.place >= ? AND deeds.place < ? AND origin > ?"
         return any(self._execute(sql, (*bounds, record.origin)).fetchone() for bounds in ranges)
+
+    def _stems_of(self, split_path: str) -> list[str]:
+        """Return how the places of an outermost split's items begin, in order. It may have had several names."""
+        if split_path not in self._stems:
+            sql = "SELECT DISTINCT substr(place, 1, instr(place, '[')) FROM items WHERE parent = '' AND node = ?"
+            paths = {execution.path for execution in self._index.splits.before(split_path)}
+            self._stems[split_path] = sorted({stem for path in paths for (stem,) in self._execute(sql, (path,))})
+        return self._stems[split_path]

@@ -45,5 +45,7 @@ class EarlierSplits:
 
     def before(self, path: str) -> list[Execution]:
         """Return those that had any step of one of today's splits. The latest, and then the most alike, comes last."""
-        steps = self._steps_now[path]
-        return sorted(self._related[path], key=lambda each: (each.try_number, len(each.steps.intersection(steps))))
+        steps = self._steps_now.get(path, [])
+        return sorted(
+            self._related.get(path, []), key=lambda each: (each.try_number, len(each.steps.intersection(steps)))
+        )

@@ -7,9 +7,10 @@
 - What is known of the items that are taken over whole is left out. See `selection.py`.
 """
 
+import os
 import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -25,7 +26,7 @@ from fanfold.machine.failures import FailureRecord
 from fanfold.machine.fingerprints import FORMAT_1_LENGTH
 from fanfold.machine.places import first_seen, new_place
 from fanfold.plan.addresses import items_around
-from fanfold.runner.reuse.earlier_splits import EarlierSplits
+from fanfold.runner.reuse.earlier_splits import EarlierSplits, Execution
 from fanfold.runner.reuse.selection import Selection
 from fanfold.store.journal import numbered
 from fanfold.store.queries import Queries, TryRecord
@@ -58,7 +59,9 @@ CREATE TABLE deeds (
     place TEXT, fingerprint TEXT, try INTEGER, form BLOB, pickles BLOB, PRIMARY KEY (place, fingerprint)
 );
 CREATE TABLE listings (place TEXT PRIMARY KEY, try INTEGER);
-CREATE TABLE contents (path TEXT, try INTEGER, sha256 TEXT, PRIMARY KEY (path, try, sha256));
+CREATE TABLE contents (
+    path TEXT, sha256 TEXT, try INTEGER, place TEXT, node TEXT, PRIMARY KEY (path, sha256, try, place)
+);
 """
 
 _ADD_RECORD = """
@@ -105,6 +108,16 @@ class Record(NamedTuple):
     first_try: int
 
 
+class _Forced(NamedTuple):
+    """What one name in a try's `rerun` stands for."""
+
+    try_number: int
+    place: str | None
+    """None for every item."""
+    paths: Collection[str] | None
+    """Of the nodes, or None for any. Two splits can share a place, so that alone would name too much."""
+
+
 class Index:
     def __init__(self, pickler: Pickler, splits: EarlierSplits, began_in_format_1: bool, reruns: Iterable[str]) -> None:
         """`reruns` are all that any try has been told to run again."""
@@ -122,12 +135,11 @@ class Index:
         self.tries_taken_over: set[int] = set()
         """Those that have items which the last try has as they are, and which have been passed over unread."""
         self.began_in_format_1 = began_in_format_1
-        self._forced: list[tuple[int, str, bool]] = []
-        """For each thing that a `rerun` has named: the try, the path or the place, and whether it is a place."""
+        self._forced: list[_Forced] = []
         self._handled_rerun_in: int | None = None
         items = (item for name in reruns for item in items_around(f"{name}/"))
-        self._named: dict[str, tuple[str, int] | None] = dict.fromkeys(items)
-        """For each item's address that a `rerun` has named: the latest place that it has had, and in which try."""
+        self._named: dict[str, tuple[str, Execution] | None] = dict.fromkeys(items)
+        """For each item's address that a `rerun` has named: the latest place that it has had, and where."""
         self._named_tries: set[int] = set()
         self._partly_read: set[int] = set()
         """The tries of which a success has been left out that no later try has."""
@@ -143,7 +155,7 @@ class Index:
     def add_reruns(self, try_number: int, settings: RunSettings) -> None:
         """Call this for every try, before adding what it holds."""
         for name in settings.rerun:
-            self._forced.append((try_number, self._place_named(name) if "[" in name else name, "[" in name))
+            self._forced.append(self._forcing(try_number, name))
         if settings.rerun_handled:
             self._handled_rerun_in = try_number
 
@@ -152,17 +164,17 @@ class Index:
     ) -> None:
         """`address` is their split's."""
         scope, stem = (opened.parent, opened.node_path), f"{address}["
-        execution = self.splits.execution(try_number, opened.node_path).number
+        execution = self.splits.execution(try_number, opened.node_path)
         members: list[Json] = []
         places = opened.places or [new_place(opened.stem, 0, index) for index in opened.indexes]
         for place, index, value in zip(places, opened.indexes, opened.values, strict=True):
             if self._named and f"{stem}{index}]" in self._named:
-                self._named[f"{stem}{index}]"] = place, try_number
+                self._named[f"{stem}{index}]"] = place, execution
             if is_wanted(place):
                 form, pickles = encode_exactly(value)
                 where = *scope, place, try_number, index, stem
                 row = *where, opened.are_batches, fingerprint(value), form, bytes(pickles), first_seen(place)
-                self.database.execute(_ADD_ITEM, (*row, execution))
+                self.database.execute(_ADD_ITEM, (*row, execution.number))
             members += value if opened.are_batches else [value]
         names = {name for member in members if type(member) is dict for name in member}
         self.database.executemany("REPLACE INTO columns VALUES (?, ?, ?, ?)", ((*scope, try_number, n) for n in names))
@@ -295,20 +307,29 @@ class Index:
     def _note_chunk(self, place: str, entry: Entry, try_number: int) -> bool:
         """Return whether it is a file's. Any other source is read afresh."""
         asked = decode(entry.input)
-        if type(asked) is not dict or asked.get("source") != "file":
+        if type(asked) is not dict:
+            return False
+        sql = "REPLACE INTO contents VALUES (?, ?, ?, ?, ?)"
+        if entry.is_format_1 and "file" in asked and (sha256 := entry.value().get("sha256")):
+            # Its items are of no use, but it shows which files were scratch.
+            self.database.execute(sql, (os.path.normpath(asked["file"]), sha256, try_number, place, entry.node))
+        if asked.get("source") != "file":
             return False
         if asked["cursor"] is None and (file := ItemFile.of_chunk(bytes(entry.output))):
             self.database.execute("DELETE FROM records WHERE place = ? AND kind = ?", (place, Kind.READ))
-            self.database.execute("REPLACE INTO contents VALUES (?, ?, ?)", (file.path, try_number, file.sha256))
+            self.database.execute(sql, (file.path, file.sha256, try_number, place, entry.node))
         return True
 
-    def _place_named(self, address: str) -> str:
-        """Return the place that the address in a `rerun` had in the latest try that had an item there."""
-        for item in reversed(items_around(f"{address}/")):
+    def _forcing(self, try_number: int, name: str) -> _Forced:
+        """An address means the item that it had in the latest try that had an item there."""
+        if "[" not in name:
+            return _Forced(try_number, None, [name])
+        for item in reversed(items_around(f"{name}/")):
             if (found := self._named[item]) is not None:
-                self._named_tries.add(found[1])
-                return found[0] + address[len(item) :]
-        return address
+                place, execution = found
+                self._named_tries.add(execution.try_number)
+                return _Forced(try_number, place + name[len(item) :], execution.steps)
+        return _Forced(try_number, name, None)
 
     def _place_in(self, try_number: int, address: str) -> str:
         sql = "SELECT place FROM items WHERE try = ? AND stem = ? AND position = ?"
@@ -363,9 +384,10 @@ class Index:
     def forced_in(self, node_path: str, places: Iterable[str]) -> int | None:
         """Return the latest try that was told to run this again."""
         numbers = (
-            number
-            for number, name, is_place in self._forced
-            if any(f"{each}/".startswith(f"{name}/") for each in (places if is_place else [node_path]))
+            forced.try_number
+            for forced in self._forced
+            if forced.place is None or any(_lies_in(place, forced.place) for place in places)
+            if forced.paths is None or any(_lies_in(node_path, path) for path in forced.paths)
         )
         return max(numbers, default=None) if self._forced else None
 
@@ -374,6 +396,10 @@ class Index:
 
     def value_of(self, form: bytes, pickles: bytes) -> Json:
         return decode_exactly(form, Raw(pickles), self.pickler)
+
+
+def _lies_in(inner: str, outer: str) -> bool:
+    return f"{inner}/".startswith(f"{outer}/")
 
 
 def chunk_fingerprint(asked: Json) -> str:

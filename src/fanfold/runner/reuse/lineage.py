@@ -48,3 +48,12 @@ class Lineage:
             self._execute(sql, (path, str(request.order[:levels]), record.origin, record.try_number)).fetchone()
             for path, levels in self.steps_before.get(request.node_path, ())
         )
+
+    def reused_in_item(self, request: Request) -> list[str]:
+        """Return the paths of the steps before it, in the items around it, whose results came from an earlier try."""
+        sql = "SELECT 1 FROM given WHERE node = ? AND items = ? AND oldest_try < ?"
+        return [
+            path
+            for path, levels in self.steps_before.get(request.node_path, ())
+            if levels and self._execute(sql, (path, str(request.order[:levels]), sys.maxsize)).fetchone()
+        ]

@@ -18,6 +18,8 @@ from fanfold.document.model import PAGES
 from fanfold.errors import StepError
 from fanfold.machine.places import STILL_MATCHING, ItemList, Matched, new_place
 from fanfold.machine.streams import NOT_YET, BadItem
+from fanfold.plan.addresses import split_of
+from fanfold.plan.model import Plan
 from fanfold.runner.reuse import earlier_items, kept_batches, listed_items, mended_rows
 from fanfold.runner.reuse.earlier_items import Earlier, EarlierItems
 from fanfold.runner.reuse.edits import Edits
@@ -30,7 +32,7 @@ from fanfold.runner.shelf import unpack
 
 
 class ItemMatcher:
-    def __init__(self, index: Index, try_number: int, takeovers: dict[str, Takeover]) -> None:
+    def __init__(self, index: Index, plan: Plan, try_number: int, takeovers: dict[str, Takeover]) -> None:
         index.database.executescript(earlier_items.TABLE + listed_items.TABLE + kept_batches.TABLE + mended_rows.TABLE)
         self._index, self._try_number, self._takeovers = index, try_number, takeovers
         self.edits = Edits(index)
@@ -39,10 +41,13 @@ class ItemMatcher:
         self._aliases: dict[str, list[str]] = {}
         """For an item's place, all its places, in the order in which their records are preferred."""
         self._numbers = count()
+        splits = [node for each in plan.with_subplans() for node in each.order if node.policy.has_items]
+        self._while_loops = {node.id for node in splits if "while" in node.templates}
+        self._while_loops -= {node.id for node in splits if "while" not in node.templates}
 
     def match(self, items: ItemList, values: Iterator[Json]) -> Iterator[Json]:
         takeover, number = self._takeovers.get(items.address), next(self._numbers)
-        parents = self._aliases.get(items.parent, [items.parent])
+        parents = self.places_of(items.parent)
         earlier = EarlierItems(self._index, number, items, parents, self._try_number, takeover)
         # A try of format 1 that goes on must read and group its items as it began to.
         is_in_order = self._try_number == 0 or (items.may_be_endless and not items.batch_size) or not earlier.tries
@@ -56,6 +61,9 @@ class ItemMatcher:
     def places_of(self, place: str) -> list[str]:
         """Return all the places that a request has had."""
         item = place[: place.rfind("]") + 1]
+        # The passes of a `while` are not matched, and go by the item around them.
+        while self._aliases and item and split_of(item).rpartition("/")[2] in self._while_loops:
+            item = item[: item.rfind("]", 0, -1) + 1]
         return [alias + place[len(item) :] for alias in self._aliases[item]] if item in self._aliases else [place]
 
     def _as_they_come(self, items: ItemList, values: Iterator[Json], earlier: EarlierItems) -> Iterator[Json]:

@@ -12,6 +12,7 @@
 import heapq
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from itertools import product
 
 from fanfold.document.model import is_page_step
 from fanfold.machine.effects import Kind, Request
@@ -33,11 +34,11 @@ class Reuse:
         self, index: Index, job: Job, takeovers: dict[str, Takeover], read_again: Callable[[], Awaitable[None]]
     ) -> None:
         """This blocks. `read_again` has the index read what it had left out for items that are not taken over."""
-        self.matcher = ItemMatcher(index, job.settings.try_number, takeovers)
+        self.matcher = ItemMatcher(index, job.plan, job.settings.try_number, takeovers)
         self._takeovers, self._read_again = list(takeovers.values()), read_again
-        self.files = RecordedFiles(index, job.writer.folder, job.settings.try_number)
         self._index, self._settings = index, job.settings
         self._lineage = Lineage(index, job.plan)
+        self.files = RecordedFiles(index, self._lineage, job.writer.folder, job.settings.try_number)
         self._matched: list[tuple[int, int, Record, Request]] = []
         self._to_run: list[Request] = []
         self._recorded_reads: set[str] = set()
@@ -94,7 +95,7 @@ class Reuse:
     def take_unanswered(self) -> list[Request]:
         """Return the requests that must really be carried out, unless records have yet to be given back.
 
-        Raises `Conflict` if one of them might repeat a call. See `edits.py`.
+        Raises `Conflict` if one of them might repeat a call (see `edits.py`), or read the wrong items.
         """
         if self._matched:
             return []
@@ -107,6 +108,8 @@ class Reuse:
                 and not self.is_forced(request)
             ):
                 self.matcher.edits.check(request)
+            elif request.kind == Kind.READ and request.argument["source"] == "file" and not request.argument["cursor"]:
+                self.files.check_reading(request, self.is_forced(request))
         return requests
 
     def answered(self, request: Request, entry: Entry) -> None:
@@ -177,13 +180,21 @@ class Reuse:
     # Choosing a record
 
     def _records(self, request: Request) -> list[Record]:
-        asked = chunk_fingerprint(request.argument) if request.kind == Kind.READ else request.fingerprint
-        found = [
-            record for place in self.matcher.places_of(request.place) if (record := self._index.find(place, asked))
-        ]
+        if request.kind == Kind.READ:
+            return self._latest_chunk(request)
+        places = self.matcher.places_of(request.place)
+        found = [record for place in places if (record := self._index.find(place, request.fingerprint))]
         # Its item may have had several places, and have been undone at another.
         undone = self._latest_undo(request) if found else 0
         return [record for record in found if record.origin > undone] if undone else found
+
+    def _latest_chunk(self, request: Request) -> list[Record]:
+        """Its split may have read the file under another name."""
+        own, asked = request.node.id, chunk_fingerprint(request.argument)
+        earlier = [each.path.rpartition("/")[2] for each in self._index.splits.before(request.node_path)]
+        places = product(dict.fromkeys([own, *earlier]), self.matcher.places_of(request.place))
+        found = filter(None, (self._index.find(place.removesuffix(own) + name, asked) for name, place in places))
+        return heapq.nlargest(1, found, key=lambda record: record.try_number)
 
     def _latest_undo(self, request: Request) -> int:
         """For an undo, that is of its own step."""
@@ -217,8 +228,7 @@ class Reuse:
             return False
         if request.kind == Kind.READ:
             file = ItemFile.of_chunk(bytes(self._index.entry_of(record).output))
-            steps_before = self._lineage.steps_before.get(request.node_path, [])
-            return file is not None and self.files.are_taken(request, file, record.try_number, steps_before)
+            return file is not None and self.files.are_taken(request, file, record.try_number)
         if record.event == Event.ASKED:
             self._askings[request] = self._index.entry_of(record).value()
             return False

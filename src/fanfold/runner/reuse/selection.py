@@ -39,7 +39,10 @@ class Selection:
         return self._wants(self._takeovers_of(entry), entry.place or entry.address)
 
     def wanted_items(self, steps: Iterable[str]) -> Callable[[str], bool]:
-        """Return what tells by its place whether an item is wanted, of a split that had these steps."""
+        """Return what tells by its place whether an item is wanted, of a split that had these steps.
+
+        Any of them will do, since nothing is taken over by two splits that share the steps of an earlier one.
+        """
         return partial(self._wants, next((self._by_step[step] for step in steps if step in self._by_step), self._all))
 
     def hides(self, entry: Entry, origin: int) -> bool:
