@@ -14,6 +14,7 @@ from fanfold.machine import edges
 from fanfold.machine.effects import Effects, EndedItems, Held, Item, Kind, OpenedItems, Outcome, Request, ResultsFile
 from fanfold.machine.failures import FailureRecord
 from fanfold.machine.joins import Join
+from fanfold.machine.other_files import OtherFiles
 from fanfold.machine.scope import NodeScope
 from fanfold.machine.splits import Split
 from fanfold.machine.state import OpenRequest, State
@@ -25,6 +26,7 @@ _MAY_CHANGE = ("is_open", "cut_off_after", "is_unwanted")
 _FIELDS = {
     **{kind: kind.__struct_fields__ for kind in (Effects, EndedItems, FailureRecord, NodeScope, Outcome, ResultsFile)},
     OpenedItems: OpenedItems.__struct_fields__,
+    OtherFiles: ["readers"],
     Item: [name for name in Item.__slots__ if name != "exception"],
     Request: [name for name in Request.__struct_fields__ if name not in _MAY_CHANGE],
 }
