@@ -19,6 +19,7 @@ from fanfold.runner.job import Job
 from fanfold.runner.replay import Replay
 from fanfold.runner.reuse.earlier_splits import EarlierSplits
 from fanfold.runner.reuse.index import Index
+from fanfold.runner.reuse.reruns import Reruns
 from fanfold.runner.reuse.reuse import Reuse
 from fanfold.runner.reuse.selection import Selection
 from fanfold.runner.reuse.takeover import read_takeovers
@@ -36,7 +37,7 @@ async def read_earlier_tries(store: AsyncStore, job: Job, run: int, own_key: int
     unfinished = {call.try_key for call in await store.call(blocking.finishing_calls, run)}
     numbered = list(enumerate(earlier, job.settings.try_number - len(earlier)))
     read = [(number, record) for number, record in numbered if not record.is_superseded]
-    reruns = [*job.settings.rerun, *(name for record in earlier for name in record.settings.rerun)]
+    reruns = Reruns([*job.settings.rerun, *(name for record in earlier for name in record.settings.rerun)])
     splits = EarlierSplits(job.plan)
     for number, record in read:
         splits.add(number, record.settings.splits)
@@ -61,11 +62,11 @@ async def read_earlier_tries(store: AsyncStore, job: Job, run: int, own_key: int
     try:
         selection = Selection(takeovers, job.straight_splits)
         for number, record in numbered:
-            index.add_reruns(number, record.settings)
+            reruns.add(number, record.settings)
             if not record.is_superseded:
                 waits = await _replay_format_1(store, job, record, number, index) if index.is_format_1(number) else {}
                 await store.call(index.add_try, blocking, record, number, selection, waits)
-        index.add_reruns(job.settings.try_number, job.settings)
+        reruns.add(job.settings.try_number, job.settings)
         if own_key is not None:
             index.add_files(job.settings.try_number, await store.call(blocking.item_files, own_key))
         await finish(selection)

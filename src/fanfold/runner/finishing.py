@@ -73,9 +73,7 @@ def follow_unfinished_calls(
 
 
 def listing_of(entry: Entry, claim: Claim) -> FinishingCall:
-    return FinishingCall(
-        claim.try_key, entry.node, entry.address, entry.place or entry.address, entry.fingerprint, os.getpid()
-    )
+    return FinishingCall(claim.try_key, entry.node, entry.address, entry.request_place, entry.fingerprint, os.getpid())
 
 
 def in_this_process(store: Store, run: int) -> set[FinishingCall]:

@@ -22,13 +22,9 @@ def history_of(store: Queries, tries: list[TryRecord], address: str) -> tuple[li
     step = gather_steps(entries).get(address)
     if not earlier:
         return [], step
-    place = _place_of(entries[0]) if entries else _unrecorded_place(store, latest, address)
+    place = entries[0].request_place if entries else _unrecorded_place(store, latest, address)
     found = (gather_steps(_entries_at(store, record, place, address)) for record in earlier)
     return [each for steps in found for each in steps.values()], step
-
-
-def _place_of(entry: Entry) -> str:
-    return entry.place or entry.address
 
 
 def _unrecorded_place(store: Queries, record: TryRecord, address: str) -> str:
@@ -48,9 +44,9 @@ def _unrecorded_place(store: Queries, record: TryRecord, address: str) -> str:
 def _entries_at(store: Queries, record: TryRecord, place: str, address: str) -> list[Entry]:
     """To look at an address is quick, so the item's latest and its first are tried before the journal is searched."""
     for guess in dict.fromkeys([address, first_address(place)]):
-        if entries := [entry for entry in store.all_entries(record.key, guess) if _place_of(entry) == place]:
+        if entries := [entry for entry in store.all_entries(record.key, guess) if entry.request_place == place]:
             return entries
     if "[" not in place or record.settings.try_number < max(first_seen(place), 1):
         return []
     rows = store.stored_rows(record.key, 0, JournalFilter(mention=encode(place).decode()))
-    return [entry for _, entries in rows for entry in entries if _place_of(entry) == place]
+    return [entry for _, entries in rows for entry in entries if entry.request_place == place]

@@ -92,7 +92,7 @@ def as_reused(taken: Entry, rows: Iterator[tuple[int, list[Entry]]]) -> Iterator
                 entry.started = entry.ended = taken.ended
                 entry.is_final |= reference.is_final
                 if items[item] != item:
-                    entry.address, entry.place = f"{items[item]}/{step}", entry.place or entry.address
+                    entry.address, entry.place = f"{items[item]}/{step}", entry.request_place
                 yield entry
 
 

@@ -140,6 +140,10 @@ class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
     """It was part of a try that succeeded, so it is never undone."""
 
     @property
+    def request_place(self) -> str:
+        return self.place or self.address
+
+    @property
     def log(self) -> str:
         """The end of what the attempt printed and logged."""
         return ""

@@ -10,7 +10,7 @@
 import os
 import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -26,11 +26,12 @@ from fanfold.machine.failures import FailureRecord
 from fanfold.machine.fingerprints import FORMAT_1_LENGTH
 from fanfold.machine.places import first_seen, new_place
 from fanfold.plan.addresses import items_around
-from fanfold.runner.reuse.earlier_splits import EarlierSplits, Execution
+from fanfold.runner.reuse.earlier_splits import EarlierSplits
+from fanfold.runner.reuse.reruns import Reruns
 from fanfold.runner.reuse.selection import Selection
 from fanfold.store.journal import numbered
 from fanfold.store.queries import Queries, TryRecord
-from fanfold.store.records import AT_ONCE, AT_REST, Entry, Event, ItemFile, LoggedEntry, RunSettings
+from fanfold.store.records import AT_ONCE, AT_REST, Entry, Event, ItemFile, LoggedEntry
 from fanfold.store.schema import id_range
 
 _decode_entry = msgspec.json.Decoder(LoggedEntry).decode
@@ -108,24 +109,13 @@ class Record(NamedTuple):
     first_try: int
 
 
-class _Forced(NamedTuple):
-    """What one name in a try's `rerun` stands for."""
-
-    try_number: int
-    place: str | None
-    """None for every item."""
-    paths: Collection[str] | None
-    """Of the nodes, or None for any. Two splits can share a place, so that alone would name too much."""
-
-
 class Index:
-    def __init__(self, pickler: Pickler, splits: EarlierSplits, began_in_format_1: bool, reruns: Iterable[str]) -> None:
-        """`reruns` are all that any try has been told to run again."""
+    def __init__(self, pickler: Pickler, splits: EarlierSplits, began_in_format_1: bool, reruns: Reruns) -> None:
         self.database = sqlite3.connect("", check_same_thread=False)
         self.database.executescript(_TABLES)
         self.database.create_function("is_edited", 2, _is_edited)
         self.pickler = pickler
-        self.splits = splits
+        self.splits, self.reruns = splits, reruns
         self.files: dict[str, dict[int, ItemFile]] = defaultdict(dict)
         """What each try knew of each item file, by its path."""
         self.has_died = False
@@ -135,12 +125,6 @@ class Index:
         self.tries_taken_over: set[int] = set()
         """Those that have items which the last try has as they are, and which have been passed over unread."""
         self.began_in_format_1 = began_in_format_1
-        self._forced: list[_Forced] = []
-        self._handled_rerun_in: int | None = None
-        items = (item for name in reruns for item in items_around(f"{name}/"))
-        self._named: dict[str, tuple[str, Execution] | None] = dict.fromkeys(items)
-        """For each item's address that a `rerun` has named: the latest place that it has had, and where."""
-        self._named_tries: set[int] = set()
         self._partly_read: set[int] = set()
         """The tries of which a success has been left out that no later try has."""
 
@@ -152,24 +136,17 @@ class Index:
 
     # Filling it
 
-    def add_reruns(self, try_number: int, settings: RunSettings) -> None:
-        """Call this for every try, before adding what it holds."""
-        for name in settings.rerun:
-            self._forced.append(self._forcing(try_number, name))
-        if settings.rerun_handled:
-            self._handled_rerun_in = try_number
-
     def add_items(
         self, try_number: int, address: str, opened: OpenedItems, is_wanted: Callable[[str], bool] = lambda place: True
     ) -> None:
         """`address` is their split's."""
         scope, stem = (opened.parent, opened.node_path), f"{address}["
-        execution = self.splits.execution(try_number, opened.node_path)
+        execution, named = self.splits.execution(try_number, opened.node_path), self.reruns.named
         members: list[Json] = []
         places = opened.places or [new_place(opened.stem, 0, index) for index in opened.indexes]
         for place, index, value in zip(places, opened.indexes, opened.values, strict=True):
-            if self._named and f"{stem}{index}]" in self._named:
-                self._named[f"{stem}{index}]"] = place, execution
+            if named and f"{stem}{index}]" in named:
+                named[f"{stem}{index}]"] = place, execution
             if is_wanted(place):
                 form, pickles = encode_exactly(value)
                 where = *scope, place, try_number, index, stem
@@ -244,7 +221,7 @@ class Index:
 
         def skips(is_covered: bool) -> bool:
             """A `rerun` may name an item by the address that it had in any try, so then all must be looked at."""
-            if is_skipped := is_covered and not self._named:
+            if is_skipped := is_covered and not self.reruns.named:
                 self.tries_taken_over.add(try_number)
             return is_skipped
 
@@ -263,14 +240,14 @@ class Index:
             self.files[file.path][try_number] = file
 
     def _add_undo(self, entry: Entry, try_number: int, origin: int) -> None:
-        step = (entry.place or entry.address).rpartition("/")[0], entry.fingerprint
+        step = entry.request_place.rpartition("/")[0], entry.fingerprint
         self.database.execute("REPLACE INTO undone VALUES (?, ?, ?, ?)", (*step, try_number, origin))
         for table in ("records", "deeds"):
             self.database.execute(f"DELETE FROM {table} WHERE place = ? AND fingerprint = ?", step)
         self.has_undone = True
 
     def _add_entry(self, entry: Entry, try_number: int, origin: int, position: int, is_handled: bool | None) -> None:
-        execute, place, event = self.database.execute, entry.place or entry.address, entry.event
+        execute, place, event = self.database.execute, entry.request_place, entry.event
         key = place, entry.fingerprint
         if event == Event.STARTED:
             execute("REPLACE INTO starts VALUES (?, ?, ?, ?)", (*key, try_number, entry.value()))
@@ -320,17 +297,6 @@ class Index:
             self.database.execute(sql, (file.path, file.sha256, try_number, place, entry.node))
         return True
 
-    def _forcing(self, try_number: int, name: str) -> _Forced:
-        """An address means the item that it had in the latest try that had an item there."""
-        if "[" not in name:
-            return _Forced(try_number, None, [name])
-        for item in reversed(items_around(f"{name}/")):
-            if (found := self._named[item]) is not None:
-                place, execution = found
-                self._named_tries.add(execution.try_number)
-                return _Forced(try_number, place + name[len(item) :], execution.steps)
-        return _Forced(try_number, name, None)
-
     def _place_in(self, try_number: int, address: str) -> str:
         sql = "SELECT place FROM items WHERE try = ? AND stem = ? AND position = ?"
         for item in reversed(items_around(f"{address}/")):
@@ -351,7 +317,7 @@ class Index:
         )
         sql = " UNION ".join(f"SELECT DISTINCT {column} FROM {table}" for column, table in columns)
         found = self.database.execute(f"{sql} UNION {_FIRST_TRIES_OF_MOVED_CALLS}")
-        return self._named_tries | self._partly_read | {number for (number,) in found}
+        return self.reruns.needed_tries | self._partly_read | {number for (number,) in found}
 
     # Asking it
 
@@ -381,25 +347,8 @@ class Index:
         sql = "SELECT 1 FROM listings WHERE place = ? AND try <= ?"
         return self.database.execute(sql, (page.place.rpartition(".")[0], page.try_number)).fetchone() is not None
 
-    def forced_in(self, node_path: str, places: Iterable[str]) -> int | None:
-        """Return the latest try that was told to run this again."""
-        numbers = (
-            forced.try_number
-            for forced in self._forced
-            if forced.place is None or any(_lies_in(place, forced.place) for place in places)
-            if forced.paths is None or any(_lies_in(node_path, path) for path in forced.paths)
-        )
-        return max(numbers, default=None) if self._forced else None
-
-    def are_failures_rerun_after(self, try_number: int) -> bool:
-        return self._handled_rerun_in is not None and self._handled_rerun_in > try_number
-
     def value_of(self, form: bytes, pickles: bytes) -> Json:
         return decode_exactly(form, Raw(pickles), self.pickler)
-
-
-def _lies_in(inner: str, outer: str) -> bool:
-    return f"{inner}/".startswith(f"{outer}/")
 
 
 def chunk_fingerprint(asked: Json) -> str:

@@ -139,7 +139,7 @@ class Reuse:
 
     def is_forced(self, request: Request) -> bool:
         """Whether this very try has been told to run it again."""
-        forced_in = self._index.forced_in(request.node_path, self.matcher.places_of(request.place))
+        forced_in = self._index.reruns.forced_in(request.node_path, self.matcher.places_of(request.place))
         return forced_in == self._settings.try_number
 
     def key_parts(self, request: Request) -> tuple[str, str]:
@@ -216,7 +216,7 @@ class Reuse:
         return None
 
     def _is_forced_after(self, try_number: int, request: Request) -> bool:
-        forced_in = self._index.forced_in(request.node_path, self.matcher.places_of(request.place))
+        forced_in = self._index.reruns.forced_in(request.node_path, self.matcher.places_of(request.place))
         return forced_in is not None and forced_in > try_number
 
     def _stands(self, record: Record, request: Request) -> bool:
@@ -242,7 +242,7 @@ class Reuse:
             return True
         if self._is_after_a_crash and (error := self._index.entry_of(record).error()) and error.type == "Crashed":
             return True
-        return record.is_usable and not self._index.are_failures_rerun_after(record.try_number)
+        return record.is_usable and not self._index.reruns.are_failures_rerun_after(record.try_number)
 
     def _takes_recorded_pages(self, request: Request, record: Record) -> bool:
         """The cursors of a listing that did not end may have expired, and its pages may have shifted since."""

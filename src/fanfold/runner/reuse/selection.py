@@ -36,7 +36,7 @@ class Selection:
         return takeover is not None and all(takeover.finished.holds_all(span, holder) for span in spans)
 
     def wants(self, entry: Entry) -> bool:
-        return self._wants(self._takeovers_of(entry), entry.place or entry.address)
+        return self._wants(self._takeovers_of(entry), entry.request_place)
 
     def wanted_items(self, steps: Iterable[str]) -> Callable[[str], bool]:
         """Return what tells by its place whether an item is wanted, of a split that had these steps.
@@ -47,7 +47,7 @@ class Selection:
 
     def hides(self, entry: Entry, origin: int) -> bool:
         """Whether this success is left out, and its item is taken over with another. Its try is then still needed."""
-        takeover, index = _find(self._takeovers_of(entry), entry.place or entry.address)
+        takeover, index = _find(self._takeovers_of(entry), entry.request_place)
         if takeover is None or not takeover.finished.holder_of(index):
             return False
         return not takeover.finished.has_success(index, origin)
